@@ -1,0 +1,261 @@
+#include "arguments.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include "model/registry.hpp"
+#include "util/fail.hpp"
+
+namespace harmonium::cli {
+namespace {
+
+using detail::fail;
+
+void apply_setting(Arguments& a, const std::string& setting) {
+  const auto dot = setting.find('.');
+  const auto equals = setting.find('=');
+  const auto owner = setting.substr(0, dot);
+  if (equals == std::string::npos || dot > equals || (owner != "model" && owner != "objective")) {
+    fail("--set takes model.NAME=VALUE or objective.NAME=VALUE, not '{}'", setting);
+  }
+  (owner == "model" ? a.model_options : a.objective_options)
+      .set(setting.substr(dot + 1, equals - dot - 1), setting.substr(equals + 1));
+}
+
+CLI::App* add_command(CLI::App& app, Arguments& a, const char* name, const char* description) {
+  auto* command = app.add_subcommand(name, description);
+  command->option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  command->add_flag("--json", a.json, "Print one JSON object on standard output");
+  command->add_option("--seed", a.seed, "Seed of all randomness [0]");
+  command->add_option("--threads", a.threads, "Threads to compute with [all cores]")
+      ->check(CLI::Range(1, 1024));
+  command->add_option("--dtype", a.dtype, "Type to compute in")->check(CLI::IsMember({"float32", "float64"}));
+  command->add_option("--device", a.device, "Where to compute [cpu]");
+  command->add_option("--config", "TOML file of flags; those on the command line win")->type_name("FILE");
+  return command;
+}
+
+void add_model(CLI::App* command, Arguments& a, const char* params_flag) {
+  command->option_defaults()->group("Model");
+  command->add_option("--model", a.model, fmt::format("One of {}", fmt::join(model_names(), ", ")));
+  command->add_option(params_flag, a.params,
+                      "A run's folder or a saved model; with --model, also bare arrays");
+  command
+      ->add_option_function<std::string>(
+          "--hidden", [&a](const std::string& size) { a.model_options.set("hidden", size); },
+          "Short for --set model.hidden=K")
+      ->trigger_on_parse();
+  command
+      ->add_option_function<std::vector<std::string>>(
+          "--set",
+          [&a](const auto& settings) {
+            for (const auto& setting : settings) apply_setting(a, setting);
+          },
+          "model.NAME=VALUE or objective.NAME=VALUE")
+      ->take_all()
+      ->trigger_on_parse();
+  command->add_option("--path", a.path, "'general' ignores the energy's structure [auto]")
+      ->check(CLI::IsMember({"auto", "general"}));
+}
+
+CLI::Option* add_objective(CLI::App* command, Arguments& a) {
+  return command->add_option("--objective", a.objective,
+                             fmt::format("One of {}", fmt::join(detail::all_objective_names(), ", ")));
+}
+
+CLI::Option* add_reading(CLI::App* command, Arguments& a, const char* name = "--data") {
+  auto& r = a.reading;
+  command->option_defaults()->group("Data");
+  auto* data = command->add_option(
+      name, a.data, "A file, FILE:VARIABLE, a folder of PNG pictures, or a set such as mnist:test");
+  command->add_flag("--transpose", r.transpose, "The file holds an example in each column");
+  command->add_option("--labels", r.labels, "A column's name or number (from 0), a variable, or a file");
+  command->add_option("--weights", r.weights, "The rows' weights, given like --labels");
+  command->add_option("--drop-columns", r.drop_columns, "Names or numbers of columns to leave out")
+      ->delimiter(',')
+      ->take_all()
+      ->allow_extra_args(false);
+  command->add_flag("--drop-missing", r.drop_missing, "Leave out rows with missing values");
+  command->add_option("--separator", r.separator, "Of a text table: one character, 'tab' or 'space' [found]");
+  command->add_option("--decimal", r.decimal, "Of a text table: '.' or ',' [found]");
+  command->add_option("--header", r.header, "Whether a text table has one: yes or no [found]");
+  command->add_option("--skip-lines", r.skip_lines, "Lines to pass over at the top of a text table");
+  command->add_flag("--preprocessed", a.preprocessed,
+                    "Skip saved or default preprocessing: the data have had it");
+  return data;
+}
+
+constexpr auto preprocessing_group = "Preprocessing";
+
+void add_preprocessing(CLI::App* command, Arguments& a) {
+  auto& p = a.preprocessing;
+  command->option_defaults()->group(preprocessing_group);
+  command->add_option("--patches", p.patches, "Cut square patches of this side from pictures");
+  command->add_option("--patch-count", p.patch_count, "How many [100000]")->group("Data");
+  command->add_flag("--dequantise,--dequantize", p.dequantise, "Add uniform noise in [0, 1)");
+  command->add_option("--divide", p.divide, "Divide by this number");
+  command
+      ->add_option("--binarise,--binarize", p.binarise,
+                   "At a threshold, at the 'middle' of the range, or at 'random' [middle]")
+      ->expected(0, 1)
+      ->default_str("middle");
+  command->add_flag("--spins", p.spins, "Map 0 and 1 to -1 and 1");
+  command->add_flag("--standardise,--standardize", p.standardise, "Give each column mean 0 and variance 1");
+  command->add_option("--whiten", p.whiten, "pca or zca [pca]")->expected(0, 1)->default_str("pca");
+  command->add_option("--components", p.components, "Directions kept by whitening [all]");
+}
+
+void add_train(CLI::App& app, Arguments& a) {
+  auto* command = add_command(app, a, "train", "Train a model, and save the run in a folder");
+  auto& t = a.training;
+  add_objective(command, a)->required();
+  command->add_option("--out", a.out, "The run's folder")->required();
+  auto* resume =
+      command->add_flag("--resume", a.resume, "Continue from the folder's checkpoint, if it has one");
+  command->add_flag("--overwrite", a.overwrite, "Replace the run that is in the folder")->excludes(resume);
+  command->add_option("--checkpoint-seconds", a.checkpoint_seconds, "Time between checkpoints [60]")
+      ->check(CLI::NonNegativeNumber);
+  add_model(command, a, "--init");
+  command->option_defaults()->group("Training");
+  command->add_option("--epochs", t.epochs, "Passes over the data [about 10,000 steps]")
+      ->check(CLI::NonNegativeNumber);
+  command->add_option("--batch", t.batch, "Rows in a step [100]");
+  command->add_option("--optimiser,--optimizer", t.optimiser, "adam or sgd [adam]");
+  command->add_option("--lr", t.learning_rate, "Learning rate [0.003 for adam, 0.01 for sgd]")
+      ->check(CLI::PositiveNumber);
+  command->add_option("--momentum", t.momentum, "[0.9 for adam, 0 for sgd]")->check(CLI::NonNegativeNumber);
+  command->add_option("--weight-decay", t.weight_decay, "On matrices [0]");
+  command->add_option("--schedule", t.schedule, "constant, linear, cosine or inverse-sqrt [constant]");
+  command->add_flag("--average,!--no-average", t.average, "Save an average of the iterates [on]");
+  command->add_option("--freeze", t.frozen, "A parameter to hold fixed")->delimiter(',')->take_all();
+  command->add_option("--validation", a.validation,
+                      "Data to monitor, a fraction of --data to hold out, or 'none' [a named set's own]");
+  command->add_option("--validation-labels", a.validation_labels, "For a validation file [as --labels]");
+  command->add_option("--validation-weights", a.validation_weights, "For a validation file [as --weights]");
+  command->add_option("--patience", t.patience,
+                      "Stop after this many epochs without a better validation loss");
+  command->add_option("--lbfgs", t.lbfgs_iterations, "Iterations of L-BFGS after the epochs [0]");
+  add_reading(command, a)->required();
+  add_preprocessing(command, a);
+}
+
+void add_sample(CLI::App& app, Arguments& a) {
+  auto* command = add_command(app, a, "sample", "Draw samples; the chains start from --data if it is given");
+  command->add_option("--out", a.out, "FILE.npy or FILE.png")->required();
+  command->add_option("--count", a.count, "Samples, each from a chain of its own [100]")
+      ->check(CLI::PositiveNumber);
+  command->add_option("--steps", a.steps, "Transitions of each chain [1000]")->check(CLI::NonNegativeNumber);
+  command->add_option("--sampler", a.sampler.method, "auto, gibbs, single-site, hmc or mala [auto]");
+  command->add_option("--leapfrog", a.sampler.leapfrog_steps, "Steps in a trajectory of hmc [20]");
+  command->add_option("--temperatures", a.sampler.temperatures, "More than 1 runs parallel tempering [1]");
+  command->add_option("--least-beta", a.sampler.least_beta, "The hottest inverse temperature [0.05]");
+  add_model(command, a, "--params");
+  add_reading(command, a);
+}
+
+void add_commands(CLI::App& app, Arguments& a) {
+  add_train(app, a);
+
+  auto* loss = add_command(app, a, "loss", "Measure an objective on data");
+  add_objective(loss, a)->required();
+  loss->add_option("--gradient", a.gradient, "Write the gradient of each parameter to FILE.npz");
+  add_model(loss, a, "--params");
+  add_reading(loss, a)->required();
+  add_preprocessing(loss, a);
+
+  auto* encode = add_command(app, a, "encode", "Write the hidden units' means for each row");
+  encode->add_option("--out", a.out, "FILE.npy")->required();
+  encode->add_flag("--reconstruct", a.reconstruct, "Write the autoencoder's reconstructions instead");
+  add_model(encode, a, "--params");
+  add_reading(encode, a)->required();
+  add_preprocessing(encode, a);
+
+  add_sample(app, a);
+
+  auto* check = add_command(app, a, "check", "Test a model's derivations and gradients, at a small size");
+  check->add_option("--objective", a.checked_objectives, "Objectives to check [all that suit]")
+      ->delimiter(',')
+      ->take_all();
+  add_model(check, a, "--params");
+
+  add_model(add_command(app, a, "explain", "Show what is derived from a model's energy, and by which path"),
+            a, "--params");
+
+  auto* data = add_command(app, a, "data", "Say what a data source holds, and convert it");
+  data->add_option("--out", a.out, "Write the values to FILE.npy");
+  add_reading(data, a, "source,--data")->required();
+  add_preprocessing(data, a);
+}
+
+/// A TOML file's entries as flags. Keys at the top, and in a table named after the command, are flags; keys
+/// in the tables [model] and [objective] are options, where `name` chooses the model or objective.
+std::vector<std::string> flags_from(const std::string& file, CLI::App& app, const CLI::App& command) {
+  std::vector<std::string> flags;
+  for (const auto& item : CLI::ConfigTOML().from_file(file)) {
+    if (item.name == "++" || item.name == "--") continue;  // CLI11's marks around a table
+    const auto table = fmt::to_string(fmt::join(item.parents, "."));
+    const bool option = table == "model" || table == "objective";
+    if (option && item.name != "name") {
+      flags.push_back(fmt::format("--set={}.{}={}", table, item.name, fmt::join(item.inputs, ",")));
+      continue;
+    }
+    if (!option && !table.empty() && table != command.get_name()) {
+      if (app.get_subcommand_no_throw(table) == nullptr)
+        fail("{}: the table [{}] is not a command, [model] or [objective]", file, table);
+      continue;
+    }
+    auto flag = "--" + (option ? table : item.name);
+    std::ranges::replace(flag, '_', '-');
+    const auto* known = command.get_option_no_throw(flag);
+    if (known == nullptr)
+      fail("{}: '{}' is not a flag of {}; see its --help", file, item.name, command.get_name());
+    for (const auto& value : item.inputs) {
+      const bool optional_value = known->get_expected_min() == 0 && known->get_expected_max() == 1;
+      if (optional_value && value == "false") continue;
+      flags.push_back(optional_value && value == "true" ? flag : fmt::format("{}={}", flag, value));
+    }
+  }
+  return flags;
+}
+
+/// The words after the program's name, with any configuration file's flags put before the typed ones.
+std::vector<std::string> expand_config(std::vector<std::string> words, CLI::App& app) {
+  const auto* command = words.empty() ? nullptr : app.get_subcommand_no_throw(words.front());
+  std::vector<std::string> flags;
+  for (size_t i = 1; command != nullptr && i < words.size(); ++i) {
+    const bool joined = words[i].starts_with("--config=");
+    if (!joined && (words[i] != "--config" || i + 1 == words.size())) continue;
+    std::ranges::copy(flags_from(joined ? words[i].substr(9) : words[i + 1], app, *command),
+                      std::back_inserter(flags));
+  }
+  words.insert(words.begin() + (flags.empty() ? 0 : 1), flags.begin(), flags.end());
+  return words;
+}
+
+}  // namespace
+
+std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments& arguments) {
+  CLI::App app("Energy-based models, derived from their energy alone.",
+               std::filesystem::path(argv[0]).filename());
+  app.set_version_flag("--version", HARMONIUM_VERSION);
+  app.require_subcommand(1);
+  add_commands(app, arguments);
+  try {
+    auto words = expand_config({argv + 1, argv + argc}, app);
+    if (words.empty()) words = {"--help"};
+    if (!words.front().starts_with('-') && app.get_subcommand_no_throw(words.front()) == nullptr) {
+      throw CLI::ValidationError(fmt::format("there is no command '{}'", words.front()));
+    }
+    std::ranges::reverse(words);  // as CLI11 takes them
+    app.parse(words);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  const auto* command = app.get_subcommands().front();
+  arguments.command = command->get_name();
+  arguments.preprocessing_given = std::ranges::any_of(command->get_options(), [](const CLI::Option* option) {
+    return option->get_group() == preprocessing_group && option->count() > 0;
+  });
+  return std::nullopt;
+}
+
+}  // namespace harmonium::cli

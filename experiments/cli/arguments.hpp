@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+
+#include "harmonium/preprocessing.hpp"
+#include "harmonium/sampling.hpp"
+#include "harmonium/training.hpp"
+
+namespace harmonium::cli {
+
+/// Every flag of every command.
+struct Arguments {
+  std::string command;
+  bool json = false;
+  uint64_t seed = 0;
+  int threads = 0;
+  std::string dtype;
+  std::string device = "cpu";
+  std::string path = "auto";
+  std::string out;
+
+  std::string model;
+  std::string default_model;
+  std::string params;  ///< Also train's --init.
+  std::string objective;
+  Options model_options;
+  Options objective_options;
+
+  std::string data;
+  ReadOptions reading;
+  PreprocessingOptions preprocessing;
+  bool preprocessing_given = false;
+  bool preprocessed = false;
+
+  TrainOptions training;
+  std::string validation;
+  std::string validation_labels;
+  std::string validation_weights;
+  bool resume = false;
+  bool overwrite = false;
+  double checkpoint_seconds = 60;
+
+  std::string gradient;
+  bool reconstruct = false;
+  SamplerOptions sampler;
+  int64_t count = 100;
+  int64_t steps = 1000;
+  std::vector<std::string> checked_objectives;
+};
+
+/// Returns an exit status instead if there is nothing more to do, as after --help or a usage error.
+std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments& arguments);
+
+}  // namespace harmonium::cli

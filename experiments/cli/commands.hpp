@@ -1,0 +1,26 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "arguments.hpp"
+
+namespace harmonium::cli {
+
+using nlohmann::json;
+
+/// What a command has to say, in both of its forms.
+struct Outcome {
+  json fields;
+  std::string text;
+  int status = 0;
+};
+
+Outcome train_command(const Arguments& arguments);
+Outcome loss_command(const Arguments& arguments);
+Outcome encode_command(const Arguments& arguments);
+Outcome sample_command(const Arguments& arguments);
+Outcome check_command(const Arguments& arguments);
+Outcome explain_command(const Arguments& arguments);
+Outcome data_command(const Arguments& arguments);
+
+}  // namespace harmonium::cli

@@ -1,0 +1,59 @@
+#include "commands.hpp"
+#include "data/chunks.hpp"
+#include "files/npy.hpp"
+#include "inputs.hpp"
+
+namespace harmonium::cli {
+
+Outcome data_command(const Arguments& arguments) {
+  if (!arguments.out.empty()) require_extension("--out", arguments.out, {".npy"});
+  const auto raw = load_data(arguments.data, arguments.reading);
+  const auto data = fit_preprocessing(arguments, raw, {}).apply(raw, arguments.seed);
+  const auto columns = detail::summarise(data);
+  const auto least = columns.least.min().item<double>();
+  const auto greatest = columns.greatest.max().item<double>();
+  const auto mean = columns.mean.mean().item<double>();
+  const bool binary = std::ranges::all_of(detail::row_chunks(data.values), [](const Tensor& x) {
+    return ((x == 0) | (x == 1)).all().item<bool>();
+  });
+  const auto found = (columns.least == columns.greatest).nonzero().flatten();
+  const std::vector constant(found.data_ptr<int64_t>(), found.data_ptr<int64_t>() + found.numel());
+
+  Outcome outcome{{{"rows", data.rows()},
+                   {"columns", data.values.size(1)},
+                   {"shape", data.shape},
+                   {"min", least},
+                   {"max", greatest},
+                   {"mean", mean},
+                   {"binary", binary},
+                   {"constant_columns", constant},
+                   {"column_names", data.column_names},
+                   {"labels", data.labels.defined()},
+                   {"weights", data.weights.defined()}},
+                  fmt::format("{} rows of {} columns{}\nvalues from {:g} to {:g}, mean {:g}; {}\n",
+                              data.rows(), data.values.size(1),
+                              data.shape.size() > 1 ? fmt::format(" ({})", fmt::join(data.shape, " x ")) : "",
+                              least, greatest, mean, binary ? "binary" : "not binary")};
+  constexpr size_t most_listed = 12;
+  const auto list = [&](const auto& items) {
+    return fmt::format("{}{}",
+                       fmt::join(items.begin(), items.begin() + std::min(most_listed, items.size()), ", "),
+                       items.size() > most_listed ? ", ..." : "");
+  };
+  outcome.text += constant.empty()
+                      ? "no constant columns\n"
+                      : fmt::format("{} constant columns: {}\n", constant.size(), list(constant));
+  if (!data.column_names.empty()) outcome.text += fmt::format("columns: {}\n", list(data.column_names));
+  if (data.labels.defined())
+    outcome.text += fmt::format("labels from {:g} to {:g}\n", data.labels.min().item<double>(),
+                                data.labels.max().item<double>());
+  if (data.weights.defined())
+    outcome.text += fmt::format("weights that sum to {:g}\n", data.weights.sum().item<double>());
+  if (!arguments.out.empty()) {
+    detail::write_file(arguments.out, detail::format_npy(data.values));
+    outcome.text += fmt::format("wrote {}\n", arguments.out);
+  }
+  return outcome;
+}
+
+}  // namespace harmonium::cli

@@ -1,0 +1,76 @@
+#include "commands.hpp"
+#include "harmonium/derive.hpp"
+#include "harmonium/registry.hpp"
+#include "inputs.hpp"
+#include "model/trial_options.hpp"
+#include "util/fail.hpp"
+
+namespace harmonium::cli {
+namespace {
+
+/// The slowest route among those that the objective uses.
+Explanation::Route route_of(const Objective& objective, Model& model, const Explanation& explanation) {
+  Explanation::Route slowest{"fast", ""};
+  for (auto use : objective.traits().uses) {
+    if (use == "sampler") {
+      const auto method = sampler_method(model);
+      use = method == "gibbs" ? "visible_given" : method == "single-site" ? "flip_differences" : "score";
+    }
+    const auto route = explanation.routes.find(use);
+    if (route != explanation.routes.end() && route->second.path != "fast") slowest = route->second;
+  }
+  return objective.traits().uses.empty()
+             ? Explanation::Route{"unknown", "its traits do not list what it uses"}
+             : slowest;
+}
+
+void describe_layer(const Layer& layer, const std::map<std::string, std::string>& families, const char* side,
+                    Outcome& outcome) {
+  outcome.fields[side] = json::array();
+  for (const auto& [name, units, offset] : layer) {
+    const auto family = families.find(name);
+    outcome.fields[side].push_back({{"name", name},
+                                    {"support", units.support},
+                                    {"shape", units.shape},
+                                    {"states", units.states},
+                                    {"family", family == families.end() ? json() : json(family->second)}});
+    outcome.text += fmt::format("  {:<12} {} {}{}\n", name, units.count(), units.support,
+                                family == families.end() ? "" : ": " + family->second);
+  }
+}
+
+}  // namespace
+
+Outcome explain_command(const Arguments& arguments) {
+  const auto saved =
+      arguments.params.empty()
+          ? new_model(arguments, detail::trial_options(model_name(arguments), arguments.model_options))
+          : open_model(arguments);
+  auto& model = *saved.model;
+  const auto explanation = explain(model);
+  Outcome outcome{{{"model", saved.name}, {"options", saved.options.used()}}, "model " + saved.name};
+  for (const auto& [name, value] : saved.options.used()) outcome.text += fmt::format(" {}={}", name, value);
+
+  outcome.text += model.hidden_layer().empty() ? "\n\nno hidden units\n" : "\n\np(h|v)\n";
+  describe_layer(model.hidden_layer(), explanation.hidden_families, "hidden", outcome);
+  outcome.text += explanation.visible_obstacle.empty()
+                      ? "p(v|h)\n"
+                      : fmt::format("p(v|h) does not factorise: {}\n", explanation.visible_obstacle);
+  describe_layer(model.visible_layer(), explanation.visible_families, "visible", outcome);
+
+  outcome.text += "\nobjective    path\n";
+  for (const auto& name : objective_names(model)) {
+    const auto route = route_of(*make_objective(name, model), model, explanation);
+    outcome.fields["objectives"][name] = {{"path", route.path}, {"reason", route.reason}};
+    outcome.text +=
+        fmt::format("  {:<10} {}{}\n", name, route.path, route.reason.empty() ? "" : ": " + route.reason);
+  }
+  for (const auto& [name, route] : explanation.routes)
+    outcome.fields["routes"][name] = {{"path", route.path}, {"reason", route.reason}};
+  const auto& terms = explanation.routes.at("score_terms");
+  if (terms.path == "refused" && explanation.routes.at("score").path != "refused")
+    outcome.text += fmt::format("\nsm and ssm are refused: {}\n", terms.reason);
+  return outcome;
+}
+
+}  // namespace harmonium::cli

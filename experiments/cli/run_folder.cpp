@@ -1,0 +1,132 @@
+#include "run_folder.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+namespace harmonium::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using detail::fail;
+using nlohmann::json;
+
+bool make_folder(const fs::path& path) {
+  std::error_code error;
+  const bool created = fs::create_directories(path, error);
+  if (error) fail("cannot make the folder {}: {}; choose another --out", path.string(), error.message());
+  return created;
+}
+
+std::string dump(const json& value, int indent = -1) {
+  return value.dump(indent, ' ', false, json::error_handler_t::replace);
+}
+
+/// Stays text in a spreadsheet, whatever it holds.
+std::string csv_text(const std::string& text) {
+  const bool formula =
+      !text.empty() && std::string_view("=+-@\t\r").find(text.front()) != std::string_view::npos;
+  if (!formula && text.find_first_of(",\"\n\r") == std::string::npos) return text;
+  std::string quoted = formula ? "\"'" : "\"";
+  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + '"';
+}
+
+std::string metrics_table(const std::vector<EpochReport>& history) {
+  std::vector<std::string> names{"loss"};
+  for (const auto& [name, value] : history.front().metrics) {
+    if (name != "loss") names.push_back(name);
+  }
+  std::stable_partition(names.begin(), names.end(),
+                        [](const std::string& name) { return !name.starts_with("validation_"); });
+  std::string table = "epoch,step,seconds";
+  for (const auto& name : names) table += "," + csv_text(name);
+  for (const auto& report : history) {
+    table += fmt::format("\n{},{},{:.3f}", report.epoch, report.step, report.seconds);
+    for (const auto& name : names)
+      table += report.metrics.contains(name) ? fmt::format(",{}", report.metrics.at(name)) : ",";
+  }
+  return table + "\n";
+}
+
+}  // namespace
+
+RunFolder::RunFolder(fs::path path, bool may_hold_run)
+    : path_(std::move(path)),
+      created_(make_folder(path_)),
+      lock_(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+  if (lock_ < 0) fail("cannot open the folder {}; choose another --out", path_.string());
+  // The kernel drops the lock when its process dies, so a killed run leaves none behind.
+  const bool locked = flock(lock_, LOCK_EX | LOCK_NB) == 0;
+  const bool in_use = !locked && errno == EWOULDBLOCK;
+  const bool occupied = !may_hold_run && (fs::exists(model_file()) || fs::exists(checkpoint_file()));
+  if (in_use || occupied) close(lock_);
+  if (in_use) fail("another process is training in {}; wait for it, or choose another --out", path_.string());
+  if (occupied)
+    fail(
+        "{} already holds a run; add --resume to continue it or --overwrite to replace it, or choose another "
+        "--out",
+        path_.string());
+  if (!locked)
+    warn(fmt::format("the file system cannot lock {}; make sure that no other process trains there",
+                     path_.string()));
+}
+
+RunFolder::~RunFolder() {
+  if (created_) rmdir(path_.c_str());  // Succeeds only if the run was refused before it wrote anything.
+  close(lock_);
+}
+
+std::optional<detail::TensorFile> RunFolder::checkpoint(const Settings& settings,
+                                                        const std::vector<std::string>& free) const {
+  if (!fs::exists(checkpoint_file())) {
+    if (fs::exists(model_file())) {
+      fail(
+          "{} holds a model but no checkpoint to resume; train on with --init {} and another --out, or add "
+          "--overwrite instead",
+          path_.string(), path_.string());
+    }
+    return std::nullopt;
+  }
+  const auto bytes = detail::read_file(checkpoint_file());
+  auto file = detail::naming_file(checkpoint_file(), [&] { return detail::parse_safetensors(bytes); });
+  const auto saved = json::parse(file.metadata["settings"], nullptr, /*allow_exceptions=*/false);
+  if (!saved.is_object())
+    fail("{} lacks its settings; start again with --overwrite", checkpoint_file().string());
+
+  // A setting that the checkpoint lacks is newer than the run, and has the default that the run used.
+  const auto now = json::parse(dump(settings));
+  std::vector<std::string> changes;
+  for (const auto& [name, value] : saved.items()) {
+    if (std::ranges::find(free, name) != free.end() || now.value(name, json()) == value) continue;
+    changes.push_back(
+        fmt::format("{} was {} and is now {}", name, dump(value), dump(now.value(name, json()))));
+  }
+  if (!changes.empty())
+    fail("cannot resume {}: {}. Repeat the run's settings, or start a new run with --init", path_.string(),
+         fmt::join(changes, "; "));
+  return file;
+}
+
+void RunFolder::remove_pictures() const {
+  for (const auto& entry : fs::directory_iterator(path_)) {
+    if (entry.path().filename().string().starts_with("filters-") && entry.path().extension() == ".png")
+      fs::remove(entry);
+  }
+}
+
+void RunFolder::save_checkpoint(detail::TensorFile checkpoint, const Settings& settings) const {
+  checkpoint.metadata["settings"] = dump(settings);
+  detail::write_file(checkpoint_file(), detail::format_safetensors(checkpoint));
+}
+
+void RunFolder::save_results(const SavedModel& saved, const Settings& settings,
+                             const std::vector<EpochReport>& history) const {
+  save_model(model_file(), saved);
+  detail::write_file(path_ / "settings.json", dump(settings, 2) + "\n");
+  detail::write_file(path_ / "metrics.csv", metrics_table(history));
+}
+
+}  // namespace harmonium::cli

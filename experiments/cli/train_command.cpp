@@ -1,0 +1,164 @@
+#include <c10/util/ScopeExit.h>
+
+#include <chrono>
+#include <csignal>
+
+#include "commands.hpp"
+#include "report/tiles.hpp"
+#include "run_inputs.hpp"
+#include "training/trainer.hpp"
+#include "util/progress.hpp"
+
+namespace harmonium::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+volatile std::sig_atomic_t received_signal = 0;
+
+/// Turns the first Ctrl-C or SIGTERM into a request to stop. A second one ends the process as usual.
+class Interruption {
+ public:
+  Interruption() {
+    received_signal = 0;
+    struct sigaction action{};
+    action.sa_handler = [](int signal) { received_signal = signal; };
+    action.sa_flags = SA_RESTART | SA_RESETHAND;
+    for (auto& [signal, before] : handlers_) sigaction(signal, &action, &before);
+  }
+  Interruption(const Interruption&) = delete;
+  Interruption& operator=(const Interruption&) = delete;
+  ~Interruption() {
+    for (const auto& [signal, before] : handlers_) sigaction(signal, &before, nullptr);
+  }
+
+ private:
+  std::map<int, struct sigaction> handlers_{{SIGINT, {}}, {SIGTERM, {}}};
+};
+
+std::string describe(const EpochReport& report) {
+  auto line = fmt::format("epoch {:>4}  step {:>6}  {:6.1f} s  loss {:<11.6g}", report.epoch, report.step,
+                          report.seconds, report.metrics.at("loss"));
+  if (report.metrics.contains("validation_loss"))
+    line += fmt::format(" validation {:.6g}", report.metrics.at("validation_loss"));
+  return line;
+}
+
+class Run {
+ public:
+  explicit Run(const Arguments& arguments)
+      : arguments_(arguments),
+        folder_(arguments.out, arguments.resume || arguments.overwrite),
+        inputs_(arguments),
+        trainer_(*inputs_.saved.model, *inputs_.objective, inputs_.data, training_options()),
+        settings_(inputs_.settings(arguments, trainer_.options())) {}
+
+  Outcome carry_out() {
+    const Interruption interruption;
+    start();
+    auto saved_at = Clock::now();
+    while (!trainer_.done() && received_signal == 0) {
+      advance();
+      bar_.show(static_cast<double>(trainer_.step()) /
+                static_cast<double>(std::max<int64_t>(1, trainer_.total_steps())));
+      if (std::chrono::duration<double>(Clock::now() - saved_at).count() < arguments_.checkpoint_seconds)
+        continue;
+      save();
+      saved_at = Clock::now();
+    }
+    save();
+    return outcome();
+  }
+
+ private:
+  TrainOptions training_options() {
+    auto options = arguments_.training;
+    options.seed = arguments_.seed;
+    options.initialise = arguments_.params.empty();
+    options.validation = inputs_.validation;
+    options.on_epoch = [this](const EpochReport& report) {
+      constexpr int64_t most_lines = 40;
+      if (report.epoch % (1 + trainer_.options().epochs / most_lines) == 0) bar_.print(describe(report));
+    };
+    return options;
+  }
+
+  void start() {
+    // Names of files may change, since their contents are compared; the number of threads only moves
+    // rounding.
+    std::vector<std::string> free{"data", "validation", "labels", "weights", "drop-columns", "threads"};
+    const auto& options = trainer_.options();
+    if (!detail::has_horizon(options.schedule) && options.lbfgs_iterations == 0) free.emplace_back("epochs");
+    if (const auto checkpoint = arguments_.resume ? folder_.checkpoint(settings_, free) : std::nullopt) {
+      detail::naming_file(folder_.path(), [&] { trainer_.restore(*checkpoint); });
+      bar_.print(fmt::format("resuming at step {} of {}", trainer_.step(), trainer_.total_steps()));
+      return;
+    }
+    const auto& steps = settings_.at("preprocessing");
+    bar_.print(fmt::format("training {} by {} on {} rows of {} columns{}, for {} epochs", inputs_.saved.name,
+                           arguments_.objective, inputs_.data.rows(), inputs_.data.values.size(1),
+                           steps.empty() ? "" : " (" + steps + ")", options.epochs));
+    // An earlier run is replaced only once this one is known to be able to start.
+    trainer_.advance();
+    save();
+    folder_.remove_pictures();
+  }
+
+  void advance() {
+    try {
+      trainer_.advance();
+    } catch (const Error& error) {
+      save_results(trainer_.last_good());
+      detail::fail("{}. The last good model is in {}", error.what(), folder_.model_file().string());
+    }
+  }
+
+  /// The checkpoint goes first: everything else can be written again from it.
+  void save() {
+    folder_.save_checkpoint(trainer_.checkpoint(), settings_);
+    save_results(trainer_.current());
+  }
+
+  void save_results(const NamedTensors& values) {
+    const auto put_back =
+        c10::make_scope_exit([this, iterate = trainer_.install(values)] { trainer_.install(iterate); });
+    folder_.save_results(inputs_.saved, settings_, trainer_.summary().history);
+  }
+
+  Outcome outcome() {
+    const auto summary = trainer_.summary();
+    const auto& last = summary.history.back();
+    const bool finished = trainer_.done();
+    Outcome result{last.metrics, describe(last) + "\n", finished ? 0 : 128 + received_signal};
+    result.fields.update({{"model", folder_.model_file().string()},
+                          {"epochs", last.epoch},
+                          {"steps", trainer_.step()},
+                          {"seconds", last.seconds},
+                          {"finished", finished},
+                          {"reason", finished ? summary.reason : "interrupted"}});
+    if (!finished) {
+      result.text =
+          fmt::format("interrupted and saved at step {}; repeat the command with --resume to continue\n",
+                      trainer_.step());
+      return result;
+    }
+    result.text += fmt::format("{}; the model is in {}\n", summary.reason, folder_.model_file().string());
+    trainer_.install(trainer_.last_good());
+    for (const auto& file : detail::write_filters(folder_.path(), inputs_.saved))
+      result.text += fmt::format("filters are drawn in {}\n", file.string());
+    return result;
+  }
+
+  const Arguments& arguments_;
+  detail::ProgressBar bar_{"training"};
+  RunFolder folder_;
+  RunInputs inputs_;
+  detail::Trainer trainer_;
+  Settings settings_;
+};
+
+}  // namespace
+
+Outcome train_command(const Arguments& arguments) { return Run(arguments).carry_out(); }
+
+}  // namespace harmonium::cli

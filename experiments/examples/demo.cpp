@@ -1,0 +1,26 @@
+// Trains an RBM on pictures of overlapping bars. Its hidden units find the single bars.
+#include <fmt/ranges.h>
+
+#include <harmonium/cli.hpp>
+
+namespace {
+
+int run(std::vector<const char*> words) {
+  fmt::print("\n$ {}\n", fmt::join(words, " "));
+  std::fflush(stdout);
+  return harmonium::run_cli(static_cast<int>(words.size()), words.data());
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::string folder = argc > 1 ? argv[1] : "demo";
+  const auto samples = folder + "/samples.png";
+  const bool failed =
+      run({"harmonium", "explain", "--model", "rbm"}) != 0 ||
+      run({"harmonium", "train", "--model", "rbm", "--objective", "pl", "--data", "bars", "--hidden", "16",
+           "--epochs", "30", "--lr", "0.03", "--out", folder.c_str(), "--overwrite"}) != 0 ||
+      run({"harmonium", "sample", "--params", folder.c_str(), "--out", samples.c_str()}) != 0;
+  if (!failed) fmt::print("\nWhat each hidden unit learned: {}/filters-W.png\n", folder);
+  return failed ? 1 : 0;
+}

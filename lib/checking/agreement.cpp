@@ -1,0 +1,81 @@
+#include <c10/util/ScopeExit.h>
+#include <torch/utils.h>
+
+#include "checking/checks.hpp"
+#include "derive/derivation.hpp"
+#include "util/autograd.hpp"
+#include "util/fail.hpp"
+
+// Checks of one derivation against another.
+namespace harmonium::detail {
+namespace {
+
+/// The check by integration reports a p(v|h) that is not.
+bool normalisable(Model& model, const Tensor& h) {
+  try {
+    visible_given(model, h);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// Every quantity that has a fast path.
+NamedTensors fast_quantities(Model& model, const Explanation& routes, const Tensor& v, const Tensor& h) {
+  const auto fast = [&](const char* name) { return routes.routes.at(name).path == "fast"; };
+  NamedTensors values;
+  if (fast("free_energy")) values["F"] = free_energy(model, v);
+  if (fast("free_energy") && !model.hidden_layer().empty()) values["E[h|v]"] = hidden_given(model, v).mean();
+  if (fast("visible_given") && normalisable(model, h)) values["E[v|h]"] = visible_given(model, h).mean();
+  if (fast("score")) values["score"] = score(model, v);
+  if (fast("flip_differences")) values["flips"] = flip_differences(model, v);
+  if (fast("score_terms")) {
+    const auto terms = score_terms(model, v);
+    values.insert({{"error", terms.error}, {"variance", terms.variance}, {"curvature", terms.curvature}});
+  }
+  return values;
+}
+
+}  // namespace
+
+Finding check_theorem(Model& model, const Tensor& v) {
+  const torch::AutoGradMode enabled(true);
+  const auto x = variable(v);
+  const auto slope = derivative(free_energy(model, x), x, true);
+  auto laplacian = torch::zeros({v.size(0)}, v.options());
+  for (int64_t i = 0; i < v.size(1); ++i) laplacian += derivative(slope.select(1, i), x, false).select(1, i);
+  const auto terms = score_terms(model, v);
+  const auto scale =
+      std::max(1.0, (terms.error + terms.variance + terms.curvature.abs()).max().item<double>());
+  Finding finding;
+  finding.compare("score", score(model, v), -slope);
+  finding.compare("error + variance - curvature", terms.error + terms.variance - terms.curvature,
+                  0.5 * slope.square().sum(1) - laplacian, scale);
+  return finding;
+}
+
+Finding check_paths(Model& model, const Tensor& v, const Tensor& h, Generator& generator) {
+  const torch::AutoGradMode enabled(true);
+  const auto routes = explain(model);
+  const auto fast = fast_quantities(model, routes, v, h);
+  if (fast.empty()) return {.where = {}, .skipped = "there is no fast path"};
+  model.force_general_path();
+  const auto allow_fast_path = c10::make_scope_exit([&] { model.force_general_path(false); });
+  const auto general = fast_quantities(model, routes, v, h);
+
+  Finding finding;
+  const auto names = model.named_parameters().keys();
+  for (const auto& [name, value] : fast) {
+    finding.compare(name, value, general.at(name));
+    const auto direction = torch::randn(value.sizes(), generator, value.options());
+    const auto actual = derivatives(value * direction, model.parameters(), false);
+    const auto expected = derivatives(general.at(name) * direction, model.parameters(), false);
+    double scale = std::max(1.0, value.abs().max().item<double>());
+    for (const auto& gradient : expected) scale = std::max(scale, gradient.abs().max().item<double>());
+    for (size_t i = 0; i < names.size(); ++i)
+      finding.compare(fmt::format("d({})/d{}", name, names[i]), actual[i], expected[i], scale);
+  }
+  return finding;
+}
+
+}  // namespace harmonium::detail

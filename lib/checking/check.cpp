@@ -1,0 +1,190 @@
+#include <torch/utils.h>
+
+#include <ostream>
+
+#include "checking/checks.hpp"
+#include "derive/enumerate.hpp"
+#include "harmonium/derive.hpp"
+#include "model/layer.hpp"
+#include "model/registry.hpp"
+#include "util/fail.hpp"
+
+namespace harmonium {
+namespace {
+
+using detail::Finding;
+
+constexpr double gradient_tolerance = 1e-6;
+constexpr double integral_tolerance = 1e-7;
+constexpr double agreement_tolerance = 1e-9;
+
+/// Runs checks on a float64 copy of a model's values, at three settings of its parameters.
+class Suite {
+ public:
+  Suite(Model& model, uint64_t seed) : model_(model), generator_(make_generator(seed)) {
+    for (const auto& [name, tensor] : detail::named_state(model)) {
+      if (!tensor.is_floating_point()) continue;
+      originals_.emplace_back(tensor, tensor.tensor_data());
+      tensor.set_data(tensor.detach().to(torch::kDouble, /*non_blocking=*/false, /*copy=*/true));
+    }
+    constexpr int64_t rows = 4;
+    batch = {detail::random_states(model.visible_layer(), rows, model.tensor_options(), generator_),
+             torch::linspace(0.4, 1.6, rows, model.tensor_options())};
+    h = detail::random_states(model.hidden_layer(), rows, model.tensor_options(), generator_);
+  }
+  Suite(const Suite&) = delete;
+  Suite& operator=(const Suite&) = delete;
+  ~Suite() {
+    for (auto original = originals_.rbegin(); original != originals_.rend(); ++original)
+      original->first.set_data(original->second);
+  }
+
+  CheckReport at_each_setting(const std::function<void()>& checks) {
+    explain(model_);  // A model that is refused outright is an error, not a row of the table.
+    randomise();
+    const auto random = values();
+    for (const auto* setting : {"random", "zero", "saturated"}) {
+      setting_ = setting;
+      // Vectors are often logarithms of scales, which must stay in range.
+      assign([&](size_t i) {
+        return random[i] * (setting_ == "random"   ? 1
+                            : setting_ == "zero"   ? 0
+                            : random[i].dim() >= 2 ? 30
+                                                   : 3);
+      });
+      checks();
+    }
+    return report_;
+  }
+
+  /// A refusal at extreme parameters is the model's right; at ordinary ones it is a failure.
+  void run(const std::string& name, double tolerance, const std::function<Finding()>& check) {
+    const auto before = values();
+    CheckReport::Row row{name, setting_, "skipped", 0, tolerance, {}};
+    try {
+      if (const auto finding = check(); finding.skipped.empty()) {
+        row = {name,          setting_,  finding.error <= tolerance ? "ok" : "FAILED",
+               finding.error, tolerance, finding.where};
+      } else {
+        row.detail = finding.skipped;
+      }
+    } catch (const std::exception& error) {
+      row.detail = detail::message_of(error);
+      if (setting_ == "random" || dynamic_cast<const Error*>(&error) == nullptr) row.status = "FAILED";
+    }
+    assign([&](size_t i) { return before[i]; });
+    report_.rows.push_back(row);
+  }
+
+  Generator& generator() { return generator_; }
+
+  Batch batch;
+  Tensor h;
+
+ private:
+  std::vector<Tensor> values() const {
+    auto copies = model_.parameters();
+    for (auto& copy : copies) copy = copy.detach().clone();
+    return copies;
+  }
+
+  void assign(const std::function<Tensor(size_t)>& value) {
+    const torch::NoGradGuard no_gradients;
+    const auto parameters = model_.parameters();
+    for (size_t i = 0; i < parameters.size(); ++i) parameters[i].copy_(value(i));
+    model_.constrain();
+  }
+
+  /// The model's own values plus noise, as much of it as leaves the model valid.
+  void randomise() {
+    const auto start = values();
+    for (const double size : {0.5, 0.1, 0.01, 0.0}) {
+      assign([&](size_t i) {
+        const auto longest = start[i].dim() == 0 ? 1 : std::ranges::max(start[i].sizes());
+        return start[i] + torch::randn(start[i].sizes(), generator_, start[i].options()) * size *
+                              std::min(1.0, 3 / std::sqrt(longest));
+      });
+      try {
+        if (free_energy(model_, batch.values).isfinite().all().item<bool>()) return;
+      } catch (const Error&) {
+        continue;
+      }
+    }
+  }
+
+  Model& model_;
+  Generator generator_;
+  std::vector<std::pair<Tensor, Tensor>> originals_;
+  std::string setting_;
+  CheckReport report_;
+};
+
+/// Enumerating more than a few bits for each finite difference would take hours.
+std::vector<std::string> affordable_objectives(Model& model) {
+  constexpr double most_bits = 14;
+  const auto hidden_bits =
+      explain(model).visible_families.empty() ? INFINITY : detail::state_bits(model.hidden_layer());
+  auto names = objective_names(model);
+  if (std::min(detail::state_bits(model.visible_layer()), hidden_bits) > most_bits) std::erase(names, "ml");
+  return names;
+}
+
+}  // namespace
+
+CheckReport check(Model& model, const CheckOptions& options) {
+  Suite suite(model, options.seed);
+  const auto explanation = explain(model);
+  const auto names = options.objectives.empty() ? affordable_objectives(model) : options.objectives;
+  for (const auto& name : names) make_objective(name, model);
+  const auto& v = suite.batch.values;
+  return suite.at_each_setting([&] {
+    suite.run("p(h|v) and F by integration", integral_tolerance,
+              [&] { return detail::check_hidden_conditional(model, v); });
+    if (!explanation.visible_families.empty()) {
+      suite.run("p(v|h) by integration", integral_tolerance,
+                [&] { return detail::check_visible_conditional(model, suite.h); });
+    }
+    if (explanation.routes.at("score_terms").path != "refused") {
+      suite.run("theorem against direct form", agreement_tolerance,
+                [&] { return detail::check_theorem(model, v); });
+    }
+    suite.run("fast path against general", agreement_tolerance,
+              [&] { return detail::check_paths(model, v, suite.h, suite.generator()); });
+    for (const auto& name : names) {
+      suite.run("gradient of " + name, gradient_tolerance, [&] {
+        return detail::check_gradient(model, *make_objective(name, model), suite.batch, suite.generator());
+      });
+    }
+  });
+}
+
+CheckReport check(Model& model, Objective& objective, uint64_t seed) {
+  detail::require_suitable(objective, model);
+  Suite suite(model, seed);
+  for (const auto& [name, tensor] : detail::named_state(objective)) {
+    if (tensor.is_floating_point()) tensor.set_data(tensor.to(torch::kDouble));
+  }
+  return suite.at_each_setting([&] {
+    suite.run("gradient", gradient_tolerance,
+              [&] { return detail::check_gradient(model, objective, suite.batch, suite.generator()); });
+  });
+}
+
+CheckReport::operator bool() const {
+  return std::ranges::none_of(rows, [](const Row& row) { return row.status == "FAILED"; });
+}
+
+std::ostream& operator<<(std::ostream& stream, const CheckReport& report) {
+  stream << fmt::format("{:<28} {:<10} {:<7} {:>7} {:>7}  {}\n", "check", "parameters", "status", "error",
+                        "limit", "worst entry");
+  std::map<std::string, int> counts;
+  for (const auto& row : report.rows) {
+    ++counts[row.status];
+    stream << fmt::format("{:<28} {:<10} {:<7} {:>7.0e} {:>7.0e}  {}\n", row.check, row.parameters,
+                          row.status, row.error, row.tolerance, row.detail);
+  }
+  return stream << fmt::format("checks: {} ok, {} FAILED, {} skipped\n", counts["ok"], counts["FAILED"],
+                               counts["skipped"]);
+}
+
+}  // namespace harmonium

@@ -1,0 +1,159 @@
+#include <torch/utils.h>
+
+#include "checking/checks.hpp"
+#include "derive/derivation.hpp"
+#include "derive/enumerate.hpp"
+#include "model/layer.hpp"
+#include "util/fail.hpp"
+
+// Conditionals against sums and integrals of exp(−E), which use the energy's values and nothing derived from
+// them, except that the derived mean and variance say where to put the quadrature's points.
+namespace harmonium::detail {
+namespace {
+
+constexpr int64_t most_units = 64;  // of each block
+
+/// E at many states of the layer under test, for one row of the other layer.
+using RowEnergy = std::function<Tensor(int64_t row, const Tensor& states)>;
+
+struct Grid {
+  Tensor points;  // [n, states]
+  Tensor log_weights;
+};
+
+/// The trapezoid rule, which converges exponentially once the integrand decays at both ends.
+Grid grid_for(const Units& units, double mean, double deviation) {
+  const auto options = torch::dtype(torch::kDouble);
+  if (units.discrete()) {
+    const Layer one{{"", {units.support, {1}, units.states}}};
+    return {enumerate_states(one, 0, state_count(one), options), torch::zeros({state_count(one)}, options)};
+  }
+  constexpr double spacing = 1.0 / 128;
+  const auto u = torch::arange(-10, 10, spacing, options);
+  const auto log_steps = (u.cosh() * spacing).log();
+  if (units.support != "positive")
+    return {(mean + deviation * u.sinh()).unsqueeze(1), log_steps + std::log(deviation)};
+  const double spread = std::min(1.0, deviation / mean);
+  const auto log_x = std::log(mean) + spread * u.sinh();
+  const auto representable = (log_x > -700) & (log_x < std::log(mean) + 20);
+  return {log_x.masked_select(representable).exp().unsqueeze(1),
+          (log_steps + std::log(spread) + log_x).masked_select(representable)};
+}
+
+class Integration {
+ public:
+  Integration(const Layer& layer, const std::vector<Fit>& fits, Conditionals derived, RowEnergy energy)
+      : layer_(layer), fits_(fits), derived_(std::move(derived)), energy_(std::move(energy)) {}
+
+  /// Compares the moments in one row. Returns −log ∫ exp(−E), if every unit could be integrated.
+  std::optional<double> check_row(int64_t row, Finding& finding) const {
+    std::vector<Tensor> blocks;
+    for (const auto& block : layer_) blocks.push_back(reference_state(block.units, torch::kDouble));
+    const auto reference = join_blocks(blocks);
+    const auto base = energy_(row, reference).item<double>();
+    double free_energy = base;
+    bool whole = true;
+    for (size_t i = 0; i < layer_.size(); ++i) {
+      whole = whole && layer_[i].units.count() <= most_units;
+      for (int64_t unit = 0; unit < std::min(most_units, layer_[i].units.count()); ++unit) {
+        const auto log_mass = check_unit(row, i, unit, reference, finding);
+        whole = whole && log_mass;
+        free_energy -= log_mass.value_or(0) + base;
+      }
+    }
+    return whole ? std::optional(free_energy) : std::nullopt;
+  }
+
+ private:
+  /// With the other units held at `reference`. Returns log ∫ exp(−E), or nothing if the grid misses some
+  /// mass.
+  std::optional<double> check_unit(int64_t row, size_t i, int64_t unit, const Tensor& reference,
+                                   Finding& finding) const {
+    const auto& [name, units, offset] = layer_[i];
+    const auto& conditional = derived_[name];
+    const auto of_unit = [&](const Tensor& values, int64_t size) {
+      return values[values.size(0) == 1 ? 0 : row].narrow(0, unit * size, size);
+    };
+    const auto variance = std::abs(of_unit(conditional.covariance(0, 0), 1).item<double>());
+    const auto grid =
+        grid_for(units, of_unit(conditional.mean(), units.states)[0].item<double>(), std::sqrt(variance));
+    if (grid.points.size(0) == 0) return std::nullopt;
+
+    auto states = reference.repeat({grid.points.size(0), 1});
+    states.narrow(1, offset + unit * units.states, units.states).copy_(grid.points);
+    const auto log_terms = grid.log_weights - energy_(row, states);
+    const auto p = log_terms.softmax(0);
+    if (!units.discrete() && (p[0] + p[-1]).item<double>() > 1e-12) return std::nullopt;
+
+    const auto statistics = torch::cat(fits_[i].family->statistics(grid.points), 1);
+    const auto means = p.matmul(statistics);
+    const auto centred = statistics - means;
+    const auto covariance = (centred.t() * p).mm(centred);
+    const auto label = fmt::format("of {}[{}] in row {}", name, unit, row);
+    finding.compare("mean " + label, of_unit(conditional.mean(), units.states).squeeze(),
+                    means.narrow(0, 0, units.states).squeeze());
+    for (int64_t s = 0; s < means.size(0); ++s) {
+      const auto expected =
+          of_unit(conditional.expected_statistic(s / units.states), units.states)[s % units.states];
+      finding.compare(fmt::format("E[T{}] {}", s, label), expected, means[s]);
+      for (int64_t t = s; t < means.size(0); ++t) {
+        finding.compare(fmt::format("Cov[T{}, T{}] {}", s, t, label),
+                        of_unit(conditional.covariance(s, t), 1)[0], covariance[s][t]);
+      }
+    }
+    return log_terms.logsumexp(0).item<double>();
+  }
+
+  const Layer& layer_;
+  const std::vector<Fit>& fits_;
+  Conditionals derived_;
+  RowEnergy energy_;
+};
+
+Tensor repeated(const Tensor& values, int64_t row, const Tensor& like) {
+  return values[row].repeat({like.size(0), 1});
+}
+
+}  // namespace
+
+Finding check_hidden_conditional(Model& model, const Tensor& v) {
+  const torch::NoGradGuard no_gradients;
+  Derivation derivation(model);
+  const auto& layer = model.hidden_layer();
+  const auto energy = [&](int64_t row, const Tensor& h) {
+    return derivation.energy()(repeated(v, row, h), split_blocks(layer, h));
+  };
+  const Integration integration(layer, derivation.analysis().hidden, derivation.hidden_given(v), energy);
+  const auto derived = derivation.free_energy(v);
+  Finding finding;
+  for (int64_t row = 0; row < v.size(0); ++row) {
+    auto expected = layer.empty() ? std::nullopt : integration.check_row(row, finding);
+    // A joint sum does not even assume that the units are independent.
+    constexpr double most_bits = 14;
+    if (state_bits(layer) <= most_bits) {
+      expected = -(-energy(row, enumerate_states(layer, 0, state_count(layer), v.options())))
+                      .logsumexp(0)
+                      .item<double>();
+    }
+    if (expected)
+      finding.compare(fmt::format("F of row {}", row), derived[row], torch::full({}, *expected, v.options()));
+  }
+  if (finding.where.empty()) finding.skipped = "the quadrature cannot hold this conditional";
+  return finding;
+}
+
+Finding check_visible_conditional(Model& model, const Tensor& h) {
+  const torch::NoGradGuard no_gradients;
+  Derivation derivation(model);
+  const auto energy = [&](int64_t row, const Tensor& x) {
+    return derivation.energy()(x, split_blocks(model.hidden_layer(), repeated(h, row, x)));
+  };
+  const Integration integration(model.visible_layer(), derivation.analysis().visible,
+                                derivation.visible_given(h), energy);
+  Finding finding;
+  for (int64_t row = 0; row < h.size(0); ++row) integration.check_row(row, finding);
+  if (finding.where.empty()) finding.skipped = "the quadrature cannot hold this conditional";
+  return finding;
+}
+
+}  // namespace harmonium::detail

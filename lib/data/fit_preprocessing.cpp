@@ -1,0 +1,105 @@
+#include "data/chunks.hpp"
+#include "data/pictures.hpp"
+#include "harmonium/preprocessing.hpp"
+#include "util/memory.hpp"
+#include "util/text.hpp"
+
+namespace harmonium {
+namespace {
+
+using detail::fail;
+using Step = Preprocessing::Step;
+
+Step fit_binarising(const Dataset& data, const std::string& rule) {
+  const auto least = data.values.min().item<double>();
+  const auto greatest = data.values.max().item<double>();
+  if (rule == "middle")
+    return {"threshold",
+            {{"level", least >= 0 && greatest <= 1 && least == greatest ? 0.5 : (least + greatest) / 2}}};
+  if (rule == "random") {
+    if (least < 0)
+      fail("random binarising reads values as probabilities, and the data reach {}; give a threshold", least);
+    return {"bernoulli", {{"greatest", std::max(greatest, 1.0)}}};
+  }
+  const auto level = detail::parse<double>(rule);
+  if (!level || !std::isfinite(*level))
+    fail("cannot binarise by '{}'; give a threshold, 'middle' or 'random'", rule);
+  if (*level >= greatest || *level < least) {
+    fail("the threshold {} lies outside the data's range of {} to {}; choose one inside it", *level, least,
+         greatest);
+  }
+  return {"threshold", {{"level", *level}}};
+}
+
+Step fit_standardising(const Dataset& data) {
+  const auto columns = detail::summarise(data);
+  const auto varies = (columns.least != columns.greatest) & (columns.deviation > 0);
+  return {"standardise",
+          {},
+          {{"mean", torch::where(columns.least == columns.greatest, columns.least, columns.mean)},
+           {"deviation", torch::where(varies, columns.deviation, 1)}}};
+}
+
+Step fit_whitening(const Dataset& data, const std::string& kind, int64_t components) {
+  if (kind != "pca" && kind != "zca") fail("cannot whiten by '{}'; choose pca or zca", kind);
+  const auto columns = data.values.size(1);
+  detail::require_memory(40 * std::pow(columns, 2), fmt::format("whitening {} columns", columns),
+                         "use patches or fewer columns");
+  const auto mean = detail::summarise(data).mean;
+  const auto weights =
+      data.weights.defined() ? data.weights.to(torch::kDouble) : torch::ones({data.rows()}, torch::kDouble);
+  auto covariance = torch::zeros({columns, columns}, torch::kDouble);
+  int64_t row = 0;
+  for (const auto& chunk : detail::row_chunks(data.values)) {
+    const auto centred = chunk.to(torch::kDouble) - mean;
+    covariance.addmm_(centred.t() * weights.narrow(0, row, chunk.size(0)), centred);
+    row += chunk.size(0);
+  }
+  const auto [variances, directions] = torch::linalg_eigh(covariance / weights.sum());
+  const auto usable = (variances > 1e-10 * variances.max()).sum().item<int64_t>();
+  if (usable == 0 || components > usable) {
+    fail("the data vary in only {} directions, too few to whiten into {}; lower --components", usable,
+         std::max<int64_t>(components, 1));
+  }
+  const auto kept = components == 0 ? usable : components;
+  const auto deviations = variances.flip(0).slice(0, 0, kept).sqrt();
+  auto axes = directions.flip(1).slice(1, 0, kept);
+  axes = axes * axes.gather(0, axes.abs().argmax(0, true)).sign();  // An eigenvector's sign is arbitrary.
+  const auto forward = axes / deviations;
+  const auto backward = (axes * deviations).t().contiguous();
+  if (kind == "pca")
+    return {kind, {}, {{"mean", mean}, {"forward", forward.contiguous()}, {"backward", backward}}};
+  return {kind, {}, {{"mean", mean}, {"forward", forward.mm(axes.t())}, {"backward", axes.mm(backward)}}};
+}
+
+}  // namespace
+
+Preprocessing Preprocessing::fit(const Dataset& data, const PreprocessingOptions& options, uint64_t seed) {
+  if (options.patches < 0 || options.patch_count < 1 || options.components < 0 || !(options.divide > 0)) {
+    fail("the patches' side and count, the number of components and the divisor must be positive");
+  }
+  if (options.components > 0 && options.whiten.empty())
+    fail("--components belongs to whitening; add --whiten pca");
+  Preprocessing fitted({}, data.shape);
+  auto& steps = fitted.steps_;
+  if (options.patches > 0) {
+    const auto channels = detail::patch_channels(data);
+    fitted.input_shape_ = {options.patches, options.patches};
+    if (channels > 1) fitted.input_shape_.insert(fitted.input_shape_.begin(), channels);
+    steps.push_back(
+        {"patches", {{"side", options.patches}, {"channels", channels}, {"count", options.patch_count}}});
+  } else {
+    detail::require_table(data);
+    detail::require_finite(data);
+  }
+  if (options.dequantise) steps.push_back({"dequantise"});
+  if (options.divide != 1) steps.push_back({"divide", {{"by", options.divide}}});
+  if (!options.binarise.empty()) steps.push_back(fit_binarising(fitted.apply(data, seed), options.binarise));
+  if (options.spins) steps.push_back({"spins"});
+  if (options.standardise) steps.push_back(fit_standardising(fitted.apply(data, seed)));
+  if (!options.whiten.empty())
+    steps.push_back(fit_whitening(fitted.apply(data, seed), options.whiten, options.components));
+  return fitted;
+}
+
+}  // namespace harmonium

@@ -1,0 +1,190 @@
+#include <set>
+
+#include "data/chunks.hpp"
+#include "data/named.hpp"
+#include "data/pictures.hpp"
+#include "files/arrays.hpp"
+#include "files/idx.hpp"
+#include "files/npy.hpp"
+#include "files/png.hpp"
+#include "files/table.hpp"
+#include "util/text.hpp"
+
+namespace harmonium {
+namespace detail {
+namespace {
+
+/// What a source holds, before columns are given their roles.
+struct Raw {
+  Dataset data;
+  Arrays other_arrays{};
+  std::vector<bool> words{};
+};
+
+bool is_file(const std::string& name) {
+  std::error_code ignored;
+  return std::filesystem::exists(name, ignored);
+}
+
+/// The path and the variable of "FILE:VARIABLE"; the path is empty if there is no such file.
+std::pair<Path, std::string> locate(const std::string& source) {
+  if (is_file(source)) return {source, ""};
+  const auto colon = source.rfind(':');
+  if (colon != std::string::npos && is_file(source.substr(0, colon)))
+    return {source.substr(0, colon), source.substr(colon + 1)};
+  return {};
+}
+
+Tensor choose_array(const Arrays& arrays, const std::string& variable, const ReadOptions& options) {
+  if (arrays.empty()) fail("the file holds no arrays");
+  if (arrays.contains(variable)) return arrays.at(variable)();
+  auto names = keys(arrays);
+  if (!variable.empty()) fail("there is no array '{}'; the file holds {}", variable, fmt::join(names, ", "));
+  std::erase_if(names,
+                [&](const std::string& name) { return name == options.labels || name == options.weights; });
+  if (names.size() != 1)
+    fail("the file holds several arrays ({}); name one, as in FILE:{}", fmt::join(keys(arrays), ", "),
+         arrays.begin()->first);
+  return arrays.at(names.front())();
+}
+
+Raw parse_file(const Path& path, const std::string& variable, std::string_view bytes,
+               const ReadOptions& options) {
+  if (bytes.empty()) fail("the file is empty");
+  const auto name = lower_case(path.filename().string());
+  const auto has_extension = [&](const std::string& extension) {
+    return name.ends_with(extension) || name.ends_with(extension + ".gz");
+  };
+  if (const auto arrays = is_idx(bytes) && !has_extension(".mat") ? std::nullopt : read_arrays(path, bytes)) {
+    return {choose_array(*arrays, variable, options), *arrays};
+  }
+  if (!variable.empty()) fail("the file holds no named arrays, so leave out ':{}'", variable);
+  if (bytes.starts_with(npy_magic) || has_extension(".npy")) return {parse_npy(bytes)};
+  if (bytes.starts_with(png_magic)) return {parse_png(bytes).unsqueeze(0).squeeze(1)};
+  if (bytes.starts_with("\xD0\xCF\x11\xE0"))
+    fail("this is a spreadsheet's own format; save the sheet as CSV");
+  if (has_extension(".bin") && (!is_idx(bytes) || bytes.size() % 3073 == 0)) {
+    const auto records = parse_cifar(bytes);
+    Raw raw{records.pictures};
+    raw.data.labels = records.labels;
+    return raw;
+  }
+  if (is_idx(bytes)) return {parse_idx(bytes)};
+  const auto table = parse_table(bytes, options);
+  Raw raw{table.values, {}, table.words};
+  raw.data.column_names = table.names;
+  return raw;
+}
+
+Raw read_source(const std::string& source, const ReadOptions& options) {
+  if (const auto named = find_named(source)) return {named->set->load(named->split)};
+  const auto [path, variable] = locate(source);
+  if (path.empty())
+    fail("there is no file or folder '{}', and no set of that name; the sets are {}", source,
+         fmt::join(keys(named_sets()), ", "));
+  if (std::filesystem::is_directory(path)) return {read_pictures(path)};
+  const auto bytes = read_file(path);
+  return naming_file(path, [&] { return parse_file(path, variable, bytes, options); });
+}
+
+std::optional<int64_t> find_column(const Dataset& data, const std::string& name) {
+  const auto& names = data.column_names;
+  if (std::ranges::count(names, name) > 1)
+    fail("several columns are named '{}'; give a column's number", name);
+  if (const auto found = std::ranges::find(names, name); found != names.end()) return found - names.begin();
+  const auto number = parse<int64_t>(name);
+  if (!number) return std::nullopt;
+  require_table(data);
+  const auto columns = data.values.size(1);
+  if (*number < -columns || *number >= columns)
+    fail("there is no column {}; they are numbered from 0 to {}", *number, columns - 1);
+  return (*number + columns) % columns;
+}
+
+/// Labels or weights. If they come from one of the table's columns, that is added to `taken`.
+Tensor per_row_values(const Raw& raw, const std::string& name, const char* role, std::set<int64_t>& taken) {
+  if (const auto column = find_column(raw.data, name)) {
+    taken.insert(*column);
+    if (!raw.words.empty() && raw.words[*column] && role == std::string_view("weights"))
+      fail("the weights in column '{}' are text; give numbers", name);
+    return raw.data.values.select(1, *column).clone();
+  }
+  if (!raw.other_arrays.contains(name) && locate(name).first.empty()) {
+    fail("the {} '{}' are not a column {}, an array {} or a file", role, name, raw.data.column_names,
+         keys(raw.other_arrays));
+  }
+  const auto values = raw.other_arrays.contains(name) ? Dataset(raw.other_arrays.at(name)()).values
+                                                      : read_source(name, {}).data.values;
+  if (!values.defined() || values.numel() != raw.data.rows() || values.squeeze().dim() > 1) {
+    fail("the {} '{}' have shape {}, but one is needed for each of {} rows", role, name, values.sizes().vec(),
+         raw.data.rows());
+  }
+  return values.flatten();
+}
+
+void remove_columns(Dataset& data, const std::set<int64_t>& removed) {
+  std::vector<int64_t> kept;
+  std::vector<std::string> names;
+  for (int64_t column = 0; column < data.values.size(1); ++column) {
+    if (removed.contains(column)) continue;
+    kept.push_back(column);
+    if (!data.column_names.empty()) names.push_back(data.column_names[column]);
+  }
+  if (kept.empty()) fail("no column is left for the data");
+  data.values = data.values.index_select(1, torch::tensor(kept));
+  data.shape = {std::ssize(kept)};
+  data.column_names = names;
+}
+
+void require_numbers(const Raw& raw, const std::set<int64_t>& taken) {
+  for (int64_t column = 0; column < std::ssize(raw.words); ++column) {
+    if (!raw.words[column] || taken.contains(column)) continue;
+    fail(
+        "{0} holds text, not plain numbers; use it with --labels {1}, or leave it out with --drop-columns "
+        "{1}",
+        describe_column(raw.data, column), column);
+  }
+}
+
+Dataset assign_roles(Raw raw, const ReadOptions& options) {
+  auto& data = raw.data;
+  std::set<int64_t> taken;
+  if (options.transpose) {
+    require_table(data);
+    require_numbers(raw, taken);
+    data = Dataset(data.values.unflatten(1, data.shape).movedim(-1, 0).contiguous());
+    raw.words.clear();
+  }
+  if (!options.labels.empty()) data.labels = per_row_values(raw, options.labels, "labels", taken);
+  if (!options.weights.empty()) data.weights = per_row_values(raw, options.weights, "weights", taken);
+  for (const auto& name : options.drop_columns) {
+    const auto column = find_column(data, name);
+    if (!column) fail("cannot drop column '{}'; give a number, or one of {}", name, data.column_names);
+    taken.insert(*column);
+  }
+  require_numbers(raw, taken);
+  if (!taken.empty()) remove_columns(data, taken);
+  if (!options.drop_missing || !data.values.defined()) return data;
+
+  auto whole =
+      map_rows(data.values, [](const Tensor& rows) { return rows.isfinite().all(1, true); }).squeeze(1);
+  for (const auto& extra : {data.labels, data.weights})
+    whole = extra.defined() ? whole & extra.isfinite() : whole;
+  const auto kept = whole.nonzero().squeeze(1);
+  if (kept.numel() == 0)
+    fail("every row has a missing value; leave out the empty column with --drop-columns");
+  if (kept.numel() < data.rows())
+    warn(fmt::format("{} of {} rows have missing values and are left out", data.rows() - kept.numel(),
+                     data.rows()));
+  return data.select(kept);
+}
+
+}  // namespace
+}  // namespace detail
+
+Dataset load_data(const std::string& source, const ReadOptions& options) {
+  auto raw = detail::read_source(source, options);
+  return detail::naming_file(source, [&] { return detail::assign_roles(std::move(raw), options); });
+}
+
+}  // namespace harmonium

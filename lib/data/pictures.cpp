@@ -1,0 +1,124 @@
+#include "data/pictures.hpp"
+
+#include <set>
+
+#include "files/png.hpp"
+#include "util/memory.hpp"
+#include "util/text.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+Tensor with_channels(const Tensor& picture, int64_t channels) {
+  if (picture.size(0) == channels) return picture;
+  if (channels == 3) return picture.expand({3, -1, -1});
+  const auto luma = 0.299 * picture[0] + 0.587 * picture[1] + 0.114 * picture[2];  // ITU-R BT.601
+  return (picture.is_floating_point() ? luma : luma.round()).to(picture.dtype()).unsqueeze(0);
+}
+
+bool channels_last(const std::vector<int64_t>& shape) {
+  return shape.size() == 3 && shape[0] != 1 && shape[0] != 3;
+}
+
+Tensor picture_at(const Dataset& data, int64_t row) {
+  if (!data.pictures.empty()) return data.pictures[row];
+  const auto picture = data.values[row].view(data.shape);
+  if (data.shape.size() == 2) return picture.unsqueeze(0);
+  return channels_last(data.shape) ? picture.permute({2, 0, 1}) : picture;
+}
+
+}  // namespace
+
+Dataset read_pictures(const Path& folder) {
+  std::set<Path> files;
+  int64_t others = 0;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+    if (entry.is_directory() || entry.path().filename().string().starts_with('.')) continue;
+    const auto extension = lower_case(entry.path().extension().string());
+    if (extension == ".png") files.insert(entry.path());
+    if (std::set<std::string>{".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp"}.contains(extension))
+      ++others;
+  }
+  if (files.empty())
+    fail("{} holds no PNG pictures; name a file, or convert the pictures to PNG", folder.string());
+  if (others > 0)
+    warn(fmt::format("{} pictures in {} are not PNG and were left out", others, folder.string()));
+
+  Dataset data;
+  std::map<Path, int64_t> classes;
+  std::vector<int64_t> labels;
+  double bytes = 0;
+  for (const auto& file : files) {
+    const auto content = read_file(file);
+    data.pictures.push_back(naming_file(file, [&] { return parse_png(content); }));
+    labels.push_back(classes.emplace(file.parent_path(), std::ssize(classes)).first->second);
+    bytes += static_cast<double>(data.pictures.back().nbytes());
+    require_memory(2 * bytes, "the folder " + folder.string(), "use fewer pictures");
+  }
+  const auto first = data.pictures.front();
+  if (std::ranges::all_of(data.pictures,
+                          [&](const Tensor& x) { return x.sizes().slice(1) == first.sizes().slice(1); })) {
+    const auto channels =
+        std::ranges::max(data.pictures, {}, [](const Tensor& x) { return x.size(0); }).size(0);
+    for (auto& picture : data.pictures) picture = with_channels(picture, channels);
+    data = Dataset(torch::stack(data.pictures).squeeze(1));
+  }
+  if (classes.size() > 1) data.labels = torch::tensor(labels);
+  return data;
+}
+
+std::optional<std::vector<int64_t>> picture_shape(const std::vector<int64_t>& shape) {
+  if (shape.size() == 2) return std::vector<int64_t>{1, shape[0], shape[1]};
+  if (shape.size() != 3) return std::nullopt;
+  if (!channels_last(shape)) return shape;
+  if (shape[2] != 1 && shape[2] != 3) return std::nullopt;
+  return std::vector{shape[2], shape[0], shape[1]};
+}
+
+int64_t patch_channels(const Dataset& data) {
+  if (data.pictures.empty() && !picture_shape(data.shape)) {
+    fail(
+        "patches are cut from pictures, but a row has shape {}; give rows of [height, width] or [channels, "
+        "height, width]",
+        data.shape);
+  }
+  if (data.pictures.empty()) return picture_at(data, 0).size(0);
+  const auto [least, most] =
+      std::ranges::minmax(data.pictures, {}, [](const Tensor& x) { return x.size(0); });
+  if (least.size(0) != most.size(0))
+    warn("some pictures are grey and some in colour, so all patches are made grey");
+  return least.size(0);
+}
+
+Dataset cut_patches(const Dataset& data, int64_t side, int64_t channels, int64_t count,
+                    Generator& generator) {
+  if (data.pictures.empty()) patch_channels(data);  // Refuses rows that are no pictures.
+  const auto like = picture_at(data, 0);
+  require_memory(
+      static_cast<double>(count) * static_cast<double>(channels * like.element_size()) * std::pow(side, 2),
+      fmt::format("{} patches", count), "lower --patch-count");
+  const auto sources = torch::randint(data.rows(), {count}, generator, torch::kLong);
+  const auto corners = torch::rand({count, 2}, generator, torch::kDouble);
+  const auto source = sources.accessor<int64_t, 1>();
+  const auto corner = corners.accessor<double, 2>();
+  const auto patches = like.new_empty({count, channels, side, side});
+  for (int64_t i = 0; i < count; ++i) {
+    auto patch = picture_at(data, source[i]);
+    if (patch.size(1) < side || patch.size(2) < side) {
+      fail("picture {} is {} by {}, too small for patches of side {}; lower --patches", source[i],
+           patch.size(1), patch.size(2), side);
+    }
+    for (const int64_t axis : {1, 2}) {
+      patch = patch.narrow(
+          axis, static_cast<int64_t>(corner[i][axis - 1] * static_cast<double>(patch.size(axis) - side + 1)),
+          side);
+    }
+    patches[i].copy_(with_channels(patch, channels));
+  }
+  Dataset result(patches.squeeze(1));
+  if (data.labels.defined()) result.labels = data.labels.index_select(0, sources);
+  if (data.weights.defined()) result.weights = data.weights.index_select(0, sources);
+  return result;
+}
+
+}  // namespace harmonium::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "files/bytes.hpp"
+#include "harmonium/data.hpp"
+
+namespace harmonium::detail {
+
+/// Every PNG picture in a folder and its subfolders, in the order of their paths. Subfolders give labels.
+Dataset read_pictures(const Path& folder);
+
+/// {channels, height, width} of rows of this shape, if they are pictures.
+std::optional<std::vector<int64_t>> picture_shape(const std::vector<int64_t>& shape);
+
+/// The channels that patches of these data get: 3 if every picture has colour, and otherwise 1.
+int64_t patch_channels(const Dataset& data);
+
+/// Square patches at random places in random pictures.
+Dataset cut_patches(const Dataset& data, int64_t side, int64_t channels, int64_t count, Generator& generator);
+
+}  // namespace harmonium::detail

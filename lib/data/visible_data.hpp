@@ -1,0 +1,33 @@
+#pragma once
+
+#include "harmonium/data.hpp"
+
+namespace harmonium::detail {
+
+/// A table that has been checked against a model's visible units, and hands out batches of them.
+class VisibleData {
+ public:
+  VisibleData(const Model& model, const Dataset& data);
+
+  int64_t rows() const { return values_.size(0); }
+  Batch batch(const Tensor& row_indices) const;
+  Batch batch(int64_t first, int64_t count) const { return batch(torch::arange(first, first + count)); }
+  /// Up to `count` random rows, drawn by weight if there are weights.
+  VisibleData sample(int64_t count, Generator generator) const;
+
+ private:
+  Layer layer_;
+  torch::TensorOptions options_;
+  Tensor values_;
+  Tensor weights_;
+};
+
+/// The number of columns that a layer takes in a file, where a one-hot unit is one code.
+int64_t file_columns(const Layer& layer);
+/// Visible units as they are written in files.
+Tensor to_file_columns(const Layer& layer, const Tensor& v);
+
+/// Warns of constant columns and extreme scales, which continuous units learn badly.
+void warn_of_awkward_data(const Model& model, const Dataset& data);
+
+}  // namespace harmonium::detail

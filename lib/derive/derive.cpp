@@ -1,0 +1,98 @@
+#include "harmonium/derive.hpp"
+
+#include <torch/utils.h>
+
+#include "derive/derivation.hpp"
+#include "model/layer.hpp"
+#include "util/fail.hpp"
+
+namespace harmonium {
+namespace {
+
+template <typename Part>
+Tensor joined(const std::vector<std::shared_ptr<const Conditional>>& blocks, const Part& part) {
+  if (blocks.empty()) detail::fail("the model has no hidden units");
+  std::vector<Tensor> parts;
+  parts.reserve(blocks.size());
+  for (const auto& block : blocks) parts.push_back(part(*block));
+  return detail::join_blocks(parts);
+}
+
+}  // namespace
+
+using detail::Derivation;
+
+Conditionals::Conditionals(Layer layer, std::vector<std::shared_ptr<const Conditional>> blocks)
+    : layer_(std::move(layer)), blocks_(std::move(blocks)) {}
+
+const Conditional& Conditionals::operator[](const std::string& name) const {
+  std::vector<std::string> names;
+  for (size_t i = 0; i < layer_.size(); ++i) {
+    if (layer_[i].name == name) return *blocks_[i];
+    names.push_back(layer_[i].name);
+  }
+  detail::fail("there is no block '{}'; the layer has {}", name, names);
+}
+
+Tensor Conditionals::mean() const {
+  return joined(blocks_, [](const Conditional& block) { return block.mean(); });
+}
+
+Tensor Conditionals::sample(Generator& generator) const {
+  return joined(blocks_, [&](const Conditional& block) { return block.sample(generator); });
+}
+
+Conditionals hidden_given(Model& model, const Tensor& v) { return Derivation(model).hidden_given(v); }
+Conditionals visible_given(Model& model, const Tensor& h) { return Derivation(model).visible_given(h); }
+Tensor free_energy(Model& model, const Tensor& v) { return Derivation(model).free_energy(v); }
+Tensor score(Model& model, const Tensor& v) { return Derivation(model).score(v); }
+ScoreTerms score_terms(Model& model, const Tensor& v) { return Derivation(model).score_terms(v); }
+void require_smooth(Model& model) { detail::require_smooth_density(model, Derivation(model).analysis()); }
+
+Tensor flip_differences(Model& model, const Tensor& v, const Tensor& units) {
+  return Derivation(model).flip_differences(v, units);
+}
+
+Explanation explain(Model& model) {
+  using detail::Plan;
+  const torch::NoGradGuard no_gradients;
+  Derivation derivation(model);
+  const auto& analysis = derivation.analysis();
+  derivation.hidden_given(analysis.v);  // Refuses a conditional that cannot be normalised.
+
+  Explanation result;
+  const auto& visible = model.visible_layer();
+  for (size_t i = 0; i < analysis.hidden.size(); ++i) {
+    result.hidden_families[model.hidden_layer()[i].name] = analysis.hidden[i].family->name();
+  }
+  for (size_t i = 0; i < analysis.visible.size(); ++i)
+    result.visible_families[visible[i].name] = analysis.visible[i].family->name();
+  result.visible_obstacle = analysis.visible_obstacle;
+
+  constexpr int64_t typical_rows = 100;
+  const auto route = [&](auto part, const std::string& refusal) -> Explanation::Route {
+    if (!refusal.empty()) return {"refused", refusal};
+    const auto obstacle = derivation.obstacle(part, typical_rows);
+    return {obstacle.empty() ? "fast" : "general", obstacle};
+  };
+  const bool any_discrete =
+      std::ranges::any_of(visible, [](const Block& block) { return block.units.discrete(); });
+  const std::string no_score = any_discrete ? "the visible units are discrete" : "";
+  std::string no_terms = no_score;
+  try {
+    if (!any_discrete) detail::require_smooth_density(model, analysis);
+  } catch (const Error& error) {
+    no_terms = error.what();
+  }
+  result.routes = {
+      {"free_energy", route(&Plan::hidden, "")},
+      {"visible_given", route(&Plan::visible, analysis.visible_obstacle)},
+      {"score", route(&Plan::score, no_score)},
+      {"score_terms", route(&Plan::score_terms, no_terms)},
+      {"flip_differences", route(&Plan::flips, detail::uniform_discrete_units(visible)
+                                                   ? ""
+                                                   : "the visible units are not all discrete and alike")}};
+  return result;
+}
+
+}  // namespace harmonium

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "model/cache.hpp"
+#include "structure/record.hpp"
+
+namespace harmonium::detail {
+
+/// Calls a model's energy on flat blocks and checks the result's shape.
+class Energy {
+ public:
+  /// With a seed, every call sees the same random draws, so that differences of the energy have a meaning.
+  explicit Energy(Model& model, std::optional<uint64_t> seed = {})
+      : model_(&model), owner_(ModelCache::of(model)), seed_(seed) {}
+
+  Tensor operator()(const Tensor& v, const std::vector<Tensor>& h) const;
+  Record record(const Tensor& v, const std::vector<Tensor>& h) const;
+
+  /// Refuses if the model has been destroyed, as it may have been by the time of a backward pass.
+  Model& model() const;
+
+ private:
+  Tensor evaluate(const Tensor& v, const std::vector<Tensor>& h) const;
+
+  Model* model_;
+  std::weak_ptr<ModelCache> owner_;
+  std::optional<uint64_t> seed_;
+};
+
+}  // namespace harmonium::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "derive/analysis.hpp"
+
+namespace harmonium::detail {
+
+/// Moving v by δ adds δ·gradient + δ′·matrix·δ.
+struct Pairwise {
+  Tensor gradient;
+  Tensor matrix;
+};
+
+/// Runs an energy's plan with the present parameters. Each function needs its own part of the plan.
+class FastPath {
+ public:
+  FastPath(const Model& model, const Analysis& analysis, const Record& record)
+      : model_(model), analysis_(analysis), plan_(*analysis.plan), constants_(constants_of(record)) {}
+
+  const Plan& plan() const { return plan_; }
+
+  Natural hidden_natural(const Tensor& v);
+  Natural visible_natural(const Tensor& h);
+  Tensor free_energy(const Tensor& v);
+  Tensor score(const Tensor& v);
+  ScoreTerms score_terms(const Tensor& v);
+  /// `columns` lists the columns wanted, in whole units; undefined for all.
+  Tensor flip_differences(const Tensor& v, const Units& units, const Tensor& columns);
+  Pairwise pairwise(const Tensor& v);
+
+ private:
+  Evaluator at(const Tensor& v);
+  BlockConditionals hidden_conditionals(Evaluator& evaluate);
+  void set_moments(Evaluator& evaluate, const BlockConditionals& conditionals) const;
+
+  const Model& model_;
+  const Analysis& analysis_;
+  const Plan& plan_;
+  Constants constants_;
+};
+
+}  // namespace harmonium::detail

@@ -1,0 +1,147 @@
+#include "derive/general.hpp"
+
+#include <torch/utils.h>
+
+#include "model/layer.hpp"
+#include "util/autograd.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+/// Σᵢⱼ Cov[Tᵢ, Tⱼ] sᵢ sⱼ over a block, [rows], where sᵢ is the slope of ηᵢ in one direction.
+Tensor variance_along(const Conditional& conditional, const Units& units, const std::vector<Tensor>& slopes) {
+  std::vector<Tensor> parts;
+  for (const auto& slope : slopes) {
+    for (const auto& part : slope.unflatten(1, {-1, units.states}).unbind(2)) parts.push_back(part);
+  }
+  // A natural parameter that ignores v has slopes of zero, and its covariances can be costly.
+  const auto idle = [&](int64_t i) { return !parts[i].requires_grad() && !parts[i].any().item<bool>(); };
+  auto total = torch::zeros({slopes.front().size(0)}, slopes.front().options());
+  for (int64_t i = 0; i < std::ssize(parts); ++i) {
+    for (int64_t j = i; j < std::ssize(parts); ++j) {
+      if (idle(i) || idle(j)) continue;
+      total = total.add((conditional.covariance(i, j) * parts[i] * parts[j]).sum(1), i == j ? 1 : 2);
+    }
+  }
+  return total;
+}
+
+}  // namespace
+
+BlockEnergy GeneralPath::given_visible(const Tensor& v) const {
+  return [this, v](const std::vector<Tensor>& h) { return energy_(v, h); };
+}
+
+Natural GeneralPath::hidden_natural(const Tensor& v) const {
+  return natural_parameters(given_visible(v), energy_.model().hidden_layer(), analysis_->hidden, v);
+}
+
+Natural GeneralPath::visible_natural(const Tensor& h) const {
+  const auto& model = energy_.model();
+  const auto blocks = split_blocks(model.hidden_layer(), h);
+  return natural_parameters([&](const auto& v) { return energy_(join_blocks(v), blocks); },
+                            model.visible_layer(), analysis_->visible, h);
+}
+
+Tensor GeneralPath::free_energy(const Tensor& v) const {
+  const auto& layer = energy_.model().hidden_layer();
+  const auto natural = hidden_natural(v);
+  return marginalise(rest_of_energy(given_visible(v), layer, analysis_->hidden, natural, v),
+                     make_conditionals(layer, analysis_->hidden, natural));
+}
+
+Tensor GeneralPath::score(const Tensor& v) const {
+  const bool differentiable = torch::GradMode::is_enabled();
+  const torch::AutoGradMode enabled(true);
+  const auto x = variable(v);
+  return -derivative(free_energy(x), x, differentiable);
+}
+
+Tensor GeneralPath::over_pairs(const PairFunction& function, const std::vector<Tensor>& inputs,
+                               const Tensor& columns, int order) const {
+  // Each derivative about doubles the intermediate results.
+  constexpr int64_t numbers_per_chunk = 1 << 22;
+  const auto& model = energy_.model();
+  int64_t evaluations = 1;
+  for (size_t i = 0; i < analysis_->hidden.size(); ++i) {
+    evaluations += analysis_->hidden[i].by_differences ? model.hidden_layer()[i].units.width() : 1;
+  }
+  const auto chunk =
+      std::max<int64_t>(1, (numbers_per_chunk >> order) / (evaluations * analysis_->numbers_per_row));
+  const auto count = columns.size(0);
+  const auto pairs = inputs.front().size(0) * count;
+
+  std::vector<Tensor> results;
+  for (int64_t begin = 0; begin < pairs; begin += chunk) {
+    const auto part = [=, end = std::min(pairs, begin + chunk)](const std::vector<Tensor>& whole) {
+      const auto pair = torch::arange(begin, end, columns.options());
+      std::vector<Tensor> rows;
+      rows.reserve(whole.size());
+      for (const auto& input : whole) rows.push_back(input.index_select(0, pair.div(count, "floor")));
+      return function(rows, columns.take(pair.remainder(count)));
+    };
+    const bool fits_whole = pairs <= chunk && torch::GradMode::is_enabled();
+    results.push_back(fits_whole ? part(inputs) : recomputed(part, inputs, model.parameters()));
+  }
+  return torch::cat(results).unflatten(0, {-1, count});
+}
+
+/// `rows` holds v and then η(v). With the moments μ held fixed, g = ∂(rest − μ·η)/∂vᵢ has ∂g/∂vᵢ for its
+/// curvature, and ∂g/∂μ = −∂η/∂vᵢ gives the variance, so one backward pass yields both.
+Tensor GeneralPath::variance_and_curvature(const std::vector<Tensor>& rows, const Tensor& column) const {
+  const bool differentiable = torch::GradMode::is_enabled();
+  const torch::AutoGradMode enabled(true);
+  const auto& layer = energy_.model().hidden_layer();
+  const auto x = variable(rows.front());
+  const auto natural = hidden_natural(x);
+  auto expected_energy = rest_of_energy(given_visible(x), layer, analysis_->hidden, natural, x);
+
+  std::vector<Tensor> variables{x};
+  BlockConditionals conditionals;
+  for (size_t i = 0; i < layer.size(); ++i) {
+    const auto first = rows.begin() + std::ssize(variables);
+    conditionals.push_back(
+        make_conditional(layer[i], analysis_->hidden[i], {first, first + std::ssize(natural[i])}));
+    for (int64_t s = 0; s < std::ssize(natural[i]); ++s) {
+      variables.push_back(variable(conditionals[i]->expected_statistic(s)));
+      expected_energy = expected_energy - (variables.back() * natural[i][s]).sum(1);
+    }
+  }
+  const auto pick = column.unsqueeze(1);
+  const auto slopes =
+      derivatives(derivative(expected_energy, x, true).gather(1, pick), variables, differentiable);
+
+  auto variance = torch::zeros({x.size(0)}, x.options());
+  auto next = slopes.begin() + 1;
+  for (size_t i = 0; i < layer.size(); next += std::ssize(natural[i++])) {
+    variance =
+        variance + variance_along(*conditionals[i], layer[i].units, {next, next + std::ssize(natural[i])});
+  }
+  return torch::cat({variance.unsqueeze(1), slopes.front().gather(1, pick)}, 1);
+}
+
+ScoreTerms GeneralPath::score_terms(const Tensor& v) const {
+  std::vector<Tensor> inputs{v};
+  for (const auto& block : hidden_natural(v)) inputs.insert(inputs.end(), block.begin(), block.end());
+  const auto terms = [self = *this](const auto& rows, const Tensor& column) {
+    return self.variance_and_curvature(rows, column);
+  };
+  const auto sums =
+      over_pairs(terms, inputs, torch::arange(v.size(1), v.options().dtype(torch::kLong)), 2).sum(1);
+  return {0.5 * score(v).square().sum(1), sums.select(1, 0), sums.select(1, 1)};
+}
+
+Tensor GeneralPath::flip_differences(const Tensor& v, const Units& units, const Tensor& columns) const {
+  const auto changed = [self = *this, units](const std::vector<Tensor>& rows, const Tensor& column) {
+    const auto& x = rows.front();
+    const auto pick = column.unsqueeze(1);
+    if (units.states == 1)
+      return self.free_energy(x.scatter(1, pick, 1 + low_state(units) - x.gather(1, pick)));
+    const auto site = pick - pick.remainder(units.states) + torch::arange(units.states, pick.options());
+    return self.free_energy(x.scatter(1, site, 0).scatter(1, pick, 1));
+  };
+  const auto differences = over_pairs(changed, {v}, columns, 0) - free_energy(v).unsqueeze(1);
+  return units.states == 1 ? differences : differences * (1 - v.index_select(1, columns));
+}
+
+}  // namespace harmonium::detail

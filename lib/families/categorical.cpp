@@ -1,0 +1,51 @@
+#include "harmonium/family.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+class Categorical : public Conditional {
+ public:
+  Categorical(const Tensor& logits, int64_t states) : logits_(logits.unflatten(1, {-1, states})) {}
+
+  Tensor sample(Generator& generator) const override {
+    const auto cumulative = logits_.detach().softmax(2).cumsum(2);
+    const auto uniform = torch::rand({logits_.size(0), logits_.size(1), 1}, generator, logits_.options());
+    // The last boundary is left out, so that rounding cannot carry a draw past the last state.
+    const auto state = (cumulative.slice(2, 0, -1) <= uniform).sum(2, true);
+    return torch::zeros_like(cumulative).scatter_(2, state, 1).flatten(1);
+  }
+  Tensor log_normaliser() const override { return logits_.logsumexp(2); }
+  Tensor expected_statistic(int64_t /*s*/) const override { return probabilities().flatten(1); }
+  Tensor covariance(int64_t i, int64_t j) const override {
+    const auto p = probabilities().select(2, i);
+    if (i != j) return -p * probabilities().select(2, j);
+    // The other states' sum keeps its precision where 1 − p would not.
+    return p * (probabilities().slice(2, 0, i).sum(2) + probabilities().slice(2, i + 1).sum(2));
+  }
+
+ private:
+  const Tensor& probabilities() const {
+    const bool lacks_history =
+        logits_.requires_grad() && probabilities_.defined() && !probabilities_.requires_grad();
+    if (!probabilities_.defined() || lacks_history) probabilities_ = logits_.softmax(2);
+    return probabilities_;
+  }
+
+  Tensor logits_;  // [rows, units, states]
+  mutable Tensor probabilities_;
+};
+
+class CategoricalFamily : public Family {
+ public:
+  std::string name() const override { return "categorical"; }
+  std::string support() const override { return "one-hot"; }
+  std::unique_ptr<Conditional> conditional(const std::vector<Tensor>& natural,
+                                           int64_t states) const override {
+    return std::make_unique<Categorical>(natural.front(), states);
+  }
+};
+
+const bool registered = register_family(std::make_shared<CategoricalFamily>());
+
+}  // namespace
+}  // namespace harmonium::detail

@@ -1,0 +1,86 @@
+#include "families/flip_sums.hpp"
+
+#include <ATen/Dispatch.h>
+#include <ATen/Parallel.h>
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "kernels/flip.hpp"
+#include "util/autograd.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+using torch::autograd::AutogradContext;
+
+/// Splits [0, count) among the threads.
+template <typename Body>
+void in_parallel(int64_t count, int64_t work, const Body& body) {
+  constexpr int64_t least_work = 1 << 15;
+  at::parallel_for(0, count, 1 + count * least_work / work, body);
+}
+
+template <typename T>
+kernels::FlipProblem<T> problem_of(const Tensor& u, const Tensor& W, const Tensor& signs) {
+  return {u.size(0), W.size(0), W.size(1), u.data_ptr<T>(), W.data_ptr<T>(), signs.data_ptr<T>()};
+}
+
+template <typename T>
+Tensor forward_pass(const Tensor& u, const Tensor& W, const Tensor& signs) {
+  const auto problem = problem_of<T>(u, W, signs);
+  const auto work = signs.numel() * problem.hidden;
+  const auto table = torch::empty({problem.rows, kernels::probability_row_size(problem)}, u.options());
+  auto sums = torch::empty_like(signs);
+  T* table_data = table.template data_ptr<T>();
+  T* sum_data = sums.template data_ptr<T>();
+  in_parallel(problem.rows, u.numel(), [&](int64_t begin, int64_t end) {
+    kernels::flip_probabilities(problem, begin, end, table_data);
+  });
+  in_parallel(kernels::forward_tasks(problem), work, [&](int64_t begin, int64_t end) {
+    kernels::flip_forward(problem, table_data, begin, end, sum_data);
+  });
+  return sums;
+}
+
+template <typename T>
+std::vector<Tensor> backward_pass(const Tensor& u, const Tensor& W, const Tensor& signs,
+                                  const Tensor& upstream) {
+  const auto problem = problem_of<T>(u, W, signs);
+  const auto by_u = torch::empty_like(u);
+  const auto by_W = torch::empty_like(W);
+  std::unique_ptr<kernels::FlipSeed<T>[]> seeds(new kernels::FlipSeed<T>[signs.numel()]);
+  const T largest = std::max(upstream.abs().max().item<T>(), std::numeric_limits<T>::min());
+  const T* upstream_data = upstream.data_ptr<T>();
+  T* u_data = by_u.template data_ptr<T>();
+  T* W_data = by_W.template data_ptr<T>();
+  in_parallel(problem.visible, signs.numel(), [&](int64_t begin, int64_t end) {
+    kernels::flip_seeds(problem, upstream_data, largest, begin, end, seeds.get());
+  });
+  in_parallel(kernels::backward_tasks(problem), signs.numel() * problem.hidden,
+              [&](int64_t begin, int64_t end) {
+                kernels::flip_backward(problem, seeds.get(), largest, begin, end, u_data, W_data);
+              });
+  return {by_u.addcmul_(u.sigmoid(), upstream.sum(1, true), -1), by_W, Tensor()};
+}
+
+struct FlipSums : torch::autograd::Function<FlipSums> {
+  static Tensor forward(AutogradContext* context, const Tensor& u, const Tensor& W, const Tensor& signs) {
+    context->save_for_backward({u, W, signs});
+    return u.scalar_type() == torch::kFloat ? forward_pass<float>(u, W, signs)
+                                            : forward_pass<double>(u, W, signs);
+  }
+
+  static std::vector<Tensor> backward(AutogradContext* context, std::vector<Tensor> upstream) {
+    require_first_order("flip_differences");
+    const auto saved = context->get_saved_variables();
+    const auto pass = saved[0].scalar_type() == torch::kFloat ? backward_pass<float> : backward_pass<double>;
+    return pass(saved[0], saved[1], saved[2], upstream.front().contiguous());
+  }
+};
+
+}  // namespace
+
+Tensor softplus_flip_sums(const Tensor& u, const Tensor& W, const Tensor& signs) {
+  return FlipSums::apply(u.contiguous(), W.contiguous(), signs.detach().contiguous());
+}
+
+}  // namespace harmonium::detail

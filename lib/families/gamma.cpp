@@ -1,0 +1,61 @@
+#include "families/registry.hpp"
+#include "util/fail.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+/// exp(η₀x + η₁ log x): rate −η₀ and shape 1 + η₁.
+class Gamma : public Conditional {
+ public:
+  explicit Gamma(const std::vector<Tensor>& natural) : rate_(-natural[0]), shape_(1 + natural[1]) {
+    require_positive(rate_, "rate");
+    // The energy holds 1 − shape, so float32 keeps few digits of a small shape, and none below 6e-8.
+    const auto least = shape_.detach().min().item<double>();
+    if (shape_.scalar_type() == torch::kFloat && std::abs(least) < 1e-3) {
+      if (least <= 0) fail("its shape is zero to within the precision of float32; use --dtype float64");
+      warn("a Gamma shape is below 1e-3, where float32 loses precision; use --dtype float64");
+    }
+    require_positive(shape_, "shape");
+  }
+
+  Tensor sample(Generator& generator) const override {
+    // Small shapes underflow in float32, and a draw of zero would be outside the support.
+    const auto unit = at::_standard_gamma(shape_.detach().to(torch::kDouble).expand_as(rate_), generator);
+    const double least = rate_.scalar_type() == torch::kFloat ? std::numeric_limits<float>::min()
+                                                              : std::numeric_limits<double>::min();
+    return (unit / rate_.detach()).clamp_min(least).to(rate_.dtype());
+  }
+  Tensor log_normaliser() const override { return shape_.lgamma() - shape_ * rate_.log(); }
+  Tensor expected_statistic(int64_t s) const override {
+    return s == 0 ? shape_ / rate_ : shape_.digamma() - rate_.log();
+  }
+  Tensor covariance(int64_t i, int64_t j) const override {
+    if (j == 0) return shape_ / (rate_ * rate_);
+    // Through ψ′(a) = ψ′(a + 6) + Σₙ 1/(a + n)², since LibTorch's own is good to nine digits only.
+    return i == 0 ? rate_.reciprocal()
+                  : torch::polygamma(1, shape_ + 6) +
+                        (shape_.unsqueeze(2) + torch::arange(6, shape_.options())).pow(-2).sum(2);
+  }
+
+ private:
+  Tensor rate_;
+  Tensor shape_;
+};
+
+class GammaFamily : public Family {
+ public:
+  std::string name() const override { return "Gamma"; }
+  std::string support() const override { return "positive"; }
+  std::vector<Tensor> statistics(const Tensor& x) const override { return {x, x.log()}; }
+  // ∂E/∂x = rate − (shape − 1)/x: a large x isolates the rate, and a small one the shape.
+  std::vector<double> probe_points() const override { return {0x1p16, 0x1p-16}; }
+  std::unique_ptr<Conditional> conditional(const std::vector<Tensor>& natural,
+                                           int64_t /*states*/) const override {
+    return std::make_unique<Gamma>(natural);
+  }
+};
+
+const bool registered = register_family(std::make_shared<GammaFamily>());
+
+}  // namespace
+}  // namespace harmonium::detail

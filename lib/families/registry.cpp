@@ -1,0 +1,34 @@
+#include "families/registry.hpp"
+
+#include "util/fail.hpp"
+
+namespace harmonium {
+namespace {
+
+auto& families() {
+  static std::map<std::string, std::shared_ptr<const Family>> by_name;
+  return by_name;
+}
+
+}  // namespace
+
+bool register_family(std::shared_ptr<const Family> family) {
+  auto& place = families()[family->name()];
+  place = std::move(family);
+  return true;
+}
+
+std::vector<std::shared_ptr<const Family>> detail::families_on(const std::string& support) {
+  std::vector<std::shared_ptr<const Family>> found;
+  for (const auto& [name, family] : families()) {
+    if (family->support() == support) found.push_back(family);
+  }
+  return found;
+}
+
+void detail::require_positive(const Tensor& values, const char* name) {
+  const auto least = values.detach().min().item<double>();
+  if (least <= 0) fail("its {} reaches {:g}, and must stay positive", name, least + 0.0);
+}
+
+}  // namespace harmonium

@@ -1,0 +1,104 @@
+#include <numbers>
+
+#include "families/registry.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+/// exp(η₀x + η₁x²) on x > 0. With x = σt, the density of t is ∝ exp(zt − t²/2). All of it is worked in
+/// float64, since the moments are small differences.
+class TruncatedGaussian : public Conditional {
+ public:
+  explicit TruncatedGaussian(const std::vector<Tensor>& natural) : type_(natural[0].scalar_type()) {
+    const auto precision = -2 * natural[1].to(torch::kDouble);
+    require_positive(precision, "precision");
+    sigma_ = precision.rsqrt();
+    z_ = natural[0].to(torch::kDouble) * sigma_;
+  }
+
+  Tensor sample(Generator& generator) const override {
+    // Invert P(T > t) = Φ(z − t)/Φ(z). Far in the tail, where Φ underflows, solve its logarithm by Newton.
+    const auto z = z_.detach();
+    const auto excess = -torch::rand(z.sizes(), generator, z.options()).neg_().log1p_();
+    const auto log_tail = torch::special_log_ndtr(z) - excess;
+    auto t = excess / (-z).clamp_min(1);
+    const auto far = z.clamp_max(-20);
+    for (int iteration = 0; iteration < 3; ++iteration) {
+      const auto mass = log_mass(far - t);
+      t = t + (far * t - 0.5 * t.square() + mass - log_mass(far) + excess) * mass.exp();
+    }
+    t = torch::where(z < -20, t, z - torch::special_ndtri(log_tail.exp()));
+    return (sigma_.detach() * t).clamp_min(std::numeric_limits<float>::min()).to(type_);
+  }
+
+  Tensor log_normaliser() const override { return (sigma_.log() + log_mass(z_)).to(type_); }
+
+  Tensor expected_statistic(int64_t s) const override {
+    const auto r = ratios();
+    return (s == 0 ? sigma_ * r[0] : sigma_.square() * r[0] * r[1]).to(type_);
+  }
+
+  Tensor covariance(int64_t i, int64_t j) const override {
+    const auto r = ratios();
+    const auto standard = j == 0   ? r[0] * (r[1] - r[0])
+                          : i == 0 ? r[0] * r[1] * (r[2] - r[0])
+                                   : r[0] * r[1] * (r[2] * r[3] - r[0] * r[1]);
+    return (standard * sigma_.pow(2 + i + j)).to(type_);
+  }
+
+ private:
+  static constexpr double tail_start = -4;
+
+  /// rₖ = E[tᵏ]/E[tᵏ⁻¹] obeys rₖ = k/(rₖ₊₁ − z), which is stable downwards when z is negative. r₁ to r₄.
+  static std::vector<Tensor> tail_ratios(const Tensor& z) {
+    constexpr int depth = 40;
+    std::vector<Tensor> r(4);
+    auto ratio = 0.5 * (z + (z.square() + 4 * (depth + 1)).sqrt());
+    for (int k = depth; k >= 1; --k) {
+      ratio = (ratio - z).reciprocal() * k;
+      if (k <= 4) r[k - 1] = ratio;
+    }
+    return r;
+  }
+
+  /// log ∫₀^∞ exp(zt − t²/2) dt.
+  static Tensor log_mass(const Tensor& z) {
+    // Each form is given only arguments at which it and its derivatives are finite.
+    const auto below = z.clamp_max(1) / -std::numbers::sqrt2;
+    const auto above = z.clamp_min(-1) / -std::numbers::sqrt2;
+    return 0.5 * std::log(std::numbers::pi / 2) +
+           torch::where(z < 0, torch::special_erfcx(below).log(), above.square() + above.erfc().log());
+  }
+
+  std::vector<Tensor> ratios() const {
+    auto r = tail_ratios(z_.clamp_max(tail_start + 1));
+    const auto near = z_.clamp_min(tail_start - 1);
+    auto ratio = near + (-log_mass(near)).exp();
+    for (int k = 1; k <= 4; ++k) {
+      r[k - 1] = torch::where(z_ < tail_start, r[k - 1], ratio);
+      ratio = near + ratio.reciprocal() * k;
+    }
+    return r;
+  }
+
+  torch::ScalarType type_;
+  Tensor sigma_;
+  Tensor z_;
+};
+
+class TruncatedGaussianFamily : public Family {
+ public:
+  std::string name() const override { return "truncated Gaussian"; }
+  std::string support() const override { return "positive"; }
+  std::vector<Tensor> statistics(const Tensor& x) const override { return {x, x.square()}; }
+  std::vector<double> probe_points() const override { return {0x1p-16, 0x1p12}; }
+  std::unique_ptr<Conditional> conditional(const std::vector<Tensor>& natural,
+                                           int64_t /*states*/) const override {
+    return std::make_unique<TruncatedGaussian>(natural);
+  }
+};
+
+const bool registered = register_family(std::make_shared<TruncatedGaussianFamily>());
+
+}  // namespace
+}  // namespace harmonium::detail

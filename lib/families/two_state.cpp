@@ -1,0 +1,69 @@
+#include "families/flip_sums.hpp"
+#include "harmonium/family.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+class Bernoulli : public Conditional {
+ public:
+  explicit Bernoulli(Tensor log_odds) : log_odds_(std::move(log_odds)) {}
+
+  Tensor sample(Generator& generator) const override {
+    const auto uniform = torch::rand(log_odds_.sizes(), generator, log_odds_.options());
+    return uniform.lt_(log_odds_.detach().sigmoid());
+  }
+  // Unlike softplus, this form keeps its higher derivatives at large arguments.
+  Tensor log_normaliser() const override { return -torch::log_sigmoid(-log_odds_); }
+  Tensor expected_statistic(int64_t /*s*/) const override { return log_odds_.sigmoid(); }
+  Tensor covariance(int64_t /*i*/, int64_t /*j*/) const override {
+    return log_odds_.sigmoid() * (-log_odds_).sigmoid();
+  }
+  Tensor flip_sums(const Tensor& slopes, const Tensor& signs) const override {
+    return log_odds_.is_cpu() ? softplus_flip_sums(log_odds_, slopes, signs) : Tensor();
+  }
+
+ private:
+  Tensor log_odds_;
+};
+
+/// x = 2b − 1, where b is Bernoulli with log-odds 2η.
+class Spin : public Conditional {
+ public:
+  explicit Spin(const Tensor& field) : field_(field), bit_(2 * field) {}
+
+  Tensor sample(Generator& generator) const override { return 2 * bit_.sample(generator) - 1; }
+  Tensor log_normaliser() const override { return bit_.log_normaliser() - field_; }
+  Tensor expected_statistic(int64_t /*s*/) const override { return field_.tanh(); }
+  Tensor covariance(int64_t i, int64_t j) const override { return 4 * bit_.covariance(i, j); }
+  Tensor flip_sums(const Tensor& slopes, const Tensor& signs) const override {
+    const auto sums = bit_.flip_sums(2 * slopes, signs);
+    return sums.defined() ? sums - signs * slopes.sum(1) : sums;
+  }
+
+ private:
+  Tensor field_;
+  Bernoulli bit_;
+};
+
+template <typename Distribution>
+class TwoStateFamily : public Family {
+ public:
+  TwoStateFamily(const char* name, const char* support) : name_(name), support_(support) {}
+
+  std::string name() const override { return name_; }
+  std::string support() const override { return support_; }
+  std::unique_ptr<Conditional> conditional(const std::vector<Tensor>& natural,
+                                           int64_t /*states*/) const override {
+    return std::make_unique<Distribution>(natural.front());
+  }
+
+ private:
+  const char* name_;
+  const char* support_;
+};
+
+const bool registered = register_family(std::make_shared<TwoStateFamily<Bernoulli>>("Bernoulli", "binary")) &&
+                        register_family(std::make_shared<TwoStateFamily<Spin>>("spin Bernoulli", "spin"));
+
+}  // namespace
+}  // namespace harmonium::detail

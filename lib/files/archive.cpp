@@ -1,0 +1,90 @@
+#include "files/archive.hpp"
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <clocale>
+
+#include "util/fail.hpp"
+#include "util/memory.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+/// libarchive converts names to the locale's encoding, which by default holds only ASCII.
+class Utf8Locale {
+ public:
+  Utf8Locale() : utf8_(newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr)), outer_(uselocale(utf8_)) {}
+  Utf8Locale(const Utf8Locale&) = delete;
+  Utf8Locale& operator=(const Utf8Locale&) = delete;
+  ~Utf8Locale() {
+    uselocale(outer_);
+    if (utf8_ != nullptr) freelocale(utf8_);
+  }
+
+ private:
+  locale_t utf8_;
+  locale_t outer_;
+};
+
+}  // namespace
+
+Members unpack_archive(std::string_view bytes) {
+  const Utf8Locale locale;
+  const std::unique_ptr<archive, decltype(&archive_read_free)> reader(archive_read_new(), archive_read_free);
+  const auto require = [&](bool holds) {
+    if (holds) return;
+    const char* reason = archive_error_string(reader.get());
+    fail("the archive is cut off or damaged ({}); copy it again",
+         reason != nullptr ? reason : "it ends early");
+  };
+  // Reading a zip from its directory at the end notices a file that was cut between two members.
+  archive_read_support_format_zip_seekable(reader.get());
+  archive_read_support_format_tar(reader.get());
+  archive_read_support_filter_gzip(reader.get());
+  require(archive_read_open_memory(reader.get(), bytes.data(), bytes.size()) == ARCHIVE_OK);
+
+  Members members;
+  double total = 0;
+  std::vector<char> piece(size_t{1} << 18U);
+  archive_entry* entry = nullptr;
+  for (int status = 0; (status = archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
+    require(status >= ARCHIVE_WARN && archive_entry_pathname(entry) != nullptr);
+    total += static_cast<double>(archive_entry_size(entry));
+    require_memory(2 * total, "unpacking the archive", "use part of the data");
+    auto& content = members[archive_entry_pathname(entry)];
+    for (la_ssize_t count = 0; (count = archive_read_data(reader.get(), piece.data(), piece.size())) != 0;) {
+      require(count > 0 && std::ssize(content) + count <= archive_entry_size(entry));
+      content.append(piece.data(), count);
+    }
+  }
+  return members;
+}
+
+std::string pack_zip(const Members& members) {
+  const Utf8Locale locale;
+  std::string bytes;
+  const std::unique_ptr<archive, decltype(&archive_write_free)> writer(archive_write_new(),
+                                                                       archive_write_free);
+  const auto append = [](archive* /*writer*/, void* target, const void* data, size_t size) {
+    static_cast<std::string*>(target)->append(static_cast<const char*>(data), size);
+    return static_cast<la_ssize_t>(size);
+  };
+  archive_write_set_format_zip(writer.get());
+  archive_write_zip_set_compression_store(writer.get());
+  archive_write_set_bytes_in_last_block(writer.get(), 1);
+  bool written = archive_write_open(writer.get(), &bytes, nullptr, append, nullptr) == ARCHIVE_OK;
+  for (const auto& [name, content] : members) {
+    const std::unique_ptr<archive_entry, decltype(&archive_entry_free)> entry(archive_entry_new(),
+                                                                              archive_entry_free);
+    archive_entry_set_pathname(entry.get(), name.c_str());
+    archive_entry_set_size(entry.get(), std::ssize(content));
+    archive_entry_set_mode(entry.get(), AE_IFREG | 0644U);
+    written = written && archive_write_header(writer.get(), entry.get()) == ARCHIVE_OK &&
+              archive_write_data(writer.get(), content.data(), content.size()) == std::ssize(content);
+  }
+  if (!written || archive_write_close(writer.get()) != ARCHIVE_OK) fail("cannot build the zip archive");
+  return bytes;
+}
+
+}  // namespace harmonium::detail

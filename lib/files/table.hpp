@@ -1,0 +1,16 @@
+#pragma once
+
+#include "harmonium/data.hpp"
+
+namespace harmonium::detail {
+
+struct Table {
+  Tensor values;  ///< float64. Missing cells are NaN, and words are numbered in sorted order.
+  std::vector<std::string> names;  ///< Empty without a header.
+  std::vector<bool> words;         ///< For each column, whether it held text.
+};
+
+/// A CSV, TSV or whitespace table. Reads what is plain, and refuses what could be read in two ways.
+Table parse_table(std::string_view bytes, const ReadOptions& options);
+
+}  // namespace harmonium::detail

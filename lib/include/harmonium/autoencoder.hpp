@@ -1,0 +1,17 @@
+#pragma once
+
+#include "harmonium/model.hpp"
+
+// The autoencoder that matches a latent energy.
+namespace harmonium {
+
+/// ĥ = E[h|v], [rows, hidden width].
+Tensor encode(Model& model, const Tensor& v);
+
+/// v̂ = E[v|h]. Where the visible units are coupled but the energy is quadratic in them, this solves a linear
+/// system and has no gradient. Other coupled energies are refused.
+Tensor decode(Model& model, const Tensor& h);
+
+inline Tensor reconstruct(Model& model, const Tensor& v) { return decode(model, encode(model, v)); }
+
+}  // namespace harmonium

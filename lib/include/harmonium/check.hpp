@@ -1,0 +1,43 @@
+#pragma once
+
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include "harmonium/objective.hpp"
+
+namespace harmonium {
+
+struct CheckOptions {
+  /// Names of the objectives whose gradients are checked; empty for all that suit the model.
+  std::vector<std::string> objectives{};
+  uint64_t seed = 0;
+};
+
+/// True if no check failed. In Catch2, `CHECK(harmonium::check(model))` prints the table on failure.
+struct CheckReport {
+  struct Row {
+    std::string check;       ///< Such as "gradient of pl".
+    std::string parameters;  ///< "random", "zero" or "saturated"
+    std::string status;      ///< "ok", "FAILED" or "skipped"
+    double error = 0;        ///< Relative.
+    double tolerance = 0;
+    std::string detail;  ///< The worst entry, or the reason.
+  };
+  std::vector<Row> rows;
+
+  explicit operator bool() const;
+};
+
+std::ostream& operator<<(std::ostream& stream, const CheckReport& report);
+
+/// Tests, in float64 at random, zero and saturated parameters: objectives' gradients against finite
+/// differences, conditionals and the free energy against enumeration or quadrature, the theorem against
+/// Hyvärinen's direct form, and the fast path against the general one. Leaves the model as it was. Use a
+/// small model: the work grows with the square of its size.
+CheckReport check(Model& model, const CheckOptions& options = {});
+
+/// The gradient of one objective alone. It is left in float64.
+CheckReport check(Model& model, Objective& objective, uint64_t seed = 0);
+
+}  // namespace harmonium

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "harmonium/model.hpp"
+
+namespace harmonium {
+
+/// A table of examples, in the type that it was stored in. Categorical values are integer codes.
+struct Dataset {
+  Tensor values{};               ///< [rows, columns]; undefined for pictures of several sizes.
+  std::vector<int64_t> shape{};  ///< Of one row: {columns}, {height, width} or {channels, height, width}.
+  Tensor labels{};               ///< [rows], or undefined.
+  Tensor weights{};              ///< [rows], or undefined. Only their ratios matter.
+  std::vector<std::string> column_names{};
+  std::vector<Tensor> pictures{};  ///< Pictures of several sizes, which can only be cut into patches.
+
+  Dataset() = default;
+  /// One example for each entry of the first axis.
+  Dataset(const Tensor& array);
+
+  int64_t rows() const { return values.defined() ? values.size(0) : std::ssize(pictures); }
+  Dataset select(const Tensor& row_indices) const;
+};
+
+struct ReadOptions {
+  bool transpose = false;  ///< The file holds an example in each column.
+  /// A column's name, a column's number from 0 (or from −1 backwards), a variable of the file, or another
+  /// file.
+  std::string labels{};
+  std::string weights{};                    ///< Given like `labels`.
+  std::vector<std::string> drop_columns{};  ///< Names or numbers.
+  bool drop_missing = false;                ///< Leave out rows with NaN, infinity or an empty cell.
+  // For text tables; each is found from the text if empty.
+  std::string separator{};  ///< One character, "tab" or "space".
+  std::string decimal{};    ///< "." or ","
+  std::string header{};     ///< "yes" or "no"
+  int64_t skip_lines = 0;
+};
+
+/// `source` is a file, FILE:VARIABLE, a folder of PNG pictures, or a named set such as "mnist:test".
+Dataset load_data(const std::string& source, const ReadOptions& options = {});
+
+/// The rest, and a random `fraction` of the rows.
+std::pair<Dataset, Dataset> split(const Dataset& data, double fraction, uint64_t seed);
+
+/// The whole table as a model's visible units: in its type, with codes made one-hot and weights normalised.
+/// Refuses values outside the units' support, by row and column.
+Batch to_batch(const Model& model, const Dataset& data);
+
+}  // namespace harmonium

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "harmonium/family.hpp"
+#include "harmonium/model.hpp"
+
+// What follows from an energy. Layers are flat, and results are differentiable in the parameters.
+namespace harmonium {
+
+/// The conditional distribution of one layer given the other.
+class Conditionals {
+ public:
+  Conditionals(Layer layer, std::vector<std::shared_ptr<const Conditional>> blocks);
+
+  const Conditional& operator[](const std::string& name) const;
+  /// [rows, layer width]
+  Tensor mean() const;
+  /// [rows, layer width]
+  Tensor sample(Generator& generator) const;
+
+ private:
+  Layer layer_;
+  std::vector<std::shared_ptr<const Conditional>> blocks_;
+};
+
+/// p(h|v).
+Conditionals hidden_given(Model& model, const Tensor& v);
+/// p(v|h). Refused where the visible units are not independent given h.
+Conditionals visible_given(Model& model, const Tensor& h);
+
+/// F(v) = −log ∫ exp(−E(v,h)) dh, [rows].
+Tensor free_energy(Model& model, const Tensor& v);
+
+/// log Z, by enumerating the layer with fewer states. Refused unless one has at most 2²⁵ and the other can be
+/// summed in closed form. Only first derivatives of the result are available.
+Tensor log_partition(Model& model);
+/// Refuses as `log_partition` would, without the work.
+void require_enumerable(Model& model);
+
+/// ∇ᵥ log p(v) = −∇F, [rows, width]. Differentiable in `v` too.
+Tensor score(Model& model, const Tensor& v);
+
+/// The latent-variable theorem: ½‖∇F‖² − ΔF = error + variance − curvature. Each is [rows].
+struct ScoreTerms {
+  Tensor error;      ///< Σᵢ ½ E[∂E/∂vᵢ]²
+  Tensor variance;   ///< Σᵢ var[∂E/∂vᵢ]
+  Tensor curvature;  ///< Σᵢ E[∂²E/∂vᵢ²]
+};
+ScoreTerms score_terms(Model& model, const Tensor& v);
+
+/// Refuses a model whose density is not smooth on the whole real line, where integration by parts fails.
+void require_smooth(Model& model);
+
+/// F(v with one unit changed) − F(v), [rows, width]. Column d flips binary or spin unit d; for one-hot units
+/// it moves the unit to that column's state, and is zero at the present state. `units` lists the units
+/// wanted, in place of all. Only first derivatives of the result are available.
+Tensor flip_differences(Model& model, const Tensor& v, const Tensor& units = {});
+
+/// How each quantity is computed, and what stands in the way of a fast path.
+struct Explanation {
+  struct Route {
+    std::string path;    ///< "fast", "general" or "refused"
+    std::string reason;  ///< Empty for the fast path.
+  };
+  std::map<std::string, std::string> hidden_families;   ///< By block.
+  std::map<std::string, std::string> visible_families;  ///< By block; empty where p(v|h) does not factorise.
+  std::string visible_obstacle;                         ///< Why it does not.
+  /// For "free_energy", "score", "score_terms", "flip_differences" and "visible_given".
+  std::map<std::string, Route> routes;
+};
+Explanation explain(Model& model);
+
+}  // namespace harmonium

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <torch/nn/module.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "harmonium/core.hpp"
+#include "harmonium/options.hpp"
+#include "harmonium/units.hpp"
+
+namespace harmonium {
+
+namespace detail {
+struct ModelCache;
+}
+
+/// Rows of visible units, with the weight of each.
+struct Batch {
+  Tensor values;     ///< [rows, visible width]
+  Tensor weights{};  ///< [rows], with mean 1 over the whole data set; undefined when rows weigh the same.
+
+  /// The weighted mean over the first axis, of [rows] or [rows, n].
+  Tensor mean(const Tensor& per_row) const {
+    return weights.defined() ? weights.matmul(per_row) / weights.size(0) : per_row.mean(0);
+  }
+};
+
+/// The hidden units as an energy sees them.
+class Hidden {
+ public:
+  Hidden() = default;
+  /// From one [rows, block width] tensor for each block.
+  Hidden(const Layer& layer, const std::vector<Tensor>& blocks);
+  /// From a flat layer.
+  Hidden(const Layer& layer, const Tensor& flat);
+
+  /// [rows, shape...], with a last axis of states for one-hot units.
+  const Tensor& operator[](const std::string& name) const;
+
+ private:
+  std::vector<std::pair<std::string, Tensor>> blocks_;
+};
+
+/// Parameters, the places where units live, and an energy. Everything else is derived.
+class Model : public torch::nn::Module {
+ public:
+  Model();
+
+  /// E(v,h) of each row, [rows], for flat visible units `v`. Low energy is high probability.
+  virtual Tensor energy(const Tensor& v, const Hidden& h) = 0;
+
+  /// Sets starting values from a sample of the training data. Runs without gradients.
+  virtual void initialise(const Batch& /*data*/) {}
+  /// A scalar that training adds to the loss of each batch, or an undefined tensor.
+  virtual Tensor penalty(const Batch& /*batch*/) { return {}; }
+  /// Moves the parameters back into their allowed set after each update. Runs without gradients.
+  virtual void constrain() {}
+
+  const Layer& visible_layer() const { return visible_; }
+  const Layer& hidden_layer() const { return hidden_; }
+  /// The type and device of the parameters.
+  torch::TensorOptions tensor_options() const;
+
+  /// Derives everything by automatic differentiation alone, ignoring the energy's structure.
+  void force_general_path(bool force = true);
+
+ protected:
+  void visible(const std::string& name, const Units& units);
+  void hidden(const std::string& name, const Units& units);
+
+ private:
+  friend struct detail::ModelCache;
+
+  Layer visible_;
+  Layer hidden_;
+  std::shared_ptr<detail::ModelCache> cache_;
+};
+
+}  // namespace harmonium

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "harmonium/model.hpp"
+#include "harmonium/preprocessing.hpp"
+
+namespace harmonium {
+
+/// A model with what is needed to rebuild it and to feed it.
+struct SavedModel {
+  std::string name;  ///< As registered.
+  Options options;   ///< The object that the model was constructed from.
+  std::shared_ptr<Model> model;
+  Preprocessing preprocessing{};
+};
+
+/// Writes a safetensors file, atomically.
+void save_model(const std::filesystem::path& file, const SavedModel& saved);
+
+/// From a saved model or a run's folder. The model's name must be registered. Never runs code from the file.
+SavedModel load_model(const std::filesystem::path& path);
+
+/// From a .safetensors, .npz or .mat file whose arrays carry the parameters' names, in float64. Sizes that
+/// `options` leaves out are inferred from the arrays.
+SavedModel load_parameters(const std::filesystem::path& file, const std::string& name,
+                           const Options& options = {});
+
+}  // namespace harmonium

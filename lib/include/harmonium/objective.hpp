@@ -1,0 +1,57 @@
+#pragma once
+
+#include <torch/nn/module.h>
+
+#include <string>
+#include <vector>
+
+#include "harmonium/model.hpp"
+
+namespace harmonium {
+
+struct Loss {
+  Tensor value;          ///< The scalar to minimise.
+  NamedTensors terms{};  ///< Scalars to report beside it.
+};
+
+/// The noise or samples of one evaluation.
+using Draws = NamedTensors;
+
+/// An estimator, generic over models. Its own parameters are trained with the model's, and its parameters
+/// and buffers are checkpointed.
+class Objective : public torch::nn::Module {
+ public:
+  struct Traits {
+    /// The supports of the visible units that it accepts; empty for all.
+    std::vector<std::string> supports{};
+    /// The functions of derive.hpp that it calls, for `explain`.
+    std::vector<std::string> uses{};
+    /// Whether the loss of a data set is the weighted mean of its batches' losses, and so can be compared.
+    /// If not, only the gradient has a meaning, and training is monitored by the reconstruction error.
+    bool sum_over_rows = true;
+  };
+
+  virtual Traits traits() const = 0;
+
+  /// Refuses a model for reasons other than its supports.
+  virtual void require(Model& /*model*/) const {}
+  /// All randomness is drawn here, so that `evaluate` is a fixed function of the parameters.
+  virtual Draws draw(Model& /*model*/, const Batch& /*batch*/, Generator& /*generator*/) { return {}; }
+  virtual Loss evaluate(Model& model, const Batch& batch, const Draws& draws) = 0;
+  /// Called after each update of the parameters, without gradients.
+  virtual void after_step(Model& /*model*/) {}
+
+  /// Calls `prepare`, the first time only. Needed before `draw` and `evaluate` are called directly.
+  void start(Model& model, const Batch& data);
+  /// Starts, draws, then evaluates.
+  Loss operator()(Model& model, const Batch& batch, Generator& generator);
+
+ protected:
+  /// Creates state that depends on the model or on a sample of the data. Runs without gradients.
+  virtual void prepare(Model& /*model*/, const Batch& /*data*/) {}
+
+ private:
+  bool started_ = false;
+};
+
+}  // namespace harmonium

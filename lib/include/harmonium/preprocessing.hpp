@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "harmonium/data.hpp"
+
+namespace harmonium {
+
+/// The steps are taken in the order of these fields.
+struct PreprocessingOptions {
+  int64_t patches = 0;  ///< Cut random square patches of this side from pictures.
+  int64_t patch_count = 100'000;
+  bool dequantise = false;  ///< Add uniform noise in [0, 1).
+  double divide = 1;
+  /// "" for none, "middle" of the data's range, a threshold, or "random" with the value's share of the
+  /// largest as the probability of a 1.
+  std::string binarise{};
+  bool spins = false;        ///< Map 0 and 1 to −1 and 1.
+  bool standardise = false;  ///< Give each column mean 0 and variance 1.
+  std::string whiten{};      ///< "", "pca" or "zca"
+  int64_t components = 0;    ///< Kept by whitening; 0 for all that have any variance.
+};
+
+/// Fitted steps that turn raw data into a model's input.
+class Preprocessing {
+ public:
+  struct Step {
+    std::string kind;
+    std::map<std::string, double> settings{};
+    NamedTensors arrays{};
+  };
+
+  Preprocessing() = default;
+  /// Refuses a step of unknown kind.
+  Preprocessing(std::vector<Step> steps, std::vector<int64_t> input_shape);
+
+  static Preprocessing fit(const Dataset& data, const PreprocessingOptions& options, uint64_t seed = 0);
+
+  /// `seed` drives the steps that are random.
+  Dataset apply(const Dataset& data, uint64_t seed = 0) const;
+  /// Rows of the model's space mapped back through the invertible steps. Directions skip the offsets.
+  Tensor invert(const Tensor& rows, bool directions = false) const;
+
+  const std::vector<Step>& steps() const { return steps_; }
+  /// The shape of one raw row, or of one patch; empty if unknown.
+  const std::vector<int64_t>& input_shape() const { return input_shape_; }
+
+ private:
+  std::vector<Step> steps_;
+  std::vector<int64_t> input_shape_;
+};
+
+}  // namespace harmonium

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+
+#include "harmonium/model.hpp"
+
+namespace harmonium {
+
+struct SamplerOptions {
+  /// "gibbs" (block), "single-site", "hmc", "mala", or "auto" for the first of these that suits the model.
+  std::string method = "auto";
+  int64_t leapfrog_steps = 20;
+  /// Tune the step size of "hmc" and "mala" while moving. Switch it off for draws that must be exact.
+  bool adapt = true;
+  /// More than 1 runs parallel tempering, on inverse temperatures spaced geometrically from 1 to
+  /// `least_beta`.
+  int64_t temperatures = 1;
+  double least_beta = 0.05;
+};
+
+/// The whole state of a set of Markov chains.
+struct Chains {
+  Tensor v;             ///< [chains, visible width]
+  Tensor step_size{};   ///< A scalar; undefined to start afresh.
+  Tensor replicas{};    ///< The hotter copies, [(temperatures − 1)·chains, width]; undefined to start afresh.
+  Tensor acceptance{};  ///< The mean acceptance probability of the last "hmc" or "mala" step.
+};
+
+/// Chains after `steps` more transitions that leave p(v) unchanged.
+Chains advance(Model& model, Chains chains, int64_t steps, Generator& generator,
+               const SamplerOptions& options = {});
+
+/// Chains spread widely over the visible units' support, for when there are no data to start from.
+Chains start_chains(Model& model, int64_t count, Generator& generator);
+
+/// The method that `options` leads to. Refuses one that does not suit the model.
+std::string sampler_method(Model& model, const SamplerOptions& options = {});
+
+}  // namespace harmonium

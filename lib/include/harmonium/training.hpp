@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "harmonium/data.hpp"
+#include "harmonium/objective.hpp"
+
+namespace harmonium {
+
+using Metrics = std::map<std::string, double>;
+
+/// Measurements after an epoch or an L-BFGS iteration. Epoch 0 is the starting model.
+struct EpochReport {
+  int64_t epoch = 0;
+  int64_t step = 0;
+  double seconds = 0;  ///< Spent on updates so far.
+  /// "loss" and its terms on up to 1,000 training rows; the same with "validation_" in front on all
+  /// validation rows.
+  Metrics metrics{};
+};
+
+struct TrainOptions {
+  /// Negative for enough to make 10,000 steps, but from 10 to 1,000.
+  int64_t epochs = -1;
+  /// Rows are shared evenly among round(rows / batch) batches, so that none is short.
+  int64_t batch = 100;
+  std::string optimiser = "adam";  ///< "adam" or "sgd"
+  double learning_rate = 0;        ///< 0 for the optimiser's default.
+  double momentum = -1;            ///< SGD's momentum or Adam's β₁; negative for 0 and 0.9.
+  /// Adds ½·weight_decay·‖θ‖² for each parameter with two or more axes.
+  double weight_decay = 0;
+  std::string schedule = "constant";  ///< "constant", "linear", "cosine" or "inverse-sqrt"
+  /// Return an average of the iterates that leans on the last tenth of them.
+  bool average = true;
+  std::vector<std::string> frozen{};
+  bool initialise = true;  ///< Call the model's `initialise` first.
+
+  Dataset validation{};
+  /// Stop after this many epochs without a better validation loss, and return the best model; 0 never stops.
+  int64_t patience = 0;
+  int64_t lbfgs_iterations = 0;  ///< On the whole data set, after the epochs.
+
+  uint64_t seed = 0;
+  std::function<void(const EpochReport&)> on_epoch{};
+};
+
+struct TrainSummary {
+  std::string reason;  ///< Why it stopped.
+  std::vector<EpochReport> history;
+};
+
+/// Trains the model in place. If training diverges, throws an Error that names the step, with the model put
+/// back to the end of the last good epoch.
+TrainSummary train(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options = {});
+
+/// "loss" and its terms over a whole data set. An objective with no loss to compare gives the one-step
+/// reconstruction error. With `backward`, also adds the objective's gradient to the parameters' `grad()`.
+Metrics measure(Model& model, Objective& objective, const Dataset& data, uint64_t seed = 0,
+                bool backward = false);
+
+}  // namespace harmonium

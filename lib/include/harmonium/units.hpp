@@ -1,0 +1,41 @@
+#pragma once
+
+#include <c10/util/ArrayRef.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace harmonium {
+
+/// Where a block of units lives.
+struct Units {
+  std::string support;
+  std::vector<int64_t> shape;
+  int64_t states = 1;  ///< Columns taken by each unit: more than one only for one-hot units.
+
+  int64_t count() const;
+  int64_t width() const { return count() * states; }
+  /// Whether each unit has finitely many states.
+  bool discrete() const;
+};
+
+Units binary(c10::IntArrayRef shape);  ///< 0 or 1
+Units spin(c10::IntArrayRef shape);    ///< −1 or 1
+Units one_hot(c10::IntArrayRef shape, int64_t states);
+Units real(c10::IntArrayRef shape);
+Units positive(c10::IntArrayRef shape);
+
+struct Block {
+  std::string name;
+  Units units;
+  int64_t offset = 0;  ///< The block's first column in the flat layer.
+};
+
+/// The blocks of one layer, visible or hidden. A flat layer is [rows, width]: blocks in the order of their
+/// declaration, units in row-major order, and a one-hot unit's states side by side.
+using Layer = std::vector<Block>;
+
+int64_t width(const Layer& layer);
+
+}  // namespace harmonium

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+
+// S[b,d] = Σₖ softplus(u[b,k] + s[b,d]·W[d,k]) − softplus(u[b,k]) and its gradient, for signs s of ±1.
+// Each function does the tasks in [begin, end), which share no output, so results do not depend on how the
+// tasks are split among threads. T is float or double, and all arrays are contiguous.
+namespace harmonium::kernels {
+
+template <typename T>
+struct FlipProblem {
+  int64_t rows;
+  int64_t visible;
+  int64_t hidden;
+  const T* u;      // [rows, hidden]
+  const T* W;      // [visible, hidden]
+  const T* signs;  // [rows, visible]
+};
+
+/// ∂loss/∂S of one entry, divided by the largest.
+template <typename T>
+struct FlipSeed {
+  T upstream;
+  int16_t row;        // within its tile
+  int16_t positives;  // In a tile's first seed: how many have a positive sign. They come first.
+};
+
+constexpr int64_t tile_rows = 112;    // that the backward pass keeps in the first-level cache
+constexpr int64_t forward_block = 4;  // visible units in one forward task
+
+/// The backward task's hidden units; also a multiple of every vector's length.
+template <typename T>
+constexpr int64_t backward_block = 256 / sizeof(T);
+
+template <typename T>
+int64_t forward_tasks(const FlipProblem<T>& problem) {
+  return (problem.visible + forward_block - 1) / forward_block;
+}
+
+template <typename T>
+int64_t backward_tasks(const FlipProblem<T>& problem) {
+  return (problem.hidden + backward_block<T> - 1) / backward_block<T>;
+}
+
+template <typename T>
+int64_t probability_row_size(const FlipProblem<T>& problem) {
+  return 2 * backward_tasks(problem) * backward_block<T>;
+}
+
+/// Fills rows of `table` with sigmoid(u) and sigmoid(−u).
+template <typename T>
+void flip_probabilities(const FlipProblem<T>& problem, int64_t begin, int64_t end, T* table);
+
+template <typename T>
+void flip_forward(const FlipProblem<T>& problem, const T* table, int64_t begin, int64_t end, T* sums);
+
+/// Fills `seeds`, [visible, rows], for a range of visible units. `largest` is the largest |upstream|.
+template <typename T>
+void flip_seeds(const FlipProblem<T>& problem, const T* upstream, T largest, int64_t begin, int64_t end,
+                FlipSeed<T>* seeds);
+
+/// With σ = sigmoid(u + sW) and g = ∂loss/∂S: by_u = Σ_d g σ and by_W = Σ_b g s σ.
+template <typename T>
+void flip_backward(const FlipProblem<T>& problem, const FlipSeed<T>* seeds, T largest, int64_t begin,
+                   int64_t end, T* by_u, T* by_W);
+
+}  // namespace harmonium::kernels

@@ -1,0 +1,79 @@
+#include "model/layer.hpp"
+
+#include "util/fail.hpp"
+
+namespace harmonium::detail {
+
+std::vector<Tensor> split_blocks(const Layer& layer, const Tensor& flat) {
+  if (layer.size() == 1) return {flat};
+  std::vector<Tensor> blocks;
+  for (const auto& block : layer) blocks.push_back(flat.narrow(1, block.offset, block.units.width()));
+  return blocks;
+}
+
+Tensor join_blocks(const std::vector<Tensor>& blocks) {
+  return blocks.size() == 1 ? blocks.front() : torch::cat(blocks, 1);
+}
+
+Tensor reference_state(const Units& units, const torch::TensorOptions& options) {
+  auto state =
+      torch::full({units.count(), units.states}, units.support == "positive" ? 1 : low_state(units), options);
+  if (units.states > 1) state.select(1, 0).fill_(1);
+  return state.view({1, -1});
+}
+
+Tensor random_states(const Units& units, int64_t rows, const torch::TensorOptions& options,
+                     Generator& generator) {
+  const std::vector shape{rows, units.count()};
+  Tensor states;
+  if (units.states > 1) {
+    states =
+        torch::one_hot(torch::randint(units.states, shape, generator, torch::kLong), units.states).flatten(1);
+  } else if (units.discrete()) {
+    states = low_state(units) + (1 - low_state(units)) * torch::randint(2, shape, generator, torch::kLong);
+  } else {
+    states = torch::randn(shape, generator, torch::kDouble);
+    if (units.support == "positive") states = (0.5 * states).exp();
+  }
+  return states.to(options);
+}
+
+Tensor random_states(const Layer& layer, int64_t rows, const torch::TensorOptions& options,
+                     Generator& generator) {
+  std::vector<Tensor> blocks;
+  for (const auto& block : layer) blocks.push_back(random_states(block.units, rows, options, generator));
+  return blocks.empty() ? torch::empty({rows, 0}, options) : join_blocks(blocks);
+}
+
+std::optional<Units> uniform_discrete_units(const Layer& layer) {
+  Units all = layer.front().units;
+  all.shape = {width(layer) / all.states};
+  const bool alike = std::ranges::all_of(layer, [&](const Block& block) {
+    return block.units.support == all.support && block.units.states == all.states;
+  });
+  return alike && all.discrete() ? std::optional(all) : std::nullopt;
+}
+
+void require_layer(const Model& model, const Layer& layer, const Tensor& flat, const char* name) {
+  if (!flat.defined() || flat.dim() != 2 || flat.size(1) != width(layer) || flat.size(0) == 0) {
+    fail("{} has shape {}, but must be [rows, {}] with at least one row", name, flat.sizes().vec(),
+         width(layer));
+  }
+  const auto type = model.tensor_options().dtype().toScalarType();
+  if (flat.scalar_type() != type) {
+    fail("{} holds {} values and the model {}; convert it with .to(model.tensor_options())", name,
+         c10::toString(flat.scalar_type()), c10::toString(type));
+  }
+}
+
+NamedTensors named_state(const torch::nn::Module& module) {
+  NamedTensors state;
+  for (const auto& items : {module.named_parameters(), module.named_buffers()}) {
+    for (const auto& item : items) {
+      if (item.value().defined()) state[item.key()] = item.value();
+    }
+  }
+  return state;
+}
+
+}  // namespace harmonium::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "harmonium/model.hpp"
+
+namespace harmonium::detail {
+
+/// One [rows, block width] view for each block of a flat layer.
+std::vector<Tensor> split_blocks(const Layer& layer, const Tensor& flat);
+Tensor join_blocks(const std::vector<Tensor>& blocks);
+
+/// The lower of a two-state unit's values; the upper is 1. Also the "off" value of a one-hot column.
+inline double low_state(const Units& units) { return units.support == "spin" ? -1 : 0; }
+
+/// A fixed valid state of the block, [1, width].
+Tensor reference_state(const Units& units, const torch::TensorOptions& options);
+/// Valid states spread over the support: uniform if discrete, and of size about 1 if not. [rows, width].
+Tensor random_states(const Units& units, int64_t rows, const torch::TensorOptions& options,
+                     Generator& generator);
+Tensor random_states(const Layer& layer, int64_t rows, const torch::TensorOptions& options,
+                     Generator& generator);
+
+/// All of a layer's units as one block, if they are discrete and alike.
+std::optional<Units> uniform_discrete_units(const Layer& layer);
+
+/// Refuses anything but a [rows, layer width] tensor of the model's type.
+void require_layer(const Model& model, const Layer& layer, const Tensor& flat, const char* name);
+
+/// The model's parameters and buffers, by name.
+NamedTensors named_state(const torch::nn::Module& module);
+
+}  // namespace harmonium::detail

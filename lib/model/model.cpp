@@ -1,0 +1,60 @@
+#include "harmonium/model.hpp"
+
+#include "model/cache.hpp"
+#include "model/layer.hpp"
+#include "util/fail.hpp"
+
+namespace harmonium {
+namespace {
+
+void add_block(Layer& layer, const std::string& name, const Units& units) {
+  if (std::ranges::any_of(layer, [&](const Block& block) { return block.name == name; })) {
+    detail::fail("block '{}' is declared twice; give each block of a layer its own name", name);
+  }
+  if (std::ranges::any_of(units.shape, [](int64_t size) { return size < 1; })) {
+    detail::fail("block '{}' has shape {}, but every size must be at least 1", name, units.shape);
+  }
+  layer.push_back({name, units, width(layer)});
+}
+
+}  // namespace
+
+Hidden::Hidden(const Layer& layer, const std::vector<Tensor>& blocks) {
+  for (size_t i = 0; i < layer.size(); ++i) {
+    const auto& units = layer[i].units;
+    auto shape = units.shape;
+    shape.insert(shape.begin(), blocks.at(i).size(0));
+    if (units.states > 1) shape.push_back(units.states);
+    blocks_.emplace_back(layer[i].name, blocks[i].sizes() == shape ? blocks[i] : blocks[i].reshape(shape));
+  }
+}
+
+Hidden::Hidden(const Layer& layer, const Tensor& flat) : Hidden(layer, detail::split_blocks(layer, flat)) {}
+
+const Tensor& Hidden::operator[](const std::string& name) const {
+  for (const auto& [block, values] : blocks_) {
+    if (block == name) return values;
+  }
+  detail::fail("the energy reads hidden block '{}', but the model declares {}; declare it with hidden()",
+               name, detail::keys(blocks_));
+}
+
+Model::Model() : cache_(std::make_shared<detail::ModelCache>()) {}
+
+torch::TensorOptions Model::tensor_options() const {
+  for (const auto& tensors : {parameters(), buffers()}) {
+    for (const auto& tensor : tensors) {
+      if (tensor.defined() && tensor.is_floating_point())
+        return torch::dtype(tensor.dtype()).device(tensor.device());
+    }
+  }
+  return torch::dtype(torch::get_default_dtype());
+}
+
+void Model::force_general_path(bool force) { cache_->force_general_path = force; }
+
+void Model::visible(const std::string& name, const Units& units) { add_block(visible_, name, units); }
+
+void Model::hidden(const std::string& name, const Units& units) { add_block(hidden_, name, units); }
+
+}  // namespace harmonium

@@ -1,0 +1,28 @@
+#include "harmonium/objective.hpp"
+
+#include <torch/utils.h>
+
+#include "model/registry.hpp"
+
+namespace harmonium {
+
+void Objective::start(Model& model, const Batch& data) {
+  if (started_) return;
+  detail::require_suitable(*this, model);
+  const torch::NoGradGuard no_gradients;
+  const auto options = model.tensor_options();
+  for (const auto& tensors : {parameters(), buffers()}) {
+    for (const auto& tensor : tensors) {
+      tensor.set_data(tensor.is_floating_point() ? tensor.to(options) : tensor.to(options.device()));
+    }
+  }
+  prepare(model, data);
+  started_ = true;
+}
+
+Loss Objective::operator()(Model& model, const Batch& batch, Generator& generator) {
+  start(model, batch);
+  return evaluate(model, batch, draw(model, batch, generator));
+}
+
+}  // namespace harmonium

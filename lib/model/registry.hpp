@@ -1,0 +1,15 @@
+#pragma once
+
+#include "harmonium/registry.hpp"
+
+namespace harmonium::detail {
+
+/// The name under which `name` is registered: "harmonium/rbm" for "rbm", unless a user has taken "rbm".
+std::string full_model_name(const std::string& name);
+
+std::vector<std::string> all_objective_names();
+
+/// Refuses a model that the objective does not suit.
+void require_suitable(const Objective& objective, Model& model);
+
+}  // namespace harmonium::detail

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "structure/program.hpp"
+
+namespace harmonium::detail {
+
+/// Jacobians by one input, in a factored form that never has a rows × visible × hidden array. They exist for
+/// values that are elementwise, then one projection, then elementwise; anything deeper is an Obstacle.
+class Jacobians {
+ public:
+  Jacobians(Program& program, const Expr& input) : program_(program), input_(input) {}
+
+  /// ∇aⱼ·∇bⱼ for each column j.
+  Expr gram(const Expr& a, const Expr& b);
+  /// The constant [input width, width] Jacobian of an affine value; zero if it is constant.
+  Expr matrix(const Expr& x);
+  /// Σⱼ weightⱼ ∇aⱼ ∇bⱼ′ or its transpose, for affine values and a constant weight.
+  Expr outer(const Expr& weight, const Expr& a, const Expr& b);
+
+ private:
+  /// Without a matrix, ∂xⱼ/∂vᵢ = rightⱼ where i = sources[j]. With one, ∂xⱼ/∂vᵢ = leftᵢ·matrixᵢⱼ·rightⱼ.
+  struct Term {
+    Expr right;
+    Index sources{};
+    Expr left{};
+    Expr matrix{};
+
+    bool local() const { return !sources.empty(); }
+  };
+  using Terms = std::vector<Term>;
+
+  Terms of(const Expr& x);
+  Terms compute(const Node& node);
+  Term gathered(const Term& term, const Index& index);
+  Term projected(const Term& term, const Node& node);
+  void append(Terms& terms, const Term& term);
+  Expr gram(const Term& a, const Term& b);
+  Expr scale_rows(const Expr& matrix, const Expr& factors);
+
+  Program& program_;
+  Expr input_;
+  std::map<const Node*, Terms> known_;
+};
+
+}  // namespace harmonium::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "harmonium/core.hpp"
+
+namespace harmonium::detail {
+
+/// L-BFGS with a backtracking line search that steps back from NaN and infinity, which LibTorch's does not,
+/// and with state that can be saved. Vectors are flat and float64.
+class Lbfgs {
+ public:
+  struct Point {
+    Tensor x;
+    double value = 0;
+    Tensor gradient;
+  };
+  /// May move its argument onto a constraint, and returns where it really evaluated.
+  using Function = std::function<Point(const Tensor& x)>;
+
+  void start(Point point);
+  bool started() const { return point_.x.defined(); }
+  /// Moves to a lower point, or stays and returns false if none can be found.
+  bool step(const Function& function);
+  const Point& point() const { return point_; }
+
+  void save(NamedTensors& state) const;
+  void restore(const NamedTensors& state);
+
+ private:
+  Tensor direction() const;
+  std::optional<Point> search(const Function& function, const Tensor& direction) const;
+
+  Point point_;
+  Tensor moves_;    // [pairs, size], oldest first
+  Tensor changes_;  // of the gradient
+};
+
+}  // namespace harmonium::detail

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "data/visible_data.hpp"
+#include "harmonium/training.hpp"
+
+namespace harmonium::detail {
+
+enum class Pass : uint8_t {
+  value,
+  gradient,
+  penalised_gradient,  ///< With the model's penalty in the loss.
+};
+
+/// The same seed gives the same draws, so this is a fixed function of the parameters.
+Metrics measure(Model& model, Objective& objective, const VisibleData& data, uint64_t seed, Pass pass);
+
+/// The rows that a model's `initialise` and an objective's `prepare` see.
+Batch starting_sample(const VisibleData& data, uint64_t seed);
+
+/// The loss with the model's penalty, if it has one.
+Tensor with_penalty(Model& model, const Batch& batch, const Tensor& loss);
+
+}  // namespace harmonium::detail

@@ -1,0 +1,276 @@
+#include "training/trainer.hpp"
+
+#include <c10/util/ScopeExit.h>
+#include <torch/utils.h>
+
+#include <chrono>
+
+#include "files/model_file.hpp"
+#include "harmonium/derive.hpp"
+#include "model/layer.hpp"
+#include "training/measure.hpp"
+#include "util/random.hpp"
+
+namespace harmonium {
+namespace detail {
+namespace {
+
+constexpr int64_t monitored_rows = 1000;
+
+NamedTensors copy_of(const NamedTensors& tensors) {
+  NamedTensors copies;
+  for (const auto& [name, tensor] : tensors) copies[name] = tensor.detach().clone();
+  return copies;
+}
+
+void assign(const NamedTensors& targets, const NamedTensors& values) {
+  const torch::NoGradGuard no_gradients;
+  for (const auto& [name, value] : values) targets.at(name).copy_(value);
+}
+
+double magnitude(const Tensor& parameter) {
+  if (parameter.numel() == 0) return 0;
+  const auto [least, greatest] = torch::aminmax(parameter.detach());
+  return torch::maximum(-least, greatest).item<double>();
+}
+
+}  // namespace
+
+Trainer::Frozen::Frozen(Model& model, const std::vector<std::string>& names) {
+  const auto all = model.named_parameters();
+  for (const auto& name : names) {
+    if (!all.contains(name))
+      fail("cannot freeze '{}'; the model's parameters are {}", name, fmt::join(all.keys(), ", "));
+    if (all[name].requires_grad()) parameters_.push_back(all[name]);
+  }
+  for (const auto& parameter : parameters_) parameter.set_requires_grad(false);
+}
+
+Trainer::Frozen::~Frozen() {
+  for (const auto& parameter : parameters_) parameter.set_requires_grad(true);
+}
+
+void Trainer::Frozen::shield(const std::function<void()>& hook) const {
+  const torch::NoGradGuard no_gradients;
+  std::vector<Tensor> before;
+  before.reserve(parameters_.size());
+  for (const auto& parameter : parameters_) before.push_back(parameter.clone());
+  hook();
+  for (size_t i = 0; i < before.size(); ++i) parameters_[i].copy_(before[i]);
+}
+
+Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options)
+    : model_(model),
+      objective_(objective),
+      options_(resolve(options, data.rows())),
+      data_(model, data),
+      monitored_(data_.sample(monitored_rows, generator_for(options.seed, Stream::sample_rows))),
+      validation_(options.validation.rows() > 0 ? std::optional(VisibleData(model, options.validation))
+                                                : std::nullopt),
+      batches_(batches_per_epoch(data.rows(), options_.batch)),
+      frozen_(model, options.frozen),
+      trainable_(set_up()),
+      updater_(trainable_, options_),
+      generator_(generator_for(options.seed, Stream::training)),
+      average_(options.average ? copy_of(trainable_) : NamedTensors()),
+      result_(copy_of(named_state(model))) {
+  warn_of_awkward_data(model, data);
+}
+
+NamedTensors Trainer::set_up() {
+  if (options_.lbfgs_iterations > 0 && !objective_.traits().sum_over_rows) {
+    fail(
+        "L-BFGS needs a loss that is a fixed function of the parameters, and this objective follows fresh "
+        "samples; "
+        "leave out --lbfgs, or choose an objective such as pl, rm or sm");
+  }
+  const auto sample = starting_sample(data_, options_.seed);
+  if (options_.initialise) frozen_.shield([&] { model_.initialise(sample); });
+  constrain();
+  explain(model_);  // Refuses a faulty model now, not as a failed step.
+  objective_.start(model_, sample);
+
+  NamedTensors trainable;
+  const auto collect = [&](const torch::nn::Module& module, const std::string& prefix) {
+    for (const auto& parameter : module.named_parameters()) {
+      if (parameter.value().requires_grad()) trainable[prefix + parameter.key()] = parameter.value();
+    }
+  };
+  collect(model_, "model/");
+  collect(objective_, "objective/");
+  if (trainable.empty()) fail("there is nothing to train; register a parameter, or freeze fewer");
+  return trainable;
+}
+
+void Trainer::constrain() {
+  frozen_.shield([&] { model_.constrain(); });
+}
+
+void Trainer::advance() {
+  const torch::AutoGradMode enabled(true);
+  const auto timed = [&](void (Trainer::*work)()) {
+    const auto start = std::chrono::steady_clock::now();
+    (this->*work)();
+    progress_.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+  const auto early = fmt::format("no better validation loss in {} epochs", options_.patience);
+  const bool starting = progress_.history.empty();
+  try {
+    if (starting) {
+      report();
+    } else if (progress_.reason.empty()) {
+      timed(&Trainer::update);
+      if (progress_.step % batches_ == 0 && report()) progress_.reason = early;
+    } else {
+      timed(&Trainer::fine_tune);
+      if (!progress_.lbfgs_done && report()) progress_.reason = early;
+      progress_.lbfgs_done = progress_.lbfgs_done ||
+                             progress_.lbfgs_iterations >= options_.lbfgs_iterations ||
+                             (options_.patience > 0 && progress_.epochs_since_best >= options_.patience);
+    }
+  } catch (const Error& error) {
+    if (starting) fail("the starting model cannot be measured: {}", error.what());
+    fail("training diverged at step {}: {}. Lower the learning rate (--lr)",
+         progress_.step + progress_.lbfgs_iterations, error.what());
+  }
+  if (progress_.reason.empty() && progress_.step >= total_steps()) progress_.reason = "all epochs done";
+}
+
+void Trainer::update() {
+  const auto index = progress_.step % batches_;
+  if (index == 0 || !order_.defined()) {
+    order_ =
+        torch::randperm(data_.rows(), generator_for(options_.seed, Stream::order, progress_.step / batches_));
+  }
+  if (magnitudes_.empty()) require_no_blow_up();
+  const auto step = progress_.step++;
+  const auto batch =
+      data_.batch(order_.slice(0, index * data_.rows() / batches_, (index + 1) * data_.rows() / batches_));
+  const auto loss = with_penalty(model_, batch, objective_(model_, batch, generator_).value);
+  if (!std::isfinite(loss.item<double>())) fail("the loss is {}", loss.item<double>());
+  if (loss.requires_grad()) loss.backward();
+  updater_.update(step, total_steps());
+  require_no_blow_up();
+  constrain();
+
+  const torch::NoGradGuard no_gradients;
+  objective_.after_step(model_);
+  // Iterate t gets a weight of about t⁹, which forgets the start without knowing the length of the run.
+  for (const auto& [name, mean] : average_)
+    mean.lerp_(trainable_.at(name), 10.0 / static_cast<double>(step + 10));
+}
+
+/// Bounded losses such as ratio matching's stay finite whatever the parameters do, so watch those too.
+void Trainer::require_no_blow_up() {
+  for (const auto& [name, parameter] : trainable_) {
+    const auto now = magnitude(parameter);
+    const auto before = std::exchange(magnitudes_.emplace(name, now).first->second, now);
+    if (!(now <= 100 * (1 + before)))
+      fail("the size of '{}' went from {:.3g} to {:.3g}", name.substr(name.find('/') + 1), before, now);
+  }
+}
+
+Tensor Trainer::flat_parameters() const {
+  std::vector<Tensor> parts;
+  for (const auto& [name, parameter] : trainable_) parts.push_back(parameter.detach().flatten());
+  return torch::cat(parts).to(torch::kCPU, torch::kDouble);
+}
+
+void Trainer::set_flat_parameters(const Tensor& x) {
+  const torch::NoGradGuard no_gradients;
+  int64_t offset = 0;
+  for (const auto& [name, parameter] : trainable_) {
+    parameter.copy_(x.narrow(0, offset, parameter.numel()).view_as(parameter));
+    offset += parameter.numel();
+  }
+}
+
+Lbfgs::Point Trainer::evaluate_whole(const Tensor& x) {
+  set_flat_parameters(x);
+  constrain();
+  for (const auto& [name, parameter] : trainable_) parameter.mutable_grad() = torch::zeros_like(parameter);
+  double value = INFINITY;
+  try {
+    value = measure(model_, objective_, data_, options_.seed, Pass::penalised_gradient).at("loss");
+  } catch (const Error&) {
+    // An overflow, or a conditional that cannot be normalised: the line search steps back.
+    if (!lbfgs_.started()) throw;
+  }
+  std::vector<Tensor> gradients;
+  for (const auto& [name, parameter] : trainable_) {
+    const double decay = decays(parameter) ? options_.weight_decay : 0;
+    value += 0.5 * decay * parameter.detach().square().sum(torch::kDouble).item<double>();
+    gradients.push_back(std::exchange(parameter.mutable_grad(), {}).add(parameter.detach(), decay).flatten());
+  }
+  return {flat_parameters(), value, torch::cat(gradients).to(torch::kCPU, torch::kDouble)};
+}
+
+void Trainer::fine_tune() {
+  if (!lbfgs_.started()) {
+    assign(trainable_, std::exchange(average_, {}));
+    install(result_);
+    progress_.epochs_since_best = 0;
+    lbfgs_.start(evaluate_whole(flat_parameters()));
+  }
+  const bool moved = lbfgs_.step([&](const Tensor& x) { return evaluate_whole(x); });
+  set_flat_parameters(lbfgs_.point().x);
+  progress_.lbfgs_iterations += moved ? 1 : 0;
+  progress_.lbfgs_done = !moved;
+  progress_.reason = moved ? "all L-BFGS iterations done" : "L-BFGS found no lower loss";
+}
+
+bool Trainer::report() {
+  const auto iterate = copy_of(trainable_);
+  const auto put_back = c10::make_scope_exit([&] { assign(trainable_, iterate); });
+  assign(trainable_, average_);
+  if (!average_.empty()) constrain();
+
+  EpochReport report{std::ssize(progress_.history), progress_.step + progress_.lbfgs_iterations,
+                     progress_.seconds, measure(model_, objective_, monitored_, options_.seed, Pass::value)};
+  if (validation_) {
+    for (const auto& [name, value] : measure(model_, objective_, *validation_, options_.seed, Pass::value)) {
+      report.metrics["validation_" + name] = value;
+    }
+  }
+  for (const auto& [name, value] : report.metrics) {
+    if (!std::isfinite(value)) fail("the {} is {}", name, value);
+  }
+  if (options_.patience == 0 || report.epoch == 0 ||
+      report.metrics.at("validation_loss") < progress_.best_loss) {
+    result_ = copy_of(named_state(model_));
+    progress_.best_loss = validation_ ? report.metrics.at("validation_loss") : 0;
+    progress_.epochs_since_best = 0;
+  } else {
+    ++progress_.epochs_since_best;
+  }
+  progress_.history.push_back(report);
+  if (options_.on_epoch) options_.on_epoch(report);
+  return options_.patience > 0 && progress_.epochs_since_best >= options_.patience;
+}
+
+NamedTensors Trainer::current() {
+  if (options_.patience > 0 || !progress_.reason.empty()) return result_;
+  const auto iterate = copy_of(trainable_);
+  assign(trainable_, average_);
+  if (!average_.empty()) constrain();
+  auto values = copy_of(named_state(model_));
+  assign(trainable_, iterate);
+  return values;
+}
+
+NamedTensors Trainer::install(const NamedTensors& values) {
+  auto before = copy_of(named_state(model_));
+  load_state(model_, values);
+  return before;
+}
+
+}  // namespace detail
+
+TrainSummary train(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options) {
+  detail::Trainer trainer(model, objective, data, options);
+  const auto finish = c10::make_scope_exit([&] { trainer.install(trainer.last_good()); });
+  while (!trainer.done()) trainer.advance();
+  return trainer.summary();
+}
+
+}  // namespace harmonium

@@ -1,0 +1,93 @@
+#pragma once
+
+#include "data/visible_data.hpp"
+#include "files/safetensors.hpp"
+#include "training/lbfgs.hpp"
+#include "training/updater.hpp"
+
+namespace harmonium::detail {
+
+/// Training, one step at a time, so that its caller can checkpoint or stop between any two.
+class Trainer {
+ public:
+  Trainer(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options);
+
+  bool done() const { return !progress_.reason.empty() && !fine_tuning_remains(); }
+  /// One update or one L-BFGS iteration; the first call measures the starting model. Throws an Error that
+  /// names the step if training diverges, after which only `install(last_good())` is of use.
+  void advance();
+
+  /// The model's parameters and buffers as training would return them if it ended now.
+  NamedTensors current();
+  /// The same at the end of the last epoch whose losses were finite, or at the best one under early stopping.
+  const NamedTensors& last_good() const { return result_; }
+  /// Gives the model these values, and returns those that it had.
+  NamedTensors install(const NamedTensors& values);
+
+  /// Everything that the remaining steps depend on.
+  TensorFile checkpoint() const;
+  void restore(const TensorFile& checkpoint);
+
+  const TrainOptions& options() const { return options_; }
+  int64_t step() const { return progress_.step; }
+  int64_t total_steps() const { return options_.epochs * batches_; }
+  TrainSummary summary() const { return {progress_.reason, progress_.history}; }
+
+  struct Progress {
+    int64_t step = 0;
+    double seconds = 0;
+    int64_t lbfgs_iterations = 0;
+    bool lbfgs_done = false;
+    int64_t epochs_since_best = 0;
+    double best_loss = 0;
+    std::string reason;  ///< Empty until the epochs are over.
+    std::vector<EpochReport> history;
+  };
+
+ private:
+  /// Stops gradients to some parameters for as long as it lives.
+  class Frozen {
+   public:
+    Frozen(Model& model, const std::vector<std::string>& names);
+    Frozen(const Frozen&) = delete;
+    Frozen& operator=(const Frozen&) = delete;
+    ~Frozen();
+    /// Runs one of the model's hooks, and undoes what it did to the frozen parameters.
+    void shield(const std::function<void()>& hook) const;
+
+   private:
+    std::vector<Tensor> parameters_;
+  };
+
+  NamedTensors set_up();
+  bool fine_tuning_remains() const { return options_.lbfgs_iterations > 0 && !progress_.lbfgs_done; }
+  void update();
+  void require_no_blow_up();
+  void fine_tune();
+  Lbfgs::Point evaluate_whole(const Tensor& x);
+  Tensor flat_parameters() const;
+  void set_flat_parameters(const Tensor& x);
+  void constrain();
+  /// Measures the current model and keeps it if it is the best. Returns whether patience has run out.
+  bool report();
+
+  Model& model_;
+  Objective& objective_;
+  TrainOptions options_;
+  VisibleData data_;
+  VisibleData monitored_;
+  std::optional<VisibleData> validation_;
+  int64_t batches_;
+  Frozen frozen_;
+  NamedTensors trainable_;  // "model/NAME" and "objective/NAME"
+  Updater updater_;
+  Lbfgs lbfgs_;
+  Generator generator_;
+  Progress progress_;
+  NamedTensors average_;  // Like `trainable_`.
+  NamedTensors result_;
+  std::map<std::string, double> magnitudes_;
+  Tensor order_;  // of the rows in this epoch
+};
+
+}  // namespace harmonium::detail

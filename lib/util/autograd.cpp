@@ -1,0 +1,83 @@
+#include "util/autograd.hpp"
+
+#include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/custom_function.h>
+#include <torch/utils.h>
+
+#include "util/fail.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+using torch::autograd::AutogradContext;
+
+struct Closure : torch::CustomClassHolder {
+  Closure(TensorFunction f, size_t inputs) : function(std::move(f)), input_count(inputs) {}
+  TensorFunction function;
+  size_t input_count;
+};
+
+struct Recompute : torch::autograd::Function<Recompute> {
+  static Tensor forward(AutogradContext* context, at::TensorList tensors,
+                        const c10::intrusive_ptr<Closure>& closure) {
+    context->save_for_backward(tensors.vec());
+    context->saved_data["closure"] = c10::IValue::make_capsule(closure);
+    return closure->function(tensors.slice(0, closure->input_count).vec()).detach();
+  }
+
+  static std::vector<Tensor> backward(AutogradContext* context, std::vector<Tensor> upstream) {
+    require_first_order("a result that was computed in chunks");
+    const auto closure =
+        c10::static_intrusive_pointer_cast<Closure>(context->saved_data["closure"].toCapsule());
+    auto tensors = context->get_saved_variables();
+    std::vector<Tensor> inputs;
+    for (size_t i = 0; i < closure->input_count; ++i) {
+      tensors[i] = tensors[i].detach().requires_grad_(tensors[i].requires_grad());
+      inputs.push_back(tensors[i]);
+    }
+    const torch::AutoGradMode enabled(true);
+    auto gradients = derivatives(closure->function(inputs) * upstream.front(), tensors, false);
+    gradients.emplace_back();  // for the closure
+    return gradients;
+  }
+};
+
+}  // namespace
+
+std::vector<Tensor> derivatives(const Tensor& output, const std::vector<Tensor>& inputs,
+                                bool differentiable) {
+  std::vector<Tensor> tracked;
+  std::ranges::copy_if(inputs, std::back_inserter(tracked),
+                       [](const Tensor& x) { return x.requires_grad(); });
+  std::vector<Tensor> found(tracked.size());
+  if (output.requires_grad() && !tracked.empty()) {
+    found = torch::autograd::grad({output}, tracked, {torch::ones_like(output)}, /*retain_graph=*/true,
+                                  differentiable, /*allow_unused=*/true);
+  }
+  std::vector<Tensor> result;
+  auto next = found.begin();
+  for (const auto& input : inputs) {
+    const Tensor gradient = input.requires_grad() ? *next++ : Tensor();
+    // Some derivative formulas return a storage-less zero tensor, which most kernels reject.
+    result.push_back(gradient.defined() && !gradient._is_zerotensor() ? gradient : torch::zeros_like(input));
+  }
+  return result;
+}
+
+Tensor variable(const Tensor& x) { return x.requires_grad() ? x.view_as(x) : x.detach().requires_grad_(); }
+
+Tensor recomputed(const TensorFunction& function, const std::vector<Tensor>& inputs,
+                  const std::vector<Tensor>& parameters) {
+  if (!torch::GradMode::is_enabled()) return function(inputs).detach();
+  auto tensors = inputs;
+  tensors.insert(tensors.end(), parameters.begin(), parameters.end());
+  return Recompute::apply(at::TensorList(tensors), c10::make_intrusive<Closure>(function, inputs.size()));
+}
+
+void require_first_order(const char* what) {
+  if (torch::GradMode::is_enabled()) {
+    fail("{} has first derivatives only; differentiate it without create_graph", what);
+  }
+}
+
+}  // namespace harmonium::detail

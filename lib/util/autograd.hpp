@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "harmonium/core.hpp"
+
+namespace harmonium::detail {
+
+/// ∂(Σ output)/∂input for each input: zero where the output is constant or does not use the input.
+std::vector<Tensor> derivatives(const Tensor& output, const std::vector<Tensor>& inputs, bool differentiable);
+
+inline Tensor derivative(const Tensor& output, const Tensor& input, bool differentiable) {
+  return derivatives(output, {input}, differentiable).front();
+}
+
+/// A tensor equal to `x` to differentiate by. It stays linked to `x`'s own history, but other uses of `x` do
+/// not count as uses of it. Call with gradients enabled.
+Tensor variable(const Tensor& x);
+
+using TensorFunction = std::function<Tensor(const std::vector<Tensor>&)>;
+
+/// `function(inputs)` without keeping its intermediate results: the backward pass computes them again.
+/// `parameters` are the other tensors that it reads. Gives first derivatives only.
+Tensor recomputed(const TensorFunction& function, const std::vector<Tensor>& inputs,
+                  const std::vector<Tensor>& parameters = {});
+
+/// Refuses, from inside a backward pass, to be differentiated again.
+void require_first_order(const char* what);
+
+}  // namespace harmonium::detail

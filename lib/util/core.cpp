@@ -1,0 +1,38 @@
+#include "harmonium/core.hpp"
+
+#include <ATen/CPUGeneratorImpl.h>
+
+#include <mutex>
+#include <random>
+#include <set>
+
+#include "util/fail.hpp"
+
+namespace harmonium {
+
+void warn(const std::string& message) {
+  static std::mutex mutex;
+  static std::set<std::string> printed;
+  const std::scoped_lock lock(mutex);
+  if (printed.insert(message).second) fmt::print(stderr, "warning: {}\n", message);
+}
+
+Generator make_generator(uint64_t seed) {
+  // LibTorch seeds its Mersenne Twister from the low 32 bits alone, so fill the whole state here.
+  auto generator = at::detail::createCPUGenerator(seed);
+  auto* implementation = generator.get<at::CPUGeneratorImpl>();
+  auto engine = implementation->engine();
+  auto data = engine.data();
+  std::seed_seq{static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32U)}.generate(data.state_.begin(),
+                                                                                          data.state_.end());
+  engine.set_data(data);
+  implementation->set_engine(engine);
+  return generator;
+}
+
+std::string detail::message_of(const std::exception& error) {
+  const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
+  return from_torch != nullptr ? from_torch->what_without_backtrace() : error.what();
+}
+
+}  // namespace harmonium

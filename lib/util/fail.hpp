@@ -1,0 +1,26 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "harmonium/core.hpp"
+
+namespace harmonium::detail {
+
+template <typename... Arguments>
+[[noreturn]] void fail(fmt::format_string<Arguments...> message, Arguments&&... arguments) {
+  throw Error(fmt::format(message, std::forward<Arguments>(arguments)...));
+}
+
+/// What went wrong, without the backtrace that LibTorch appends.
+std::string message_of(const std::exception& error);
+
+template <typename Map>
+std::vector<std::string> keys(const Map& map) {
+  std::vector<std::string> names;
+  names.reserve(map.size());
+  for (const auto& entry : map) names.push_back(entry.first);
+  return names;
+}
+
+}  // namespace harmonium::detail

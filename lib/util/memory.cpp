@@ -1,0 +1,38 @@
+#include "util/memory.hpp"
+
+#include <malloc.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "util/fail.hpp"
+
+namespace harmonium::detail {
+
+double usable_memory() {
+  static const double bytes = [] {
+    double least = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+    for (const auto* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+      if (double limit = 0; std::ifstream(path) >> limit) least = std::min(least, limit);
+    }
+    if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0)
+      least = std::min(least, static_cast<double>(limit.rlim_cur));
+    return least;
+  }();
+  return bytes;
+}
+
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);
+}
+
+void require_memory(double bytes, const std::string& what, const std::string& remedy) {
+  if (bytes > usable_memory()) {
+    fail("{} needs about {:.1f} GB of memory, and this machine has {:.1f} GB; {}", what, bytes / 1e9,
+         usable_memory() / 1e9, remedy);
+  }
+}
+
+}  // namespace harmonium::detail

@@ -1,0 +1,7 @@
+add_library(harmonium_models_api INTERFACE)
+target_include_directories(harmonium_models_api INTERFACE include)
+target_link_libraries(harmonium_models_api INTERFACE harmonium_api)
+
+add_library(harmonium_models OBJECT built_in.cpp)
+harmonium_target(harmonium_models)
+target_link_libraries(harmonium_models PRIVATE harmonium_models_api)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "harmonium/model.hpp"
+
+namespace harmonium::models {
+
+/// The Gaussian–binary RBM: E = ½‖(v − a)/σ‖² − (v/σ)′Wh − b′h.
+struct Grbm : Model {
+  Tensor W, visible_bias, hidden_bias, log_sigma;
+  double min_sigma;  // A constant column would drive its σ to zero.
+
+  explicit Grbm(const Options& o) : min_sigma(o.number("min_sigma", 0.01)) {
+    const auto d = o.columns(), k = o.size("hidden", 500);
+    visible("v", real(d));
+    hidden("h", binary(k));
+    W = register_parameter("W", 0.01 * torch::randn({d, k}));
+    visible_bias = register_parameter("visible_bias", torch::zeros({d}));
+    hidden_bias = register_parameter("hidden_bias", torch::zeros({k}));
+    log_sigma = register_parameter("log_sigma", torch::zeros({d}));
+  }
+
+  Tensor energy(const Tensor& v, const Hidden& h) override {
+    const auto sigma = log_sigma.exp();
+    return 0.5 * ((v - visible_bias) / sigma).square().sum(1) -
+           (((v / sigma).matmul(W) + hidden_bias) * h["h"]).sum(1);
+  }
+
+  void initialise(const Batch& data) override {
+    visible_bias.copy_(data.mean(data.values));
+    const auto variance = data.mean((data.values - visible_bias).square());
+    log_sigma.copy_(0.5 * variance.clamp_min(0.1 * variance.mean() + 1e-12).log());
+  }
+  void constrain() override { log_sigma.clamp_min_(std::log(std::max(min_sigma, 1e-12))); }
+};
+
+}  // namespace harmonium::models

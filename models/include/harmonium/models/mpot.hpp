@@ -1,0 +1,37 @@
+#pragma once
+
+#include "harmonium/model.hpp"
+
+namespace harmonium::models {
+
+/// The mean product of Student-t: Gamma units s scale the precision, and binary units m shift the mean.
+/// E = Σₖ [sₖ(1 + ½(Cₖ′v)²) + (1 − γₖ) log sₖ] + ½‖v‖² − a′v − v′Wm − b′m.
+struct Mpot : Model {
+  Tensor W, visible_bias, hidden_bias, C, log_gamma;
+  double filter_norm;  // If positive, every column of C is held at this length.
+
+  explicit Mpot(const Options& o) : filter_norm(o.number("filter_norm", 0)) {
+    const auto d = o.columns(), means = o.size("hidden", 81), covariances = o.size("covariance", 576);
+    visible("v", real(d));
+    hidden("covariance", positive(covariances));
+    hidden("mean", binary(means));
+    W = register_parameter("W", 0.01 * torch::randn({d, means}));
+    visible_bias = register_parameter("visible_bias", torch::zeros({d}));
+    hidden_bias = register_parameter("hidden_bias", torch::zeros({means}));
+    C = register_parameter("C", torch::randn({d, covariances}) / std::sqrt(d + covariances));
+    log_gamma = register_parameter("log_gamma", torch::zeros({covariances}));
+  }
+
+  Tensor energy(const Tensor& v, const Hidden& h) override {
+    const auto& s = h["covariance"];
+    return (s * (1 + 0.5 * v.matmul(C).square()) + (1 - log_gamma.exp()) * s.log()).sum(1) +
+           0.5 * v.square().sum(1) - v.matmul(visible_bias) -
+           ((v.matmul(W) + hidden_bias) * h["mean"]).sum(1);
+  }
+
+  void constrain() override {
+    if (filter_norm > 0) C.mul_(filter_norm / C.norm(2, 0).clamp_min(1e-12));
+  }
+};
+
+}  // namespace harmonium::models

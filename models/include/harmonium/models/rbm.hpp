@@ -1,0 +1,27 @@
+#pragma once
+
+#include "harmonium/model.hpp"
+
+namespace harmonium::models {
+
+/// The restricted Boltzmann machine: E = −v′Wh − a′v − b′h.
+struct Rbm : Model {
+  Tensor W, visible_bias, hidden_bias;
+
+  explicit Rbm(const Options& o) {
+    const auto d = o.columns(), k = o.size("hidden", 500);
+    visible("v", binary(d));
+    hidden("h", binary(k));
+    W = register_parameter("W", 0.01 * torch::randn({d, k}));
+    visible_bias = register_parameter("visible_bias", torch::zeros({d}));
+    hidden_bias = register_parameter("hidden_bias", torch::zeros({k}));
+  }
+
+  Tensor energy(const Tensor& v, const Hidden& h) override {
+    return -((v.matmul(W) + hidden_bias) * h["h"]).sum(1) - v.matmul(visible_bias);
+  }
+
+  void initialise(const Batch& data) override { visible_bias.copy_(data.mean(data.values).logit(1e-3)); }
+};
+
+}  // namespace harmonium::models

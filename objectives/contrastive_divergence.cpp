@@ -1,0 +1,22 @@
+#include "contrastive.hpp"
+#include "harmonium/registry.hpp"
+
+namespace harmonium::objectives {
+namespace {
+
+/// CD-k: the chains restart at the data, and so share the data's weights.
+class ContrastiveDivergence : public Contrastive {
+ public:
+  using Contrastive::Contrastive;
+
+  Draws draw(Model& model, const Batch& batch, Generator& generator) override {
+    Draws draws{{"samples", run(model, batch.values, {}, generator).v}};
+    if (batch.weights.defined()) draws["weights"] = batch.weights;
+    return draws;
+  }
+};
+
+const bool registered = register_objective<ContrastiveDivergence>("harmonium/cd");
+
+}  // namespace
+}  // namespace harmonium::objectives

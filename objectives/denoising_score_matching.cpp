@@ -1,0 +1,46 @@
+#include "harmonium/derive.hpp"
+#include "harmonium/registry.hpp"
+
+namespace harmonium::objectives {
+namespace {
+
+/// ½‖∇F(v + σε) − ε/σ‖². Positive units get their noise on log v, which keeps them in their support.
+class DenoisingScoreMatching : public Objective {
+ public:
+  explicit DenoisingScoreMatching(const Options& options) : sigma_(options.number("sigma", 0.3)) {
+    if (sigma_ <= 0) throw Error("option 'sigma' is the noise's standard deviation, and must be positive");
+  }
+
+  Traits traits() const override { return {.supports = {"real", "positive"}, .uses = {"score"}}; }
+
+  Draws draw(Model& /*model*/, const Batch& batch, Generator& generator) override {
+    return {{"noise", torch::randn(batch.values.sizes(), generator, batch.values.options())}};
+  }
+
+  Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {
+    const auto& noise = draws.at("noise");
+    auto v = batch.values.add(noise, sigma_);
+    if (positive_.defined()) v = torch::where(positive_, batch.values * (sigma_ * noise).exp(), v);
+    auto slope = score(model, v);
+    if (positive_.defined()) slope = torch::where(positive_, slope * v + 1, slope);
+    return {0.5 * batch.mean(slope.add(noise, 1 / sigma_).square().sum(1))};
+  }
+
+ protected:
+  void prepare(Model& model, const Batch& data) override {
+    for (const auto& block : model.visible_layer()) {
+      if (block.units.support != "positive") continue;
+      if (!positive_.defined()) positive_ = torch::zeros_like(data.values[0], torch::kBool);
+      positive_.narrow(0, block.offset, block.units.width()).fill_(true);
+    }
+  }
+
+ private:
+  double sigma_;
+  Tensor positive_;
+};
+
+const bool registered = register_objective<DenoisingScoreMatching>("harmonium/dsm");
+
+}  // namespace
+}  // namespace harmonium::objectives

@@ -1,0 +1,23 @@
+#include "harmonium/derive.hpp"
+#include "harmonium/registry.hpp"
+
+namespace harmonium::objectives {
+namespace {
+
+/// F(v) + log Z, with Z by enumeration.
+class MaximumLikelihood : public Objective {
+ public:
+  Traits traits() const override { return {.uses = {"free_energy"}}; }
+  void require(Model& model) const override { require_enumerable(model); }
+
+  Loss evaluate(Model& model, const Batch& batch, const Draws& /*draws*/) override {
+    const auto energy = batch.mean(free_energy(model, batch.values));
+    const auto log_z = log_partition(model);
+    return {energy + log_z, {{"free_energy", energy}, {"log_z", log_z}}};
+  }
+};
+
+const bool registered = register_objective<MaximumLikelihood>("harmonium/ml");
+
+}  // namespace
+}  // namespace harmonium::objectives

@@ -1,0 +1,71 @@
+#include "harmonium/derive.hpp"
+#include "harmonium/registry.hpp"
+#include "noise.hpp"
+
+namespace harmonium::objectives {
+namespace {
+
+/// The logistic loss of telling each row from "ratio" rows of fitted noise, with log Z as a parameter.
+class NoiseContrastive : public Objective {
+ public:
+  explicit NoiseContrastive(const Options& options)
+      : ratio_(options.size("ratio", 1)), log_z_(register_parameter("log_z", torch::zeros({}))) {}
+
+  Traits traits() const override { return {.uses = {"free_energy"}}; }
+
+  Draws draw(Model& /*model*/, const Batch& batch, Generator& generator) override {
+    return {{"noise", sample_noise(ratio_ * batch.values.size(0), generator)}};
+  }
+
+  Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {
+    const auto rows = batch.values.size(0);
+    const auto log_odds =
+        log_ratio(model, torch::cat({batch.values, draws.at("noise")})) - log_z_ - std::log(ratio_);
+    return {-batch.mean(torch::log_sigmoid(log_odds.slice(0, 0, rows))) -
+                torch::log_sigmoid(-log_odds.slice(0, rows)).sum() / rows,
+            {{"log_z", log_z_.detach().clone()}}};
+  }
+
+ protected:
+  void prepare(Model& model, const Batch& data) override {
+    for (const auto& block : model.visible_layer()) {
+      noise_.push_back(
+          register_module("noise" + std::to_string(noise_.size()), std::make_shared<Noise>(block, data)));
+    }
+    // The loss is convex in log Z, so bisect for where its slope vanishes.
+    auto generator = make_generator(0);
+    const auto real = log_ratio(model, data.values) - std::log(ratio_);
+    const auto fake = log_ratio(model, sample_noise(data.values.size(0), generator)) - std::log(ratio_);
+    auto low = torch::minimum(real.min(), fake.min()) - 20;
+    auto high = torch::maximum(real.max(), fake.max()) + 20;
+    for (int halving = 0; halving < 60; ++halving) {
+      log_z_.copy_((low + high) / 2);
+      const auto too_high = data.mean((log_z_ - real).sigmoid()) > ratio_ * (fake - log_z_).sigmoid().mean();
+      (too_high.item<bool>() ? high : low) = log_z_.clone();
+    }
+  }
+
+ private:
+  Tensor sample_noise(int64_t rows, Generator& generator) const {
+    std::vector<Tensor> blocks;
+    blocks.reserve(noise_.size());
+    for (const auto& noise : noise_) blocks.push_back(noise->sample(rows, generator));
+    return torch::cat(blocks, 1);
+  }
+
+  /// −F(v) − log q(v).
+  Tensor log_ratio(Model& model, const Tensor& v) const {
+    auto total = -free_energy(model, v);
+    for (const auto& noise : noise_) total = total - noise->log_density(v);
+    return total;
+  }
+
+  int64_t ratio_;
+  Tensor log_z_;
+  std::vector<std::shared_ptr<Noise>> noise_;
+};
+
+const bool registered = register_objective<NoiseContrastive>("harmonium/nce");
+
+}  // namespace
+}  // namespace harmonium::objectives

@@ -1,0 +1,12 @@
+#include "contrastive.hpp"
+#include "harmonium/registry.hpp"
+
+namespace harmonium::objectives {
+namespace {
+
+// Stochastic maximum likelihood is also known as persistent contrastive divergence.
+const bool registered =
+    register_objective<Persistent>("harmonium/sml") && register_objective<Persistent>("harmonium/pcd");
+
+}  // namespace
+}  // namespace harmonium::objectives

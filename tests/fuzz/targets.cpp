@@ -1,0 +1,54 @@
+#include "fuzz/targets.hpp"
+
+#include "files/archive.hpp"
+#include "files/idx.hpp"
+#include "files/npy.hpp"
+#include "files/safetensors.hpp"
+#include "files/table.hpp"
+
+namespace harmonium::test {
+namespace {
+
+using namespace std::string_literals;
+
+/// The first byte chooses the options.
+void parse_table(std::string_view bytes) {
+  if (bytes.empty()) return;
+  const int choice = static_cast<unsigned char>(bytes.front());
+  ReadOptions options;
+  options.separator = std::array{"", ",", "space", "tab"}.at(choice % 4);
+  options.decimal = std::array{"", ".", ","}.at(choice / 4 % 3);
+  options.header = std::array{"", "yes", "no"}.at(choice / 12 % 3);
+  options.skip_lines = choice / 128;
+  detail::parse_table(bytes.substr(1), options);
+}
+
+void parse_npz(std::string_view bytes) {
+  for (const auto& [name, member] : detail::unpack_archive(bytes)) detail::parse_npy(member);
+}
+
+}  // namespace
+
+const std::map<std::string, FuzzTarget>& fuzz_targets() {
+  static const NamedTensors arrays{{"a", torch::arange(6).view({2, 3})},
+                                   {"b", torch::ones({2}, torch::kBool)}};
+  static const std::map<std::string, FuzzTarget> targets{
+      {"npy",
+       {detail::parse_npy,
+        {detail::format_npy(arrays.at("a")),
+         "\x93NUMPY\2\0\x38\0\0\0{'descr': '>f2', 'fortran_order': True, 'shape': (1, 1)}ab"s}}},
+      {"npz", {parse_npz, {detail::format_npz(arrays)}}},
+      {"safetensors", {detail::parse_safetensors, {detail::format_safetensors({arrays, {{"format", "x"}}})}}},
+      {"idx", {detail::parse_idx, {"\0\0\x0B\x02\0\0\0\x01\0\0\0\x02zzzz"s}}},
+      {"cifar", {detail::parse_cifar, {std::string(3073, 1)}}},
+      {"gzip", {detail::gunzip, {"\x1F\x8B\x08\0\0\0\0\0\0\x03\x4B\x04\0\x43\xBE\xB7\xE8\x01\0\0\0"s}}},
+      {"table",
+       {parse_table,
+        {"\0Title\n,a,\"b\"\"\"\r\n0,1.5,x\r\n1,NA,y\n"s, "\0sep=;\n1,5;-2e3\n# note\n3;TRUE\n"s,
+         "\0\xFF\xFE"
+         "1\0 \0"
+         "2\0\n\0"s}}}};
+  return targets;
+}
+
+}  // namespace harmonium::test
