@@ -25,3 +25,4 @@ dependencies:
   - ccache=4
   - clang-tools=22
   - clang-22=22 # the built-in headers that clang-tidy parses with
+  - compiler-rt=22 # libFuzzer and the sanitisers

@@ -141,8 +141,9 @@ Preprocessing fit_preprocessing(const Arguments& arguments, const Dataset& raw, 
 
 Dataset preprocess_for(SavedModel& saved, const Arguments& arguments, const Dataset& raw) {
   if (saved.preprocessing.steps().empty()) {
-    saved.preprocessing = fit_preprocessing(arguments, raw, saved.model->visible_layer());
-    return saved.preprocessing.apply(raw, arguments.seed);
+    const auto ordered = saved.preprocessing.apply(raw);
+    saved.preprocessing = fit_preprocessing(arguments, ordered, saved.model->visible_layer());
+    return saved.preprocessing.apply(ordered, arguments.seed);
   }
   if (arguments.preprocessing_given) {
     if (arguments.preprocessed) return fit_preprocessing(arguments, raw, {}).apply(raw, arguments.seed);

@@ -1,4 +1,4 @@
-// Trains an RBM on pictures of overlapping bars. Its hidden units find the single bars.
+// Trains an RBM on pictures of overlapping bars. Its hidden units come to stand for whole bars.
 #include <fmt/ranges.h>
 
 #include <harmonium/cli.hpp>

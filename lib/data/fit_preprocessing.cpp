@@ -80,7 +80,7 @@ Preprocessing Preprocessing::fit(const Dataset& data, const PreprocessingOptions
   }
   if (options.components > 0 && options.whiten.empty())
     fail("--components belongs to whitening; add --whiten pca");
-  Preprocessing fitted({}, data.shape);
+  Preprocessing fitted({}, data.shape, data.column_names);
   auto& steps = fitted.steps_;
   if (options.patches > 0) {
     const auto channels = detail::patch_channels(data);

@@ -57,19 +57,38 @@ void require_not_binarised(const Step& step, const Tensor& values) {
   }
 }
 
+Dataset in_order(Dataset data, const std::vector<std::string>& names) {
+  if (names.empty() || data.column_names.size() != names.size() || data.column_names == names) return data;
+  std::vector<int64_t> order;
+  for (const auto& name : names) {
+    if (std::ranges::count(data.column_names, name) != 1 || std::ranges::count(names, name) != 1) {
+      warn(
+          fmt::format("the data do not have exactly one column '{}', as the training data had, so columns "
+                      "are taken by position",
+                      name));
+      return data;
+    }
+    order.push_back(std::ranges::find(data.column_names, name) - data.column_names.begin());
+  }
+  data.values = data.values.index_select(1, torch::tensor(order));
+  data.column_names = names;
+  return data;
+}
+
 }  // namespace
 
-Preprocessing::Preprocessing(std::vector<Step> steps, std::vector<int64_t> input_shape)
-    : steps_(std::move(steps)), input_shape_(std::move(input_shape)) {
+Preprocessing::Preprocessing(std::vector<Step> steps, std::vector<int64_t> input_shape,
+                             std::vector<std::string> column_names)
+    : steps_(std::move(steps)), input_shape_(std::move(input_shape)), column_names_(std::move(column_names)) {
   std::ranges::for_each(steps_, require_complete);
 }
 
 Dataset Preprocessing::apply(const Dataset& data, uint64_t seed) const {
-  if (steps_.empty()) return data;
+  Dataset result = in_order(data, column_names_);
+  if (steps_.empty()) return result;
   auto generator = detail::generator_for(seed, detail::Stream::preprocessing);
   const auto columns = c10::multiply_integers(input_shape_);
   const bool cuts = steps_.front().kind == "patches";
-  Dataset result = data;
   if (cuts && (!data.values.defined() || data.values.size(1) != columns)) {
     const auto setting = [&](const char* name) {
       return static_cast<int64_t>(steps_.front().settings.at(name));

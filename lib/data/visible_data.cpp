@@ -122,7 +122,7 @@ void warn_of_awkward_data(const Model& model, const Dataset& data) {
                     constant.numel() > 1 ? fmt::format(" (as are {} more)", constant.numel() - 1) : ""));
   }
   const auto scale = (columns.mean.square() + columns.deviation.square()).max().sqrt().item<double>();
-  if (scale > 30 || scale < 0.03) {
+  if (scale > 5 || scale < 0.05) {
     warn(
         fmt::format("the data have a scale of {:.3g} (values from {:.4g} to {:.4g}), and the defaults suit a "
                     "scale of 1; add --standardise",

@@ -44,7 +44,7 @@ Preprocessing read_preprocessing(const detail::TensorFile& file) {
     }
     steps.push_back(std::move(step));
   }
-  return {std::move(steps), described.at("input_shape")};
+  return {std::move(steps), described.at("input_shape"), described.at("column_names")};
 }
 
 SavedModel read_model(const detail::TensorFile& file) {
@@ -89,12 +89,14 @@ void save_model(const std::filesystem::path& file, const SavedModel& saved) {
   options.insert(saved.options.used().begin(), saved.options.used().end());
   const auto name = detail::full_model_name(saved.name);
   const bool built_in = name.starts_with(built_in_prefix);
-  content.metadata = {
-      {"model", name.substr(built_in ? built_in_prefix.size() : 0)},
-      {"built_in", built_in ? "true" : "false"},
-      {"options", json(options).dump()},
-      {"blocks", describe_blocks(*saved.model).dump()},
-      {"preprocessing", json{{"input_shape", saved.preprocessing.input_shape()}, {"steps", steps}}.dump()}};
+  content.metadata = {{"model", name.substr(built_in ? built_in_prefix.size() : 0)},
+                      {"built_in", built_in ? "true" : "false"},
+                      {"options", json(options).dump()},
+                      {"blocks", describe_blocks(*saved.model).dump()},
+                      {"preprocessing", json{{"input_shape", saved.preprocessing.input_shape()},
+                                             {"column_names", saved.preprocessing.column_names()},
+                                             {"steps", steps}}
+                                            .dump(-1, ' ', false, json::error_handler_t::replace)}};
   detail::stamp_format(content, format);
   detail::write_file(file, detail::format_safetensors(content));
 }

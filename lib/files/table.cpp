@@ -80,7 +80,7 @@ class Parser {
     for (size_t i = 0; i < cells.size(); ++i) {
       if (looks_numeric(cells[i])) {
         ++numbers;
-      } else if (!is_missing(cells[i]) && !(cells.size() == dialect_.width && dialect_.words[i])) {
+      } else if (!is_missing(cells[i]) && (cells.size() != dialect_.width || !dialect_.words[i])) {
         word = cells[i];
       }
     }
@@ -191,6 +191,8 @@ class Parser {
     int64_t end = table.values.size(1);
     while (first + 1 < end && is_padding(first)) ++first;
     while (first + 1 < end && is_padding(end - 1)) --end;
+    if (table.names.empty() && end - first < table.values.size(1))
+      warn("empty columns at the edge of the table are left out");
     const auto leading = table.values.select(1, first);
     const auto rows = leading.size(0);
     if (first + 1 < end && !table.names.empty() && (unnamed(first) || table.names[first] == "Unnamed: 0")) {

@@ -34,11 +34,12 @@ class Preprocessing {
 
   Preprocessing() = default;
   /// Refuses a step of unknown kind.
-  Preprocessing(std::vector<Step> steps, std::vector<int64_t> input_shape);
+  Preprocessing(std::vector<Step> steps, std::vector<int64_t> input_shape,
+                std::vector<std::string> column_names = {});
 
   static Preprocessing fit(const Dataset& data, const PreprocessingOptions& options, uint64_t seed = 0);
 
-  /// `seed` drives the steps that are random.
+  /// Named columns are first put in the order that they had when fitting. `seed` drives the random steps.
   Dataset apply(const Dataset& data, uint64_t seed = 0) const;
   /// Rows of the model's space mapped back through the invertible steps. Directions skip the offsets.
   Tensor invert(const Tensor& rows, bool directions = false) const;
@@ -46,10 +47,13 @@ class Preprocessing {
   const std::vector<Step>& steps() const { return steps_; }
   /// The shape of one raw row, or of one patch; empty if unknown.
   const std::vector<int64_t>& input_shape() const { return input_shape_; }
+  /// Of the raw data; empty if they had none.
+  const std::vector<std::string>& column_names() const { return column_names_; }
 
  private:
   std::vector<Step> steps_;
   std::vector<int64_t> input_shape_;
+  std::vector<std::string> column_names_;
 };
 
 }  // namespace harmonium

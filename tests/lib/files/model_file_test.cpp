@@ -37,6 +37,14 @@ TEST_CASE("a model of format version 1 opens whole") {
         1e-9);
 }
 
+TEST_CASE("a saved model finds its columns by name") {
+  const auto preprocessing = load_model(fixture("run")).preprocessing;
+  const auto read = [&](const char* text) {
+    return preprocessing.apply(load_data(Scratch().write("x.csv", text))).values;
+  };
+  CHECK(read("z,x,y\n3,1,2\n").equal(read("x,y,z\n1,2,3\n")));
+}
+
 TEST_CASE("a newer format, an unknown step and a missing parameter are refused") {
   const Scratch scratch;
   const auto altered = [&](const std::function<void(detail::TensorFile&)>& change) {
@@ -48,7 +56,7 @@ TEST_CASE("a newer format, an unknown step and a missing parameter are refused")
                     ContainsSubstring("newer Harmonium"));
   CHECK_THROWS_WITH(altered([](auto& file) {
                       file.metadata["preprocessing"] =
-                          R"({"input_shape":[3],"steps":[{"kind":"blur","settings":{}}]})";
+                          R"({"input_shape":[3],"column_names":[],"steps":[{"kind":"blur","settings":{}}]})";
                     }),
                     ContainsSubstring("'blur' is unknown"));
   CHECK_THROWS_WITH(altered([](auto& file) { file.tensors.erase("W"); }),
