@@ -25,6 +25,7 @@ add_subdirectory(objectives)
 add_subdirectory(experiments/cli)
 
 add_library(harmonium SHARED)
+target_link_options(harmonium PRIVATE LINKER:--no-undefined)
 add_library(harmonium::harmonium ALIAS harmonium)
 target_link_libraries(harmonium
   PUBLIC harmonium_cli_api

@@ -13,4 +13,4 @@ harmonium_target(harmonium_lib)
 target_include_directories(harmonium_lib PRIVATE .)
 target_include_directories(harmonium_lib SYSTEM PRIVATE ${MATIO_INCLUDE_DIR})
 target_link_libraries(harmonium_lib PRIVATE nlohmann_json::nlohmann_json PNG::PNG ZLIB::ZLIB
-  indicators::indicators LibArchive::LibArchive CURL::libcurl OpenSSL::Crypto ${MATIO_LIBRARY})
+  indicators::indicators LibArchive::LibArchive CURL::libcurl OpenSSL::Crypto Iconv::Iconv ${MATIO_LIBRARY})

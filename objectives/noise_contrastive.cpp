@@ -1,6 +1,6 @@
 #include "harmonium/derive.hpp"
 #include "harmonium/registry.hpp"
-#include "noise.hpp"
+#include "samplers/simple_distribution.hpp"
 
 namespace harmonium::objectives {
 namespace {
@@ -14,7 +14,7 @@ class NoiseContrastive : public Objective {
   Traits traits() const override { return {.uses = {"free_energy"}}; }
 
   Draws draw(Model& /*model*/, const Batch& batch, Generator& generator) override {
-    return {{"noise", sample_noise(ratio_ * batch.values.size(0), generator)}};
+    return {{"noise", noise_->sample(ratio_ * batch.values.size(0), generator)}};
   }
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {
@@ -28,14 +28,12 @@ class NoiseContrastive : public Objective {
 
  protected:
   void prepare(Model& model, const Batch& data) override {
-    for (const auto& block : model.visible_layer()) {
-      noise_.push_back(
-          register_module("noise" + std::to_string(noise_.size()), std::make_shared<Noise>(block, data)));
-    }
+    noise_ = std::make_unique<detail::SimpleDistribution>(model.visible_layer(), data);
+    for (const auto& [name, values] : noise_->state()) register_buffer("noise_" + name, values);
     // The loss is convex in log Z, so bisect for where its slope vanishes.
     auto generator = make_generator(0);
     const auto real = log_ratio(model, data.values) - std::log(ratio_);
-    const auto fake = log_ratio(model, sample_noise(data.values.size(0), generator)) - std::log(ratio_);
+    const auto fake = log_ratio(model, noise_->sample(data.values.size(0), generator)) - std::log(ratio_);
     auto low = torch::minimum(real.min(), fake.min()) - 20;
     auto high = torch::maximum(real.max(), fake.max()) + 20;
     for (int halving = 0; halving < 60; ++halving) {
@@ -46,23 +44,14 @@ class NoiseContrastive : public Objective {
   }
 
  private:
-  Tensor sample_noise(int64_t rows, Generator& generator) const {
-    std::vector<Tensor> blocks;
-    blocks.reserve(noise_.size());
-    for (const auto& noise : noise_) blocks.push_back(noise->sample(rows, generator));
-    return torch::cat(blocks, 1);
-  }
-
   /// −F(v) − log q(v).
   Tensor log_ratio(Model& model, const Tensor& v) const {
-    auto total = -free_energy(model, v);
-    for (const auto& noise : noise_) total = total - noise->log_density(v);
-    return total;
+    return -free_energy(model, v) - noise_->log_density(v);
   }
 
   int64_t ratio_;
   Tensor log_z_;
-  std::vector<std::shared_ptr<Noise>> noise_;
+  std::unique_ptr<detail::SimpleDistribution> noise_;
 };
 
 const bool registered = register_objective<NoiseContrastive>("harmonium/nce");

@@ -104,6 +104,12 @@ void add_preprocessing(CLI::App* command, Arguments& a) {
   command->add_option("--components", p.components, "Directions kept by whitening [all]");
 }
 
+void add_model_and_data(CLI::App* command, Arguments& a) {
+  add_model(command, a, "--params");
+  add_reading(command, a)->required();
+  add_preprocessing(command, a);
+}
+
 void add_train(CLI::App& app, Arguments& a) {
   auto* command = add_command(app, a, "train", "Train a model, and save the run in a folder");
   auto& t = a.training;
@@ -131,6 +137,9 @@ void add_train(CLI::App& app, Arguments& a) {
                       "Data to monitor, a fraction of --data to hold out, or 'none' [a named set's own]");
   command->add_option("--validation-labels", a.validation_labels, "For a validation file [as --labels]");
   command->add_option("--validation-weights", a.validation_weights, "For a validation file [as --weights]");
+  command->add_option("--monitor", t.monitors, "Other objectives to measure after each epoch")
+      ->delimiter(',')
+      ->take_all();
   command->add_option("--patience", t.patience,
                       "Stop after this many epochs without a better validation loss");
   command->add_option("--lbfgs", t.lbfgs_iterations, "Iterations of L-BFGS after the epochs [0]");
@@ -152,24 +161,72 @@ void add_sample(CLI::App& app, Arguments& a) {
   add_reading(command, a);
 }
 
+void add_annealing(CLI::App* command, Arguments& a) {
+  command->add_option("--chains", a.likelihood.chains, "Annealing runs [100]")->check(CLI::PositiveNumber);
+  command
+      ->add_option("--temperatures", a.likelihood.temperatures,
+                   "Steps of each run [20000 with Gibbs moves, else 2000]")
+      ->check(CLI::PositiveNumber);
+}
+
+void add_measurements(CLI::App& app, Arguments& a) {
+  auto* loglik = add_command(app, a, "loglik", "Measure log Z and the log-likelihood of data");
+  loglik->add_option("--method", a.likelihood.method,
+                     "exact, ais or raise [exact if a layer is small, else ais]");
+  loglik->add_option("--base-data", a.base_data, "What annealing's base distribution is fitted to [--data]");
+  add_annealing(loglik, a);
+  add_model_and_data(loglik, a);
+
+  auto* classify = add_command(app, a, "classify", "Measure a linear classifier on the hidden units' means");
+  classify->add_option("--classifier", a.classifier.kind, "svm or logistic [svm]");
+  classify->add_option("--penalties", a.classifier.penalties, "Those to choose from [0.1 down to 1e-5]")
+      ->delimiter(',')
+      ->take_all();
+  classify->add_option("--validation", a.validation,
+                       "Data, or a fraction of --data [a named set's own, else 0.2]");
+  classify->add_option("--test", a.test, "Data, or a fraction of --data [a named set's own]");
+  classify->add_option("--validation-labels", a.validation_labels, "For a validation file [as --labels]");
+  classify->add_option("--test-labels", a.test_labels, "For a test file [as --labels]");
+  add_model_and_data(classify, a);
+
+  auto* denoise = add_command(app, a, "denoise", "Measure how well corrupted rows are restored");
+  denoise->add_option("--peak", a.noise.peak, "The signal's range, for PSNR [that of the data]");
+  denoise->add_option("--out", a.out, "Write the table to FILE.csv");
+  auto* novelty = add_command(app, a, "novelty", "Measure the free energy against the level of noise");
+  novelty->add_option("--out", a.out, "Write each row's free energy to FILE.npy");
+  for (auto* command : {denoise, novelty}) {
+    command->add_option("--levels", a.noise.levels, "Of noise [0,0.1,...,0.5]")->delimiter(',')->take_all();
+    add_model_and_data(command, a);
+  }
+
+  auto* report = add_command(app, a, "report", "Measure runs, and show them side by side on one page");
+  report->add_option("folders", a.folders, "The runs' folders")->required()->take_all();
+  report->add_option("--out", a.out, "FILE.html")->required();
+  report->add_option("--skip", a.skipped_sections, "Sections to leave out, such as loglik,classify")
+      ->delimiter(',')
+      ->take_all()
+      ->allow_extra_args(false);
+  report->add_option("--steps", a.steps, "Transitions of each sample's chain [1000]")
+      ->check(CLI::NonNegativeNumber);
+  add_annealing(report, a);
+  add_reading(report, a);
+}
+
 void add_commands(CLI::App& app, Arguments& a) {
   add_train(app, a);
 
   auto* loss = add_command(app, a, "loss", "Measure an objective on data");
   add_objective(loss, a)->required();
   loss->add_option("--gradient", a.gradient, "Write the gradient of each parameter to FILE.npz");
-  add_model(loss, a, "--params");
-  add_reading(loss, a)->required();
-  add_preprocessing(loss, a);
+  add_model_and_data(loss, a);
 
   auto* encode = add_command(app, a, "encode", "Write the hidden units' means for each row");
   encode->add_option("--out", a.out, "FILE.npy")->required();
   encode->add_flag("--reconstruct", a.reconstruct, "Write the autoencoder's reconstructions instead");
-  add_model(encode, a, "--params");
-  add_reading(encode, a)->required();
-  add_preprocessing(encode, a);
+  add_model_and_data(encode, a);
 
   add_sample(app, a);
+  add_measurements(app, a);
 
   auto* check = add_command(app, a, "check", "Test a model's derivations and gradients, at a small size");
   check->add_option("--objective", a.checked_objectives, "Objectives to check [all that suit]")

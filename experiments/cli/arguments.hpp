@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "harmonium/evaluation.hpp"
 #include "harmonium/preprocessing.hpp"
 #include "harmonium/sampling.hpp"
 #include "harmonium/training.hpp"
@@ -46,6 +47,15 @@ struct Arguments {
   int64_t count = 100;
   int64_t steps = 1000;
   std::vector<std::string> checked_objectives;
+
+  LikelihoodOptions likelihood;
+  std::string base_data;
+  ClassifierOptions classifier;
+  std::string test;
+  std::string test_labels;
+  NoiseOptions noise;
+  std::vector<std::string> folders;
+  std::vector<std::string> skipped_sections;
 };
 
 /// Returns an exit status instead if there is nothing more to do, as after --help or a usage error.

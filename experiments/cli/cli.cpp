@@ -27,9 +27,12 @@ void set_up_process(const cli::Arguments& arguments) {
 
 int run_cli(int argc, const char* const* argv, const std::string& default_model) {
   const std::map<std::string, cli::Outcome (*)(const cli::Arguments&)> commands{
-      {"train", cli::train_command},   {"loss", cli::loss_command},   {"encode", cli::encode_command},
-      {"sample", cli::sample_command}, {"check", cli::check_command}, {"explain", cli::explain_command},
-      {"data", cli::data_command}};
+      {"train", cli::train_command},       {"loss", cli::loss_command},
+      {"encode", cli::encode_command},     {"sample", cli::sample_command},
+      {"check", cli::check_command},       {"explain", cli::explain_command},
+      {"data", cli::data_command},         {"loglik", cli::loglik_command},
+      {"classify", cli::classify_command}, {"denoise", cli::denoise_command},
+      {"novelty", cli::novelty_command},   {"report", cli::report_command}};
   try {
     cli::Arguments arguments;
     arguments.default_model = default_model;

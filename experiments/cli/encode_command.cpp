@@ -1,8 +1,5 @@
-#include <torch/utils.h>
-
 #include "commands.hpp"
-#include "data/chunks.hpp"
-#include "data/visible_data.hpp"
+#include "evaluation/rows.hpp"
 #include "files/npy.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "inputs.hpp"
@@ -14,12 +11,7 @@ Outcome encode_command(const Arguments& arguments) {
   auto saved = open_model(arguments);
   auto& model = *saved.model;
   const auto data = preprocess_for(saved, arguments, load_data(arguments.data, arguments.reading));
-  const detail::VisibleData rows(model, data);
-
-  const torch::NoGradGuard no_gradients;
-  int64_t done = 0;
-  const auto result = detail::map_rows(data.values, [&](const Tensor& chunk) {
-    const auto v = rows.batch(std::exchange(done, done + chunk.size(0)), chunk.size(0)).values;
+  const auto result = detail::over_rows(model, data, [&](const Tensor& v) {
     if (!arguments.reconstruct) return encode(model, v);
     return arguments.preprocessed ? reconstruct(model, v) : saved.preprocessing.invert(reconstruct(model, v));
   });

@@ -6,6 +6,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "report/table.hpp"
+
 namespace harmonium::cli {
 namespace {
 
@@ -24,31 +26,25 @@ std::string dump(const json& value, int indent = -1) {
   return value.dump(indent, ' ', false, json::error_handler_t::replace);
 }
 
-/// Stays text in a spreadsheet, whatever it holds.
-std::string csv_text(const std::string& text) {
-  const bool formula =
-      !text.empty() && std::string_view("=+-@\t\r").find(text.front()) != std::string_view::npos;
-  if (!formula && text.find_first_of(",\"\n\r") == std::string::npos) return text;
-  std::string quoted = formula ? "\"'" : "\"";
-  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
-  return quoted + '"';
-}
-
 std::string metrics_table(const std::vector<EpochReport>& history) {
-  std::vector<std::string> names{"loss"};
-  for (const auto& [name, value] : history.front().metrics) {
-    if (name != "loss") names.push_back(name);
-  }
-  std::stable_partition(names.begin(), names.end(),
-                        [](const std::string& name) { return !name.starts_with("validation_"); });
-  std::string table = "epoch,step,seconds";
-  for (const auto& name : names) table += "," + csv_text(name);
+  std::set<std::string> others;
+  for (const auto& report : history)
+    std::ranges::copy(detail::keys(report.metrics), std::inserter(others, others.end()));
+  others.erase("loss");
+  detail::ResultTable table{{"epoch", "step", "seconds", "loss"}};
+  auto& names = table.header;
+  names.insert(names.end(), others.begin(), others.end());
+  std::ranges::stable_partition(names,
+                                [](const std::string& name) { return !name.starts_with("validation_"); });
   for (const auto& report : history) {
-    table += fmt::format("\n{},{},{:.3f}", report.epoch, report.step, report.seconds);
-    for (const auto& name : names)
-      table += report.metrics.contains(name) ? fmt::format(",{}", report.metrics.at(name)) : ",";
+    auto values = report.metrics;
+    values.insert({{"epoch", report.epoch},
+                   {"step", report.step},
+                   {"seconds", std::round(1000 * report.seconds) / 1000}});
+    auto& row = table.rows.emplace_back();
+    for (const auto& name : names) row.emplace_back(values.contains(name) ? values.at(name) : NAN);
   }
-  return table + "\n";
+  return table.csv();
 }
 
 }  // namespace

@@ -3,48 +3,14 @@
 #include <ATen/Parallel.h>
 
 #include "data/named.hpp"
-#include "files/digest.hpp"
 #include "harmonium/registry.hpp"
 #include "inputs.hpp"
 #include "model/trial_options.hpp"
+#include "splits.hpp"
 #include "util/random.hpp"
-#include "util/text.hpp"
 
 namespace harmonium::cli {
 namespace {
-
-/// Of the raw values, so that it does not depend on the machine's arithmetic.
-std::string checksum(const Dataset& data) {
-  auto parts = data.pictures;
-  parts.insert(parts.end(), {data.values, data.weights});
-  std::string digests;
-  for (const auto& part : parts) {
-    if (!part.defined()) continue;
-    digests += fmt::format("{}{}", part.sizes().vec(),
-                           detail::digest(detail::bytes_of(part.contiguous()), "SHA256"));
-  }
-  return detail::digest(digests, "SHA256").substr(0, 16);
-}
-
-/// The raw training and validation data.
-std::pair<Dataset, Dataset> read_both(const Arguments& arguments) {
-  const auto raw = load_data(arguments.data, arguments.reading);
-  auto source = arguments.validation;
-  if (const auto fraction = detail::parse<double>(source)) return split(raw, *fraction, arguments.seed);
-  auto reading = arguments.reading;
-  // Labels or weights that come from a file of their own belong to the training rows alone.
-  const auto inherit = [](const std::string& own, const std::string& training) {
-    return !own.empty() || std::filesystem::exists(training.substr(0, training.rfind(':'))) ? own : training;
-  };
-  reading.labels = inherit(arguments.validation_labels, reading.labels);
-  reading.weights = inherit(arguments.validation_weights, reading.weights);
-  const auto named = detail::find_named(arguments.data);
-  if (source.empty() && named && named->split == "train" &&
-      std::ranges::count(named->set->splits, "validation") > 0) {
-    source = named->name + ":validation";
-  }
-  return {raw, source.empty() || source == "none" ? Dataset() : load_data(source, reading)};
-}
 
 /// The model's visible units, before their number is known; empty if only the real size will do.
 Layer kind_of_units(const Arguments& arguments) {
@@ -64,7 +30,7 @@ Options with_shape(Options options, const Dataset& data) {
 }  // namespace
 
 RunInputs::RunInputs(const Arguments& arguments) : objective_options(arguments.objective_options) {
-  const auto [raw, raw_validation] = read_both(arguments);
+  const auto [raw, raw_validation, no_test] = read_splits(arguments, /*with_test=*/false);
   checksums_ = {{"data checksum", checksum(raw)}, {"validation checksum", checksum(raw_validation)}};
   if (arguments.params.empty()) {
     const auto preprocessing = fit_preprocessing(
@@ -100,6 +66,15 @@ Settings RunInputs::settings(const Arguments& arguments, const TrainOptions& opt
   set("init", arguments.params);
   set("data", arguments.data);
   set("validation", arguments.validation);
+  set("validation-labels", arguments.validation_labels);
+  set("validation-weights", arguments.validation_weights);
+  set("started in", std::filesystem::relative(".", arguments.out).string());
+  set("separator", arguments.reading.separator);
+  set("decimal", arguments.reading.decimal);
+  set("header", arguments.reading.header);
+  set("skip-lines", arguments.reading.skip_lines);
+  set("drop-missing", arguments.reading.drop_missing);
+  set("preprocessed", arguments.preprocessed);
   set("transpose", arguments.reading.transpose);
   set("labels", arguments.reading.labels);
   set("weights", arguments.reading.weights);
@@ -124,6 +99,7 @@ Settings RunInputs::settings(const Arguments& arguments, const TrainOptions& opt
   set("schedule", options.schedule);
   set("average", options.average);
   set("freeze", fmt::join(std::set(options.frozen.begin(), options.frozen.end()), ","));
+  set("monitor", fmt::join(options.monitors, ","));
   set("patience", options.patience);
   set("lbfgs", options.lbfgs_iterations);
   return settings;

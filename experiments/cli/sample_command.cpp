@@ -16,7 +16,7 @@ Chains first_chains(SavedModel& saved, const Arguments& arguments, Generator& ge
   if (arguments.data.empty()) return start_chains(*saved.model, arguments.count, generator);
   const detail::VisibleData rows(
       *saved.model, preprocess_for(saved, arguments, load_data(arguments.data, arguments.reading)));
-  return {rows.batch(torch::randint(rows.rows(), {arguments.count}, generator, torch::kLong)).values};
+  return {rows.draw(arguments.count, generator)};
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <csignal>
 
 #include "commands.hpp"
+#include "data/pictures.hpp"
+#include "files/png.hpp"
 #include "report/tiles.hpp"
 #include "run_inputs.hpp"
 #include "training/trainer.hpp"
@@ -78,15 +80,29 @@ class Run {
     options.validation = inputs_.validation;
     options.on_epoch = [this](const EpochReport& report) {
       constexpr int64_t most_lines = 40;
-      if (report.epoch % (1 + trainer_.options().epochs / most_lines) == 0) bar_.print(describe(report));
+      const auto total = trainer_.options().epochs + trainer_.options().lbfgs_iterations;
+      if (report.epoch % (1 + total / most_lines) == 0 || report.epoch == total) bar_.print(describe(report));
     };
     return options;
   }
 
   void start() {
-    // Names of files may change, since their contents are compared; the number of threads only moves
-    // rounding.
-    std::vector<std::string> free{"data", "validation", "labels", "weights", "drop-columns", "threads"};
+    // How the data are named and read may change, since their values are compared. The number of threads only
+    // moves the rounding.
+    std::vector<std::string> free{"data",
+                                  "validation",
+                                  "labels",
+                                  "weights",
+                                  "validation-labels",
+                                  "validation-weights",
+                                  "drop-columns",
+                                  "drop-missing",
+                                  "separator",
+                                  "decimal",
+                                  "header",
+                                  "skip-lines",
+                                  "started in",
+                                  "threads"};
     const auto& options = trainer_.options();
     if (!detail::has_horizon(options.schedule) && options.lbfgs_iterations == 0) free.emplace_back("epochs");
     if (const auto checkpoint = arguments_.resume ? folder_.checkpoint(settings_, free) : std::nullopt) {
@@ -129,7 +145,7 @@ class Run {
     const auto summary = trainer_.summary();
     const auto& last = summary.history.back();
     const bool finished = trainer_.done();
-    Outcome result{last.metrics, describe(last) + "\n", finished ? 0 : 128 + received_signal};
+    Outcome result{summary.history.at(summary.kept_epoch).metrics, "", finished ? 0 : 128 + received_signal};
     result.fields.update({{"model", folder_.model_file().string()},
                           {"epochs", last.epoch},
                           {"steps", trainer_.step()},
@@ -142,10 +158,15 @@ class Run {
                       trainer_.step());
       return result;
     }
-    result.text += fmt::format("{}; the model is in {}\n", summary.reason, folder_.model_file().string());
+    result.text = fmt::format("{}; the model of epoch {} is in {}\n", summary.reason, summary.kept_epoch,
+                              folder_.model_file().string());
+    if (!detail::picture_shape(inputs_.saved.preprocessing.input_shape())) return result;
     trainer_.install(trainer_.last_good());
-    for (const auto& file : detail::write_filters(folder_.path(), inputs_.saved))
+    for (const auto& [parameter, picture] : detail::draw_filters(inputs_.saved, {})) {
+      const auto file = folder_.path() / fmt::format("filters-{}.png", parameter);
+      detail::write_file(file, detail::format_png(picture));
       result.text += fmt::format("filters are drawn in {}\n", file.string());
+    }
     return result;
   }
 

@@ -15,12 +15,11 @@ int run(std::vector<const char*> words) {
 
 int main(int argc, char** argv) {
   const std::string folder = argc > 1 ? argv[1] : "demo";
-  const auto samples = folder + "/samples.png";
+  const auto report = folder + "/report.html";
   const bool failed =
       run({"harmonium", "explain", "--model", "rbm"}) != 0 ||
       run({"harmonium", "train", "--model", "rbm", "--objective", "pl", "--data", "bars", "--hidden", "16",
            "--epochs", "30", "--lr", "0.03", "--out", folder.c_str(), "--overwrite"}) != 0 ||
-      run({"harmonium", "sample", "--params", folder.c_str(), "--out", samples.c_str()}) != 0;
-  if (!failed) fmt::print("\nWhat each hidden unit learned: {}/filters-W.png\n", folder);
+      run({"harmonium", "report", folder.c_str(), "--out", report.c_str()}) != 0;
   return failed ? 1 : 0;
 }

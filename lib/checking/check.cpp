@@ -122,10 +122,8 @@ class Suite {
 /// Enumerating more than a few bits for each finite difference would take hours.
 std::vector<std::string> affordable_objectives(Model& model) {
   constexpr double most_bits = 14;
-  const auto hidden_bits =
-      explain(model).visible_families.empty() ? INFINITY : detail::state_bits(model.hidden_layer());
   auto names = objective_names(model);
-  if (std::min(detail::state_bits(model.visible_layer()), hidden_bits) > most_bits) std::erase(names, "ml");
+  if (detail::enumeration_bits(model) > most_bits) std::erase(names, "ml");
   return names;
 }
 

@@ -80,12 +80,18 @@ Batch VisibleData::batch(const Tensor& row_indices) const {
                                    : Tensor()};
 }
 
+Tensor VisibleData::draw_indices(int64_t count, Generator& generator) const {
+  const auto points = torch::rand({count}, generator, torch::kDouble) * rows();
+  return (weights_.defined() ? torch::searchsorted(weights_.cpu().cumsum(0), points, false, true)
+                             : points.to(torch::kLong))
+      .clamp_max(rows() - 1);
+}
+
 VisibleData VisibleData::sample(int64_t count, Generator generator) const {
   auto chosen = torch::randperm(rows(), generator).slice(0, 0, count);
   VisibleData part = *this;
   if (weights_.defined() && rows() > count) {
-    const auto points = torch::rand({count}, generator, torch::kDouble) * rows();
-    chosen = torch::searchsorted(weights_.cpu().cumsum(0), points, false, true).clamp_max(rows() - 1);
+    chosen = draw_indices(count, generator);
     part.weights_ = Tensor();
   } else if (weights_.defined()) {
     part.weights_ = weights_.index_select(0, chosen.to(weights_.device()));

@@ -14,8 +14,14 @@ class VisibleData {
   Batch batch(int64_t first, int64_t count) const { return batch(torch::arange(first, first + count)); }
   /// Up to `count` random rows, drawn by weight if there are weights.
   VisibleData sample(int64_t count, Generator generator) const;
+  /// `count` rows, drawn by weight and with replacement.
+  Tensor draw(int64_t count, Generator& generator) const {
+    return batch(draw_indices(count, generator)).values;
+  }
 
  private:
+  Tensor draw_indices(int64_t count, Generator& generator) const;
+
   Layer layer_;
   torch::TensorOptions options_;
   Tensor values_;

@@ -81,10 +81,15 @@ std::optional<Pairwise> Derivation::pairwise(const Tensor& v) {
   return path != nullptr ? std::optional(path->pairwise(v)) : std::nullopt;
 }
 
-Tensor Derivation::free_energy(const Tensor& v) {
+Marginal Derivation::marginal(const Tensor& v) {
   require_layer(model_, model_.visible_layer(), v, "v");
   auto* path = fast(&Plan::hidden, v);
-  return path != nullptr ? path->free_energy(v) : general_.free_energy(v);
+  return path != nullptr ? path->marginal(v) : general_.marginal(v);
+}
+
+Tensor Derivation::free_energy(const Tensor& v) {
+  const auto [rest, natural] = marginal(v);
+  return marginalise(rest, make_conditionals(model_.hidden_layer(), analysis_->hidden, natural));
 }
 
 void Derivation::require_continuous(const Tensor& v) const {

@@ -19,6 +19,8 @@ class Derivation {
   Tensor hidden_free_energy(const Tensor& h);
   /// The free energy's form, if it is quadratic in discrete units.
   std::optional<Pairwise> pairwise(const Tensor& v);
+  Natural visible_natural(const Tensor& h);
+  Marginal marginal(const Tensor& v);
   Tensor free_energy(const Tensor& v);
   Tensor score(const Tensor& v);
   ScoreTerms score_terms(const Tensor& v);
@@ -45,7 +47,6 @@ class Derivation {
   FastPath* fast(Attempt<Path> Plan::* part, const Tensor& values) {
     return obstacle(part, values.size(0)).empty() ? fast_.get() : nullptr;
   }
-  Natural visible_natural(const Tensor& h);
   void require_continuous(const Tensor& v) const;
 
   Model& model_;

@@ -11,22 +11,17 @@ namespace {
 
 int64_t choices(const Units& units) { return std::max<int64_t>(units.states, 2); }
 
-/// Whether the hidden layer is the one to enumerate.
-bool enumerates_hidden(const Derivation& derivation) {
-  constexpr int most_bits = 25;
-  const auto visible = state_bits(derivation.model().visible_layer());
-  const bool factorises = !derivation.analysis().visible.empty();
-  const auto hidden = factorises ? state_bits(derivation.model().hidden_layer()) : INFINITY;
-  if (std::min(visible, hidden) > most_bits) {
-    fail(
-        "exact log Z needs a discrete layer of at most {} bits to enumerate, with the other layer "
-        "independent given it",
-        most_bits);
-  }
-  return hidden < visible;
-}
+constexpr int most_bits = 25;
 
 }  // namespace
+
+double enumeration_bits(Model& model) {
+  const bool factorises = !Derivation(model).analysis().visible.empty();
+  return std::min<double>(state_bits(model.visible_layer()),
+                          factorises ? state_bits(model.hidden_layer()) : INFINITY);
+}
+
+bool enumerable(Model& model) { return enumeration_bits(model) <= most_bits; }
 
 double state_bits(const Layer& layer) {
   double bits = 0;
@@ -57,11 +52,18 @@ Tensor enumerate_states(const Layer& layer, int64_t begin, int64_t end, const to
 
 }  // namespace detail
 
-void require_enumerable(Model& model) { detail::enumerates_hidden(detail::Derivation(model)); }
+void require_enumerable(Model& model) {
+  if (detail::enumerable(model)) return;
+  detail::fail(
+      "exact log Z needs a discrete layer of at most {} bits to enumerate, with the other layer independent "
+      "given it",
+      detail::most_bits);
+}
 
 Tensor log_partition(Model& model) {
+  require_enumerable(model);
   const detail::Derivation whole(model);
-  const bool hidden = detail::enumerates_hidden(whole);
+  const bool hidden = detail::enumeration_bits(model) < detail::state_bits(model.visible_layer());
   const auto& layer = hidden ? model.hidden_layer() : model.visible_layer();
   const auto count = detail::state_count(layer);
   const auto chunk = std::max<int64_t>(1, (1 << 22) / whole.analysis().numbers_per_row);

@@ -46,9 +46,10 @@ Natural FastPath::visible_natural(const Tensor& h) {
   return natural_of(evaluate, plan_.visible.path.value());
 }
 
-Tensor FastPath::free_energy(const Tensor& v) {
+Marginal FastPath::marginal(const Tensor& v) {
   auto evaluate = at(v);
-  return marginalise(evaluate.rows(plan_.hidden.path.value().rest).squeeze(1), hidden_conditionals(evaluate));
+  const auto& hidden = plan_.hidden.path.value();
+  return {evaluate.rows(hidden.rest).squeeze(1), natural_of(evaluate, hidden)};
 }
 
 Tensor FastPath::score(const Tensor& v) {

@@ -20,7 +20,7 @@ class FastPath {
 
   Natural hidden_natural(const Tensor& v);
   Natural visible_natural(const Tensor& h);
-  Tensor free_energy(const Tensor& v);
+  Marginal marginal(const Tensor& v);
   Tensor score(const Tensor& v);
   ScoreTerms score_terms(const Tensor& v);
   /// `columns` lists the columns wanted, in whole units; undefined for all.

@@ -43,11 +43,15 @@ Natural GeneralPath::visible_natural(const Tensor& h) const {
                             model.visible_layer(), analysis_->visible, h);
 }
 
-Tensor GeneralPath::free_energy(const Tensor& v) const {
-  const auto& layer = energy_.model().hidden_layer();
+Marginal GeneralPath::marginal(const Tensor& v) const {
   const auto natural = hidden_natural(v);
-  return marginalise(rest_of_energy(given_visible(v), layer, analysis_->hidden, natural, v),
-                     make_conditionals(layer, analysis_->hidden, natural));
+  return {rest_of_energy(given_visible(v), energy_.model().hidden_layer(), analysis_->hidden, natural, v),
+          natural};
+}
+
+Tensor GeneralPath::free_energy(const Tensor& v) const {
+  const auto [rest, natural] = marginal(v);
+  return marginalise(rest, make_conditionals(energy_.model().hidden_layer(), analysis_->hidden, natural));
 }
 
 Tensor GeneralPath::score(const Tensor& v) const {
@@ -93,8 +97,7 @@ Tensor GeneralPath::variance_and_curvature(const std::vector<Tensor>& rows, cons
   const torch::AutoGradMode enabled(true);
   const auto& layer = energy_.model().hidden_layer();
   const auto x = variable(rows.front());
-  const auto natural = hidden_natural(x);
-  auto expected_energy = rest_of_energy(given_visible(x), layer, analysis_->hidden, natural, x);
+  auto [expected_energy, natural] = marginal(x);
 
   std::vector<Tensor> variables{x};
   BlockConditionals conditionals;

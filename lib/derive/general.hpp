@@ -13,6 +13,7 @@ class GeneralPath {
 
   Natural hidden_natural(const Tensor& v) const;
   Natural visible_natural(const Tensor& h) const;
+  Marginal marginal(const Tensor& v) const;
   Tensor free_energy(const Tensor& v) const;
   Tensor score(const Tensor& v) const;
   ScoreTerms score_terms(const Tensor& v) const;

@@ -17,6 +17,12 @@ struct Fit {
 using Natural = std::vector<std::vector<Tensor>>;  // By block, then by statistic.
 using BlockEnergy = std::function<Tensor(const std::vector<Tensor>& blocks)>;
 
+/// E(v,h) = rest − Σ natural·T(h).
+struct Marginal {
+  Tensor rest;
+  Natural natural;
+};
+
 /// η in E = rest − Σ η·T(x). `like` gives the number of rows, the type and the device.
 Natural natural_parameters(const BlockEnergy& energy, const Layer& layer, const std::vector<Fit>& fits,
                            const Tensor& like);

@@ -1,12 +1,30 @@
 #include "report/tiles.hpp"
 
 #include <c10/util/accumulate.h>
+#include <torch/utils.h>
 
 #include "data/pictures.hpp"
 #include "data/visible_data.hpp"
-#include "files/png.hpp"
+#include "harmonium/derive.hpp"
+#include "util/autograd.hpp"
 
 namespace harmonium::detail {
+namespace {
+
+/// How active the unit of each of `count` filters is: its mean, or for continuous units, whose mean says
+/// little, how much it varies. Filters that feed no block one to one go by their length.
+Tensor activation(Model& model, const Tensor& parameter, const Tensor& filters, const Tensor& v) {
+  const torch::AutoGradMode enabled(true);
+  for (const auto& block : v.defined() ? model.hidden_layer() : Layer()) {
+    if (block.units.width() != filters.size(0)) continue;
+    const auto means = hidden_given(model, v)[block.name].mean();
+    if (!derivative(means, parameter, false).any().item<bool>()) continue;
+    return (block.units.discrete() ? means.mean(0) : means.std(0) / means.abs().mean(0)).detach();
+  }
+  return filters.square().sum(1);
+}
+
+}  // namespace
 
 Tensor tile(const Tensor& rows, const std::vector<int64_t>& shape, bool signed_tiles) {
   const auto picture = picture_shape(shape).value();
@@ -37,23 +55,32 @@ std::optional<std::vector<int64_t>> drawing_shape(const SavedModel& saved) {
   return side * side == columns ? std::optional(std::vector{side, side}) : std::nullopt;
 }
 
-std::vector<Path> write_filters(const Path& folder, const SavedModel& saved) {
-  const auto& visible = saved.model->visible_layer();
-  const auto& shape = saved.preprocessing.input_shape();
-  std::vector<Path> files;
-  if (!picture_shape(shape) || width(visible) != file_columns(visible)) return files;
+Tensor draw_rows(const Tensor& rows, const std::vector<int64_t>& shape, bool signed_values) {
+  if (picture_shape(shape) && c10::multiply_integers(shape) == rows.size(1))
+    return tile(rows, shape, signed_values);
+  // Few columns are widened, so that the matrix is not a thin strip.
+  const auto matrix = rows.repeat_interleave(std::max<int64_t>(1, rows.size(0) / rows.size(1)), 1);
+  constexpr int64_t least_side = 300;
+  const auto zoom = std::max<int64_t>(1, least_side / std::ranges::max(matrix.sizes()));
+  const auto enlarged = matrix.repeat_interleave(zoom, 0).repeat_interleave(zoom, 1);
+  return tile(enlarged.reshape({1, -1}), enlarged.sizes().vec(), signed_values);
+}
+
+NamedTensors draw_filters(const SavedModel& saved, const Tensor& v) {
+  const auto columns = width(saved.model->visible_layer());
+  NamedTensors pictures;
   for (const auto& parameter : saved.model->named_parameters()) {
     const auto matrix = parameter.value().detach();
-    if (matrix.dim() != 2 || (matrix.size(0) != width(visible) && matrix.size(1) != width(visible))) continue;
-    const auto filters = matrix.size(0) == width(visible) ? matrix.t() : matrix;
+    if (matrix.dim() != 2 || (matrix.size(0) != columns && matrix.size(1) != columns)) continue;
+    const auto filters = matrix.size(0) == columns ? matrix.t() : matrix;
     constexpr int64_t most_filters = 1024;
-    const auto strongest = filters.square().sum(1).argsort(0, /*descending=*/true).slice(0, 0, most_filters);
-    files.push_back(folder / fmt::format("filters-{}.png", parameter.key()));
-    write_file(
-        files.back(),
-        format_png(tile(saved.preprocessing.invert(filters.index_select(0, strongest), true), shape, true)));
+    const auto order = activation(*saved.model, parameter.value(), filters, v)
+                           .argsort(0, /*descending=*/true)
+                           .slice(0, 0, most_filters);
+    pictures[parameter.key()] = draw_rows(saved.preprocessing.invert(filters.index_select(0, order), true),
+                                          saved.preprocessing.input_shape(), true);
   }
-  return files;
+  return pictures;
 }
 
 }  // namespace harmonium::detail

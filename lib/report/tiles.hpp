@@ -1,6 +1,5 @@
 #pragma once
 
-#include "files/bytes.hpp"
 #include "harmonium/model_file.hpp"
 
 namespace harmonium::detail {
@@ -9,11 +8,14 @@ namespace harmonium::detail {
 /// together, or, if `signed_tiles`, each tile is scaled alone with zero at mid-grey.
 Tensor tile(const Tensor& rows, const std::vector<int64_t>& shape, bool signed_tiles);
 
+/// Tiles if rows of this shape are pictures, and otherwise one matrix with a line for each row.
+Tensor draw_rows(const Tensor& rows, const std::vector<int64_t>& shape, bool signed_values);
+
 /// The shape in which a model's rows are drawn: that of its raw data, or a square. Nothing if there is none.
 std::optional<std::vector<int64_t>> drawing_shape(const SavedModel& saved);
 
-/// Writes filters-NAME.png for each matrix whose columns are directions in the visible space, strongest first
-/// and mapped back through the preprocessing. Returns the files.
-std::vector<Path> write_filters(const Path& folder, const SavedModel& saved);
+/// A picture of each matrix whose columns are directions in the visible space, mapped back through the
+/// preprocessing. Filters are sorted by their units' activation on `v`, or without `v` by their length.
+NamedTensors draw_filters(const SavedModel& saved, const Tensor& v);
 
 }  // namespace harmonium::detail

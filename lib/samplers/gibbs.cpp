@@ -18,36 +18,41 @@ Tensor redraw(const Tensor& x, const Units& units, const Tensor& differences, Ge
 
 Tensor gibbs_step(Derivation& derivation, Chains& state, const Tensor& beta, Generator& generator) {
   const auto& hidden = derivation.model().hidden_layer();
-  const auto h =
+  auto h =
       hidden.empty() ? state.v.narrow(1, 0, 0) : derivation.hidden_given(state.v, beta).sample(generator);
   state.v = derivation.visible_given(h, beta).sample(generator);
-  return beta.defined() ? derivation.energy()(state.v, split_blocks(hidden, h)) : Tensor();
+  return h;
 }
 
-Tensor single_site_step(Derivation& derivation, Chains& state, const Tensor& beta, Generator& generator) {
+void single_site_step(Derivation& derivation, Chains& state, const Tempering& tempering,
+                      Generator& generator) {
   const auto units = uniform_discrete_units(derivation.model().visible_layer()).value();
   const auto states = units.states;
   state.v = state.v.clone();
   // A quadratic's gradient can be kept up to date, at the cost of one of the matrix's rows for each unit.
   auto pairwise = derivation.pairwise(state.v);
   if (pairwise) pairwise = {pairwise->gradient.clone(), pairwise->matrix + pairwise->matrix.t()};
+  const auto base_field =
+      tempering.base != nullptr ? tempering.base->field() * (1 - tempering.beta) : Tensor();
 
   for (int64_t unit = 0; unit < units.count(); ++unit) {
     const auto x = state.v.narrow(1, unit * states, states);
     const auto couplings = pairwise ? pairwise->matrix.narrow(0, unit * states, states) : Tensor();
+    const Moves moves(x, units, {});
     Tensor differences;
     if (pairwise) {
-      const Moves moves(x, units, {});
       differences = moves.linear(pairwise->gradient.narrow(1, unit * states, states))
                         .add(moves.quadratic(couplings.narrow(1, unit * states, states)), 0.5);
     } else {
       differences = derivation.flip_differences(state.v, torch::full({1}, unit, torch::kLong));
     }
-    const auto drawn = redraw(x, units, beta.defined() ? differences * beta : differences, generator);
+    differences = tempering.scale(differences);
+    if (base_field.defined())
+      differences = differences - moves.linear(base_field.narrow(1, unit * states, states));
+    const auto drawn = redraw(x, units, differences, generator);
     if (pairwise) pairwise->gradient.addmm_(drawn - x, couplings);
     x.copy_(drawn);
   }
-  return beta.defined() ? derivation.free_energy(state.v) : Tensor();
 }
 
 }  // namespace harmonium::detail

@@ -3,10 +3,11 @@
 namespace harmonium::detail {
 namespace {
 
-/// β·F in coordinates x that cover the real line: v = exp(x) for positive units, and v = x for the rest.
+/// −log p_β in coordinates x that cover the real line: v = exp(x) for positive units, and v = x for the rest.
 class Potential {
  public:
-  Potential(Derivation& derivation, Tensor beta) : derivation_(derivation), beta_(std::move(beta)) {
+  Potential(Derivation& derivation, Tempering tempering)
+      : derivation_(derivation), tempering_(std::move(tempering)) {
     const auto& model = derivation.model();
     for (const auto& block : model.visible_layer()) {
       if (block.units.support != "positive") continue;
@@ -25,29 +26,31 @@ class Potential {
 
   /// [rows, 1]
   Tensor value(const Tensor& x) const {
-    const auto energy = tempered(derivation_.free_energy(visible(x)).unsqueeze(1));
+    const auto v = visible(x);
+    auto energy = tempering_.scale(derivation_.free_energy(v).unsqueeze(1));
+    if (tempering_.base != nullptr)
+      energy = energy - (1 - tempering_.beta) * tempering_.base->log_density(v).unsqueeze(1);
     return positive_.defined() ? energy - (x * positive_).sum(1, true) : energy;
   }
 
   Tensor force(const Tensor& x) const {
     const auto v = visible(x);
-    const auto score = tempered(derivation_.score(v));
+    auto score = tempering_.scale(derivation_.score(v));
+    if (tempering_.base != nullptr) score = score.addcmul(1 - tempering_.beta, tempering_.base->score(v));
     return positive_.defined() ? torch::where(positive_, score * v + 1, score) : score;
   }
 
  private:
-  Tensor tempered(const Tensor& x) const { return beta_.defined() ? x * beta_ : x; }
-
   Derivation& derivation_;
-  Tensor beta_;
+  Tempering tempering_;
   Tensor positive_;
 };
 
 }  // namespace
 
-Tensor hamiltonian_step(Derivation& derivation, Chains& state, const Tensor& beta, Generator& generator,
-                        int64_t leapfrog_steps, bool adapt) {
-  const Potential potential(derivation, beta);
+void hamiltonian_step(Derivation& derivation, Chains& state, const Tempering& tempering, Generator& generator,
+                      int64_t leapfrog_steps, int64_t adapting_rows) {
+  const Potential potential(derivation, tempering);
   const auto options = state.v.options();
   const auto uniform = [&] { return torch::rand({state.v.size(0), 1}, generator, options); };
   const auto total_energy = [&](const Tensor& x, const Tensor& momentum) {
@@ -55,7 +58,7 @@ Tensor hamiltonian_step(Derivation& derivation, Chains& state, const Tensor& bet
   };
   // A random step length keeps trajectories from returning to where they began.
   auto step = state.step_size * (0.5 + uniform());
-  if (beta.defined()) step = step * beta.rsqrt();
+  if (tempering.beta.defined() && tempering.base == nullptr) step = step * tempering.beta.rsqrt();
 
   auto x = potential.position(state.v);
   auto momentum = torch::randn(x.sizes(), generator, options);
@@ -71,8 +74,9 @@ Tensor hamiltonian_step(Derivation& derivation, Chains& state, const Tensor& bet
   state.acceptance = probability.mean();
 
   const double target_acceptance = leapfrog_steps == 1 ? 0.6 : 0.8;
-  if (adapt) state.step_size = state.step_size * (0.2 * (state.acceptance - target_acceptance)).exp();
-  return beta.defined() ? derivation.free_energy(state.v) : Tensor();
+  if (adapting_rows == 0) return;
+  state.step_size =
+      state.step_size * (0.2 * (probability.slice(0, 0, adapting_rows).mean() - target_acceptance)).exp();
 }
 
 }  // namespace harmonium::detail

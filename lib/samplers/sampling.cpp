@@ -61,11 +61,17 @@ Chains advance(Model& model, Chains chains, int64_t steps, Generator& generator,
   Derivation derivation(model);
   const auto method = choose_method(derivation, options);
   if (!chains.step_size.defined()) chains.step_size = torch::full({}, 0.05, chains.v.options());
+  Tensor h;  // of the last Gibbs step
   const auto move = [&](const Tensor& beta) {
-    if (method == "gibbs") return detail::gibbs_step(derivation, chains, beta, generator);
-    if (method == "single-site") return detail::single_site_step(derivation, chains, beta, generator);
-    return detail::hamiltonian_step(derivation, chains, beta, generator,
-                                    method == "mala" ? 1 : options.leapfrog_steps, options.adapt);
+    if (method == "gibbs") {
+      h = detail::gibbs_step(derivation, chains, beta, generator);
+    } else if (method == "single-site") {
+      detail::single_site_step(derivation, chains, {beta}, generator);
+    } else {
+      detail::hamiltonian_step(derivation, chains, {beta}, generator,
+                               method == "mala" ? 1 : options.leapfrog_steps,
+                               options.adapt ? chains.v.size(0) : 0);
+    }
   };
   if (options.temperatures == 1) {
     for (int64_t step = 0; step < steps; ++step) move({});
@@ -84,7 +90,11 @@ Chains advance(Model& model, Chains chains, int64_t steps, Generator& generator,
   const auto beta = betas.repeat_interleave(count).unsqueeze(1);
   chains.v = torch::cat({chains.v, chains.replicas});
   for (int64_t step = 0; step < steps; ++step) {
-    const auto potential = move(beta).clone();
+    move(beta);
+    const auto potential =
+        (h.defined() ? derivation.energy()(chains.v, detail::split_blocks(model.hidden_layer(), h))
+                     : derivation.free_energy(chains.v))
+            .clone();
     swap_neighbours(chains.v.unflatten(0, {levels, count}), potential.view({levels, count}), betas,
                     generator);
   }

@@ -2,19 +2,29 @@
 
 #include "derive/derivation.hpp"
 #include "harmonium/sampling.hpp"
+#include "samplers/simple_distribution.hpp"
 
 // Each transition moves the rows of `state.v` once, and leaves p_β ∝ exp(−β·U) unchanged, where U is the
-// energy for block Gibbs and the free energy for the others. `beta` is [rows, 1], or undefined for 1. With
-// `beta`, each returns U at the new state, for parallel tempering to swap by.
+// energy for block Gibbs and the free energy for the others.
 namespace harmonium::detail {
 
+struct Tempering {
+  Tensor beta{};                             ///< [rows or 1, 1]; undefined for 1.
+  const SimpleDistribution* base = nullptr;  ///< Multiplies p_β by its density to the power 1 − β.
+
+  Tensor scale(const Tensor& x) const { return beta.defined() ? x * beta : x; }
+};
+
+/// Returns the hidden units that it drew.
 Tensor gibbs_step(Derivation& derivation, Chains& state, const Tensor& beta, Generator& generator);
 
 /// One sweep over the discrete visible units, with the hidden units summed out.
-Tensor single_site_step(Derivation& derivation, Chains& state, const Tensor& beta, Generator& generator);
+void single_site_step(Derivation& derivation, Chains& state, const Tempering& tempering,
+                      Generator& generator);
 
-/// Hamiltonian Monte Carlo. One leapfrog step makes it MALA.
-Tensor hamiltonian_step(Derivation& derivation, Chains& state, const Tensor& beta, Generator& generator,
-                        int64_t leapfrog_steps, bool adapt);
+/// Hamiltonian Monte Carlo; one leapfrog step makes it MALA. The step size adapts to the first
+/// `adapting_rows`.
+void hamiltonian_step(Derivation& derivation, Chains& state, const Tempering& tempering, Generator& generator,
+                      int64_t leapfrog_steps, int64_t adapting_rows);
 
 }  // namespace harmonium::detail

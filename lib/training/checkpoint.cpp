@@ -13,7 +13,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(EpochReport, epoch, step, seconds, metrics)
 namespace detail {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trainer::Progress, step, seconds, lbfgs_iterations, lbfgs_done,
-                                   epochs_since_best, best_loss, reason, history)
+                                   epochs_since_best, kept_epoch, best_loss, reason, history)
 
 namespace {
 

@@ -7,6 +7,7 @@
 
 #include "files/model_file.hpp"
 #include "harmonium/derive.hpp"
+#include "harmonium/registry.hpp"
 #include "model/layer.hpp"
 #include "training/measure.hpp"
 #include "util/random.hpp"
@@ -89,6 +90,7 @@ NamedTensors Trainer::set_up() {
   constrain();
   explain(model_);  // Refuses a faulty model now, not as a failed step.
   objective_.start(model_, sample);
+  for (const auto& name : options_.monitors) make_objective(name, model_);
 
   NamedTensors trainable;
   const auto collect = [&](const torch::nn::Module& module, const std::string& prefix) {
@@ -219,6 +221,23 @@ void Trainer::fine_tune() {
   progress_.reason = moved ? "all L-BFGS iterations done" : "L-BFGS found no lower loss";
 }
 
+Metrics Trainer::measure_all(const VisibleData& rows) {
+  auto metrics = measure(model_, objective_, rows, options_.seed, Pass::value);
+  if (!std::isfinite(metrics.at("loss"))) fail("the loss is {}", metrics.at("loss"));
+  for (const auto& monitor : options_.monitors) {
+    try {
+      // A new one each time, so that monitors have no state to checkpoint.
+      for (const auto& [name, value] :
+           measure(model_, *make_objective(monitor, model_), rows, options_.seed, Pass::value)) {
+        if (std::isfinite(value)) metrics[fmt::format("{}_{}", monitor, name)] = value;
+      }
+    } catch (const Error&) {
+      warn(fmt::format("the monitor {} cannot be measured at every epoch, and has gaps", monitor));
+    }
+  }
+  return metrics;
+}
+
 bool Trainer::report() {
   const auto iterate = copy_of(trainable_);
   const auto put_back = c10::make_scope_exit([&] { assign(trainable_, iterate); });
@@ -226,18 +245,16 @@ bool Trainer::report() {
   if (!average_.empty()) constrain();
 
   EpochReport report{std::ssize(progress_.history), progress_.step + progress_.lbfgs_iterations,
-                     progress_.seconds, measure(model_, objective_, monitored_, options_.seed, Pass::value)};
+                     progress_.seconds, measure_all(monitored_)};
   if (validation_) {
-    for (const auto& [name, value] : measure(model_, objective_, *validation_, options_.seed, Pass::value)) {
+    for (const auto& [name, value] : measure_all(*validation_)) {
       report.metrics["validation_" + name] = value;
     }
-  }
-  for (const auto& [name, value] : report.metrics) {
-    if (!std::isfinite(value)) fail("the {} is {}", name, value);
   }
   if (options_.patience == 0 || report.epoch == 0 ||
       report.metrics.at("validation_loss") < progress_.best_loss) {
     result_ = copy_of(named_state(model_));
+    progress_.kept_epoch = report.epoch;
     progress_.best_loss = validation_ ? report.metrics.at("validation_loss") : 0;
     progress_.epochs_since_best = 0;
   } else {

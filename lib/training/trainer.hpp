@@ -31,7 +31,7 @@ class Trainer {
   const TrainOptions& options() const { return options_; }
   int64_t step() const { return progress_.step; }
   int64_t total_steps() const { return options_.epochs * batches_; }
-  TrainSummary summary() const { return {progress_.reason, progress_.history}; }
+  TrainSummary summary() const { return {progress_.reason, progress_.history, progress_.kept_epoch}; }
 
   struct Progress {
     int64_t step = 0;
@@ -39,6 +39,7 @@ class Trainer {
     int64_t lbfgs_iterations = 0;
     bool lbfgs_done = false;
     int64_t epochs_since_best = 0;
+    int64_t kept_epoch = 0;
     double best_loss = 0;
     std::string reason;  ///< Empty until the epochs are over.
     std::vector<EpochReport> history;
@@ -68,6 +69,7 @@ class Trainer {
   Tensor flat_parameters() const;
   void set_flat_parameters(const Tensor& x);
   void constrain();
+  Metrics measure_all(const VisibleData& rows);
   /// Measures the current model and keeps it if it is the best. Returns whether patience has run out.
   bool report();
 

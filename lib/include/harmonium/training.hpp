@@ -38,6 +38,8 @@ struct TrainOptions {
   std::vector<std::string> frozen{};
   bool initialise = true;  ///< Call the model's `initialise` first.
 
+  /// Other objectives to measure after each epoch, reported as "NAME_loss" and "NAME_TERM".
+  std::vector<std::string> monitors{};
   Dataset validation{};
   /// Stop after this many epochs without a better validation loss, and return the best model; 0 never stops.
   int64_t patience = 0;
@@ -50,6 +52,7 @@ struct TrainOptions {
 struct TrainSummary {
   std::string reason;  ///< Why it stopped.
   std::vector<EpochReport> history;
+  int64_t kept_epoch = 0;  ///< The epoch of the returned model: the last, or the best under early stopping.
 };
 
 /// Trains the model in place. If training diverges, throws an Error that names the step, with the model put

@@ -5,6 +5,7 @@
 #include "harmonium/cli.hpp"
 #include "harmonium/data.hpp"
 #include "harmonium/derive.hpp"
+#include "harmonium/evaluation.hpp"
 #include "harmonium/model.hpp"
 #include "harmonium/model_file.hpp"
 #include "harmonium/objective.hpp"

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "harmonium/preprocessing.hpp"
+#include "report/table.hpp"
+
+// What the measuring commands and the report share.
+namespace harmonium::cli {
+
+Likelihood likelihood_with_progress(Model& model, const Dataset& data, LikelihoodOptions options);
+
+/// The space that a likelihood is in, such as "the data after standardise, pca".
+std::string describe_space(const Preprocessing& preprocessing);
+/// What to add to a log-likelihood to make it one of the raw data; nothing if the steps lose information.
+std::optional<double> log_jacobian(const Preprocessing& preprocessing);
+
+/// Features for a classifier. Without validation rows, a fifth of the training rows are held out for them.
+std::pair<Dataset, Dataset> training_features(Model& model, const Dataset& training,
+                                              const Dataset& validation, uint64_t seed);
+
+inline Estimate percent(const Estimate& fraction) { return {100 * fraction.value, 100 * fraction.error}; }
+
+}  // namespace harmonium::cli

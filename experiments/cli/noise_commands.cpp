@@ -1,0 +1,53 @@
+#include "commands.hpp"
+#include "files/npy.hpp"
+#include "inputs.hpp"
+#include "report/table.hpp"
+
+namespace harmonium::cli {
+namespace {
+
+NoiseOptions noise_options(const Arguments& arguments) {
+  return {arguments.noise.levels, arguments.noise.peak, arguments.seed};
+}
+
+}  // namespace
+
+Outcome denoise_command(const Arguments& arguments) {
+  if (!arguments.out.empty()) require_extension("--out", arguments.out, {".csv"});
+  auto saved = open_model(arguments);
+  const auto data = preprocess_for(saved, arguments, load_data(arguments.data, arguments.reading));
+  detail::ResultTable table{{"level", "method", "MSE", "PSNR (dB)"}};
+  auto results = json::array();
+  for (const auto& [level, method, mse, psnr] : denoise(*saved.model, data, noise_options(arguments))) {
+    table.rows.push_back({level, method, mse, psnr});
+    results.push_back({{"level", level},
+                       {"method", method},
+                       {"mse", mse.value},
+                       {"mse_standard_error", mse.error},
+                       {"psnr", psnr.value},
+                       {"psnr_standard_error", psnr.error}});
+  }
+  if (!arguments.out.empty()) detail::write_file(arguments.out, table.csv());
+  return {{{"results", results}, {"rows", data.rows()}}, table.text()};
+}
+
+Outcome novelty_command(const Arguments& arguments) {
+  if (!arguments.out.empty()) require_extension("--out", arguments.out, {".npy"});
+  auto saved = open_model(arguments);
+  const auto data = preprocess_for(saved, arguments, load_data(arguments.data, arguments.reading));
+  detail::ResultTable table{{"level", "free energy (nats)", "rise (nats)"}};
+  auto results = json::array();
+  for (const auto& [level, energy, rise] : novelty(*saved.model, data, noise_options(arguments))) {
+    table.rows.push_back({level, energy, rise});
+    results.push_back({{"level", level},
+                       {"free_energy", energy.value},
+                       {"free_energy_standard_error", energy.error},
+                       {"rise", rise.value},
+                       {"rise_standard_error", rise.error}});
+  }
+  if (!arguments.out.empty())
+    detail::write_file(arguments.out, detail::format_npy(novelty_scores(*saved.model, data)));
+  return {{{"results", results}, {"rows", data.rows()}}, table.text()};
+}
+
+}  // namespace harmonium::cli

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "report/page.hpp"
+#include "reported_run.hpp"
+
+namespace harmonium::cli {
+
+struct Report {
+  const Arguments& arguments;
+  std::vector<ReportedRun> runs;
+  detail::Page page;
+
+  /// Calls `add` for each run that has rows to measure. What a model does not allow becomes a note.
+  void for_each_measured(const std::function<void(const ReportedRun&)>& add);
+};
+
+void add_settings(Report& report);
+void add_learning_curves(Report& report);
+void add_theorem_terms(Report& report);
+
+void add_filters(Report& report);
+void add_samples(Report& report);
+void add_reconstructions(Report& report);
+
+void add_likelihoods(Report& report);
+void add_losses(Report& report);
+void add_classification(Report& report);
+void add_denoising(Report& report);
+void add_novelty(Report& report);
+
+}  // namespace harmonium::cli

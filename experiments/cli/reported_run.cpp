@@ -1,0 +1,106 @@
+#include "reported_run.hpp"
+
+#include <c10/util/ScopeExit.h>
+
+#include <nlohmann/json.hpp>
+
+#include "data/named.hpp"
+#include "data/visible_data.hpp"
+#include "util/random.hpp"
+#include "util/text.hpp"
+
+namespace harmonium::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The flags by which the run read its data.
+Arguments reading_flags(Settings settings) {
+  Arguments a;
+  a.data = settings["data"];
+  a.validation = settings["validation"];
+  a.validation_labels = settings["validation-labels"];
+  a.validation_weights = settings["validation-weights"];
+  a.seed = detail::parse<uint64_t>(settings["seed"]).value_or(0);
+  a.preprocessed = settings["preprocessed"] == "true" && !settings["init"].empty();
+  a.reading = {.transpose = settings["transpose"] == "true",
+               .labels = settings["labels"],
+               .weights = settings["weights"],
+               .drop_missing = settings["drop-missing"] == "true",
+               .separator = settings["separator"],
+               .decimal = settings["decimal"],
+               .header = settings["header"],
+               .skip_lines = detail::parse<int64_t>(settings["skip-lines"]).value_or(0)};
+  for (const auto column : detail::split(settings["drop-columns"], ',')) {
+    if (!column.empty()) a.reading.drop_columns.emplace_back(column);
+  }
+  return a;
+}
+
+}  // namespace
+
+ReportedRun::ReportedRun(const std::string& folder, const Arguments& arguments, size_t position)
+    : name(folder), index(position) {
+  if (!fs::exists(fs::path(folder) / "settings.json"))
+    detail::fail("{} is not a run's folder; give what train's --out was", folder);
+  saved = load_model(folder);
+  const auto text = nlohmann::json::parse(detail::read_file(fs::path(folder) / "settings.json"), nullptr,
+                                          /*allow_exceptions=*/false);
+  if (!text.is_object())
+    detail::fail("{}/settings.json is damaged; train with --resume to write it again", folder);
+  for (const auto& [key, value] : text.items())
+    settings[key] = value.is_string() ? value.get<std::string>() : value.dump();
+  metrics = load_data(fs::absolute(folder) / "metrics.csv",
+                      {.drop_columns = {"epoch"}, .separator = ",", .header = "yes"});
+  read_data(folder, arguments);
+}
+
+void ReportedRun::read_data(const std::string& folder, const Arguments& arguments) {
+  const auto flags = reading_flags(settings);
+  try {
+    const auto back = c10::make_scope_exit([here = fs::current_path()] { fs::current_path(here); });
+    fs::current_path(fs::path(folder) / settings["started in"]);
+    data = read_splits(flags, /*with_test=*/true);
+    if (checksum(data.training) != settings["data checksum"])
+      detail::fail("'{}' has changed since the run", flags.data);
+    for (auto* part : {&data.training, &data.validation, &data.test}) {
+      const auto seed = part == &data.training ? flags.seed
+                                               : detail::derive_seed(flags.seed, detail::Stream::validation,
+                                                                     part == &data.test ? 1 : 0);
+      if (part->rows() > 0 && !flags.preprocessed) *part = saved.preprocessing.apply(*part, seed);
+    }
+  } catch (const std::exception& error) {
+    data = {};
+    data_note = fmt::format("none: {}. Give --data", detail::message_of(error));
+  }
+
+  if (!arguments.data.empty()) {
+    data.test = preprocess_for(saved, arguments, load_data(arguments.data, arguments.reading));
+    data_note = arguments.data;
+  } else if (data.test.rows() > 0) {
+    data_note = "the test split";
+  } else if (data.validation.rows() > 0) {
+    data.test = std::exchange(data.validation, {});
+    data_note = "the validation rows";
+  } else if (data.training.rows() > 0) {
+    data.test = std::exchange(data.training, {});
+    data_note = "the training rows, since none were held out";
+  }
+  constexpr int64_t most_rows = 10'000;
+  if (data.test.rows() > most_rows) {
+    data.test = data.test.select(
+        torch::randperm(data.test.rows(), make_generator(arguments.seed)).slice(0, 0, most_rows));
+  }
+  if (data.test.rows() == 0) return;
+  const detail::VisibleData checked(model(), data.test);
+  data_note += fmt::format(" ({} rows)", checked.rows());
+}
+
+std::vector<double> ReportedRun::curve(const std::string& column) const {
+  const auto found = std::ranges::find(metrics.column_names, column);
+  if (found == metrics.column_names.end()) return {};
+  const auto values = metrics.values.select(1, found - metrics.column_names.begin()).contiguous();
+  return {values.data_ptr<double>(), values.data_ptr<double>() + values.numel()};
+}
+
+}  // namespace harmonium::cli

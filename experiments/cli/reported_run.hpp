@@ -1,0 +1,29 @@
+#pragma once
+
+#include "inputs.hpp"
+#include "run_folder.hpp"
+#include "splits.hpp"
+
+namespace harmonium::cli {
+
+/// A run's folder, with the data that it was trained on and rows to measure it on, all preprocessed.
+struct ReportedRun {
+  ReportedRun(const std::string& folder, const Arguments& arguments, size_t position);
+
+  Model& model() const { return *saved.model; }
+  /// A column of metrics.csv; empty if there is none.
+  std::vector<double> curve(const std::string& column) const;
+
+  std::string name;
+  size_t index;
+  SavedModel saved;
+  Settings settings;
+  Dataset metrics;
+  Splits data;
+  std::string data_note;  ///< Which rows are measured, or why there are none.
+
+ private:
+  void read_data(const std::string& folder, const Arguments& arguments);
+};
+
+}  // namespace harmonium::cli

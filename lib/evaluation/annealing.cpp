@@ -1,0 +1,153 @@
+#include "evaluation/annealing.hpp"
+
+#include "model/layer.hpp"
+#include "samplers/simple_distribution.hpp"
+#include "samplers/transitions.hpp"
+#include "util/fail.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+/// β·η + (1 − β)·base.
+Natural blend(Natural natural, const Natural& base, double beta) {
+  for (size_t i = 0; i < natural.size(); ++i) {
+    for (size_t s = 0; s < natural[i].size(); ++s)
+      natural[i][s] = torch::add(base[i][s] * (1 - beta), natural[i][s], beta);
+  }
+  return natural;
+}
+
+class FittedPath : public AnnealingPath {
+ public:
+  FittedPath(Derivation& derivation, const Batch& data)
+      : derivation_(derivation), base_(derivation.model().visible_layer(), data) {}
+
+  Tensor sample_base(int64_t count, Generator& generator) const override {
+    return base_.sample(count, generator);
+  }
+  void start(const Tensor& v) override { chains_ = {v}; }
+
+ protected:
+  Derivation& derivation_;
+  SimpleDistribution base_;
+  Chains chains_;
+};
+
+/// Anneals the joint energy, which keeps both conditionals in their families, and sums the hidden units out.
+class GibbsPath : public FittedPath {
+ public:
+  GibbsPath(Derivation& derivation, const Batch& data) : FittedPath(derivation, data) {
+    const auto& model = derivation.model();
+    for (const auto& field : split_blocks(model.visible_layer(), base_.field()))
+      visible_base_.push_back({field});
+    // Discrete hidden units start uniform. An average of valid natural parameters is valid for the others.
+    hidden_base_ = derivation.marginal(data.values).natural;
+    for (size_t i = 0; i < hidden_base_.size(); ++i) {
+      for (auto& eta : hidden_base_[i])
+        eta = eta.mean(0, true) * (model.hidden_layer()[i].units.discrete() ? 0 : 1);
+    }
+    // The hidden base's log-normaliser, which makes the whole base sum to 1.
+    offset_ = -marginalise(torch::zeros({1}, data.values.options()), hidden(hidden_base_));
+  }
+
+  Tensor step(double from, double to, Generator& generator) override {
+    const auto& model = derivation_.model();
+    const auto [rest, natural] = derivation_.marginal(chains_.v);
+    const auto before = hidden(blend(natural, hidden_base_, from));
+    const auto after = hidden(blend(natural, hidden_base_, to));
+    auto gain = (from - to) * (rest + base_.log_density(chains_.v) - offset_);
+    for (size_t i = 0; i < after.size(); ++i)
+      gain += (after[i]->log_normaliser() - before[i]->log_normaliser()).sum(1);
+
+    const auto h = after.empty() ? chains_.v.narrow(1, 0, 0)
+                                 : Conditionals(model.hidden_layer(), after).sample(generator);
+    const auto visible = blend(derivation_.visible_natural(h), visible_base_, to);
+    chains_.v =
+        Conditionals(model.visible_layer(),
+                     make_conditionals(model.visible_layer(), derivation_.analysis().visible, visible))
+            .sample(generator);
+    return gain;
+  }
+
+  int64_t default_temperatures() const override { return 20'000; }
+
+ private:
+  BlockConditionals hidden(const Natural& natural) const {
+    return make_conditionals(derivation_.model().hidden_layer(), derivation_.analysis().hidden, natural);
+  }
+
+  Natural visible_base_;
+  Natural hidden_base_;
+  Tensor offset_;
+};
+
+/// F_β = β·F − (1 − β)·log q.
+class MarginalPath : public FittedPath {
+ public:
+  using FittedPath::FittedPath;
+
+  Tensor step(double from, double to, Generator& generator) override {
+    const auto gain = (from - to) * (derivation_.free_energy(chains_.v) + base_.log_density(chains_.v));
+    move({torch::full({1, 1}, to, chains_.v.options()), &base_}, generator);
+    return gain;
+  }
+
+  int64_t default_temperatures() const override { return 2000; }
+
+ protected:
+  virtual void move(const Tempering& tempering, Generator& generator) = 0;
+};
+
+class SingleSitePath : public MarginalPath {
+ public:
+  using MarginalPath::MarginalPath;
+
+ protected:
+  void move(const Tempering& tempering, Generator& generator) override {
+    single_site_step(derivation_, chains_, tempering, generator);
+  }
+};
+
+/// The step size follows a few pilot chains whose weights are thrown away. Tuned on the chains that count, it
+/// would bias them.
+class HamiltonianPath : public MarginalPath {
+ public:
+  HamiltonianPath(Derivation& derivation, const Batch& data)
+      : MarginalPath(derivation, data), scale_(base_.least_deviation()) {}
+
+  void start(const Tensor& v) override {
+    auto generator = make_generator(0);
+    chains_ = {torch::cat({sample_base(pilots, generator), v}), torch::full({}, 0.3 * scale_, v.options())};
+  }
+  Tensor step(double from, double to, Generator& generator) override {
+    return MarginalPath::step(from, to, generator).slice(0, pilots);
+  }
+
+ protected:
+  void move(const Tempering& tempering, Generator& generator) override {
+    constexpr int64_t leapfrog_steps = 8;
+    hamiltonian_step(derivation_, chains_, tempering, generator, leapfrog_steps, pilots);
+  }
+
+ private:
+  static constexpr int64_t pilots = 8;
+  double scale_;
+};
+
+}  // namespace
+
+std::unique_ptr<AnnealingPath> make_annealing_path(Derivation& derivation, const Batch& data) {
+  const auto& layer = derivation.model().visible_layer();
+  const auto discrete =
+      std::ranges::count_if(layer, [](const Block& block) { return block.units.discrete(); });
+  if (discrete == 0) return std::make_unique<HamiltonianPath>(derivation, data);
+  if (discrete == std::ssize(layer) && !derivation.analysis().visible.empty())
+    return std::make_unique<GibbsPath>(derivation, data);
+  if (!uniform_discrete_units(layer))
+    fail(
+        "annealing does not handle visible blocks of mixed kinds; use a model small enough for --method "
+        "exact");
+  return std::make_unique<SingleSitePath>(derivation, data);
+}
+
+}  // namespace harmonium::detail

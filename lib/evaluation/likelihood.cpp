@@ -1,0 +1,138 @@
+#include <torch/utils.h>
+
+#include "derive/enumerate.hpp"
+#include "derive/stand_in.hpp"
+#include "evaluation/annealing.hpp"
+#include "evaluation/rows.hpp"
+#include "families/registry.hpp"
+#include "model/layer.hpp"
+#include "training/measure.hpp"
+#include "util/fail.hpp"
+#include "util/memory.hpp"
+
+namespace harmonium {
+namespace detail {
+namespace {
+
+/// log Z in closed form, if the present parameters leave the visible units independent, as zero weights do.
+std::optional<double> log_z_if_independent(Model& model) {
+  Derivation derivation(model);
+  const auto& layer = model.visible_layer();
+  const auto options = model.tensor_options();
+  auto generator = make_generator(0);
+  const auto v = random_states(layer, 256, options, generator);
+  auto fits = derivation.analysis().visible;
+  Natural natural;
+  if (const auto units = uniform_discrete_units(layer)) {
+    const auto field =
+        -derivation.flip_differences(reference_state(*units, options)) / (1 - low_state(*units));
+    for (const auto& part : split_blocks(layer, field)) natural.push_back({part});
+    fits.assign(layer.size(), {families_on(units->support).front()});
+  } else if (!fits.empty()) {
+    natural = derivation.visible_natural(random_states(model.hidden_layer(), 1, options, generator));
+  } else {
+    return std::nullopt;
+  }
+  const auto energies = derivation.free_energy(v);
+  auto rest = energies;
+  const auto blocks = split_blocks(layer, v);
+  for (size_t i = 0; i < layer.size(); ++i)
+    rest = rest + inner_product(*fits[i].family, natural[i], blocks[i]).sum(1);
+  const double tolerance = options.dtype() == torch::kDouble ? 1e-13 : 1e-6;
+  if (!((rest.max() - rest.min()).item<double>() <= tolerance * (1 + energies.abs().max().item<double>())))
+    return std::nullopt;
+  return -marginalise(rest.slice(0, 0, 1), make_conditionals(layer, fits, natural)).item<double>();
+}
+
+/// Each chain's estimate of log Z. A forward chain's exponential is unbiased for Z.
+Tensor anneal(Model& model, const VisibleData& data, const LikelihoodOptions& options, bool reverse) {
+  Derivation derivation(model);
+  auto generator = make_generator(options.seed);
+  const auto base_data = options.base_data.rows() > 0 ? VisibleData(model, options.base_data) : data;
+  const auto path = make_annealing_path(derivation, starting_sample(base_data, options.seed));
+  path->start(reverse ? data.draw(options.chains, generator) : path->sample_base(options.chains, generator));
+
+  const auto count = options.temperatures > 0 ? options.temperatures : path->default_temperatures();
+  const auto beta = [&](int64_t k) {
+    // Denser towards the model, where the weights vary most.
+    const double t = static_cast<double>(reverse ? count - k : k) / static_cast<double>(count);
+    return t * (1.5 - 0.5 * t);
+  };
+  auto total = torch::zeros({options.chains}, torch::kDouble);
+  for (int64_t k = 0; k < count; ++k) {
+    total += path->step(beta(k), beta(k + 1), generator).cpu();
+    if (options.on_progress) options.on_progress(static_cast<double>(k + 1) / static_cast<double>(count));
+  }
+  if (!total.isfinite().all().item<bool>())
+    fail("annealing met an infinite energy; the model's density may not be normalisable");
+  return reverse ? -total : total;
+}
+
+void summarise_chains(const Tensor& log_weights, bool reverse, Likelihood& result) {
+  const auto chains = static_cast<double>(log_weights.size(0));
+  const auto shares = (reverse ? -log_weights : log_weights).softmax(0);
+  result.effective_sample_size = 1 / shares.square().sum().item<double>();
+  // Each reverse chain belongs to a row of its own, and the likelihood is a mean of logarithms.
+  result.log_z = reverse ? mean_of(log_weights)
+                         : Estimate{log_weights.logsumexp(0).item<double>() - std::log(chains),
+                                    mean_of(shares * chains).error};
+  constexpr double enough_chains = 10;
+  const double spread = mean_of(log_weights).error * std::sqrt(chains);
+  if (chains < enough_chains) {
+    result.warning = "so few chains give no reliable error bar; raise --chains";
+  } else if (result.effective_sample_size < enough_chains || spread > 2) {
+    result.warning = fmt::format(
+        "the chains disagree (effective sample size {:.1f} of {}, spread {:.2g} nats), so the estimate may "
+        "be off "
+        "by more than its error bar; raise --temperatures",
+        result.effective_sample_size, chains, spread);
+  }
+}
+
+/// Runs `work` on float64 parameters, unless the energy holds float32 tensors of its own.
+template <typename Work>
+auto in_float64(Model& model, const Work& work) {
+  try {
+    const StandIn stand_in(model, torch::kDouble);
+    return work();
+  } catch (const c10::Error&) {
+    return work();
+  }
+}
+
+}  // namespace
+}  // namespace detail
+
+Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOptions& options) {
+  using namespace detail;
+  if (options.chains < 1 || options.temperatures < 0)
+    fail("annealing needs at least 1 chain and 1 temperature");
+  require_memory(64 * static_cast<double>(options.chains) *
+                     static_cast<double>(width(model.visible_layer()) + width(model.hidden_layer())),
+                 fmt::format("running {} chains", options.chains), "lower --chains");
+  const torch::NoGradGuard no_gradients;
+  Likelihood result{
+      options.method == "auto" ? (enumerable(model) ? "exact" : "ais") : options.method, {}, {}};
+  if (result.method != "exact" && result.method != "ais" && result.method != "raise") {
+    fail("there is no method '{}'; choose exact, ais or raise", result.method);
+  }
+  const auto energy = mean_of(in_float64(model, [&] { return novelty_scores(model, data); }), data.weights);
+  const auto exact = in_float64(model, [&] {
+    return result.method == "exact" ? std::optional(log_partition(model).item<double>())
+                                    : log_z_if_independent(model);
+  });
+  if (exact) {
+    result.log_z = {*exact, 0};
+  } else {
+    const bool reverse = result.method == "raise";
+    summarise_chains(anneal(model, VisibleData(model, data), options, reverse), reverse, result);
+  }
+  result.log_likelihood = {-energy.value - result.log_z.value, result.log_z.error};
+  result.row_error = energy.error;
+  const bool discrete = std::isfinite(state_bits(model.visible_layer()));
+  if (discrete && result.log_likelihood.value > 1e-9)
+    result.warning = "a probability came out above 1, so annealing missed a mode; raise --temperatures";
+  return result;
+}
+
+}  // namespace harmonium

@@ -1,0 +1,130 @@
+#include "derive/derivation.hpp"
+#include "evaluation/rows.hpp"
+#include "harmonium/autoencoder.hpp"
+#include "model/layer.hpp"
+#include "training/lbfgs.hpp"
+#include "util/fail.hpp"
+
+// Measurements on corrupted rows: denoising and novelty.
+namespace harmonium {
+namespace {
+
+using namespace detail;
+
+Tensor corrupt(const Layer& layer, const Tensor& v, double level, Generator& generator) {
+  auto blocks = split_blocks(layer, v);
+  for (size_t i = 0; i < layer.size(); ++i) {
+    const auto& units = layer[i].units;
+    if (!(level >= 0) || !std::isfinite(level) || (units.discrete() && level > 1)) {
+      fail("the noise level {} is out of range; give 0 or more, and at most 1 for discrete units", level);
+    }
+    if (units.discrete()) {
+      const auto redrawn = torch::rand({v.size(0), units.count()}, generator, v.options()) < level;
+      blocks[i] = torch::where(redrawn.repeat_interleave(units.states, 1),
+                               random_states(units, v.size(0), v.options(), generator), blocks[i]);
+    } else {
+      const auto noise = level * torch::randn(blocks[i].sizes(), generator, v.options());
+      blocks[i] = units.support == "positive" ? blocks[i] * noise.exp() : blocks[i] + noise;
+    }
+  }
+  return join_blocks(blocks);
+}
+
+/// Each discrete unit's mean given all the others.
+Tensor mean_given_others(Model& model, const Units& units, const Tensor& v) {
+  const auto differences = flip_differences(model, v);
+  if (units.states > 1) return (-differences).unflatten(1, {-1, units.states}).softmax(2).flatten(1);
+  return torch::lerp(v, 1 + low_state(units) - v, (-differences).sigmoid());
+}
+
+/// Rows do not interact, so one search serves them all.
+Tensor most_probable(Model& model, const Tensor& noisy, double sigma) {
+  if (sigma == 0) return noisy;
+  Derivation derivation(model);
+  const auto function = [&](const Tensor& flat) -> Lbfgs::Point {
+    const auto v = flat.view_as(noisy).to(noisy.options());
+    const auto pull = (v - noisy) / (sigma * sigma);
+    const auto value =
+        derivation.free_energy(v).sum(torch::kDouble) + 0.5 * (pull * (v - noisy)).sum(torch::kDouble);
+    return {flat, value.item<double>(), (pull - derivation.score(v)).flatten().to(flat.options())};
+  };
+  Lbfgs solver;
+  solver.start(function(noisy.flatten().to(torch::kCPU, torch::kDouble)));
+  constexpr int most_iterations = 100;
+  const auto settled = [&] {
+    return solver.point().gradient.square().mean().sqrt().item<double>() < 1e-3 / sigma;
+  };
+  for (int i = 0; i < most_iterations && !settled() && solver.step(function);) ++i;
+  return solver.point().x.view_as(noisy).to(noisy.options());
+}
+
+using Denoiser = std::function<Tensor(const Tensor& noisy, double level)>;
+
+std::vector<std::pair<std::string, Denoiser>> denoisers(Model& model, const Tensor& example) {
+  const auto& layer = model.visible_layer();
+  std::vector<std::pair<std::string, Denoiser>> found{
+      {"noisy", [](const Tensor& v, double /*level*/) { return v; }}};
+  const bool real =
+      std::ranges::all_of(layer, [](const Block& block) { return block.units.support == "real"; });
+  try {
+    reconstruct(model, example);
+    found.emplace_back("reconstruction",
+                       [&](const Tensor& v, double /*level*/) { return reconstruct(model, v); });
+  } catch (const Error&) {
+    const auto units = uniform_discrete_units(layer);
+    if (!units && !real) throw;
+    if (units)
+      found.emplace_back("reconstruction", [&model, units](const Tensor& v, double /*level*/) {
+        return mean_given_others(model, units.value(), v);
+      });
+  }
+  if (real)
+    found.emplace_back("map", [&](const Tensor& v, double level) { return most_probable(model, v, level); });
+  return found;
+}
+
+}  // namespace
+
+std::vector<Denoising> denoise(Model& model, const Dataset& data, const NoiseOptions& options) {
+  const auto& layer = model.visible_layer();
+  const auto methods = denoisers(model, VisibleData(model, data).batch(0, 1).values);
+  const auto range = data.values.max().item<double>() - data.values.min().item<double>();
+  const double peak = options.peak > 0                 ? options.peak
+                      : layer.front().units.discrete() ? 1 - low_state(layer.front().units)
+                                                       : range;
+  std::vector<Denoising> results;
+  for (const double level : options.levels) {
+    auto generator = make_generator(options.seed);
+    const auto errors = over_rows(model, data, [&](const Tensor& v) {
+      const auto noisy = corrupt(layer, v, level, generator);
+      std::vector<Tensor> columns;
+      for (const auto& [name, method] : methods)
+        columns.push_back((method(noisy, level) - v).square().mean(1));
+      return torch::stack(columns, 1);
+    });
+    for (int64_t i = 0; i < std::ssize(methods); ++i) {
+      const auto mse = mean_of(errors.select(1, i), data.weights);
+      results.push_back(
+          {level,
+           methods[i].first,
+           mse,
+           {10 * std::log10(peak * peak / mse.value), 10 / std::log(10) * mse.error / mse.value}});
+    }
+  }
+  return results;
+}
+
+std::vector<Novelty> novelty(Model& model, const Dataset& data, const NoiseOptions& options) {
+  const auto clean = novelty_scores(model, data);
+  std::vector<Novelty> results;
+  for (const double level : options.levels) {
+    auto generator = make_generator(options.seed);
+    const auto noisy = over_rows(model, data, [&](const Tensor& v) {
+                         return free_energy(model, corrupt(model.visible_layer(), v, level, generator));
+                       }).squeeze(1);
+    results.push_back({level, mean_of(noisy, data.weights), mean_of(noisy - clean, data.weights)});
+  }
+  return results;
+}
+
+}  // namespace harmonium

@@ -1,0 +1,53 @@
+#include "evaluation/rows.hpp"
+
+#include <torch/utils.h>
+
+#include "data/chunks.hpp"
+#include "harmonium/autoencoder.hpp"
+#include "harmonium/derive.hpp"
+
+namespace harmonium {
+namespace detail {
+
+Tensor over_rows(const Model& model, const Dataset& data,
+                 const std::function<Tensor(const Tensor&)>& function) {
+  const torch::NoGradGuard no_gradients;
+  const VisibleData rows(model, data);
+  constexpr int64_t rows_at_once = 1000;
+  int64_t done = 0;
+  return map_rows(data.values, [&](const Tensor& chunk) {
+    std::vector<Tensor> parts;
+    for (const auto& part : chunk.split(rows_at_once)) {
+      parts.push_back(function(rows.batch(done, part.size(0)).values).reshape({part.size(0), -1}));
+      done += part.size(0);
+    }
+    return torch::cat(parts);
+  });
+}
+
+Estimate mean_of(const Tensor& per_row, const Tensor& weights) {
+  const auto x = per_row.flatten().to(torch::kCPU, torch::kDouble);
+  const auto given = weights.defined() ? weights.to(x.options()) : torch::ones_like(x);
+  const auto share = given / given.sum();
+  const auto mean = share.dot(x);
+  const auto n = static_cast<double>(x.size(0));
+  return {mean.item<double>(),
+          n > 1 ? std::sqrt((share * (x - mean)).square().sum().item<double>() * n / (n - 1)) : NAN};
+}
+
+}  // namespace detail
+
+Dataset features(Model& model, const Dataset& data) {
+  Dataset result(detail::over_rows(model, data, [&](const Tensor& v) { return encode(model, v); }));
+  result.labels = data.labels;
+  result.weights = data.weights;
+  return result;
+}
+
+Tensor novelty_scores(Model& model, const Dataset& data) {
+  return detail::over_rows(model, data,
+                           [&](const Tensor& v) { return free_energy(model, v).to(torch::kDouble); })
+      .squeeze(1);
+}
+
+}  // namespace harmonium

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "harmonium/data.hpp"
+
+// The measurements by which models are judged. Data are in the model's own space, after preprocessing.
+namespace harmonium {
+
+/// A value and its standard error, which is NaN where one draw cannot give it.
+struct Estimate {
+  double value = 0;
+  double error = 0;
+};
+
+struct LikelihoodOptions {
+  /// "exact", "ais", "raise", or "auto" for exact wherever a layer can be enumerated.
+  std::string method = "auto";
+  int64_t chains = 100;
+  /// 0 for 20,000 with block Gibbs moves, and 2,000 with the costlier single-site and HMC moves.
+  int64_t temperatures = 0;
+  /// What the base distribution is fitted to; if empty, the data being measured.
+  Dataset base_data{};
+  uint64_t seed = 0;
+  std::function<void(double fraction)> on_progress{};
+};
+
+struct Likelihood {
+  std::string method;
+  Estimate log_z;
+  /// The mean over the rows, in nats. Its error is that of log Z; `row_error` is that of the finite test set.
+  Estimate log_likelihood;
+  double row_error = 0;
+  double effective_sample_size = 0;  ///< Of the chains' weights; 0 if none were needed.
+  std::string warning{};             ///< Why the estimate is not to be trusted; empty if no reason is seen.
+};
+
+/// AIS tends to overstate the likelihood, and reverse AIS ("raise") to understate it.
+Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOptions& options = {});
+
+/// E[h|v] of each row, with the data's labels.
+Dataset features(Model& model, const Dataset& data);
+
+/// Minimises the mean loss + ½·penalty·‖weights‖².
+struct LinearClassifier {
+  Tensor weights;  ///< [features, classes]
+  Tensor bias;
+  Tensor classes;  ///< The labels, in increasing order.
+  double penalty = 0;
+  double validation_error = 0;  ///< NaN if there was no validation set.
+
+  Tensor predict(const Tensor& values) const;
+  /// The fraction of rows that get the wrong label.
+  Estimate error(const Dataset& data) const;
+};
+
+struct ClassifierOptions {
+  /// "svm", one against the rest with the squared hinge, or "logistic", multinomial.
+  std::string kind = "svm";
+  /// The one with the fewest errors on the validation set wins; among equals, the largest.
+  std::vector<double> penalties{1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5};
+};
+
+/// `validation` may be empty if there is only one penalty.
+LinearClassifier fit_classifier(const Dataset& training, const Dataset& validation,
+                                const ClassifierOptions& options = {});
+
+/// A level of noise is the probability that a discrete unit is drawn anew, uniformly, and for real units the
+/// standard deviation of added Gaussian noise. Positive units get that noise on their logarithms.
+struct NoiseOptions {
+  std::vector<double> levels{0, 0.1, 0.2, 0.3, 0.4, 0.5};
+  double peak = 0;  ///< The signal's range, for PSNR; 0 for that of the data.
+  uint64_t seed = 0;
+};
+
+struct Denoising {
+  double level;
+  /// "noisy" for no denoising; "reconstruction" for one mean-field step; for real units, "map" for the
+  /// minimum of F(v) + ‖v − noisy‖²/2σ².
+  std::string method;
+  Estimate mse;   ///< Of one value.
+  Estimate psnr;  ///< 10 log₁₀(peak²/mse), in decibels.
+};
+std::vector<Denoising> denoise(Model& model, const Dataset& data, const NoiseOptions& options = {});
+
+struct Novelty {
+  double level;
+  Estimate free_energy;
+  Estimate rise;  ///< Over the same rows without noise.
+};
+std::vector<Novelty> novelty(Model& model, const Dataset& data, const NoiseOptions& options = {});
+
+/// F(v) of each row, in float64: the higher, the more novel.
+Tensor novelty_scores(Model& model, const Dataset& data);
+
+}  // namespace harmonium

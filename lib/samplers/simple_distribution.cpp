@@ -1,0 +1,123 @@
+#include "samplers/simple_distribution.hpp"
+
+#include <numbers>
+
+#include "model/layer.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+bool on_half_line(const Units& units) { return units.support == "positive"; }
+
+/// Discrete units as indicators of their states, and positive ones as logarithms.
+Tensor coordinates(const Units& units, const Tensor& x) {
+  if (units.discrete() && units.states == 1) return torch::stack({x < 1, x == 1}, 2).flatten(1).to(x.dtype());
+  return on_half_line(units) ? x.log() : x;
+}
+
+}  // namespace
+
+SimpleDistribution::SimpleDistribution(const Layer& layer, const Batch& data) : layer_(layer) {
+  const auto count = data.values.size(0);
+  const auto weights = data.weights.defined() ? data.weights.to(torch::kDouble)
+                                              : data.values.new_ones({count}, torch::kDouble);
+  const auto shares = weights / weights.sum();
+  const auto blocks = split_blocks(layer, data.values);
+  for (size_t i = 0; i < layer.size(); ++i) {
+    const auto& units = layer[i].units;
+    const auto x = coordinates(units, blocks[i]).to(torch::kDouble);
+    const auto mean = shares.matmul(x);
+    if (units.discrete()) {
+      // One extra row in each state leaves none impossible.
+      const auto counts = mean.unflatten(0, {units.count(), -1}) * count + 1;
+      parts_.push_back({units, (counts / counts.sum(1, true)).log().to(data.values.options()), {}});
+      continue;
+    }
+    // Likewise, one extra row's worth of variance in every direction keeps a few rows from giving a flat fit.
+    auto covariance = ((x - mean).t() * shares).mm(x - mean);
+    const auto variances = covariance.diagonal();
+    const auto typical = variances.mean().item<double>();
+    variances.add_((variances + 0.1 * (typical > 0 ? typical : 10)) / count);
+    parts_.push_back({units, mean.to(data.values.options()),
+                      torch::linalg_cholesky(covariance).contiguous().to(data.values.options())});
+  }
+}
+
+Tensor SimpleDistribution::sample(int64_t rows, Generator& generator) const {
+  std::vector<Tensor> blocks;
+  for (const auto& [units, centre, factor] : parts_) {
+    if (units.discrete()) {
+      const auto codes = torch::multinomial(centre.exp(), rows, /*replacement=*/true, generator).t();
+      const auto low = low_state(units);
+      blocks.push_back(
+          (units.states > 1 ? torch::one_hot(codes, units.states).flatten(1) : low + (1 - low) * codes)
+              .to(centre.dtype())
+              .contiguous());
+    } else {
+      const auto x =
+          torch::addmm(centre, torch::randn({rows, centre.size(0)}, generator, centre.options()), factor.t());
+      blocks.push_back(on_half_line(units) ? x.exp() : x);
+    }
+  }
+  return join_blocks(blocks);
+}
+
+Tensor SimpleDistribution::field(const Part& part) {
+  return (part.units.states > 1 ? part.centre : part.centre.diff(1, 1) / (1 - low_state(part.units)))
+      .flatten();
+}
+
+Tensor SimpleDistribution::whitened(const Part& part, const Tensor& x) {
+  return torch::linalg_solve_triangular(part.factor.t(), coordinates(part.units, x) - part.centre,
+                                        /*upper=*/true, /*left=*/false);
+}
+
+Tensor SimpleDistribution::log_density(const Tensor& v) const {
+  auto total = torch::zeros({v.size(0)}, v.options());
+  const auto blocks = split_blocks(layer_, v);
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    const auto& part = parts_[i];
+    if (part.units.discrete()) {
+      total += blocks[i].mv(field(part));
+      if (part.units.states == 1) total += (part.centre.select(1, 1) - field(part)).sum();
+    } else {
+      total -= 0.5 * (whitened(part, blocks[i]).square() + std::log(2 * std::numbers::pi)).sum(1) +
+               part.factor.diagonal().log().sum();
+      if (on_half_line(part.units)) total -= blocks[i].log().sum(1);
+    }
+  }
+  return total;
+}
+
+Tensor SimpleDistribution::field() const {
+  std::vector<Tensor> blocks;
+  for (const auto& part : parts_) blocks.push_back(field(part).unsqueeze(0));
+  return join_blocks(blocks);
+}
+
+Tensor SimpleDistribution::score(const Tensor& v) const {
+  auto blocks = split_blocks(layer_, v);
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    const auto slope = -torch::linalg_solve_triangular(parts_[i].factor, whitened(parts_[i], blocks[i]),
+                                                       /*upper=*/false, /*left=*/false);
+    blocks[i] = on_half_line(parts_[i].units) ? (slope - 1) / blocks[i] : slope;
+  }
+  return join_blocks(blocks);
+}
+
+double SimpleDistribution::least_deviation() const {
+  double least = INFINITY;
+  for (const auto& part : parts_) least = std::min(least, part.factor.diagonal().min().item<double>());
+  return least;
+}
+
+NamedTensors SimpleDistribution::state() const {
+  NamedTensors tensors;
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    tensors["centre" + std::to_string(i)] = parts_[i].centre;
+    if (parts_[i].factor.defined()) tensors["factor" + std::to_string(i)] = parts_[i].factor;
+  }
+  return tensors;
+}
+
+}  // namespace harmonium::detail
