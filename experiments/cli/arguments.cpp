@@ -135,8 +135,10 @@ void add_train(CLI::App& app, Arguments& a) {
   command->add_option("--freeze", t.frozen, "A parameter to hold fixed")->delimiter(',')->take_all();
   command->add_option("--validation", a.validation,
                       "Data to monitor, a fraction of --data to hold out, or 'none' [a named set's own]");
-  command->add_option("--validation-labels", a.validation_labels, "For a validation file [as --labels]");
-  command->add_option("--validation-weights", a.validation_weights, "For a validation file [as --weights]");
+  command->add_option("--validation-labels", a.validation_labels,
+                      "For a validation file [the column of --labels]");
+  command->add_option("--validation-weights", a.validation_weights,
+                      "For a validation file [the column of --weights]");
   command->add_option("--monitor", t.monitors, "Other objectives to measure after each epoch")
       ->delimiter(',')
       ->take_all();
@@ -154,8 +156,10 @@ void add_sample(CLI::App& app, Arguments& a) {
       ->check(CLI::PositiveNumber);
   command->add_option("--steps", a.steps, "Transitions of each chain [1000]")->check(CLI::NonNegativeNumber);
   command->add_option("--sampler", a.sampler.method, "auto, gibbs, single-site, hmc or mala [auto]");
-  command->add_option("--leapfrog", a.sampler.leapfrog_steps, "Steps in a trajectory of hmc [20]");
-  command->add_option("--temperatures", a.sampler.temperatures, "More than 1 runs parallel tempering [1]");
+  command->add_option("--leapfrog", a.sampler.leapfrog_steps, "Steps in a trajectory of hmc [20]")
+      ->check(CLI::PositiveNumber);
+  command->add_option("--temperatures", a.sampler.temperatures, "More than 1 runs parallel tempering [1]")
+      ->check(CLI::PositiveNumber);
   command->add_option("--least-beta", a.sampler.least_beta, "The hottest inverse temperature [0.05]");
   add_model(command, a, "--params");
   add_reading(command, a);
@@ -165,7 +169,7 @@ void add_annealing(CLI::App* command, Arguments& a) {
   command->add_option("--chains", a.likelihood.chains, "Annealing runs [100]")->check(CLI::PositiveNumber);
   command
       ->add_option("--temperatures", a.likelihood.temperatures,
-                   "Steps of each run [20000 with Gibbs moves, else 2000]")
+                   "Steps of each run [10000 with Gibbs moves, else 2000]")
       ->check(CLI::PositiveNumber);
 }
 
@@ -185,12 +189,14 @@ void add_measurements(CLI::App& app, Arguments& a) {
   classify->add_option("--validation", a.validation,
                        "Data, or a fraction of --data [a named set's own, else 0.2]");
   classify->add_option("--test", a.test, "Data, or a fraction of --data [a named set's own]");
-  classify->add_option("--validation-labels", a.validation_labels, "For a validation file [as --labels]");
-  classify->add_option("--test-labels", a.test_labels, "For a test file [as --labels]");
+  classify->add_option("--validation-labels", a.validation_labels,
+                       "For a validation file [the column of --labels]");
+  classify->add_option("--test-labels", a.test_labels, "For a test file [the column of --labels]");
   add_model_and_data(classify, a);
 
   auto* denoise = add_command(app, a, "denoise", "Measure how well corrupted rows are restored");
-  denoise->add_option("--peak", a.noise.peak, "The signal's range, for PSNR [that of the data]");
+  denoise->add_option("--peak", a.noise.peak, "The signal's range, for PSNR [that of the data]")
+      ->check(CLI::PositiveNumber);
   denoise->add_option("--out", a.out, "Write the table to FILE.csv");
   auto* novelty = add_command(app, a, "novelty", "Measure the free energy against the level of noise");
   novelty->add_option("--out", a.out, "Write each row's free energy to FILE.npy");
@@ -251,6 +257,7 @@ std::vector<std::string> flags_from(const std::string& file, CLI::App& app, cons
     if (item.name == "++" || item.name == "--") continue;  // CLI11's marks around a table
     const auto table = fmt::to_string(fmt::join(item.parents, "."));
     const bool option = table == "model" || table == "objective";
+    if (option && command.get_option_no_throw("--" + table) == nullptr) continue;
     if (option && item.name != "name") {
       flags.push_back(fmt::format("--set={}.{}={}", table, item.name, fmt::join(item.inputs, ",")));
       continue;
@@ -263,6 +270,11 @@ std::vector<std::string> flags_from(const std::string& file, CLI::App& app, cons
     auto flag = "--" + (option ? table : item.name);
     std::ranges::replace(flag, '_', '-');
     const auto* known = command.get_option_no_throw(flag);
+    const auto takes_flag = [&](const CLI::App* other) {
+      return other->get_option_no_throw(flag) != nullptr;
+    };
+    if (known == nullptr && table.empty() && !std::as_const(app).get_subcommands(takes_flag).empty())
+      continue;
     if (known == nullptr)
       fail("{}: '{}' is not a flag of {}; see its --help", file, item.name, command.get_name());
     for (const auto& value : item.inputs) {

@@ -23,6 +23,21 @@ void set_up_process(const cli::Arguments& arguments) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes then fails the write, like a full disk.
 }
 
+void require_inputs_are_kept(const cli::Arguments& a) {
+  for (const auto& output : {a.out, a.gradient}) {
+    for (const auto& input : {a.params, a.data, a.base_data, a.reading.labels, a.reading.weights}) {
+      for (const auto& file : {input, input.substr(0, input.rfind(':'))}) {
+        std::error_code missing;
+        if (!std::filesystem::is_regular_file(output, missing) ||
+            !std::filesystem::equivalent(output, file, missing))
+          continue;
+        detail::fail("{} is both read and written by this command; choose another name for the output",
+                     output);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 int run_cli(int argc, const char* const* argv, const std::string& default_model) {
@@ -37,6 +52,7 @@ int run_cli(int argc, const char* const* argv, const std::string& default_model)
     cli::Arguments arguments;
     arguments.default_model = default_model;
     if (const auto status = cli::parse_arguments(argc, argv, arguments)) return *status;
+    require_inputs_are_kept(arguments);
     set_up_process(arguments);
     const auto outcome = commands.at(arguments.command)(arguments);
     fmt::print("{}", arguments.json

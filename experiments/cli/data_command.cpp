@@ -44,9 +44,14 @@ Outcome data_command(const Arguments& arguments) {
                       ? "no constant columns\n"
                       : fmt::format("{} constant columns: {}\n", constant.size(), list(constant));
   if (!data.column_names.empty()) outcome.text += fmt::format("columns: {}\n", list(data.column_names));
-  if (data.labels.defined())
-    outcome.text += fmt::format("labels from {:g} to {:g}\n", data.labels.min().item<double>(),
-                                data.labels.max().item<double>());
+  if (data.labels.defined()) {
+    const auto known = data.labels.masked_select(data.labels.isfinite()).to(torch::kDouble);
+    outcome.text += fmt::format("{} rows have labels", known.numel());
+    if (known.numel() > 0)
+      outcome.text +=
+          fmt::format(", from {:g} to {:g}", known.min().item<double>(), known.max().item<double>());
+    outcome.text += data.label_names.empty() ? "\n" : fmt::format(": {}\n", list(data.label_names));
+  }
   if (data.weights.defined())
     outcome.text += fmt::format("weights that sum to {:g}\n", data.weights.sum().item<double>());
   if (!arguments.out.empty()) {

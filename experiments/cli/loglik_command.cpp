@@ -36,7 +36,7 @@ Outcome loglik_command(const Arguments& arguments) {
                   fmt::format("log Z           {} ({})\nlog-likelihood  {} nats a row, of {}\n",
                               detail::readable(result.log_z), result.method,
                               detail::readable(result.log_likelihood), space)};
-  if (const auto shift = log_jacobian(saved.preprocessing); shift && *shift != 0) {
+  if (const auto shift = log_jacobian(saved.preprocessing); shift && !saved.preprocessing.steps().empty()) {
     outcome.fields["raw_log_likelihood"] = result.log_likelihood.value + *shift;
     outcome.text +=
         fmt::format("                {} of the raw data\n",

@@ -36,7 +36,8 @@ Outcome report_command(const Arguments& arguments) {
   Report report{arguments, {}, detail::Page("Harmonium report")};
   detail::ResultTable overview{{"run", "model", "objective", "data", "measured on"}};
   for (const auto& folder : arguments.folders) {
-    auto& run = report.runs.emplace_back(folder, arguments, report.runs.size());
+    auto& run = report.runs.emplace_back(
+        detail::naming_file(folder, [&] { return ReportedRun(folder, arguments, report.runs.size()); }));
     if (run.data.test.rows() == 0) warn(fmt::format("rows to measure {} on: {}", folder, run.data_note));
     overview.rows.push_back(
         {run.name, run.settings["model"], run.settings["objective"], run.settings["data"], run.data_note});

@@ -105,8 +105,12 @@ void add_classification(Report& report) {
   ResultTable table{{"run", "classifier", "error (%)", "penalty", "validation error (%)"}};
   report.for_each_measured([&](const ReportedRun& run) {
     const auto& data = run.data;
-    if (!data.training.labels.defined() || !data.test.labels.defined() || run.model().hidden_layer().empty())
+    if ((!data.training.labels.defined() && !data.test.labels.defined()) ||
+        run.model().hidden_layer().empty())
       return;
+    if (!data.training.labels.defined() || !data.test.labels.defined())
+      throw Error(
+          "this needs labelled training rows and other labelled rows to measure; give --data with --labels");
     const auto [training, validation] =
         training_features(run.model(), first_rows(data.training, 60'000),
                           data.validation.labels.defined() ? first_rows(data.validation, 10'000) : Dataset(),

@@ -42,12 +42,11 @@ Arguments reading_flags(Settings settings) {
 ReportedRun::ReportedRun(const std::string& folder, const Arguments& arguments, size_t position)
     : name(folder), index(position) {
   if (!fs::exists(fs::path(folder) / "settings.json"))
-    detail::fail("{} is not a run's folder; give what train's --out was", folder);
+    detail::fail("this is not a run's folder; give what train's --out was");
   saved = load_model(folder);
   const auto text = nlohmann::json::parse(detail::read_file(fs::path(folder) / "settings.json"), nullptr,
                                           /*allow_exceptions=*/false);
-  if (!text.is_object())
-    detail::fail("{}/settings.json is damaged; train with --resume to write it again", folder);
+  if (!text.is_object()) detail::fail("settings.json is damaged; train with --resume to write it again");
   for (const auto& [key, value] : text.items())
     settings[key] = value.is_string() ? value.get<std::string>() : value.dump();
   metrics = load_data(fs::absolute(folder) / "metrics.csv",

@@ -59,7 +59,7 @@ Settings RunInputs::settings(const Arguments& arguments, const TrainOptions& opt
   const auto set = [&](const std::string& name, auto&& value) {
     settings[name] = fmt::format("{}", std::forward<decltype(value)>(value));
   };
-  set("model", saved.name);
+  set("model", saved.name.substr(saved.name.rfind('/') + 1));
   set("objective", arguments.objective);
   for (const auto& [name, value] : saved.options.used()) set("model." + name, value);
   for (const auto& [name, value] : objective_options.used()) set("objective." + name, value);

@@ -35,6 +35,10 @@ Splits read_splits(const Arguments& arguments, bool with_test) {
   };
   splits.validation =
       held_out("validation", arguments.validation, arguments.validation_labels, arguments.validation_weights);
+  if (splits.training.weights.defined() && splits.validation.rows() > 0 &&
+      !splits.validation.weights.defined()) {
+    warn("the training rows have weights and the validation rows none; give them with --validation-weights");
+  }
   if (with_test) splits.test = held_out("test", arguments.test, arguments.test_labels, "");
   return splits;
 }

@@ -75,8 +75,10 @@ Step fit_whitening(const Dataset& data, const std::string& kind, int64_t compone
 }  // namespace
 
 Preprocessing Preprocessing::fit(const Dataset& data, const PreprocessingOptions& options, uint64_t seed) {
-  if (options.patches < 0 || options.patch_count < 1 || options.components < 0 || !(options.divide > 0)) {
-    fail("the patches' side and count, the number of components and the divisor must be positive");
+  for (const auto& [flag, valid] :
+       {std::pair("--patches", options.patches >= 0), std::pair("--patch-count", options.patch_count > 0),
+        std::pair("--components", options.components >= 0), std::pair("--divide", options.divide > 0)}) {
+    if (!valid) fail("{} must be positive", flag);
   }
   if (options.components > 0 && options.whiten.empty())
     fail("--components belongs to whitening; add --whiten pca");

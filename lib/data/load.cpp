@@ -18,7 +18,7 @@ namespace {
 struct Raw {
   Dataset data;
   Arrays other_arrays{};
-  std::vector<bool> words{};
+  std::vector<std::vector<std::string>> words{};
 };
 
 bool is_file(const std::string& name) {
@@ -101,25 +101,32 @@ std::optional<int64_t> find_column(const Dataset& data, const std::string& name)
   return (*number + columns) % columns;
 }
 
+struct Column {
+  Tensor values;
+  std::vector<std::string> words{};
+};
+
 /// Labels or weights. If they come from one of the table's columns, that is added to `taken`.
-Tensor per_row_values(const Raw& raw, const std::string& name, const char* role, std::set<int64_t>& taken) {
+Column per_row_values(const Raw& raw, const std::string& name, const char* role, std::set<int64_t>& taken) {
+  const auto words = [](const Raw& source, int64_t column) {
+    return source.words.empty() ? std::vector<std::string>() : source.words[column];
+  };
   if (const auto column = find_column(raw.data, name)) {
     taken.insert(*column);
-    if (!raw.words.empty() && raw.words[*column] && role == std::string_view("weights"))
-      fail("the weights in column '{}' are text; give numbers", name);
-    return raw.data.values.select(1, *column).clone();
+    return {raw.data.values.select(1, *column).clone(), words(raw, *column)};
   }
   if (!raw.other_arrays.contains(name) && locate(name).first.empty()) {
     fail("the {} '{}' are not a column {}, an array {} or a file", role, name, raw.data.column_names,
          keys(raw.other_arrays));
   }
-  const auto values = raw.other_arrays.contains(name) ? Dataset(raw.other_arrays.at(name)()).values
-                                                      : read_source(name, {}).data.values;
+  const auto other =
+      raw.other_arrays.contains(name) ? Raw{raw.other_arrays.at(name)()} : read_source(name, {});
+  const auto& values = other.data.values;
   if (!values.defined() || values.numel() != raw.data.rows() || values.squeeze().dim() > 1) {
     fail("the {} '{}' have shape {}, but one is needed for each of {} rows", role, name, values.sizes().vec(),
          raw.data.rows());
   }
-  return values.flatten();
+  return {values.flatten(), words(other, 0)};
 }
 
 void remove_columns(Dataset& data, const std::set<int64_t>& removed) {
@@ -138,7 +145,7 @@ void remove_columns(Dataset& data, const std::set<int64_t>& removed) {
 
 void require_numbers(const Raw& raw, const std::set<int64_t>& taken) {
   for (int64_t column = 0; column < std::ssize(raw.words); ++column) {
-    if (!raw.words[column] || taken.contains(column)) continue;
+    if (raw.words[column].empty() || taken.contains(column)) continue;
     fail(
         "{0} holds text, not plain numbers; use it with --labels {1}, or leave it out with --drop-columns "
         "{1}",
@@ -155,8 +162,16 @@ Dataset assign_roles(Raw raw, const ReadOptions& options) {
     data = Dataset(data.values.unflatten(1, data.shape).movedim(-1, 0).contiguous());
     raw.words.clear();
   }
-  if (!options.labels.empty()) data.labels = per_row_values(raw, options.labels, "labels", taken);
-  if (!options.weights.empty()) data.weights = per_row_values(raw, options.weights, "weights", taken);
+  if (!options.labels.empty()) {
+    const auto labels = per_row_values(raw, options.labels, "labels", taken);
+    data.labels = labels.values;
+    data.label_names = labels.words;
+  }
+  if (!options.weights.empty()) {
+    const auto weights = per_row_values(raw, options.weights, "weights", taken);
+    if (!weights.words.empty()) fail("the weights '{}' are text; give numbers", options.weights);
+    data.weights = weights.values;
+  }
   for (const auto& name : options.drop_columns) {
     const auto column = find_column(data, name);
     if (!column) fail("cannot drop column '{}'; give a number, or one of {}", name, data.column_names);

@@ -63,7 +63,10 @@ Dataset read_pictures(const Path& folder) {
     for (auto& picture : data.pictures) picture = with_channels(picture, channels);
     data = Dataset(torch::stack(data.pictures).squeeze(1));
   }
-  if (classes.size() > 1) data.labels = torch::tensor(labels);
+  if (classes.size() == 1 && classes.begin()->first.lexically_relative(folder) == ".") return data;
+  data.labels = torch::tensor(labels);
+  data.label_names.resize(classes.size());
+  for (const auto& [path, label] : classes) data.label_names[label] = path.lexically_relative(folder);
   return data;
 }
 
@@ -117,6 +120,7 @@ Dataset cut_patches(const Dataset& data, int64_t side, int64_t channels, int64_t
   }
   Dataset result(patches.squeeze(1));
   if (data.labels.defined()) result.labels = data.labels.index_select(0, sources);
+  result.label_names = data.label_names;
   if (data.weights.defined()) result.weights = data.weights.index_select(0, sources);
   return result;
 }

@@ -57,20 +57,24 @@ void require_not_binarised(const Step& step, const Tensor& values) {
   }
 }
 
+/// Takes the columns that `names` lists, in that order. Data with altogether other names go by position.
 Dataset in_order(Dataset data, const std::vector<std::string>& names) {
-  if (names.empty() || data.column_names.size() != names.size() || data.column_names == names) return data;
+  const auto& present = data.column_names;
+  if (names.empty() || present.empty() || present == names) return data;
+  if (std::ranges::find_first_of(present, names) == present.end()) {
+    warn("no column has a name that it had in the training data, so columns are taken by position");
+    return data;
+  }
   std::vector<int64_t> order;
   for (const auto& name : names) {
-    if (std::ranges::count(data.column_names, name) != 1 || std::ranges::count(names, name) != 1) {
-      warn(
-          fmt::format("the data do not have exactly one column '{}', as the training data had, so columns "
-                      "are taken by position",
-                      name));
-      return data;
+    if (std::ranges::count(present, name) != 1 || std::ranges::count(names, name) != 1) {
+      fail("the model takes the columns {}, but the data do not have exactly one '{}'; rename or add it",
+           names, name);
     }
-    order.push_back(std::ranges::find(data.column_names, name) - data.column_names.begin());
+    order.push_back(std::ranges::find(present, name) - present.begin());
   }
   data.values = data.values.index_select(1, torch::tensor(order));
+  data.shape = {std::ssize(names)};
   data.column_names = names;
   return data;
 }
@@ -123,6 +127,7 @@ Dataset Preprocessing::apply(const Dataset& data, uint64_t seed) const {
 }
 
 Tensor Preprocessing::invert(const Tensor& rows, bool directions) const {
+  if (steps_.empty()) return rows.detach();
   auto x = rows.detach().to(torch::kCPU, torch::kDouble);
   for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
     if (step->kind == "threshold" || step->kind == "bernoulli") break;
@@ -132,7 +137,7 @@ Tensor Preprocessing::invert(const Tensor& rows, bool directions) const {
     if (step->arrays.contains("backward")) x = x.mm(step->arrays.at("backward"));
     if (step->arrays.contains("mean") && !directions) x = x + step->arrays.at("mean");
   }
-  return x.to(rows.dtype());
+  return x;
 }
 
 }  // namespace harmonium

@@ -69,7 +69,7 @@ class GibbsPath : public FittedPath {
     return gain;
   }
 
-  int64_t default_temperatures() const override { return 20'000; }
+  int64_t default_temperatures() const override { return 10'000; }
 
  private:
   BlockConditionals hidden(const Natural& natural) const {

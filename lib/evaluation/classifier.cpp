@@ -75,7 +75,17 @@ Tensor LinearClassifier::predict(const Tensor& values) const {
 
 Estimate LinearClassifier::error(const Dataset& data) const {
   require_labels(data, "measured");
-  return detail::mean_of(predict(data.values) != data.labels.to(torch::kDouble), data.weights);
+  if (label_names.empty() != data.label_names.empty())
+    fail("some data are labelled by text and some by numbers; label them alike");
+  auto labels = data.labels;
+  if (!label_names.empty()) {
+    // A name that training never saw gets a number that is never predicted.
+    std::vector<int64_t> numbers;
+    for (const auto& name : data.label_names)
+      numbers.push_back(std::ranges::find(label_names, name) - label_names.begin());
+    labels = torch::tensor(numbers).take(labels.to(torch::kLong));
+  }
+  return detail::mean_of(predict(data.values) != labels.to(torch::kDouble), data.weights);
 }
 
 LinearClassifier fit_classifier(const Dataset& training, const Dataset& validation,
@@ -110,6 +120,7 @@ LinearClassifier fit_classifier(const Dataset& training, const Dataset& validati
       ++i;
     solution = solver.point().x;
     auto candidate = problem.classifier(solution, classes, penalty);
+    candidate.label_names = training.label_names;
     if (validation.rows() > 0) candidate.validation_error = candidate.error(validation).value;
     if (!best.weights.defined() || candidate.validation_error < best.validation_error) best = candidate;
   }

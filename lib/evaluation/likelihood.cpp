@@ -9,6 +9,7 @@
 #include "training/measure.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"
+#include "util/random.hpp"
 
 namespace harmonium {
 namespace detail {
@@ -47,7 +48,7 @@ std::optional<double> log_z_if_independent(Model& model) {
 /// Each chain's estimate of log Z. A forward chain's exponential is unbiased for Z.
 Tensor anneal(Model& model, const VisibleData& data, const LikelihoodOptions& options, bool reverse) {
   Derivation derivation(model);
-  auto generator = make_generator(options.seed);
+  auto generator = generator_for(options.seed, Stream::measuring);
   const auto base_data = options.base_data.rows() > 0 ? VisibleData(model, options.base_data) : data;
   const auto path = make_annealing_path(derivation, starting_sample(base_data, options.seed));
   path->start(reverse ? data.draw(options.chains, generator) : path->sample_base(options.chains, generator));

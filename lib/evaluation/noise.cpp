@@ -4,6 +4,7 @@
 #include "model/layer.hpp"
 #include "training/lbfgs.hpp"
 #include "util/fail.hpp"
+#include "util/random.hpp"
 
 // Measurements on corrupted rows: denoising and novelty.
 namespace harmonium {
@@ -94,7 +95,7 @@ std::vector<Denoising> denoise(Model& model, const Dataset& data, const NoiseOpt
                                                        : range;
   std::vector<Denoising> results;
   for (const double level : options.levels) {
-    auto generator = make_generator(options.seed);
+    auto generator = generator_for(options.seed, Stream::measuring);
     const auto errors = over_rows(model, data, [&](const Tensor& v) {
       const auto noisy = corrupt(layer, v, level, generator);
       std::vector<Tensor> columns;
@@ -118,7 +119,7 @@ std::vector<Novelty> novelty(Model& model, const Dataset& data, const NoiseOptio
   const auto clean = novelty_scores(model, data);
   std::vector<Novelty> results;
   for (const double level : options.levels) {
-    auto generator = make_generator(options.seed);
+    auto generator = generator_for(options.seed, Stream::measuring);
     const auto noisy = over_rows(model, data, [&](const Tensor& v) {
                          return free_energy(model, corrupt(model.visible_layer(), v, level, generator));
                        }).squeeze(1);

@@ -40,6 +40,7 @@ Estimate mean_of(const Tensor& per_row, const Tensor& weights) {
 Dataset features(Model& model, const Dataset& data) {
   Dataset result(detail::over_rows(model, data, [&](const Tensor& v) { return encode(model, v); }));
   result.labels = data.labels;
+  result.label_names = data.label_names;
   result.weights = data.weights;
   return result;
 }

@@ -155,7 +155,8 @@ class Parser {
     require_memory(8 * static_cast<double>(count) * static_cast<double>(width), "the table",
                    "use part of it, or save it as .npy");
 
-    Table table{torch::empty({count, static_cast<int64_t>(width)}, torch::kDouble), names_, dialect_.words};
+    Table table{torch::empty({count, static_cast<int64_t>(width)}, torch::kDouble), names_,
+                std::vector<std::vector<std::string>>(width)};
     std::map<size_t, std::map<std::string_view, std::vector<double*>>> places_of_words;
     auto* place = table.values.data_ptr<double>();
     for (auto rows = body_; rows.next(cells);) {
@@ -173,9 +174,9 @@ class Parser {
       }
     }
     for (const auto& [column, words] : places_of_words) {
-      for (double code = 0; const auto& [word, places] : words) {
-        for (auto* target : places) *target = code;
-        ++code;
+      for (const auto& [word, places] : words) {
+        for (auto* target : places) *target = static_cast<double>(table.words[column].size());
+        table.words[column].emplace_back(word);
       }
     }
     return table;
@@ -204,7 +205,7 @@ class Parser {
       }
       warn("the first column has no name, and is taken for an index and left out");
       ++first;
-    } else if (first + 1 < end && rows > 3 && !table.words[first] &&
+    } else if (first + 1 < end && rows > 3 && table.words[first].empty() &&
                (leading - leading[0]).equal(torch::arange(rows, torch::kDouble))) {
       warn("the first column counts the rows; if it is an index, leave it out with --drop-columns 0");
     }

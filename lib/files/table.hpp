@@ -6,8 +6,8 @@ namespace harmonium::detail {
 
 struct Table {
   Tensor values;  ///< float64. Missing cells are NaN, and words are numbered in sorted order.
-  std::vector<std::string> names;  ///< Empty without a header.
-  std::vector<bool> words;         ///< For each column, whether it held text.
+  std::vector<std::string> names;               ///< Empty without a header.
+  std::vector<std::vector<std::string>> words;  ///< Those of each column; none if it held numbers.
 };
 
 /// A CSV, TSV or whitespace table. Reads what is plain, and refuses what could be read in two ways.

@@ -22,7 +22,7 @@ std::string readable(const ResultTable::Cell& cell) {
   if (const auto* text = std::get_if<std::string>(&cell)) return *text;
   const auto [value, error] =
       std::holds_alternative<double>(cell) ? Estimate{std::get<double>(cell), 0} : std::get<Estimate>(cell);
-  if (!(error > 0) || !std::isfinite(error) || !std::isfinite(value))
+  if (!(error > 1e-7 * std::abs(value)) || !std::isfinite(error) || !std::isfinite(value))
     return std::isnan(value) ? "" : fmt::format("{:.6g}", value);
   const int decimals = std::clamp(1 - static_cast<int>(std::floor(std::log10(error))), 0, 10);
   return fmt::format("{:.{}f} ± {:.{}f}", value, decimals, error, decimals);

@@ -61,6 +61,8 @@ bool is_rough(const Record::Operation& operation) {
   const auto& name = operation.name;
   const auto& arguments = operation.arguments;
   if (always.contains(name) || name.find("max_pool") != std::string::npos) return true;
+  if (name == "div") return arguments.size() == 3 && !arguments[2].isNone();  // with rounding
+  if (name == "_to_copy") return arguments[1].isInt() && !c10::isFloatingType(arguments[1].toScalarType());
   // ELU's slope is continuous only where alpha × input scale is 1.
   if (name == "elu") return arguments[1].toScalar().toDouble() * arguments[3].toScalar().toDouble() != 1;
   if (name == "linalg_vector_norm" || name == "norm") {

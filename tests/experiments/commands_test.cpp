@@ -62,7 +62,7 @@ TEST_CASE("a trained run feeds loss, encode, sample and further training") {
 
 TEST_CASE("saved preprocessing is applied to raw data, and undone for samples") {
   const Scratch scratch;
-  const auto raw = 100 + 20 * torch::randn({500, 3}, make_generator(0), torch::kDouble);
+  const auto raw = 1.7e9 + 2 * torch::randn({500, 3}, make_generator(0), torch::kDouble);
   const auto file = scratch.save("raw.npy", raw);
   const std::string flag = GENERATE("--standardise", "--whiten=pca", "--whiten=zca");
   const auto trained = run({"train", "--model", "grbm", "--hidden", "2", "--objective", "ml", "--data", file,
@@ -131,6 +131,7 @@ TEST_CASE("a configuration file gives flags and options, and typed flags win") {
                                                     {"average", "false"},
                                                     {"freeze", "layer0.bias"}};
   for (const auto& [name, value] : expected) CHECK(settings[name] == value);
+  CHECK(run({"explain", "--config", config, "--json"}).json()["options"]["hidden"] == "4,3");
   check_refusal({"train", "--config", scratch.write("bad.toml", "epoch = 3\n")}, "'epoch' is not a flag");
 }
 
@@ -172,6 +173,7 @@ TEST_CASE("bad input is refused with its cause and leaves no folder") {
   check_refusal(train + Words{"bars", "--set", "objective.flip=3"}, "no option 'flip'");
   check_refusal(train + Words{"bars", "--device", "cuda"}, "--device cpu");
   CHECK(!std::filesystem::exists(scratch / "run"));
+  check_refusal({"data", scratch / "x.npy", "--out", scratch / "./x.npy"}, "both read and written");
 }
 
 TEST_CASE("constant columns and large scales are named in warnings") {

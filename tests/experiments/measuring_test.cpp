@@ -29,9 +29,12 @@ TEST_CASE("classify, denoise and novelty measure a run") {
        "--lr", "0.03", "--out", scratch / "run"})
       .ok();
   const Words common{"--params", scratch / "run", "--json", "--data"};
-  const auto classified = run(Words{"classify"} + common + Words{"bars"}).json();
+  run({"train", "--model", "grbm", "--hidden", "8", "--objective", "sm", "--data", "ring", "--freeze",
+       "log_sigma", "--epochs", "5", "--out", scratch / "ring"})
+      .ok();
+  const auto classified = run({"classify", "--params", scratch / "ring", "--data", "ring", "--json"}).json();
   CHECK(classified["rows"] == 1000);
-  CHECK(classified["error"] < 0.2);  // One class in three is the rarer one.
+  CHECK(classified["error"] < 0.05);  // Neighbouring clusters are six standard deviations apart.
   const auto denoised =
       run(Words{"denoise", "--levels", "0.2"} + common + Words{"bars:test"}).json()["results"];
   CHECK(denoised[1]["mse"] < denoised[0]["mse"]);

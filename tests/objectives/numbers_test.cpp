@@ -63,6 +63,7 @@ TEST_CASE("a pairing that makes no sense is refused with those that do") {
 TEST_CASE("exact score matching refuses a density that is not smooth") {
   const auto kink = GENERATE(
       +[](const Tensor& v) { return v.abs(); }, +[](const Tensor& v) { return v.relu(); },
+      +[](const Tensor& v) { return v * v.to(torch::kLong); },
       +[](const Tensor& v) { return v.clamp(-1, 1); },
       +[](const Tensor& v) { return torch::where(v > 0, v, -v); });
   Custom model({real(1)}, {}, {{"theta", {1}}},

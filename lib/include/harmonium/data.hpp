@@ -15,7 +15,8 @@ struct Dataset {
   Tensor labels{};               ///< [rows], or undefined.
   Tensor weights{};              ///< [rows], or undefined. Only their ratios matter.
   std::vector<std::string> column_names{};
-  std::vector<Tensor> pictures{};  ///< Pictures of several sizes, which can only be cut into patches.
+  std::vector<std::string> label_names{};  ///< If the labels were text: the name of label 0, 1, ...
+  std::vector<Tensor> pictures{};          ///< Pictures of several sizes, which can only be cut into patches.
 
   Dataset() = default;
   /// One example for each entry of the first axis.

@@ -19,7 +19,7 @@ struct LikelihoodOptions {
   /// "exact", "ais", "raise", or "auto" for exact wherever a layer can be enumerated.
   std::string method = "auto";
   int64_t chains = 100;
-  /// 0 for 20,000 with block Gibbs moves, and 2,000 with the costlier single-site and HMC moves.
+  /// 0 for 10,000 with block Gibbs moves, and 2,000 with the costlier single-site and HMC moves.
   int64_t temperatures = 0;
   /// What the base distribution is fitted to; if empty, the data being measured.
   Dataset base_data{};
@@ -49,7 +49,8 @@ struct LinearClassifier {
   Tensor bias;
   Tensor classes;  ///< The labels, in increasing order.
   double penalty = 0;
-  double validation_error = 0;  ///< NaN if there was no validation set.
+  double validation_error = 0;             ///< NaN if there was no validation set.
+  std::vector<std::string> label_names{};  ///< The training data's, by which other data's labels are matched.
 
   Tensor predict(const Tensor& values) const;
   /// The fraction of rows that get the wrong label.

@@ -39,9 +39,10 @@ class Preprocessing {
 
   static Preprocessing fit(const Dataset& data, const PreprocessingOptions& options, uint64_t seed = 0);
 
-  /// Named columns are first put in the order that they had when fitting. `seed` drives the random steps.
+  /// Named columns are first chosen and ordered as they were when fitting. `seed` drives the random steps.
   Dataset apply(const Dataset& data, uint64_t seed = 0) const;
-  /// Rows of the model's space mapped back through the invertible steps. Directions skip the offsets.
+  /// Rows of the model's space mapped back through the invertible steps, in float64, since an offset may
+  /// dwarf the values. Directions skip the offsets.
   Tensor invert(const Tensor& rows, bool directions = false) const;
 
   const std::vector<Step>& steps() const { return steps_; }

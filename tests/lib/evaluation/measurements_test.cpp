@@ -29,6 +29,15 @@ TEST_CASE("the classifier's penalty is chosen on the validation rows") {
   CHECK_THROWS_WITH(fit_classifier(training.values, validation), ContainsSubstring("--labels"));
 }
 
+TEST_CASE("text labels are matched by name between files") {
+  const auto read = [](const char* text) {
+    return load_data(Scratch().write("x.csv", text), {.labels = "kind"});
+  };
+  const auto classifier = fit_classifier(read("x,kind\n-1,cat\n1,dog\n"), {}, {.penalties = {0.1}});
+  CHECK(classifier.error(read("x,kind\n1,dog\n2,dog\n")).value == 0);
+  CHECK(classifier.error(read("x,kind\n-1,ant\n-1,cat\n")).value == 0.5);
+}
+
 TEST_CASE("redrawing bits has the error and the rise in free energy that theory gives") {
   const auto model = small_model("rbm", {}, 0);
   set_all(parameter(*model, "visible_bias"), -1);

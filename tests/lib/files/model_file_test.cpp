@@ -42,7 +42,8 @@ TEST_CASE("a saved model finds its columns by name") {
   const auto read = [&](const char* text) {
     return preprocessing.apply(load_data(Scratch().write("x.csv", text))).values;
   };
-  CHECK(read("z,x,y\n3,1,2\n").equal(read("x,y,z\n1,2,3\n")));
+  CHECK(read("z,id,x,y\n3,9,1,2\n").equal(read("x,y,z\n1,2,3\n")));
+  CHECK_THROWS_WITH(read("z,w,y\n3,1,2\n"), ContainsSubstring("exactly one 'x'"));
 }
 
 TEST_CASE("a newer format, an unknown step and a missing parameter are refused") {
