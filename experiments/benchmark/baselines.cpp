@@ -1,5 +1,6 @@
 #include "baselines.hpp"
 
+#include <torch/csrc/autograd/autograd.h>
 #include <torch/utils.h>
 
 namespace harmonium::benchmark {
@@ -12,6 +13,17 @@ Tensor learned(const Tensor& start) { return start.requires_grad_(); }
 
 // Quicker than torch::bernoulli.
 Tensor draw(const Tensor& probabilities) { return torch::rand_like(probabilities).lt_(probabilities); }
+
+Tensor hyvarinen_loss(const Tensor& data, const std::function<Tensor(const Tensor&)>& total_free_energy) {
+  const auto v = data.detach().requires_grad_();
+  const auto by_v = [&](const Tensor& scalar) {
+    return torch::autograd::grad({scalar}, {v}, {}, true, /*create_graph=*/true).front();
+  };
+  const auto slope = by_v(total_free_energy(v));
+  auto loss = 0.5 * slope.square().sum();
+  for (int64_t i = 0; i < v.size(1); ++i) loss = loss - by_v(slope.select(1, i).sum()).select(1, i).sum();
+  return loss / v.size(0);
+}
 
 }  // namespace
 
@@ -64,6 +76,43 @@ Step mpot_sm_by_hand(const Tensor& data, int64_t means, int64_t covariances) {
     const auto rest = (pull * u / rate - scale).mean(0).dot(C.square().sum(0)) +
                       (h - h.square()).mean(0).dot(W.square().sum(0));
     descend(0.5 * slope.square().sum() / v.size(0) + rest - v.size(1), {W, a, b, C, log_gamma});
+  };
+}
+
+Step mcrbm_sm_by_dimension(const Tensor& data, int64_t means, int64_t filters, int64_t pools) {
+  const auto d = data.size(1);
+  return [data, W = learned(weights(d, means)), a = learned(torch::zeros({d})),
+          b = learned(torch::zeros({means})), C = learned(4 * weights(d, filters)),
+          P = learned(weights(filters, pools).abs()), c = learned(torch::zeros({pools}))] {
+    const auto free_energy = [&](const Tensor& v) {
+      return (0.5 * v.square() - a * v).sum() - torch::softplus(torch::addmm(b, v, W)).sum() -
+             torch::softplus(torch::addmm(c, v.mm(C).square(), P, 1, -0.5)).sum();
+    };
+    descend(hyvarinen_loss(data, free_energy), {W, a, b, C, P, c});
+  };
+}
+
+Step mlp_sm_by_dimension(const Tensor& data, int64_t width) {
+  return [data, A = learned(10 * weights(data.size(1), width)), a = learned(torch::zeros({width})),
+          B = learned(5 * weights(width, width)), b = learned(torch::zeros({width})),
+          c = learned(weights(width, 1))] {
+    const auto free_energy = [&](const Tensor& v) {
+      return torch::silu(torch::addmm(b, torch::silu(torch::addmm(a, v, A)), B)).mm(c).sum() +
+             0.5 * v.square().sum();
+    };
+    descend(hyvarinen_loss(data, free_energy), {A, a, B, b, c});
+  };
+}
+
+Step pairwise_pl_by_hand(const Tensor& data, int64_t states) {
+  const auto d = data.size(1);
+  const auto site = torch::arange(d).div(states, "floor");
+  return [v = data, states, mask = 0.5 * (site != site.unsqueeze(1)), J = learned(torch::zeros({d, d})),
+          field = learned(torch::zeros({d}))] {
+    const auto fields = torch::addmm(field, v, (J + J.t()) * mask);
+    const auto log_p = states == 1 ? torch::log_sigmoid(2 * v * fields)
+                                   : v * fields.unflatten(1, {-1, states}).log_softmax(2).flatten(1);
+    descend(-log_p.sum() / v.size(0), {J, field});
   };
 }
 

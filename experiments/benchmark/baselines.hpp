@@ -18,6 +18,13 @@ Step cd_by_hand(const torch::Tensor& data, int64_t hidden);
 Step grbm_sm_by_hand(const torch::Tensor& data, int64_t hidden);
 Step mpot_sm_by_hand(const torch::Tensor& data, int64_t means, int64_t covariances);
 
+/// Score matching from a free energy, with one backward pass for each dimension.
+Step mcrbm_sm_by_dimension(const torch::Tensor& data, int64_t means, int64_t filters, int64_t pools);
+Step mlp_sm_by_dimension(const torch::Tensor& data, int64_t width);
+
+/// Pseudo-likelihood from each site's field, differentiated by autograd. Spins have 1 state.
+Step pairwise_pl_by_hand(const torch::Tensor& data, int64_t states);
+
 void descend(const torch::Tensor& loss, const std::vector<torch::Tensor>& parameters);
 
 }  // namespace harmonium::benchmark

@@ -169,7 +169,7 @@ void add_annealing(CLI::App* command, Arguments& a) {
   command->add_option("--chains", a.likelihood.chains, "Annealing runs [100]")->check(CLI::PositiveNumber);
   command
       ->add_option("--temperatures", a.likelihood.temperatures,
-                   "Steps of each run [10000 with Gibbs moves, else 2000]")
+                   "Steps of each run [20000 with Gibbs moves, else 2000]")
       ->check(CLI::PositiveNumber);
 }
 

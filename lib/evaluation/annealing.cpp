@@ -69,7 +69,8 @@ class GibbsPath : public FittedPath {
     return gain;
   }
 
-  int64_t default_temperatures() const override { return 10'000; }
+  int64_t default_temperatures() const override { return 20'000; }
+  double crowding() const override { return 3; }
 
  private:
   BlockConditionals hidden(const Natural& natural) const {
@@ -93,6 +94,7 @@ class MarginalPath : public FittedPath {
   }
 
   int64_t default_temperatures() const override { return 2000; }
+  double crowding() const override { return 1.5; }
 
  protected:
   virtual void move(const Tempering& tempering, Generator& generator) = 0;

@@ -55,9 +55,8 @@ Tensor anneal(Model& model, const VisibleData& data, const LikelihoodOptions& op
 
   const auto count = options.temperatures > 0 ? options.temperatures : path->default_temperatures();
   const auto beta = [&](int64_t k) {
-    // Denser towards the model, where the weights vary most.
     const double t = static_cast<double>(reverse ? count - k : k) / static_cast<double>(count);
-    return t * (1.5 - 0.5 * t);
+    return 1 - std::pow(1 - t, path->crowding());
   };
   auto total = torch::zeros({options.chains}, torch::kDouble);
   for (int64_t k = 0; k < count; ++k) {

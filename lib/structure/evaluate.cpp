@@ -2,6 +2,8 @@
 
 #include <torch/utils.h>
 
+#include "structure/chain_gram.hpp"
+
 namespace harmonium::detail {
 namespace {
 
@@ -80,6 +82,8 @@ Tensor Evaluator::compute(const Node& node) {
       return x[0].t();
     case Kind::diagonal:
       return x[0].diagonal().unsqueeze(0);
+    case Kind::chain_gram:
+      return chain_gram({x.begin(), x.begin() + node.slot}, {x.begin() + node.slot, x.end()});
     case Kind::input:
       break;
   }

@@ -1,7 +1,5 @@
 #include "structure/jacobian.hpp"
 
-#include <fmt/format.h>
-
 #include <set>
 
 #include "structure/calculus.hpp"
@@ -35,17 +33,21 @@ Jacobians::Terms Jacobians::compute(const Node& node) {
 void Jacobians::append(Terms& terms, const Term& term) {
   const auto same = [](const Expr& a, const Expr& b) { return a.node == b.node && a.scale == b.scale; };
   for (auto& other : terms) {
-    if (other.sources == term.sources && same(other.left, term.left) && same(other.matrix, term.matrix)) {
+    if (other.sources == term.sources && same(other.left, term.left) && same(other.matrix, term.matrix) &&
+        std::ranges::equal(other.earlier, term.earlier, same)) {
       other.right = program_.add(other.right, term.right);
       return;
     }
   }
+  constexpr size_t most_terms = 16;  // Each pair of them costs a pass.
+  if (terms.size() == most_terms) throw Obstacle("too many separate routes lead from v to one value");
   terms.push_back(term);
 }
 
 Jacobians::Term Jacobians::gathered(const Term& term, const Index& index) {
   if (!term.local())
-    return {program_.gather(term.right, index), {}, term.left, program_.gather(term.matrix, index)};
+    return {
+        program_.gather(term.right, index), {}, term.left, program_.gather(term.matrix, index), term.earlier};
   Term result{program_.gather(term.right, index)};
   for (const auto i : index) result.sources.push_back(term.sources[i]);
   return result;
@@ -55,28 +57,34 @@ Jacobians::Term Jacobians::gathered(const Term& term, const Index& index) {
 Jacobians::Term Jacobians::projected(const Term& term, const Node& node) {
   const bool scatters = node.kind == Kind::scatter;
   const auto ones = number(1, node.width);
-  if (!term.local()) {
-    if (!term.right.is_constant()) {
-      throw Obstacle(fmt::format("'{}' is a second projection after a nonlinear step", node.origin));
-    }
+  if (!term.local() && term.right.is_constant()) {
     const auto inner = program_.multiply(term.matrix, term.right);
     return {ones,
             {},
             term.left,
             scatters ? program_.scatter(inner, node.index, node.width)
-                     : program_.project(inner, node.operands[1])};
+                     : program_.project(inner, node.operands[1]),
+            term.earlier};
   }
   const Expr matrix = scatters ? program_.indicator(node.index, node.width) : node.operands[1];
   const auto by_source = [&](const Expr& rows) {
     return program_.transpose(program_.scatter(program_.transpose(rows), term.sources, input_.width));
   };
-  if (std::set(term.sources.begin(), term.sources.end()).size() == term.sources.size()) {
+  if (term.local() && std::set(term.sources.begin(), term.sources.end()).size() == term.sources.size()) {
     return {ones, {}, program_.scatter(term.right, term.sources, input_.width), by_source(matrix)};
   }
-  if (!term.right.is_constant()) {
-    throw Obstacle(fmt::format("'{}' projects several nonlinear functions of the same unit", node.origin));
-  }
-  return {ones, {}, number(1, input_.width), by_source(scale_rows(matrix, term.right))};
+  if (term.right.is_constant())
+    return {ones, {}, number(1, input_.width), by_source(scale_rows(matrix, term.right))};
+  return {ones, {}, term.right, matrix, chain(term)};
+}
+
+/// All of a term but its right factor.
+std::vector<Expr> Jacobians::chain(const Term& term) {
+  if (term.local())
+    return {number(1, input_.width), program_.transpose(program_.indicator(term.sources, input_.width))};
+  auto all = term.earlier;
+  all.insert(all.end(), {term.left, term.matrix});
+  return all;
 }
 
 Expr Jacobians::scale_rows(const Expr& matrix, const Expr& factors) {
@@ -88,6 +96,8 @@ Expr Jacobians::gram(const Term& a, const Term& b) {
   if (b.local() && !a.local()) return gram(b, a);
   const auto width = a.right.width;
   const auto both = program_.multiply(a.right, b.right);
+  if (!a.earlier.empty() || !b.earlier.empty())
+    return program_.multiply(both, program_.chain_gram(chain(a), chain(b)));
   if (!a.local()) {
     return program_.multiply(
         both, program_.project(program_.multiply(a.left, b.left), program_.multiply(a.matrix, b.matrix)));

@@ -4,8 +4,8 @@
 
 namespace harmonium::detail {
 
-/// Jacobians by one input, in a factored form that never has a rows × visible × hidden array. They exist for
-/// values that are elementwise, then one projection, then elementwise; anything deeper is an Obstacle.
+/// Jacobians by one input, as sums of products of diagonal factors and constant matrices. Through one
+/// projection they are never multiplied out; through more, only for a few rows at a time.
 class Jacobians {
  public:
   Jacobians(Program& program, const Expr& input) : program_(program), input_(input) {}
@@ -24,6 +24,7 @@ class Jacobians {
     Index sources{};
     Expr left{};
     Expr matrix{};
+    std::vector<Expr> earlier{};  ///< The chain of factors and matrices that multiplies this from the left.
 
     bool local() const { return !sources.empty(); }
   };
@@ -35,6 +36,7 @@ class Jacobians {
   Term projected(const Term& term, const Node& node);
   void append(Terms& terms, const Term& term);
   Expr gram(const Term& a, const Term& b);
+  std::vector<Expr> chain(const Term& term);
   Expr scale_rows(const Expr& matrix, const Expr& factors);
 
   Program& program_;

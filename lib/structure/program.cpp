@@ -177,6 +177,18 @@ Expr Program::diagonal(const Expr& matrix) {
                                 : matrix.scale * Expr(intern({Kind::diagonal, matrix.width, {matrix.node}}));
 }
 
+Expr Program::chain_gram(const std::vector<Expr>& a, const std::vector<Expr>& b) {
+  Node node{.kind = Kind::chain_gram, .width = a.back().width, .slot = std::ssize(a)};
+  double scale = 1;
+  for (const auto* chain : {&a, &b}) {
+    for (const auto& x : *chain) {
+      scale *= x.scale;
+      node.operands.push_back(materialise({1, x.node, x.width}));
+    }
+  }
+  return scale * Expr(intern(std::move(node)));
+}
+
 Expr Program::rebuild(const Node& node, const std::vector<Expr>& operands) {
   origin_ = node.origin;
   switch (node.kind) {

@@ -53,6 +53,7 @@ enum class Kind : uint8_t {
   scatter,      // out[index[j]] += a[j]
   transpose,
   diagonal,
+  chain_gram,  // see Program::chain_gram; slot operands belong to the first chain
 };
 
 struct Node {
@@ -115,6 +116,8 @@ class Program {
   Expr sum(const Expr& x) { return scatter(x, Index(x.width, 0), 1); }
   Expr transpose(const Expr& matrix);
   Expr diagonal(const Expr& matrix);
+  /// Σᵢ AᵢⱼBᵢⱼ in each row, where a chain {x₁, M₁, x₂, M₂, ...} stands for diag(x₁) M₁ diag(x₂) M₂ ...
+  Expr chain_gram(const std::vector<Expr>& a, const std::vector<Expr>& b);
 
   /// Rebuilds `x` from the top, with the nodes that `replacement` answers for replaced.
   Expr rewrite(const Expr& x, const std::function<std::optional<Expr>(const Node*)>& replacement);

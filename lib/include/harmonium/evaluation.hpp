@@ -19,7 +19,7 @@ struct LikelihoodOptions {
   /// "exact", "ais", "raise", or "auto" for exact wherever a layer can be enumerated.
   std::string method = "auto";
   int64_t chains = 100;
-  /// 0 for 10,000 with block Gibbs moves, and 2,000 with the costlier single-site and HMC moves.
+  /// 0 for 20,000 with block Gibbs moves, and 2,000 with the costlier single-site and HMC moves.
   int64_t temperatures = 0;
   /// What the base distribution is fitted to; if empty, the data being measured.
   Dataset base_data{};

@@ -91,15 +91,17 @@ TEST_CASE("p(v|h) is refused where it does not factorise") {
 }
 
 TEST_CASE("the general path gives the same in chunks as the fast one does at once") {
-  const auto [name, objective] = GENERATE(std::pair("rbm", "pl"), std::pair("grbm", "sm"));
-  const auto model = small_model(name, {{"columns", 150}, {"hidden", 100}}, 0.1);
+  const auto [name, objective] =
+      GENERATE(std::pair("rbm", "pl"), std::pair("grbm", "sm"), std::pair("mlp", "sm"));
+  const auto model =
+      small_model(name, {{"columns", 150}, {"hidden", name == std::string("mlp") ? "100,20" : "100"}}, 0.1);
   const auto data = random_visible(*model, 40);
   std::vector<Tensor> gradients;
   for (const bool general : {false, true}) {
     model->force_general_path(general);
     model->zero_grad();
     measure(*model, *make_objective(objective, *model), data, 0, /*backward=*/true);
-    gradients.push_back(parameter(*model, "W").grad().clone());
+    gradients.push_back(model->parameters().front().grad().clone());
   }
   CHECK(relative_error(gradients[0], gradients[1]) < 1e-10);
 }

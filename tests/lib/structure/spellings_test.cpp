@@ -45,8 +45,8 @@ TEST_CASE("the RBM energy takes the fast path however it is written") {
   }
 }
 
-TEST_CASE("the built-in continuous models with one projection take the fast path") {
-  const auto model = small_model(GENERATE("grbm", "mpot", "pot"));
+TEST_CASE("the built-in continuous models take the fast path") {
+  const auto model = small_model(GENERATE("grbm", "mpot", "pot", "mcrbm", "mlp"));
   CHECK(route(*model, "score_terms") == "fast");
   CHECK(route(*model, "score") == "fast");
 }
