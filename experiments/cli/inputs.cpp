@@ -134,9 +134,10 @@ Preprocessing fit_preprocessing(const Arguments& arguments, const Dataset& raw, 
     options.patch_count = arguments.preprocessing.patch_count;
   }
   // Bare parameters meet the test split through steps that were fitted to the training split.
-  const bool fits_defaults = !arguments.preprocessing_given && !options.whiten.empty();
-  return Preprocessing::fit(fits_defaults && named->split != "train" ? load_data(named->name) : raw, options,
-                            arguments.seed);
+  const bool fits_defaults = named && !arguments.preprocessing_given && !options.whiten.empty();
+  return Preprocessing::fit(
+      fits_defaults && named.value().split != "train" ? load_data(named.value().name) : raw, options,
+      arguments.seed);
 }
 
 Dataset preprocess_for(SavedModel& saved, const Arguments& arguments, const Dataset& raw) {

@@ -18,8 +18,8 @@ int main(int argc, char** argv) {
   const auto report = folder + "/report.html";
   const bool failed =
       run({"harmonium", "explain", "--model", "rbm"}) != 0 ||
-      run({"harmonium", "train", "--model", "rbm", "--objective", "pl", "--data", "bars", "--hidden", "16",
+      run({"harmonium", "train", "--model", "rbm", "--objective", "pl", "--data", "bars", "--hidden", "32",
            "--epochs", "30", "--lr", "0.03", "--out", folder.c_str(), "--overwrite"}) != 0 ||
-      run({"harmonium", "report", folder.c_str(), "--out", report.c_str()}) != 0;
+      run({"harmonium", "report", folder.c_str(), "--temperatures", "2000", "--out", report.c_str()}) != 0;
   return failed ? 1 : 0;
 }

@@ -1,6 +1,7 @@
 #include <torch/utils.h>
 
 #include <ostream>
+#include <ranges>
 
 #include "checking/checks.hpp"
 #include "derive/enumerate.hpp"
@@ -35,8 +36,7 @@ class Suite {
   Suite(const Suite&) = delete;
   Suite& operator=(const Suite&) = delete;
   ~Suite() {
-    for (auto original = originals_.rbegin(); original != originals_.rend(); ++original)
-      original->first.set_data(original->second);
+    for (const auto& [tensor, data] : std::views::reverse(originals_)) tensor.set_data(data);
   }
 
   CheckReport at_each_setting(const std::function<void()>& checks) {

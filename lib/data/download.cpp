@@ -68,7 +68,7 @@ void install(const Path& folder, const std::string& name, const std::string& byt
 }  // namespace
 
 Path data_folder() {
-  if (const auto chosen = environment("HARMONIUM_DATA"); !chosen.empty()) return chosen;
+  if (auto chosen = environment("HARMONIUM_DATA"); !chosen.empty()) return chosen;
   if (const auto cache = environment("XDG_CACHE_HOME"); !cache.empty()) return Path(cache) / "harmonium";
   if (const auto home = environment("HOME"); !home.empty()) return Path(home) / ".cache" / "harmonium";
   fail("there is no home folder to keep data sets in; set HARMONIUM_DATA");

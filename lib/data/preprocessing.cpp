@@ -2,6 +2,7 @@
 
 #include <c10/util/accumulate.h>
 
+#include <ranges>
 #include <span>
 
 #include "data/chunks.hpp"
@@ -129,13 +130,13 @@ Dataset Preprocessing::apply(const Dataset& data, uint64_t seed) const {
 Tensor Preprocessing::invert(const Tensor& rows, bool directions) const {
   if (steps_.empty()) return rows.detach();
   auto x = rows.detach().to(torch::kCPU, torch::kDouble);
-  for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
-    if (step->kind == "threshold" || step->kind == "bernoulli") break;
-    if (step->kind == "divide") x = x * step->settings.at("by");
-    if (step->kind == "spins" && !directions) x = (x + 1) / 2;
-    if (step->kind == "standardise") x = x * step->arrays.at("deviation");
-    if (step->arrays.contains("backward")) x = x.mm(step->arrays.at("backward"));
-    if (step->arrays.contains("mean") && !directions) x = x + step->arrays.at("mean");
+  for (const auto& step : std::views::reverse(steps_)) {
+    if (step.kind == "threshold" || step.kind == "bernoulli") break;
+    if (step.kind == "divide") x = x * step.settings.at("by");
+    if (step.kind == "spins" && !directions) x = (x + 1) / 2;
+    if (step.kind == "standardise") x = x * step.arrays.at("deviation");
+    if (step.arrays.contains("backward")) x = x.mm(step.arrays.at("backward"));
+    if (step.arrays.contains("mean") && !directions) x = x + step.arrays.at("mean");
   }
   return x;
 }

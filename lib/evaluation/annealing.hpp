@@ -15,7 +15,8 @@ class AnnealingPath {
   /// Returns F_from − F_to of each chain, and then moves the chains at β = `to`.
   virtual Tensor step(double from, double to, Generator& generator) = 0;
   virtual int64_t default_temperatures() const = 0;
-  /// The power p in β = 1 − (1 − t)ᵖ. A higher one crowds the steps towards the model, where chains mix worst.
+  /// The power p in β = 1 − (1 − t)ᵖ. A higher one crowds the steps towards the model, where chains mix
+  /// worst.
   virtual double crowding() const = 0;
 };
 

@@ -130,7 +130,7 @@ Tensor read_array(std::string_view bytes, const std::vector<int64_t>& shape, tor
   }
   const auto array = torch::empty(shape, type == torch::kBool ? torch::kByte : type);
   auto* data = static_cast<char*>(array.data_ptr());
-  std::copy_n(bytes.data(), array.nbytes(), data);
+  std::copy_n(bytes.begin(), array.nbytes(), data);
   for (size_t i = 0; big_endian && item > 1 && i < array.nbytes(); i += item)
     std::reverse(data + i, data + i + item);
   return type == torch::kBool ? array != 0 : array;

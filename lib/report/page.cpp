@@ -20,7 +20,7 @@ p { max-width: 48rem; margin: .3rem 0 .8rem; color: #444; }
 .scroll { overflow-x: auto; margin-bottom: 1rem; }
 table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums; }
 th, td { padding: .25rem .7rem; border-bottom: 1px solid #ddd; text-align: left; }
-td.number { white-space: nowrap; }
+td { white-space: nowrap; }
 .figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 22rem), 1fr)); gap: 1.5rem; }
 figure { margin: 0; }
 svg, img { width: 100%; height: auto; }
@@ -56,9 +56,7 @@ void Page::table(const std::string& name, const ResultTable& table) {
   for (const auto& row : table.rows) {
     html += "</tr>\n<tr>";
     for (const auto& cell : row) {
-      html +=
-          fmt::format("<td{}>{}</td>", std::holds_alternative<std::string>(cell) ? "" : " class=\"number\"",
-                      escape_markup(readable(cell)));
+      html += fmt::format("<td>{}</td>", escape_markup(readable(cell)));
     }
   }
   html += "</tr></table></div>\n";

@@ -13,8 +13,8 @@ using detail::Derivation;
 using detail::fail;
 
 std::string choose_method(const Derivation& derivation, const SamplerOptions& options) {
-  if (options.leapfrog_steps < 1 || options.temperatures < 1 ||
-      !(options.least_beta > 0 && options.least_beta <= 1)) {
+  if (options.leapfrog_steps < 1 || options.temperatures < 1 || !(options.least_beta > 0) ||
+      options.least_beta > 1) {
     fail("a sampler needs at least 1 leapfrog step and 1 temperature, and a least β above 0 and at most 1");
   }
   const auto& layer = derivation.model().visible_layer();

@@ -32,7 +32,7 @@ std::optional<Lbfgs::Point> Lbfgs::search(const Function& function, const Tensor
   constexpr int most_trials = 20;
   double length = 1;
   for (int trial = 0; trial < most_trials; ++trial) {
-    const auto next = function(point_.x.add(direction, length));
+    auto next = function(point_.x.add(direction, length));
     const bool finite = std::isfinite(next.value) && next.gradient.isfinite().all().item<bool>();
     if (finite &&
         next.value < point_.value + 1e-4 * std::min(0.0, scalar_product(point_.gradient, next.x - point_.x)))

@@ -9,7 +9,7 @@ TEST_CASE("loglik says which space it is in, and gives the raw likelihood where 
   const auto raw = 50 + 8 * torch::randn({2000, 2}, make_generator(0), torch::kDouble);
   const auto file = scratch.save("x.npy", raw);
   run({"train", "--model", "grbm", "--hidden", "1", "--objective", "ml", "--data", file, "--divide", "2",
-       "--whiten", "--epochs", "0", "--out", scratch / "run"})
+       "--whiten", "--epochs", "0", "--freeze", "W,log_sigma", "--out", scratch / "run"})
       .ok();
   const auto result = run({"loglik", "--params", scratch / "run", "--data", file, "--json"}).json();
   CHECK_THAT(result["space"].get<std::string>(), ContainsSubstring("pca"));
@@ -29,8 +29,8 @@ TEST_CASE("classify, denoise and novelty measure a run") {
        "--lr", "0.03", "--out", scratch / "run"})
       .ok();
   const Words common{"--params", scratch / "run", "--json", "--data"};
-  run({"train", "--model", "grbm", "--hidden", "8", "--objective", "sm", "--data", "ring", "--freeze",
-       "log_sigma", "--epochs", "5", "--out", scratch / "ring"})
+  run({"train", "--model", "grbm", "--hidden", "8", "--objective", "sm", "--data", "ring", "--epochs", "5",
+       "--out", scratch / "ring"})
       .ok();
   const auto classified = run({"classify", "--params", scratch / "ring", "--data", "ring", "--json"}).json();
   CHECK(classified["rows"] == 1000);

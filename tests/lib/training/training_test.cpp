@@ -130,6 +130,13 @@ TEST_CASE("constant columns and a scale of 255 give no NaN with a learned sigma"
   CHECK(std::isfinite(summary.history.back().metrics.at("loss")));
 }
 
+TEST_CASE("grbm leaves the plateau of a single Gaussian, and finds the width of the ring's clusters") {
+  torch::manual_seed(0);
+  const auto model = make_model("grbm", {{"columns", 2}, {"hidden", 12}});
+  fit(*model, "sm", load_data("ring"), {.epochs = 20, .learning_rate = 0.01});
+  CHECK(absolute_error(parameter(*model, "log_sigma").exp(), torch::tensor(0.25)) < 0.05);
+}
+
 TEST_CASE("L-BFGS freezes noise, and refuses fresh samples") {
   const auto model = small_model("grbm");
   const auto data = random_visible(*model, 100);

@@ -29,6 +29,13 @@ struct Grbm : Model {
     visible_bias.copy_(data.mean(data.values));
     const auto variance = data.mean((data.values - visible_bias).square());
     log_sigma.copy_(0.5 * variance.clamp_min(0.1 * variance.mean() + 1e-12).log());
+    // The Gaussian with the data's moments is a plateau, so start narrower, with units that matter.
+    // Off-centre data stay on it: their biases could not keep up with the weights, and one mode would take
+    // all the mass.
+    if ((visible_bias.square() > 0.1 * variance).any().item<bool>()) return;
+    log_sigma.sub_(std::log(2));
+    W.normal_(0, std::min(1 / std::sqrt(W.size(0)), 3 / std::sqrt(W.size(1))));
+    hidden_bias.copy_(-1 - 0.5 * W.square().sum(0) - (visible_bias / log_sigma.exp()).matmul(W));
   }
   void constrain() override { log_sigma.clamp_min_(std::log(std::max(min_sigma, 1e-12))); }
 };
