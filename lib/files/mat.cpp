@@ -37,6 +37,7 @@ class MatFile {
   MatFile& operator=(const MatFile&) = delete;
   ~MatFile() {
     if (handle_ != nullptr) Mat_Close(handle_);
+    complaint.clear();  // Closing a damaged file complains again, which must not count against the next one.
     close(descriptor_);
   }
 
@@ -45,7 +46,6 @@ class MatFile {
     Mat_LogInitFunc("harmonium", [](int level, const char* message) {
       if (level <= MATIO_LOG_LEVEL_CRITICAL && complaint.empty()) complaint = message;
     });
-    complaint.clear();
     const auto name = by_own_name ? path.string() : fmt::format("/proc/self/fd/{}", descriptor_);
     handle_ = Mat_Open(name.c_str(), MAT_ACC_RDONLY);
     require_no_complaint(handle_ != nullptr);

@@ -148,6 +148,7 @@ TEST_CASE("a cut-off .mat file is refused") {
       CAPTURE(name, missing);
       CHECK_THROWS_WITH(load_data(scratch.write("x.mat", bytes.substr(0, bytes.size() - missing))),
                         ContainsSubstring("x.mat"));
+      CHECK_NOTHROW(load_data(shared("formats/mat/testmatrix_7.1_GLNX86.mat")));
     }
   }
 }
