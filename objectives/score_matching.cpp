@@ -8,25 +8,23 @@ namespace {
 class ScoreMatching : public Objective {
  public:
   explicit ScoreMatching(const Options& options)
-      : error_(options.number("error", 1)),
-        variance_(options.number("variance", 1)),
-        curvature_(options.number("curvature", 1)) {}
+      : factors_{options.number("error", 1), options.number("variance", 1), -options.number("curvature", 1)} {
+  }
 
   Traits traits() const override { return {.supports = {"real"}, .uses = {"score_terms"}}; }
   void require(Model& model) const override { require_smooth(model); }
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& /*draws*/) override {
     const auto terms = score_terms(model, batch.values);
-    const auto error = batch.mean(terms.error), variance = batch.mean(terms.variance),
-               curvature = batch.mean(terms.curvature);
-    return {(error * error_).add(variance, variance_).sub(curvature, curvature_),
-            {{"error", error}, {"variance", variance}, {"curvature", curvature}}};
+    const auto means = batch.mean(torch::stack({terms.error, terms.variance, terms.curvature}, 1));
+    if (!weights_.defined() || weights_.dtype() != means.dtype() || weights_.device() != means.device())
+      weights_ = torch::tensor(factors_, means.options());
+    return {means.dot(weights_), {{"error", means[0]}, {"variance", means[1]}, {"curvature", means[2]}}};
   }
 
  private:
-  double error_;
-  double variance_;
-  double curvature_;
+  std::vector<double> factors_;
+  Tensor weights_;  // The same, in the model's type and on its device.
 };
 
 const bool registered = register_objective<ScoreMatching>("harmonium/sm");

@@ -36,16 +36,47 @@ void descend(const Tensor& loss, const std::vector<Tensor>& parameters) {
   }
 }
 
-Step cd_by_hand(const Tensor& data, int64_t hidden) {
-  return [v = data, W = weights(data.size(1), hidden), a = torch::zeros({data.size(1)}),
-          b = torch::zeros({hidden})] {
+Step cd_by_hand(const Tensor& data, int64_t hidden, bool persistent) {
+  return [v = data, chains = persistent ? data : Tensor(), W = weights(data.size(1), hidden),
+          a = torch::zeros({data.size(1)}), b = torch::zeros({hidden})]() mutable {
     const double rate = learning_rate / static_cast<double>(v.size(0));
     const auto h = torch::addmm(b, v, W).sigmoid_();
-    const auto v1 = draw(torch::addmm(a, draw(h), W.t()).sigmoid_());
+    const auto start = chains.defined() ? torch::addmm(b, chains, W).sigmoid_() : h;
+    const auto v1 = draw(torch::addmm(a, draw(start), W.t()).sigmoid_());
     const auto h1 = torch::addmm(b, v1, W).sigmoid_();
     W.addmm_(v.t(), h, 1, rate).addmm_(v1.t(), h1, 1, -rate);
     a.add_((v - v1).sum(0), rate);
     b.add_((h - h1).sum(0), rate);
+    if (chains.defined()) chains = v1;
+  };
+}
+
+Step ais_by_hand(const Tensor& data, int64_t hidden, double from, double to) {
+  const auto base = data.mean(0).logit(1e-3);
+  return [v = data, base, from, to, W = weights(data.size(1), hidden), b = torch::zeros({hidden}),
+          beyond_base = -base, log_weights = torch::zeros({data.size(0)})]() mutable {
+    const auto u = torch::addmm(b, v, W);
+    auto after = to * u;
+    log_weights.addmv_(v, beyond_base, 1, to - from)
+        .add_(torch::softplus(after).sub_(torch::softplus(from * u)).sum(1));
+    v = draw(torch::addmm(base.add(beyond_base, to), draw(after.sigmoid_()), W.t(), 1, to).sigmoid_());
+  };
+}
+
+Step mpot_leapfrog_by_hand(const Tensor& data, int64_t means, int64_t covariances, int64_t steps) {
+  const auto d = data.size(1);
+  return [data, steps, W = weights(d, means), a = torch::zeros({d}), b = torch::zeros({means}),
+          C = 4 * weights(d, covariances), gamma = torch::ones({covariances}), one = torch::ones({1})] {
+    constexpr double step = 0.01;
+    const auto pull = (C * gamma).t();
+    const auto v = data.clone();
+    const auto momentum = torch::zeros_like(v);
+    for (int64_t i = 0; i < steps; ++i) {
+      const auto u = v.add_(momentum, step).mm(C);
+      momentum.addmm_(u.div_(torch::addcmul(one, u, u, 0.5)), pull, 1, -step)
+          .addmm_(torch::addmm(b, v, W).sigmoid_(), W.t(), 1, step)
+          .add_(a - v, step);
+    }
   };
 }
 
@@ -106,13 +137,15 @@ Step mlp_sm_by_dimension(const Tensor& data, int64_t width) {
 
 Step pairwise_pl_by_hand(const Tensor& data, int64_t states) {
   const auto d = data.size(1);
-  const auto site = torch::arange(d).div(states, "floor");
-  return [v = data, states, mask = 0.5 * (site != site.unsqueeze(1)), J = learned(torch::zeros({d, d})),
-          field = learned(torch::zeros({d}))] {
-    const auto fields = torch::addmm(field, v, (J + J.t()) * mask);
-    const auto log_p = states == 1 ? torch::log_sigmoid(2 * v * fields)
-                                   : v * fields.unflatten(1, {-1, states}).log_softmax(2).flatten(1);
-    descend(-log_p.sum() / v.size(0), {J, field});
+  return [v = data, states, J = torch::zeros({d, d}), field = torch::zeros({d})] {
+    const double rate = learning_rate / static_cast<double>(v.size(0));
+    auto fields = torch::addmm(field, v, J);
+    const auto residual =
+        v - (states == 1 ? fields.tanh_() : fields.unflatten(1, {-1, states}).softmax(2).flatten(1));
+    // J stays symmetric, with no couplings inside a site.
+    J.addmm_(v.t(), residual, 1, rate / 2).addmm_(residual.t(), v, 1, rate / 2);
+    J.view({-1, states, J.size(0) / states, states}).diagonal(0, 0, 2).zero_();
+    field.add_(residual.sum(0), rate);
   };
 }
 

@@ -13,13 +13,24 @@ int64_t choices(const Units& units) { return std::max<int64_t>(units.states, 2);
 
 constexpr int most_bits = 25;
 
+double enumeration_bits(const Derivation& derivation) {
+  const bool factorises = !derivation.analysis().visible.empty();
+  return std::min<double>(state_bits(derivation.model().visible_layer()),
+                          factorises ? state_bits(derivation.model().hidden_layer()) : INFINITY);
+}
+
+double require_few_bits(const Derivation& derivation) {
+  const double bits = enumeration_bits(derivation);
+  if (bits <= most_bits) return bits;
+  fail(
+      "exact log Z needs a discrete layer of at most {} bits to enumerate, with the other layer independent "
+      "given it",
+      most_bits);
+}
+
 }  // namespace
 
-double enumeration_bits(Model& model) {
-  const bool factorises = !Derivation(model).analysis().visible.empty();
-  return std::min<double>(state_bits(model.visible_layer()),
-                          factorises ? state_bits(model.hidden_layer()) : INFINITY);
-}
+double enumeration_bits(Model& model) { return enumeration_bits(Derivation(model)); }
 
 bool enumerable(Model& model) { return enumeration_bits(model) <= most_bits; }
 
@@ -52,18 +63,11 @@ Tensor enumerate_states(const Layer& layer, int64_t begin, int64_t end, const to
 
 }  // namespace detail
 
-void require_enumerable(Model& model) {
-  if (detail::enumerable(model)) return;
-  detail::fail(
-      "exact log Z needs a discrete layer of at most {} bits to enumerate, with the other layer independent "
-      "given it",
-      detail::most_bits);
-}
+void require_enumerable(Model& model) { detail::require_few_bits(detail::Derivation(model)); }
 
 Tensor log_partition(Model& model) {
-  require_enumerable(model);
   const detail::Derivation whole(model);
-  const bool hidden = detail::enumeration_bits(model) < detail::state_bits(model.visible_layer());
+  const bool hidden = detail::require_few_bits(whole) < detail::state_bits(model.visible_layer());
   const auto& layer = hidden ? model.hidden_layer() : model.visible_layer();
   const auto count = detail::state_count(layer);
   const auto chunk = std::max<int64_t>(1, (1 << 22) / whole.analysis().numbers_per_row);

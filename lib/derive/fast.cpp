@@ -1,7 +1,9 @@
 #include "derive/fast.hpp"
 
 #include "derive/moves.hpp"
+#include "derive/quadratic.hpp"
 #include "model/layer.hpp"
+#include "util/arithmetic.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -15,11 +17,16 @@ Natural natural_of(Evaluator& evaluate, const Separation& separation) {
   return natural;
 }
 
+void set_layer(Evaluator& evaluate, const Expr& input, const Units& units, const Tensor& values) {
+  evaluate.set(input, values);
+  if (units.discrete()) evaluate.expect_states(input, low_state(units));
+}
+
 }  // namespace
 
 Evaluator FastPath::at(const Tensor& v) {
   Evaluator evaluate(constants_, v.size(0));
-  evaluate.set(plan_.v, v);
+  set_layer(evaluate, plan_.v, model_.visible_layer().front().units, v);
   return evaluate;
 }
 
@@ -42,7 +49,8 @@ Natural FastPath::hidden_natural(const Tensor& v) {
 Natural FastPath::visible_natural(const Tensor& h) {
   Evaluator evaluate(constants_, h.size(0));
   const auto blocks = split_blocks(model_.hidden_layer(), h);
-  for (size_t i = 0; i < blocks.size(); ++i) evaluate.set(plan_.h[i], blocks[i]);
+  for (size_t i = 0; i < blocks.size(); ++i)
+    set_layer(evaluate, plan_.h[i], model_.hidden_layer()[i].units, blocks[i]);
   return natural_of(evaluate, plan_.visible.path.value());
 }
 
@@ -65,28 +73,33 @@ ScoreTerms FastPath::score_terms(const Tensor& v) {
   const auto& terms = plan_.score_terms.path.value();
   auto variance = torch::zeros({v.size(0)}, v.options());
   for (const auto& [block, i, j, gram] : terms.pairs) {
-    const auto products = conditionals[block]->covariance(i, j) * evaluate({1, gram.node, gram.width});
-    variance = variance.add(products.sum(1), gram.scale);
+    variance = variance.add(evaluate.row_sums(gram.node, conditionals[block]->covariance(i, j)), gram.scale);
   }
   const auto& gradient = plan_.score.path.value().gradient;
   const auto unscaled = evaluate.rows({1, gradient.node, gradient.width});
-  return {torch::linalg_vecdot(unscaled, unscaled) * (0.5 * gradient.scale * gradient.scale), variance,
+  return {squared(unscaled).sum(1) * (0.5 * gradient.scale * gradient.scale), variance,
           evaluate.rows(terms.curvature).squeeze(1)};
 }
 
 Pairwise FastPath::pairwise(const Tensor& v) {
   auto evaluate = at(v);
   const auto& flips = plan_.flips.path.value();
-  return {evaluate.rows(flips.gradient), evaluate(flips.quadratic).expand({v.size(1), v.size(1)})};
+  const auto matrix = evaluate(flips.quadratic).expand({v.size(1), v.size(1)});
+  const auto couplings = matrix + matrix.t();
+  return {torch::addmm(evaluate(flips.field), v, couplings), couplings};
 }
 
 Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Tensor& columns) {
   auto evaluate = at(v);
   const auto& flips = plan_.flips.path.value();
   const Moves moves(v, units, columns);
-  auto differences = moves.linear(evaluate(flips.gradient));
-  if (!flips.quadratic.is_zero()) {
-    differences = differences.add(moves.quadratic(evaluate(flips.quadratic.node)), flips.quadratic.scale);
+  Tensor differences;
+  if (flips.quadratic.is_zero()) {
+    differences = moves.linear(evaluate(flips.field));
+  } else {
+    const auto [slope, blocks] = expand_quadratic(v, units, evaluate(flips.quadratic.node));
+    differences = moves.linear(evaluate(flips.field).add(slope, flips.quadratic.scale))
+                      .add(moves.quadratic(blocks), flips.quadratic.scale);
   }
   const auto natural = natural_of(evaluate, plan_.hidden.path.value());
   for (size_t i = 0; i < natural.size(); ++i) {

@@ -4,10 +4,10 @@
 
 namespace harmonium::detail {
 
-/// Moving v by δ adds δ·gradient + δ′·matrix·δ.
+/// Moving v by δ adds δ·gradient + ½δ′·couplings·δ, where the couplings are symmetric.
 struct Pairwise {
   Tensor gradient;
-  Tensor matrix;
+  Tensor couplings;
 };
 
 /// Runs an energy's plan with the present parameters. Each function needs its own part of the plan.

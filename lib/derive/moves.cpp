@@ -31,12 +31,9 @@ Tensor Moves::linear(const Tensor& gradient) const {
   return (g.unflatten(1, {-1, states_}) - present).flatten(1);
 }
 
-Tensor Moves::quadratic(const Tensor& matrix) const {
-  if (states_ == 1) return (chosen(matrix.diagonal(), 0) * (span_ * span_)).expand_as(x_);
-  const auto units = matrix.size(0) / states_;
-  const auto rows =
-      matrix.reshape({units, states_, units, states_}).diagonal(0, 0, 2).permute({2, 0, 1}).flatten(0, 1);
-  const auto H = chosen(rows, 0).unflatten(0, {-1, states_});  // [units, states, states]
+Tensor Moves::quadratic(const Tensor& blocks) const {
+  if (states_ == 1) return (chosen(blocks, 0).t() * (span_ * span_)).expand_as(x_);
+  const auto H = chosen(blocks, 0).unflatten(0, {-1, states_});  // [units, states, states]
   // cost[u, p, q] is δ′Hδ for a move from state p to state q.
   const auto own = H.diagonal(0, 1, 2);
   const auto cost = own.unsqueeze(1) + own.unsqueeze(2) - H - H.mT();

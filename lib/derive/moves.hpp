@@ -13,8 +13,8 @@ class Moves {
 
   /// δ·gradient, for a gradient of [rows or 1, width].
   Tensor linear(const Tensor& gradient) const;
-  /// δ′·matrix·δ.
-  Tensor quadratic(const Tensor& matrix) const;
+  /// δ′Qδ, from each unit's own block of Q, stacked: [width, states].
+  Tensor quadratic(const Tensor& blocks) const;
   /// Σₖ Φ(ηₖ + δ·slopes) − Φ(ηₖ). An undefined slope is zero.
   Tensor log_normaliser(const Block& block, const Fit& fit, const std::vector<Tensor>& natural,
                         const std::vector<Tensor>& slopes) const;

@@ -1,23 +1,15 @@
 #include "families/flip_sums.hpp"
 
-#include <ATen/Dispatch.h>
-#include <ATen/Parallel.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "kernels/flip.hpp"
 #include "util/autograd.hpp"
+#include "util/parallel.hpp"
 
 namespace harmonium::detail {
 namespace {
 
 using torch::autograd::AutogradContext;
-
-/// Splits [0, count) among the threads.
-template <typename Body>
-void in_parallel(int64_t count, int64_t work, const Body& body) {
-  constexpr int64_t least_work = 1 << 15;
-  at::parallel_for(0, count, 1 + count * least_work / work, body);
-}
 
 template <typename T>
 kernels::FlipProblem<T> problem_of(const Tensor& u, const Tensor& W, const Tensor& signs) {
@@ -47,19 +39,21 @@ std::vector<Tensor> backward_pass(const Tensor& u, const Tensor& W, const Tensor
   const auto problem = problem_of<T>(u, W, signs);
   const auto by_u = torch::empty_like(u);
   const auto by_W = torch::empty_like(W);
-  std::unique_ptr<kernels::FlipSeed<T>[]> seeds(new kernels::FlipSeed<T>[signs.numel()]);
+  const auto tiles = (problem.rows + kernels::tile_rows - 1) / kernels::tile_rows;
+  const auto seeds =
+      std::make_unique_for_overwrite<kernels::FlipSeeds<T>[]>(tiles * kernels::unit_pairs(problem));
   const T largest = std::max(upstream.abs().max().item<T>(), std::numeric_limits<T>::min());
   const T* upstream_data = upstream.data_ptr<T>();
   T* u_data = by_u.template data_ptr<T>();
   T* W_data = by_W.template data_ptr<T>();
-  in_parallel(problem.visible, signs.numel(), [&](int64_t begin, int64_t end) {
+  in_parallel(kernels::unit_pairs(problem), signs.numel(), [&](int64_t begin, int64_t end) {
     kernels::flip_seeds(problem, upstream_data, largest, begin, end, seeds.get());
   });
   in_parallel(kernels::backward_tasks(problem), signs.numel() * problem.hidden,
               [&](int64_t begin, int64_t end) {
                 kernels::flip_backward(problem, seeds.get(), largest, begin, end, u_data, W_data);
               });
-  return {by_u.addcmul_(u.sigmoid(), upstream.sum(1, true), -1), by_W, Tensor()};
+  return {by_u.neg_().addcmul_(u.neg().sigmoid_(), upstream.sum(1, true)), by_W, Tensor()};
 }
 
 struct FlipSums : torch::autograd::Function<FlipSums> {

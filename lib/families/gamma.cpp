@@ -1,5 +1,7 @@
 #include "families/registry.hpp"
+#include "util/arithmetic.hpp"
 #include "util/fail.hpp"
+#include "util/value_checks.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -7,39 +9,41 @@ namespace {
 /// exp(η₀x + η₁ log x): rate −η₀ and shape 1 + η₁.
 class Gamma : public Conditional {
  public:
-  explicit Gamma(const std::vector<Tensor>& natural) : rate_(-natural[0]), shape_(1 + natural[1]) {
-    require_positive(rate_, "rate");
+  explicit Gamma(const std::vector<Tensor>& natural)
+      : eta_(natural[0]), shape_(1 + natural[1]), mean_(quotient(-1, shape_, eta_)) {
+    require_positive(eta_, "rate", -1);
     // The energy holds 1 − shape, so float32 keeps few digits of a small shape, and none below 6e-8.
-    const auto least = shape_.detach().min().item<double>();
-    if (shape_.scalar_type() == torch::kFloat && std::abs(least) < 1e-3) {
+    check_value(Extreme::least, shape_, [single = shape_.scalar_type() == torch::kFloat](double least) {
+      if (!single || !(std::abs(least) < 1e-3)) return;
       if (least <= 0) fail("its shape is zero to within the precision of float32; use --dtype float64");
       warn("a Gamma shape is below 1e-3, where float32 loses precision; use --dtype float64");
-    }
+    });
     require_positive(shape_, "shape");
   }
 
   Tensor sample(Generator& generator) const override {
     // Small shapes underflow in float32, and a draw of zero would be outside the support.
-    const auto unit = at::_standard_gamma(shape_.detach().to(torch::kDouble).expand_as(rate_), generator);
-    const double least = rate_.scalar_type() == torch::kFloat ? std::numeric_limits<float>::min()
-                                                              : std::numeric_limits<double>::min();
-    return (unit / rate_.detach()).clamp_min(least).to(rate_.dtype());
+    const auto unit = at::_standard_gamma(shape_.detach().to(torch::kDouble).expand_as(eta_), generator);
+    const double least = eta_.scalar_type() == torch::kFloat ? std::numeric_limits<float>::min()
+                                                             : std::numeric_limits<double>::min();
+    return (unit / -eta_.detach()).clamp_min(least).to(eta_.dtype());
   }
-  Tensor log_normaliser() const override { return shape_.lgamma() - shape_ * rate_.log(); }
+  Tensor log_normaliser() const override { return shape_.lgamma() - shape_ * (-eta_).log(); }
   Tensor expected_statistic(int64_t s) const override {
-    return s == 0 ? shape_ / rate_ : shape_.digamma() - rate_.log();
+    return s == 0 ? mean_ : shape_.digamma() - (-eta_).log();
   }
   Tensor covariance(int64_t i, int64_t j) const override {
-    if (j == 0) return shape_ / (rate_ * rate_);
+    if (j == 0) return quotient(-1, mean_, eta_);
     // Through ψ′(a) = ψ′(a + 6) + Σₙ 1/(a + n)², since LibTorch's own is good to nine digits only.
-    return i == 0 ? rate_.reciprocal()
+    return i == 0 ? -eta_.reciprocal()
                   : torch::polygamma(1, shape_ + 6) +
                         (shape_.unsqueeze(2) + torch::arange(6, shape_.options())).pow(-2).sum(2);
   }
 
  private:
-  Tensor rate_;
+  Tensor eta_;  // −rate
   Tensor shape_;
+  Tensor mean_;
 };
 
 class GammaFamily : public Family {

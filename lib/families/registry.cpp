@@ -1,6 +1,7 @@
 #include "families/registry.hpp"
 
 #include "util/fail.hpp"
+#include "util/value_checks.hpp"
 
 namespace harmonium {
 namespace {
@@ -26,9 +27,13 @@ std::vector<std::shared_ptr<const Family>> detail::families_on(const std::string
   return found;
 }
 
-void detail::require_positive(const Tensor& values, const char* name) {
-  const auto least = values.detach().min().item<double>();
-  if (least <= 0) fail("its {} reaches {:g}, and must stay positive", name, least + 0.0);
+void detail::require_positive(const Tensor& values, const char* name, double factor) {
+  // A check that waits is past the place that adds the block's name.
+  const auto* subject = CheckTiming::immediate() ? "its" : "a conditional cannot be normalised: its";
+  check_value(factor > 0 ? Extreme::least : Extreme::greatest, values, [=](double value) {
+    const double least = factor * value;
+    if (least <= 0) fail("{} {} reaches {:g}, and must stay positive", subject, name, least + 0.0);
+  });
 }
 
 }  // namespace harmonium

@@ -1,14 +1,32 @@
 #include "families/flip_sums.hpp"
 #include "harmonium/family.hpp"
+#include "kernels/bernoulli.hpp"
+#include "util/parallel.hpp"
 
 namespace harmonium::detail {
 namespace {
+
+template <typename T>
+Tensor draw_bits(const Tensor& log_odds, Generator& generator) {
+  const auto key = torch::empty({}, torch::kLong).random_(generator).item<int64_t>();
+  auto bits = torch::empty_like(log_odds);
+  const T* in = log_odds.const_data_ptr<T>();
+  T* out = bits.data_ptr<T>();
+  const auto size = bits.numel();
+  in_parallel((size + kernels::draws_per_task - 1) / kernels::draws_per_task, 4 * size,
+              [&](int64_t begin, int64_t end) { kernels::draw_bits(in, size, key, begin, end, out); });
+  return bits;
+}
 
 class Bernoulli : public Conditional {
  public:
   explicit Bernoulli(Tensor log_odds) : log_odds_(std::move(log_odds)) {}
 
   Tensor sample(Generator& generator) const override {
+    if (log_odds_.is_cpu()) {
+      const auto draw = log_odds_.scalar_type() == torch::kFloat ? draw_bits<float> : draw_bits<double>;
+      return draw(log_odds_.detach().contiguous(), generator);
+    }
     const auto uniform = torch::rand(log_odds_.sizes(), generator, log_odds_.options());
     return uniform.lt_(log_odds_.detach().sigmoid());
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 // S[b,d] = Σₖ softplus(u[b,k] + s[b,d]·W[d,k]) − softplus(u[b,k]) and its gradient, for signs s of ±1.
@@ -17,16 +18,27 @@ struct FlipProblem {
   const T* signs;  // [rows, visible]
 };
 
-/// ∂loss/∂S of one entry, divided by the largest.
-template <typename T>
-struct FlipSeed {
-  T upstream;
-  int16_t row;        // within its tile
-  int16_t positives;  // In a tile's first seed: how many have a positive sign. They come first.
-};
-
 constexpr int64_t tile_rows = 112;    // that the backward pass keeps in the first-level cache
 constexpr int64_t forward_block = 4;  // visible units in one forward task
+
+/// ∂loss/∂S of two neighbouring visible units in one row, scaled.
+template <typename T>
+struct FlipSeed {
+  std::array<T, 2> upstream;
+  int32_t row;  // within its tile
+};
+
+/// A tile's rows, sorted by the two units' signs into the classes ++, −+, +− and −−.
+template <typename T>
+struct FlipSeeds {
+  std::array<uint8_t, 5> starts;
+  std::array<FlipSeed<T>, tile_rows> seeds;
+};
+
+template <typename T>
+int64_t unit_pairs(const FlipProblem<T>& problem) {
+  return (problem.visible + 1) / 2;
+}
 
 /// The backward task's hidden units; also a multiple of every vector's length.
 template <typename T>
@@ -54,14 +66,14 @@ void flip_probabilities(const FlipProblem<T>& problem, int64_t begin, int64_t en
 template <typename T>
 void flip_forward(const FlipProblem<T>& problem, const T* table, int64_t begin, int64_t end, T* sums);
 
-/// Fills `seeds`, [visible, rows], for a range of visible units. `largest` is the largest |upstream|.
+/// Fills `seeds`, [tiles of rows, pairs of units], for a range of pairs. `largest` is the largest |upstream|.
 template <typename T>
 void flip_seeds(const FlipProblem<T>& problem, const T* upstream, T largest, int64_t begin, int64_t end,
-                FlipSeed<T>* seeds);
+                FlipSeeds<T>* seeds);
 
-/// With σ = sigmoid(u + sW) and g = ∂loss/∂S: by_u = Σ_d g σ and by_W = Σ_b g s σ.
+/// With σ = sigmoid(u + sW) and g = ∂loss/∂S: by_u = Σ_d g (1 − σ) and by_W = Σ_b g s σ.
 template <typename T>
-void flip_backward(const FlipProblem<T>& problem, const FlipSeed<T>* seeds, T largest, int64_t begin,
+void flip_backward(const FlipProblem<T>& problem, const FlipSeeds<T>* seeds, T largest, int64_t begin,
                    int64_t end, T* by_u, T* by_W);
 
 }  // namespace harmonium::kernels

@@ -30,14 +30,13 @@ void single_site_step(Derivation& derivation, Chains& state, const Tempering& te
   const auto states = units.states;
   state.v = state.v.clone();
   // A quadratic's gradient can be kept up to date, at the cost of one of the matrix's rows for each unit.
-  auto pairwise = derivation.pairwise(state.v);
-  if (pairwise) pairwise = {pairwise->gradient.clone(), pairwise->matrix + pairwise->matrix.t()};
+  const auto pairwise = derivation.pairwise(state.v);
   const auto base_field =
       tempering.base != nullptr ? tempering.base->field() * (1 - tempering.beta) : Tensor();
 
   for (int64_t unit = 0; unit < units.count(); ++unit) {
     const auto x = state.v.narrow(1, unit * states, states);
-    const auto couplings = pairwise ? pairwise->matrix.narrow(0, unit * states, states) : Tensor();
+    const auto couplings = pairwise ? pairwise->couplings.narrow(0, unit * states, states) : Tensor();
     const Moves moves(x, units, {});
     Tensor differences;
     if (pairwise) {

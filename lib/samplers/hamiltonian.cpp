@@ -1,4 +1,5 @@
 #include "samplers/transitions.hpp"
+#include "util/value_checks.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -48,6 +49,18 @@ class Potential {
 
 }  // namespace
 
+Tensor leapfrog(Derivation& derivation, const Tempering& tempering, Tensor x, const Tensor& momentum,
+                const Tensor& step, int64_t count) {
+  const Potential potential(derivation, tempering);
+  const CheckTiming unchecked(nullptr);  // Only the ends of a trajectory need to be valid.
+  momentum.addcmul_(step, potential.force(x), 0.5);
+  for (int64_t i = 1; i <= count; ++i) {
+    x = x.addcmul(step, momentum);
+    momentum.addcmul_(step, potential.force(x), i == count ? 0.5 : 1);
+  }
+  return x;
+}
+
 void hamiltonian_step(Derivation& derivation, Chains& state, const Tempering& tempering, Generator& generator,
                       int64_t leapfrog_steps, int64_t adapting_rows) {
   const Potential potential(derivation, tempering);
@@ -61,13 +74,9 @@ void hamiltonian_step(Derivation& derivation, Chains& state, const Tempering& te
   if (tempering.beta.defined() && tempering.base == nullptr) step = step * tempering.beta.rsqrt();
 
   auto x = potential.position(state.v);
-  auto momentum = torch::randn(x.sizes(), generator, options);
+  const auto momentum = torch::randn(x.sizes(), generator, options);
   const auto before = total_energy(x, momentum);
-  momentum.addcmul_(step, potential.force(x), 0.5);
-  for (int64_t i = 1; i <= leapfrog_steps; ++i) {
-    x = x.addcmul(step, momentum);
-    momentum.addcmul_(step, potential.force(x), i == leapfrog_steps ? 0.5 : 1);
-  }
+  x = leapfrog(derivation, tempering, x, momentum, step, leapfrog_steps);
   const auto gain = before - total_energy(x, momentum);
   const auto probability = torch::where(gain.isfinite(), gain.clamp_max(0).exp(), 0);
   state.v = torch::where(uniform() < probability, potential.visible(x), state.v);

@@ -81,7 +81,7 @@ FlipPlan plan_flips(Program& program, const Expr& v, const Separation& hidden, c
   require_degree(rest, v, 2, "makes the energy more than quadratic in v");
   Adjoints adjoints;
   seed(program, adjoints, rest, number(1, 1));
-  plan.gradient = differentiate(program, adjoints, v);
+  plan.field = program.substitute(differentiate(program, adjoints, v), v.node, number(0, v.width));
   for (const auto& term : second_order_terms(program, adjoints, v)) {
     plan.quadratic = program.add(plan.quadratic, 0.5 * jacobians.outer(term.weight, term.a, term.b));
   }

@@ -36,9 +36,10 @@ struct ScoreTermsPlan {
   Expr curvature;
 };
 
-/// Moving v by δ adds δ·gradient + δ′·quadratic·δ to the rest, and δ·slopes to the natural parameters.
+/// On discrete v, the rest is v·field + v′·quadratic·v and the natural parameters are v·slopes, up to
+/// constants.
 struct FlipPlan {
-  Expr gradient;
+  Expr field;
   Expr quadratic;
   std::vector<std::vector<Expr>> slopes;
 };

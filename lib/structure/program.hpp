@@ -123,7 +123,6 @@ class Program {
   Expr rewrite(const Expr& x, const std::function<std::optional<Expr>(const Node*)>& replacement);
   Expr substitute(const Expr& x, const Node* old_value, const Expr& new_value);
 
-  size_t size() const { return nodes_.size(); }
   /// Names the operation that the next nodes come from.
   void set_origin(std::string name) { origin_ = std::move(name); }
 

@@ -24,7 +24,7 @@ double usable_memory() {
 }
 
 void keep_freed_memory() {
-  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 128 << 20);
 }
 

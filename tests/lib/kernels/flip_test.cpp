@@ -1,9 +1,7 @@
 #include <ATen/Parallel.h>
-#include <hwy/highway.h>
-#include <hwy/targets.h>
 
 #include "families/flip_sums.hpp"
-#include "support/models.hpp"
+#include "support/simd.hpp"
 #include "util/autograd.hpp"
 
 namespace harmonium::test {
@@ -24,7 +22,8 @@ TEST_CASE("the flip kernel matches the plain formula on every SIMD target") {
   const auto [rows, visible, hidden] =
       GENERATE(std::tuple(1, 1, 1), std::tuple(3, 5, 7), std::tuple(120, 9, 67), std::tuple(4, 6, 513));
   const auto [input_size, weight_size] =
-      GENERATE(std::pair(1.0, 0.1), std::pair(100.0, 4.0), std::pair(1000.0, 10.0), std::pair(30.0, 500.0));
+      GENERATE(std::pair(1.0, 0.1), std::pair(100.0, 4.0), std::pair(1000.0, 10.0), std::pair(100.0, 6.0),
+               std::pair(30.0, 500.0));
   auto generator = make_generator(1);
   const auto u = input_size * torch::randn({rows, hidden}, generator);
   const auto W = weight_size * torch::randn({visible, hidden}, generator);
@@ -37,21 +36,17 @@ TEST_CASE("the flip kernel matches the plain formula on every SIMD target") {
   };
   const auto expected = value_and_gradients(plain, u.to(torch::kDouble), W.to(torch::kDouble), upstream);
 
-  for (const auto target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
-    for (const auto type : {torch::kFloat, torch::kDouble}) {
-      CAPTURE(hwy::TargetName(target), type, rows, visible, hidden, input_size, weight_size);
-      const auto kernel = [&](const Tensor& x, const Tensor& slopes) {
-        return detail::softplus_flip_sums(x, slopes, signs.to(type));
-      };
-      const auto actual = value_and_gradients(kernel, u.to(type), W.to(type), upstream);
-      for (size_t i = 0; i < actual.size(); ++i) {
-        CHECK(absolute_error(actual[i], expected[i]) <
-              (type == torch::kFloat ? 1e-5 : 1e-11) * (1 + expected[i].abs().max().item<double>()));
-      }
+  on_every_simd_target([&](torch::ScalarType type) {
+    CAPTURE(rows, visible, hidden, input_size, weight_size);
+    const auto kernel = [&](const Tensor& x, const Tensor& slopes) {
+      return detail::softplus_flip_sums(x, slopes, signs.to(type));
+    };
+    const auto actual = value_and_gradients(kernel, u.to(type), W.to(type), upstream);
+    for (size_t i = 0; i < actual.size(); ++i) {
+      CHECK(absolute_error(actual[i], expected[i]) <
+            (type == torch::kFloat ? 1e-5 : 1e-11) * (1 + expected[i].abs().max().item<double>()));
     }
-  }
-  hwy::SetSupportedTargetsForTest(0);
+  });
 }
 
 TEST_CASE("the flip kernel gives the same bits on any number of threads") {

@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+harmonium_program(harmonium-bench ${sources})
+target_include_directories(harmonium-bench PRIVATE . ${PROJECT_SOURCE_DIR}/lib)
+target_link_libraries(harmonium-bench PRIVATE hwy::hwy)
+set_source_files_properties(fma_peak.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O3)

@@ -1,0 +1,72 @@
+#include "derive/quadratic.hpp"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "model/layer.hpp"
+#include "structure/project.hpp"
+#include "util/autograd.hpp"
+#include "util/parallel.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+using torch::autograd::AutogradContext;
+
+/// A ← A + A′, by tiles that fit the cache. Tasks take rows of tiles from alternate ends, to even the load.
+template <typename T>
+void add_transpose(T* A, int64_t size) {
+  constexpr int64_t side = 16;
+  const int64_t tiles = (size + side - 1) / side;
+  in_parallel(tiles, size * size, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t top = side * (task % 2 == 0 ? task / 2 : tiles - 1 - task / 2);
+      for (int64_t left = 0; left <= top; left += side) {
+        for (int64_t i = top; i < std::min(size, top + side); ++i) {
+          for (int64_t j = left; j < std::min(i + 1, left + side); ++j)
+            A[i * size + j] = A[j * size + i] = A[i * size + j] + A[j * size + i];
+        }
+      }
+    }
+  });
+}
+
+/// A view of the blocks on the diagonal, [units, states, states].
+Tensor diagonal_blocks(const Tensor& matrix, int64_t states) {
+  return matrix.unflatten(1, {-1, states}).unflatten(0, {-1, states}).diagonal(0, 0, 2).permute({2, 0, 1});
+}
+
+struct Expand : torch::autograd::Function<Expand> {
+  static std::vector<Tensor> forward(AutogradContext* context, const Tensor& v, const Tensor& Q, double low,
+                                     int64_t states) {
+    context->save_for_backward({v});
+    context->saved_data["low"] = low;
+    return {project_states(v, low, Q).add_(project_states(v, low, Q.t())),
+            diagonal_blocks(Q, states).clone(torch::MemoryFormat::Contiguous).flatten(0, 1)};
+  }
+
+  static std::vector<Tensor> backward(AutogradContext* context, std::vector<Tensor> upstream) {
+    require_first_order("flip_differences");
+    const auto v = context->get_saved_variables().front();
+    auto gradient = project_states(v.t(), context->saved_data["low"].toDouble(), upstream[0].contiguous());
+    if (!gradient.is_cpu()) {
+      gradient = (gradient + gradient.t()).contiguous();
+    } else if (gradient.scalar_type() == torch::kFloat) {
+      add_transpose(gradient.data_ptr<float>(), gradient.size(0));
+    } else {
+      add_transpose(gradient.data_ptr<double>(), gradient.size(0));
+    }
+    const auto states = upstream[1].size(1);
+    diagonal_blocks(gradient, states).add_(upstream[1].unflatten(0, {-1, states}));
+    return {Tensor(), gradient, Tensor(), Tensor()};
+  }
+};
+
+}  // namespace
+
+QuadraticExpansion expand_quadratic(const Tensor& v, const Units& units, const Tensor& Q) {
+  const auto parts =
+      Expand::apply(v.detach(), Q.is_contiguous() ? Q : Q.t().contiguous(), low_state(units), units.states);
+  return {parts[0], parts[1]};
+}
+
+}  // namespace harmonium::detail

@@ -1,0 +1,57 @@
+#include "util/arithmetic.hpp"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+namespace harmonium::detail {
+namespace {
+
+using torch::autograd::AutogradContext;
+
+/// factor·a·b in one pass.
+Tensor scaled_product(double factor, const Tensor& a, const Tensor& b) {
+  return torch::addcmul(torch::scalar_tensor(0, a.options()), a, b, factor);
+}
+
+Tensor scaled_quotient(double factor, const Tensor& a, const Tensor& b) {
+  return torch::addcdiv(torch::scalar_tensor(0, a.options()), a, b, factor);
+}
+
+struct Square : torch::autograd::Function<Square> {
+  static Tensor forward(AutogradContext* context, const Tensor& x) {
+    context->save_for_backward({x});
+    return x * x;
+  }
+  static std::vector<Tensor> backward(AutogradContext* context, std::vector<Tensor> upstream) {
+    return {scaled_product(2, upstream.front(), context->get_saved_variables().front())};
+  }
+};
+
+struct Quotient : torch::autograd::Function<Quotient> {
+  static Tensor forward(AutogradContext* context, const Tensor& numerator, const Tensor& denominator,
+                        double factor) {
+    auto result = scaled_quotient(factor, numerator, denominator);
+    context->saved_data["factor"] = factor;
+    context->save_for_backward({denominator, result});
+    return result;
+  }
+  // Autograd sums each gradient over the axes that were broadcast.
+  static std::vector<Tensor> backward(AutogradContext* context, std::vector<Tensor> upstream) {
+    const auto saved = context->get_saved_variables();
+    const double factor = context->saved_data["factor"].toDouble();
+    const auto by_numerator = scaled_quotient(factor, upstream.front(), saved[0]);
+    return {by_numerator, scaled_product(-1 / factor, by_numerator, saved[1]), Tensor()};
+  }
+};
+
+bool tracked(const Tensor& x) { return torch::GradMode::is_enabled() && x.requires_grad(); }
+
+}  // namespace
+
+Tensor squared(const Tensor& x) { return tracked(x) ? Square::apply(x) : x * x; }
+
+Tensor quotient(double factor, const Tensor& numerator, const Tensor& denominator) {
+  return tracked(denominator) ? Quotient::apply(numerator, denominator, factor)
+                              : scaled_quotient(factor, numerator, denominator);
+}
+
+}  // namespace harmonium::detail

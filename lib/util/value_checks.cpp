@@ -1,0 +1,34 @@
+#include "util/value_checks.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+thread_local const CheckTiming* timing = nullptr;
+
+}  // namespace
+
+void check_value(Extreme which, const Tensor& values, Judge judge) {
+  if (timing != nullptr && timing->pending_ == nullptr) return;
+  auto number = values.detach();
+  if (number.dim() > 0) number = which == Extreme::least ? number.min() : number.max();
+  if (timing == nullptr) return judge(number.item<double>());
+  timing->pending_->add(number, std::move(judge));
+}
+
+void PendingChecks::add(Tensor number, Judge judge) {
+  numbers_.push_back(std::move(number));
+  judges_.push_back(std::move(judge));
+}
+
+void PendingChecks::settle() {
+  if (judges_.empty()) return;
+  const auto judges = std::exchange(judges_, {});
+  const auto numbers = torch::stack(std::exchange(numbers_, {})).to(torch::kCPU, torch::kDouble);
+  for (size_t i = 0; i < judges.size(); ++i) judges[i](numbers.const_data_ptr<double>()[i]);
+}
+
+CheckTiming::CheckTiming(PendingChecks* pending) : pending_(pending), outer_(std::exchange(timing, this)) {}
+CheckTiming::~CheckTiming() { timing = outer_; }
+bool CheckTiming::immediate() { return timing == nullptr; }
+
+}  // namespace harmonium::detail
