@@ -1,22 +1,37 @@
 #include "timing.hpp"
 
+#include <c10/core/CPUAllocator.h>
+
+#include <atomic>
 #include <chrono>
-#include <cmath>
-#include <fstream>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 namespace harmonium::benchmark {
 namespace {
 
-double status_megabytes(const std::string& field) {
-  std::ifstream status("/proc/self/status");
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with(field)) return std::stod(line.substr(field.size())) / 1024;
+/// Counts the bytes of the tensors that it hands out, for as long as they live.
+struct CountingAllocator : c10::Allocator {
+  struct Block {
+    c10::DataPtr memory;
+    int64_t bytes;
+  };
+
+  c10::DataPtr allocate(size_t bytes) override {
+    auto block = std::make_unique<Block>(inner->allocate(bytes), static_cast<int64_t>(bytes));
+    peak = std::max(peak.load(), live += block->bytes);
+    void* data = block->memory.get();
+    const auto release = [](void* context) {
+      live -= std::unique_ptr<Block>(static_cast<Block*>(context))->bytes;
+    };
+    return {data, block.release(), release, c10::kCPU};
   }
-  return NAN;
-}
+  void copy_data(void* target, const void* source, size_t bytes) const override {
+    inner->copy_data(target, source, bytes);
+  }
+
+  c10::Allocator* inner = c10::GetCPUAllocator();
+  static inline std::atomic<int64_t> live = 0;
+  static inline std::atomic<int64_t> peak = 0;
+};
 
 }  // namespace
 
@@ -44,13 +59,13 @@ std::vector<double> race(const std::vector<Step>& steps) {
 }
 
 double peak_megabytes(const Step& step) {
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
-  if (!(std::ofstream("/proc/self/clear_refs") << "5" << std::flush)) return NAN;  // resets the peak
-  const double before = status_megabytes("VmRSS:");
+  static CountingAllocator counting;  // Tensors keep a pointer to their allocator.
+  const int64_t before = CountingAllocator::live;
+  CountingAllocator::peak = before;
+  c10::SetCPUAllocator(&counting);
   step();
-  return status_megabytes("VmHWM:") - before;
+  c10::SetCPUAllocator(counting.inner);
+  return static_cast<double>(CountingAllocator::peak - before) / (1 << 20);
 }
 
 }  // namespace harmonium::benchmark

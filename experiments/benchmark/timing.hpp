@@ -10,8 +10,7 @@ using Step = std::function<void()>;
 /// The median milliseconds of each step. They take turns, so that a change in the machine's speed hits all.
 std::vector<double> race(const std::vector<Step>& steps);
 
-/// How far one step raises the resident memory above its present size, in megabytes. NaN without Linux's
-/// /proc.
+/// The most that the tensors made by one step hold at one time.
 double peak_megabytes(const Step& step);
 
 }  // namespace harmonium::benchmark

@@ -88,6 +88,20 @@ Analysis::Analysis(Model& model) {
   } catch (const Obstacle& found) {
     obstacle = found.what();
   }
+  if (plan) shorten_rows(model, record);
+}
+
+/// Making the plan took a distinctive number of rows. Checking it takes two, if they give the same constants.
+void Analysis::shorten_rows(Model& model, const Record& record) {
+  const auto [two_v, two_h] = sample_rows(model, 2);
+  const auto brief = Energy(model, 0).record(two_v, two_h);
+  const auto same_shape = [&](size_t slot) {
+    return brief.values[slot].tensor.sizes() == record.values[slot].tensor.sizes();
+  };
+  if (brief.outline != outline_ || !std::ranges::all_of(plan->program.constant_slots(), same_shape)) return;
+  v = two_v;
+  h = two_h;
+  fingerprint_ = brief.fingerprint;
 }
 
 void Analysis::probe(Model& model) {

@@ -17,7 +17,7 @@ struct Analysis {
   /// Whether the energy runs the same operations on this many rows as on the few that were recorded.
   bool holds_for(Model& model, int64_t rows);
 
-  // A few fixed rows, whose number divides no size in the model.
+  // A few fixed rows, on which the energy is recorded at each call.
   Tensor v;
   std::vector<Tensor> h;
 
@@ -34,6 +34,7 @@ struct Analysis {
 
  private:
   void probe(Model& model);
+  void shorten_rows(Model& model, const Record& record);
   std::unique_ptr<const Plan> make_plan(const Model& model, const Record& record) const;
 
   std::vector<uint64_t> fingerprint_;

@@ -77,7 +77,7 @@ ScoreTerms FastPath::score_terms(const Tensor& v) {
   }
   const auto& gradient = plan_.score.path.value().gradient;
   const auto unscaled = evaluate.rows({1, gradient.node, gradient.width});
-  return {squared(unscaled).sum(1) * (0.5 * gradient.scale * gradient.scale), variance,
+  return {squared(unscaled, 0.5 * gradient.scale * gradient.scale).sum(1), variance,
           evaluate.rows(terms.curvature).squeeze(1)};
 }
 

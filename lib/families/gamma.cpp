@@ -10,7 +10,9 @@ namespace {
 class Gamma : public Conditional {
  public:
   explicit Gamma(const std::vector<Tensor>& natural)
-      : eta_(natural[0]), shape_(1 + natural[1]), mean_(quotient(-1, shape_, eta_)) {
+      : eta_(natural[0]),
+        shape_(natural[1] + torch::scalar_tensor(1, natural[1].options())),
+        mean_(quotient(-1, shape_, eta_)) {
     require_positive(eta_, "rate", -1);
     // The energy holds 1 − shape, so float32 keeps few digits of a small shape, and none below 6e-8.
     check_value(Extreme::least, shape_, [single = shape_.scalar_type() == torch::kFloat](double least) {

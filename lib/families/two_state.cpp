@@ -32,16 +32,23 @@ class Bernoulli : public Conditional {
   }
   // Unlike softplus, this form keeps its higher derivatives at large arguments.
   Tensor log_normaliser() const override { return -torch::log_sigmoid(-log_odds_); }
-  Tensor expected_statistic(int64_t /*s*/) const override { return log_odds_.sigmoid(); }
+  Tensor expected_statistic(int64_t /*s*/) const override { return probability(); }
   Tensor covariance(int64_t /*i*/, int64_t /*j*/) const override {
-    return log_odds_.sigmoid() * (-log_odds_).sigmoid();
+    return probability() * (-log_odds_).sigmoid();
   }
   Tensor flip_sums(const Tensor& slopes, const Tensor& signs) const override {
     return log_odds_.is_cpu() ? softplus_flip_sums(log_odds_, slopes, signs) : Tensor();
   }
 
  private:
+  const Tensor& probability() const {
+    if (!probability_.defined() || probability_.requires_grad() != log_odds_.requires_grad())
+      probability_ = log_odds_.sigmoid();
+    return probability_;
+  }
+
   Tensor log_odds_;
+  mutable Tensor probability_;
 };
 
 /// x = 2b − 1, where b is Bernoulli with log-odds 2η.

@@ -39,7 +39,8 @@ Tensor Evaluator::operator()(const Expr& x) {
   if (x.scale == 1) return value(x.node);
   auto& place = known(x.node)[{x.node, x.scale}];
   if (!place.defined())
-    place = x.node->kind == Kind::shift ? shifted(*x.node, x.scale) : value(x.node) * x.scale;
+    place = x.node->kind == Kind::shift ? shifted(*x.node, x.scale)
+                                        : value(x.node) * torch::scalar_tensor(x.scale, constants_.options);
   return place;
 }
 
@@ -55,13 +56,9 @@ Tensor Evaluator::value(const Node* node) {
 
 Tensor Evaluator::shifted(const Node& node, double scale) {
   const auto* operand = node.operands[0];
-  const auto offset = torch::scalar_tensor(scale * node.number, constants_.options);
-  // This form is quicker forwards, but slower backwards.
-  if (operand->kind == Kind::power && operand->number == 2 && !torch::GradMode::is_enabled()) {
-    const auto root = value(operand->operands[0]);
-    return torch::addcmul(offset, root, root, scale);
-  }
-  return torch::add(offset, value(operand), scale);
+  if (operand->kind == Kind::power && operand->number == 2)
+    return squared(value(operand->operands[0]), scale, scale * node.number);
+  return torch::add(torch::scalar_tensor(scale * node.number, constants_.options), value(operand), scale);
 }
 
 Tensor Evaluator::row_sums(const Node* node, const Tensor& weights) {

@@ -70,6 +70,14 @@ Expr Program::constant(size_t slot, int64_t height, int64_t width) {
       {.kind = Kind::constant, .width = width, .slot = static_cast<int64_t>(slot), .height = height});
 }
 
+std::vector<size_t> Program::constant_slots() const {
+  std::vector<size_t> slots;
+  for (const auto& node : nodes_) {
+    if (node.kind == Kind::constant) slots.push_back(node.slot);
+  }
+  return slots;
+}
+
 Expr Program::indicator(const Index& index, int64_t width) {
   return intern({.kind = Kind::indicator, .width = width, .index = index, .height = std::ssize(index)});
 }

@@ -123,6 +123,8 @@ class Program {
   Expr rewrite(const Expr& x, const std::function<std::optional<Expr>(const Node*)>& replacement);
   Expr substitute(const Expr& x, const Node* old_value, const Expr& new_value);
 
+  /// The recorded values that it reads.
+  std::vector<size_t> constant_slots() const;
   /// Names the operation that the next nodes come from.
   void set_origin(std::string name) { origin_ = std::move(name); }
 

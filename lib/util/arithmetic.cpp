@@ -7,9 +7,9 @@ namespace {
 
 using torch::autograd::AutogradContext;
 
-/// factor·a·b in one pass.
-Tensor scaled_product(double factor, const Tensor& a, const Tensor& b) {
-  return torch::addcmul(torch::scalar_tensor(0, a.options()), a, b, factor);
+/// factor·a·b + offset, in one pass.
+Tensor scaled_product(double factor, const Tensor& a, const Tensor& b, double offset = 0) {
+  return torch::addcmul(torch::scalar_tensor(offset, a.options()), a, b, factor);
 }
 
 Tensor scaled_quotient(double factor, const Tensor& a, const Tensor& b) {
@@ -17,12 +17,15 @@ Tensor scaled_quotient(double factor, const Tensor& a, const Tensor& b) {
 }
 
 struct Square : torch::autograd::Function<Square> {
-  static Tensor forward(AutogradContext* context, const Tensor& x) {
+  static Tensor forward(AutogradContext* context, const Tensor& x, double factor, double offset) {
     context->save_for_backward({x});
-    return x * x;
+    context->saved_data["factor"] = factor;
+    return scaled_product(factor, x, x, offset);
   }
   static std::vector<Tensor> backward(AutogradContext* context, std::vector<Tensor> upstream) {
-    return {scaled_product(2, upstream.front(), context->get_saved_variables().front())};
+    const double factor = context->saved_data["factor"].toDouble();
+    return {scaled_product(2 * factor, upstream.front(), context->get_saved_variables().front()), Tensor(),
+            Tensor()};
   }
 };
 
@@ -47,7 +50,9 @@ bool tracked(const Tensor& x) { return torch::GradMode::is_enabled() && x.requir
 
 }  // namespace
 
-Tensor squared(const Tensor& x) { return tracked(x) ? Square::apply(x) : x * x; }
+Tensor squared(const Tensor& x, double factor, double offset) {
+  return tracked(x) ? Square::apply(x, factor, offset) : scaled_product(factor, x, x, offset);
+}
 
 Tensor quotient(double factor, const Tensor& numerator, const Tensor& denominator) {
   return tracked(denominator) ? Quotient::apply(numerator, denominator, factor)

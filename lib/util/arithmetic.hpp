@@ -6,7 +6,8 @@
 // differentiated any number of times.
 namespace harmonium::detail {
 
-Tensor squared(const Tensor& x);
+/// factor·x² + offset.
+Tensor squared(const Tensor& x, double factor = 1, double offset = 0);
 /// factor·numerator/denominator.
 Tensor quotient(double factor, const Tensor& numerator, const Tensor& denominator);
 
