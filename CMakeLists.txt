@@ -3,6 +3,8 @@ project(harmonium VERSION 0.1.0 LANGUAGES CXX)
 
 option(HARMONIUM_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(HARMONIUM_BUILD_PROGRAMS "Build the command line, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(HARMONIUM_INSTALL "Generate the rules to install and package" ${PROJECT_IS_TOP_LEVEL})
+option(HARMONIUM_MPI "Use MPI if it is found" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -28,11 +30,18 @@ add_library(harmonium SHARED)
 target_link_options(harmonium PRIVATE LINKER:--no-undefined)
 add_library(harmonium::harmonium ALIAS harmonium)
 target_link_libraries(harmonium
-  PUBLIC harmonium_cli_api
+  PUBLIC torch
   PRIVATE harmonium_lib harmonium_kernels harmonium_models harmonium_objectives harmonium_cli)
+target_compile_features(harmonium PUBLIC cxx_std_20)
+set(public_headers lib/include models/include experiments/cli/include)
+list(TRANSFORM public_headers PREPEND ${PROJECT_SOURCE_DIR}/)
+target_include_directories(harmonium INTERFACE "$<BUILD_INTERFACE:${public_headers}>" $<INSTALL_INTERFACE:include>)
 
 if(HARMONIUM_BUILD_PROGRAMS OR HARMONIUM_BUILD_TESTS)
   add_subdirectory(experiments)
+endif()
+if(HARMONIUM_INSTALL)
+  include(cmake/package.cmake)
 endif()
 if(HARMONIUM_BUILD_TESTS)
   enable_testing()

@@ -18,6 +18,7 @@ dependencies:
   - libcurl=8
   - openssl=3
   - indicators=2.3
+  - openmpi=5
   - cxx-compiler=2.0
   - gxx=15
   - cmake=4

@@ -2,7 +2,7 @@
 function(harmonium_flags target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -fPIC -fvisibility-inlines-hidden)
   # The time goes to LibTorch's kernels and ours; optimising the glue harder only slows the build.
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_compile_options(${target} PRIVATE $<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O1>)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   target_link_libraries(${target} PRIVATE harmonium_api fmt::fmt OpenMP::OpenMP_CXX)
 endfunction()

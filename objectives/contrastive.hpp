@@ -3,6 +3,7 @@
 #include "harmonium/derive.hpp"
 #include "harmonium/objective.hpp"
 #include "harmonium/sampling.hpp"
+#include "ranks/sharing.hpp"
 
 namespace harmonium::objectives {
 
@@ -19,6 +20,10 @@ class Contrastive : public Objective {
 
   Traits traits() const override { return {.uses = {"free_energy", "sampler"}, .sum_over_rows = false}; }
   void require(Model& model) const override { sampler_method(model, sampler_); }
+
+  void after_step(Model& /*model*/) override {
+    if (detail::ranks::count() > 1) detail::ranks::sum({step_size_.div_(detail::ranks::count())});
+  }
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {
     const Batch samples{draws.at("samples"), draws.contains("weights") ? draws.at("weights") : Tensor()};
@@ -50,21 +55,34 @@ class Contrastive : public Objective {
   Tensor step_size_;
 };
 
-/// The same with chains that are kept from step to step.
+/// The same with chains that are kept from step to step. Each rank moves its share of them, and learns the
+/// others after the step, so that a checkpoint suits any number of ranks.
 class Persistent : public Contrastive {
  public:
   explicit Persistent(const Options& options) : Contrastive(options), count_(options.size("chains", 100)) {}
 
   Draws draw(Model& model, const Batch& /*batch*/, Generator& generator) override {
-    const auto chains = run(model, v_, replicas_, generator);
-    v_.copy_(chains.v);
-    if (replicas_.defined()) replicas_.copy_(chains.replicas);
+    const auto v = own_.of(v_);
+    const auto replicas = replicas_.defined() ? own_.of(by_temperature(), 1) : Tensor();
+    const auto chains = run(model, v, replicas.defined() ? replicas.flatten(0, 1) : replicas, generator);
+    v.copy_(chains.v);
+    if (replicas.defined()) replicas.copy_(chains.replicas.view_as(replicas));
     return {{"samples", chains.v}};
+  }
+
+  void after_step(Model& model) override {
+    Contrastive::after_step(model);
+    if (detail::ranks::count() == 1) return;
+    v_.copy_(detail::ranks::join_parts(own_.of(v_)));
+    if (replicas_.defined())
+      by_temperature().copy_(detail::ranks::join_parts(own_.of(by_temperature(), 1), 1));
   }
 
  protected:
   void prepare(Model& model, const Batch& data) override {
     Contrastive::prepare(model, data);
+    detail::ranks::require_one_each(count_, "chains", "--set objective.chains");
+    own_ = detail::ranks::share(count_);
     const auto rows = torch::arange(count_, data.values.options().dtype(torch::kLong)) % data.values.size(0);
     const auto chains = fresh_chains(model, data.values.index_select(0, rows));
     v_ = register_buffer("chains", chains.v);
@@ -72,7 +90,10 @@ class Persistent : public Contrastive {
   }
 
  private:
+  Tensor by_temperature() const { return replicas_.unflatten(0, {-1, count_}); }
+
   int64_t count_;
+  detail::ranks::Share own_{};
   Tensor v_;
   Tensor replicas_;
 };

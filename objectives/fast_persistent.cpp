@@ -33,6 +33,7 @@ class FastPersistent : public Persistent {
   }
 
   void after_step(Model& model) override {
+    Persistent::after_step(model);
     const auto parameters = model.parameters();
     for (size_t i = 0; i < parameters.size(); ++i)
       fast_[i].mul_(decay_).add_(parameters[i] - before_[i], gain_);

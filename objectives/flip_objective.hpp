@@ -23,9 +23,10 @@ class FlipObjective : public Objective {
     if (route.path == "refused") throw Error(route.reason);
   }
 
-  Draws draw(Model& model, const Batch& /*batch*/, Generator& generator) override {
+  Draws draw(Model& model, const Batch& batch, Generator& generator) override {
     if (flips_ == 0 || flips_ >= units(model)) return {};
-    return {{"units", torch::randperm(units(model), generator).slice(0, 0, flips_)}};
+    return {{"units", torch::randperm(units(model), generator, batch.values.options().dtype(torch::kLong))
+                          .slice(0, 0, flips_)}};
   }
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {

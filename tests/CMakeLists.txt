@@ -6,14 +6,40 @@ set(tutorial ${CMAKE_CURRENT_BINARY_DIR}/tutorial)
 extract_code(${PROJECT_SOURCE_DIR}/docs/tutorial.md ${tutorial})
 harmonium_program(rectified ${tutorial}/main.cpp)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
-harmonium_program(harmonium-tests ${sources} fuzz/targets.cpp ${tutorial}/rectified_test.cpp)
-target_compile_options(harmonium-tests PRIVATE -Og)
-target_include_directories(harmonium-tests PRIVATE . ${PROJECT_SOURCE_DIR}/lib)
-target_link_libraries(harmonium-tests PRIVATE Catch2::Catch2WithMain nlohmann_json::nlohmann_json hwy::hwy ZLIB::ZLIB)
-set_source_files_properties(support/files.cpp PROPERTIES COMPILE_DEFINITIONS
-  "SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";PROGRAM_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\"")
-add_dependencies(harmonium-tests harmonium-main harmonium-demo student-t rectified)
+function(harmonium_test_code target)
+  target_compile_options(${target} PRIVATE -Og)
+  target_include_directories(${target} PRIVATE . ${PROJECT_SOURCE_DIR}/lib)
+  target_link_libraries(${target} PRIVATE harmonium::harmonium Catch2::Catch2WithMain nlohmann_json::nlohmann_json)
+endfunction()
 
-# The tests run side by side, one on each core.
-catch_discover_tests(harmonium-tests PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1 TIMEOUT 600)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(harmonium_test_support OBJECT ${sources})
+harmonium_target(harmonium_test_support)
+harmonium_test_code(harmonium_test_support)
+if(HARMONIUM_MPI AND MPI_CXX_FOUND)
+  set(launcher ${MPIEXEC_EXECUTABLE})
+endif()
+set_source_files_properties(support/files.cpp PROPERTIES COMPILE_DEFINITIONS
+  "SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";PROGRAM_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\";MPI_LAUNCHER=\"${launcher}\"")
+
+function(harmonium_test_program name)
+  harmonium_program(${name} ${ARGN})
+  harmonium_test_code(${name})
+  target_link_libraries(${name} PRIVATE harmonium_test_support)
+  add_dependencies(${name} harmonium-main)
+  # The tests run side by side, one on each core.
+  catch_discover_tests(${name} PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1 TIMEOUT 600)
+endfunction()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
+harmonium_test_program(harmonium-tests ${sources} fuzz/targets.cpp ${tutorial}/rectified_test.cpp)
+target_link_libraries(harmonium-tests PRIVATE hwy::hwy ZLIB::ZLIB)
+add_dependencies(harmonium-tests harmonium-demo student-t rectified)
+
+# A program of their own, since LibTorch must learn of the simulated device before its first backward pass.
+harmonium_test_program(harmonium-device-tests device/device_cases.cpp device/simulated_device.cpp)
+
+if(HARMONIUM_INSTALL)
+  add_test(NAME "a new energy is checked and trained from the unpacked archive"
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/from_archive ${PROJECT_BINARY_DIR} ${CMAKE_CPACK_COMMAND})
+endif()

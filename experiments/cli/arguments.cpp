@@ -2,7 +2,9 @@
 
 #include <CLI/CLI.hpp>
 
+#include "files/bytes.hpp"
 #include "model/registry.hpp"
+#include "ranks/transport.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium::cli {
@@ -29,7 +31,7 @@ CLI::App* add_command(CLI::App& app, Arguments& a, const char* name, const char*
   command->add_option("--threads", a.threads, "Threads to compute with [all cores]")
       ->check(CLI::Range(1, 1024));
   command->add_option("--dtype", a.dtype, "Type to compute in")->check(CLI::IsMember({"float32", "float64"}));
-  command->add_option("--device", a.device, "Where to compute [cpu]");
+  command->add_option("--device", a.device, "Where to compute: cpu, cuda or cuda:N [cpu]");
   command->add_option("--config", "TOML file of flags; those on the command line win")->type_name("FILE");
   return command;
 }
@@ -247,60 +249,68 @@ void add_commands(CLI::App& app, Arguments& a) {
   data->add_option("--out", a.out, "Write the values to FILE.npy");
   add_reading(data, a, "source,--data")->required();
   add_preprocessing(data, a);
-}
 
-/// A TOML file's entries as flags. Keys at the top, and in a table named after the command, are flags; keys
-/// in the tables [model] and [objective] are options, where `name` chooses the model or objective.
-std::vector<std::string> flags_from(const std::string& file, CLI::App& app, const CLI::App& command) {
-  std::vector<std::string> flags;
-  for (const auto& item : CLI::ConfigTOML().from_file(file)) {
-    if (item.name == "++" || item.name == "--") continue;  // CLI11's marks around a table
-    const auto table = fmt::to_string(fmt::join(item.parents, "."));
-    const bool option = table == "model" || table == "objective";
-    if (option && command.get_option_no_throw("--" + table) == nullptr) continue;
-    if (option && item.name != "name") {
-      flags.push_back(fmt::format("--set={}.{}={}", table, item.name, fmt::join(item.inputs, ",")));
-      continue;
-    }
-    if (!option && !table.empty() && table != command.get_name()) {
-      if (app.get_subcommand_no_throw(table) == nullptr)
-        fail("{}: the table [{}] is not a command, [model] or [objective]", file, table);
-      continue;
-    }
-    auto flag = "--" + (option ? table : item.name);
-    std::ranges::replace(flag, '_', '-');
-    const auto* known = command.get_option_no_throw(flag);
-    const auto takes_flag = [&](const CLI::App* other) {
-      return other->get_option_no_throw(flag) != nullptr;
-    };
-    if (known == nullptr && table.empty() && !std::as_const(app).get_subcommands(takes_flag).empty())
-      continue;
-    if (known == nullptr)
-      fail("{}: '{}' is not a flag of {}; see its --help", file, item.name, command.get_name());
-    for (const auto& value : item.inputs) {
-      const bool optional_value = known->get_expected_min() == 0 && known->get_expected_max() == 1;
-      if (optional_value && value == "false") continue;
-      flags.push_back(optional_value && value == "true" ? flag : fmt::format("{}={}", flag, value));
-    }
-  }
-  return flags;
+  auto* sweep = app.add_subcommand("sweep", "Train over a grid of settings and seeds, and tabulate the best");
+  sweep->add_option("file", a.sweep_file, "The TOML file that describes the grid")->required();
+  sweep->add_option("--out", a.out, "The sweep's folder; the same command continues it")->required();
+  sweep->add_option("--jobs", a.jobs, "Cells at a time, on each rank [one for each core, or 1 on a GPU]")
+      ->check(CLI::Range(1, 1024));
+  sweep->add_option("--threads", a.threads, "Threads of each cell [cores / jobs]")
+      ->check(CLI::Range(1, 1024));
+  sweep->add_option("--device", a.device, "Where the cells compute: cpu, cuda or cuda:N [cpu]");
+  sweep->add_flag("--json", a.json, "Print one JSON object on standard output");
+
+  auto* project = app.add_subcommand("new", "Write a small project around an energy of your own");
+  project->add_option("name", a.out, "Its folder, which also names the program and the model")->required();
+  project->add_flag("--json", a.json, "Print one JSON object on standard output");
 }
 
 /// The words after the program's name, with any configuration file's flags put before the typed ones.
 std::vector<std::string> expand_config(std::vector<std::string> words, CLI::App& app) {
   const auto* command = words.empty() ? nullptr : app.get_subcommand_no_throw(words.front());
   std::vector<std::string> flags;
-  for (size_t i = 1; command != nullptr && i < words.size(); ++i) {
+  for (size_t i = 1;
+       command != nullptr && command->get_option_no_throw("--config") != nullptr && i < words.size(); ++i) {
     const bool joined = words[i].starts_with("--config=");
     if (!joined && (words[i] != "--config" || i + 1 == words.size())) continue;
-    std::ranges::copy(flags_from(joined ? words[i].substr(9) : words[i + 1], app, *command),
+    const auto file = joined ? words[i].substr(9) : words[i + 1];
+    std::ranges::copy(detail::naming_file(file, [&] { return flags_from(read_config(file), app, *command); }),
                       std::back_inserter(flags));
   }
   words.insert(words.begin() + (flags.empty() ? 0 : 1), flags.begin(), flags.end());
   return words;
 }
 
+void note_command(const CLI::App& app, Arguments& arguments) {
+  const auto* command = app.get_subcommands().front();
+  arguments.command = command->get_name();
+  arguments.preprocessing_given = std::ranges::any_of(command->get_options(), [](const CLI::Option* option) {
+    return option->get_group() == preprocessing_group && option->count() > 0;
+  });
+}
+
 }  // namespace
+
+Words flags_for(const std::string& command, const std::vector<ConfigEntry>& entries) {
+  CLI::App app;
+  Arguments unused;
+  add_commands(app, unused);
+  return flags_from(entries, app, *app.get_subcommand(command));
+}
+
+Arguments parse_words(Words words) {
+  CLI::App app;
+  Arguments arguments;
+  add_commands(app, arguments);
+  std::ranges::reverse(words);
+  try {
+    app.parse(words);
+  } catch (const CLI::ParseError& error) {
+    throw Error(error.what());
+  }
+  note_command(app, arguments);
+  return arguments;
+}
 
 std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments& arguments) {
   CLI::App app("Energy-based models, derived from their energy alone.",
@@ -317,13 +327,10 @@ std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments&
     std::ranges::reverse(words);  // as CLI11 takes them
     app.parse(words);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
+    return (detail::ranks::rank() == 0 ? app.exit(error) : error.get_exit_code()) == 0 ? 0 : 2;
   }
-  const auto* command = app.get_subcommands().front();
-  arguments.command = command->get_name();
-  arguments.preprocessing_given = std::ranges::any_of(command->get_options(), [](const CLI::Option* option) {
-    return option->get_group() == preprocessing_group && option->count() > 0;
-  });
+  note_command(app, arguments);
+  arguments.command_line.assign(argv, argv + argc);
   return std::nullopt;
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "config_file.hpp"
 #include "harmonium/evaluation.hpp"
 #include "harmonium/preprocessing.hpp"
 #include "harmonium/sampling.hpp"
@@ -11,6 +12,7 @@ namespace harmonium::cli {
 
 /// Every flag of every command.
 struct Arguments {
+  Words command_line;  ///< From the program's name on.
   std::string command;
   bool json = false;
   uint64_t seed = 0;
@@ -56,9 +58,17 @@ struct Arguments {
   NoiseOptions noise;
   std::vector<std::string> folders;
   std::vector<std::string> skipped_sections;
+
+  std::string sweep_file;
+  int jobs = 0;
 };
 
 /// Returns an exit status instead if there is nothing more to do, as after --help or a usage error.
 std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments& arguments);
+
+/// A command and its flags. Throws an Error if they are not valid.
+Arguments parse_words(Words words);
+/// The flags that these entries give to a command.
+Words flags_for(const std::string& command, const std::vector<ConfigEntry>& entries);
 
 }  // namespace harmonium::cli

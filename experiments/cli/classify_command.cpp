@@ -17,8 +17,8 @@ Outcome classify_command(const Arguments& arguments) {
       detail::fail(
           "some of the data have no labels; give --labels, and --validation-labels and --test-labels for "
           "separate files");
-    *data = preprocess_for(saved, arguments, *data);
   }
+  splits = preprocess_for(saved, arguments, splits);
   const auto [training, validation] =
       training_features(*saved.model, splits.training, splits.validation, arguments.seed);
   const auto classifier = fit_classifier(training, validation, arguments.classifier);

@@ -26,6 +26,8 @@ Outcome novelty_command(const Arguments& arguments);
 Outcome report_command(const Arguments& arguments);
 Outcome check_command(const Arguments& arguments);
 Outcome explain_command(const Arguments& arguments);
+Outcome sweep_command(const Arguments& arguments);
+Outcome new_command(const Arguments& arguments);
 Outcome data_command(const Arguments& arguments);
 
 }  // namespace harmonium::cli

@@ -53,9 +53,10 @@ Outcome explain_command(const Arguments& arguments) {
 
   outcome.text += model.hidden_layer().empty() ? "\n\nno hidden units\n" : "\n\np(h|v)\n";
   describe_layer(model.hidden_layer(), explanation.hidden_families, "hidden", outcome);
-  outcome.text += explanation.visible_obstacle.empty()
-                      ? "p(v|h)\n"
-                      : fmt::format("p(v|h) does not factorise: {}\n", explanation.visible_obstacle);
+  outcome.text +=
+      !explanation.visible_families.empty()
+          ? "p(v|h)\n"
+          : fmt::format("p(v|h) does not factorise: {}\n", explanation.routes.at("visible_given").reason);
   describe_layer(model.visible_layer(), explanation.visible_families, "visible", outcome);
 
   outcome.text += "\nobjective    path\n";

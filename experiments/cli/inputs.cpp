@@ -7,6 +7,7 @@
 #include "harmonium/registry.hpp"
 #include "model/layer.hpp"
 #include "model/registry.hpp"
+#include "process.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"
 
@@ -66,6 +67,7 @@ void apply_flags(Model& model, const Arguments& arguments) {
       }
     }
   }
+  model.to(chosen_device(arguments));
   model.force_general_path(arguments.path == "general");
 }
 
@@ -140,19 +142,24 @@ Preprocessing fit_preprocessing(const Arguments& arguments, const Dataset& raw, 
       arguments.seed);
 }
 
-Dataset preprocess_for(SavedModel& saved, const Arguments& arguments, const Dataset& raw) {
+Splits preprocess_for(SavedModel& saved, const Arguments& arguments, Splits raw) {
   if (saved.preprocessing.steps().empty()) {
-    const auto ordered = saved.preprocessing.apply(raw);
-    saved.preprocessing = fit_preprocessing(arguments, ordered, saved.model->visible_layer());
-    return saved.preprocessing.apply(ordered, arguments.seed);
-  }
-  if (arguments.preprocessing_given) {
-    if (arguments.preprocessed) return fit_preprocessing(arguments, raw, {}).apply(raw, arguments.seed);
+    raw = preprocessed(saved.preprocessing, raw, 0);  // orders the columns
+    saved.preprocessing = fit_preprocessing(arguments, raw.training, saved.model->visible_layer());
+  } else if (arguments.preprocessed) {
+    return arguments.preprocessing_given
+               ? preprocessed(fit_preprocessing(arguments, raw.training, {}), raw, arguments.seed)
+               : raw;
+  } else if (arguments.preprocessing_given) {
     warn(
         "the model's saved preprocessing is applied, not that of the flags; add --preprocessed to use the "
         "flags instead");
   }
-  return arguments.preprocessed ? raw : saved.preprocessing.apply(raw, arguments.seed);
+  return preprocessed(saved.preprocessing, raw, arguments.seed);
+}
+
+Dataset preprocess_for(SavedModel& saved, const Arguments& arguments, const Dataset& raw) {
+  return preprocess_for(saved, arguments, Splits{raw, {}, {}}).training;
 }
 
 void require_extension(const std::string& flag, const std::string& file,

@@ -2,6 +2,7 @@
 
 #include "arguments.hpp"
 #include "harmonium/model_file.hpp"
+#include "splits.hpp"
 
 // Models and data as the flags describe them.
 namespace harmonium::cli {
@@ -20,6 +21,9 @@ Preprocessing fit_preprocessing(const Arguments& arguments, const Dataset& raw, 
 
 /// Gives `saved` the preprocessing that `raw` needs, if it has none, and returns the preprocessed data.
 Dataset preprocess_for(SavedModel& saved, const Arguments& arguments, const Dataset& raw);
+
+/// The same for all parts, with any new steps fitted to the training rows.
+Splits preprocess_for(SavedModel& saved, const Arguments& arguments, Splits raw);
 
 void require_extension(const std::string& flag, const std::string& file,
                        const std::vector<std::string>& extensions);

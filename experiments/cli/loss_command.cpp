@@ -2,6 +2,7 @@
 #include "files/npy.hpp"
 #include "harmonium/registry.hpp"
 #include "inputs.hpp"
+#include "training/measure.hpp"
 
 namespace harmonium::cli {
 
@@ -12,7 +13,8 @@ Outcome loss_command(const Arguments& arguments) {
   auto& model = *saved.model;
   const auto objective = make_objective(arguments.objective, model, arguments.objective_options);
   const auto data = preprocess_for(saved, arguments, load_data(arguments.data, arguments.reading));
-  auto terms = measure(model, *objective, data, arguments.seed, wants_gradient);
+  auto terms = detail::start_and_measure(model, *objective, data, arguments.seed,
+                                         wants_gradient ? detail::Pass::gradient : detail::Pass::value);
   const auto loss = terms.extract("loss").mapped();
   if (!std::isfinite(loss)) detail::fail("the loss is {}: it overflows the type; try --dtype float64", loss);
 

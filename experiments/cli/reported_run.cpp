@@ -6,7 +6,7 @@
 
 #include "data/named.hpp"
 #include "data/visible_data.hpp"
-#include "util/random.hpp"
+#include "process.hpp"
 #include "util/text.hpp"
 
 namespace harmonium::cli {
@@ -44,6 +44,7 @@ ReportedRun::ReportedRun(const std::string& folder, const Arguments& arguments, 
   if (!fs::exists(fs::path(folder) / "settings.json"))
     detail::fail("this is not a run's folder; give what train's --out was");
   saved = load_model(folder);
+  model().to(chosen_device(arguments));
   const auto text = nlohmann::json::parse(detail::read_file(fs::path(folder) / "settings.json"), nullptr,
                                           /*allow_exceptions=*/false);
   if (!text.is_object()) detail::fail("settings.json is damaged; train with --resume to write it again");
@@ -62,12 +63,7 @@ void ReportedRun::read_data(const std::string& folder, const Arguments& argument
     data = read_splits(flags, /*with_test=*/true);
     if (checksum(data.training) != settings["data checksum"])
       detail::fail("'{}' has changed since the run", flags.data);
-    for (auto* part : {&data.training, &data.validation, &data.test}) {
-      const auto seed = part == &data.training ? flags.seed
-                                               : detail::derive_seed(flags.seed, detail::Stream::validation,
-                                                                     part == &data.test ? 1 : 0);
-      if (part->rows() > 0 && !flags.preprocessed) *part = saved.preprocessing.apply(*part, seed);
-    }
+    if (!flags.preprocessed) data = preprocessed(saved.preprocessing, data, flags.seed);
   } catch (const std::exception& error) {
     data = {};
     data_note = fmt::format("none: {}. Give --data", detail::message_of(error));

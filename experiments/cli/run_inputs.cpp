@@ -6,8 +6,8 @@
 #include "harmonium/registry.hpp"
 #include "inputs.hpp"
 #include "model/trial_options.hpp"
+#include "ranks/transport.hpp"
 #include "splits.hpp"
-#include "util/random.hpp"
 
 namespace harmonium::cli {
 namespace {
@@ -44,9 +44,9 @@ RunInputs::RunInputs(const Arguments& arguments) : objective_options(arguments.o
   }
   if (raw_validation.rows() > 0) {
     const bool ready = arguments.preprocessed && !arguments.params.empty();
-    validation = ready ? raw_validation
-                       : saved.preprocessing.apply(
-                             raw_validation, detail::derive_seed(arguments.seed, detail::Stream::validation));
+    validation = ready
+                     ? raw_validation
+                     : preprocessed(saved.preprocessing, {{}, raw_validation, {}}, arguments.seed).validation;
     constexpr int64_t most_patches = 10'000;
     if (validation.rows() != raw_validation.rows())
       validation = validation.select(torch::arange(std::min(most_patches, validation.rows())));
@@ -89,6 +89,8 @@ Settings RunInputs::settings(const Arguments& arguments, const TrainOptions& opt
   set("dtype", saved.model->tensor_options().dtype() == torch::kDouble ? "float64" : "float32");
   set("path", arguments.path);
   set("threads", at::get_num_threads());
+  set("ranks", detail::ranks::count());
+  set("device", arguments.device);
   set("seed", options.seed);
   set("epochs", options.epochs);
   set("batch", options.batch);

@@ -3,6 +3,7 @@
 #include "data/named.hpp"
 #include "files/bytes.hpp"
 #include "files/digest.hpp"
+#include "util/random.hpp"
 #include "util/text.hpp"
 
 namespace harmonium::cli {
@@ -41,6 +42,16 @@ Splits read_splits(const Arguments& arguments, bool with_test) {
   }
   if (with_test) splits.test = held_out("test", arguments.test, arguments.test_labels, "");
   return splits;
+}
+
+Splits preprocessed(const Preprocessing& preprocessing, Splits raw, uint64_t seed) {
+  const auto apply = [&](Dataset& part, uint64_t own_seed) {
+    if (part.rows() > 0) part = preprocessing.apply(part, own_seed);
+  };
+  apply(raw.training, seed);
+  apply(raw.validation, detail::derive_seed(seed, detail::Stream::validation));
+  apply(raw.test, detail::derive_seed(seed, detail::Stream::validation, 1));
+  return raw;
 }
 
 std::string checksum(const Dataset& data) {

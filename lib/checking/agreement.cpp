@@ -5,6 +5,7 @@
 #include "derive/derivation.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
+#include "util/random.hpp"
 
 // Checks of one derivation against another.
 namespace harmonium::detail {
@@ -67,7 +68,8 @@ Finding check_paths(Model& model, const Tensor& v, const Tensor& h, Generator& g
   const auto names = model.named_parameters().keys();
   for (const auto& [name, value] : fast) {
     finding.compare(name, value, general.at(name));
-    const auto direction = torch::randn(value.sizes(), generator, value.options());
+    const auto direction =
+        torch::randn(value.sizes(), generator_on(value.device(), generator), value.options());
     const auto actual = derivatives(value * direction, model.parameters(), false);
     const auto expected = derivatives(general.at(name) * direction, model.parameters(), false);
     double scale = std::max(1.0, value.abs().max().item<double>());

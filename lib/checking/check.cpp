@@ -9,6 +9,7 @@
 #include "model/layer.hpp"
 #include "model/registry.hpp"
 #include "util/fail.hpp"
+#include "util/random.hpp"
 
 namespace harmonium {
 namespace {
@@ -101,8 +102,9 @@ class Suite {
     for (const double size : {0.5, 0.1, 0.01, 0.0}) {
       assign([&](size_t i) {
         const auto longest = start[i].dim() == 0 ? 1 : std::ranges::max(start[i].sizes());
-        return start[i] + torch::randn(start[i].sizes(), generator_, start[i].options()) * size *
-                              std::min(1.0, 3 / std::sqrt(longest));
+        return start[i] + torch::randn(start[i].sizes(), detail::generator_on(start[i].device(), generator_),
+                                       start[i].options()) *
+                              size * std::min(1.0, 3 / std::sqrt(longest));
       });
       try {
         if (free_energy(model_, batch.values).isfinite().all().item<bool>()) return;

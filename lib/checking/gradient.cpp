@@ -3,6 +3,7 @@
 #include "checking/checks.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
+#include "util/random.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -33,7 +34,8 @@ struct Trial {
 Finding check_gradient(Model& model, Objective& objective, const Batch& batch, Generator& generator) {
   const torch::AutoGradMode enabled(true);
   objective.start(model, batch);
-  const auto draws = objective.draw(model, batch, generator);
+  auto local = generator_on(batch.values.device(), generator);
+  const auto draws = objective.draw(model, batch, local);
   const auto loss = objective.evaluate(model, batch, draws).value;
   const auto centre = loss.item<double>();
   if (!std::isfinite(centre)) fail("the loss is {}", centre);
@@ -74,7 +76,7 @@ Finding check_gradient(Model& model, Objective& objective, const Batch& batch, G
     if (count <= most_entries) continue;
     // One random direction reaches the entries that were not tried alone.
     along(names[i] + " along a random direction",
-          torch::randn(start.sizes(), generator, start.options()) / std::sqrt(count));
+          torch::randn(start.sizes(), local, start.options()) / std::sqrt(count));
   }
 
   double scale = 1e-6;

@@ -22,8 +22,7 @@ struct Grid {
 };
 
 /// The trapezoid rule, which converges exponentially once the integrand decays at both ends.
-Grid grid_for(const Units& units, double mean, double deviation) {
-  const auto options = torch::dtype(torch::kDouble);
+Grid grid_for(const Units& units, double mean, double deviation, const torch::TensorOptions& options) {
   if (units.discrete()) {
     const Layer one{{"", {units.support, {1}, units.states}}};
     return {enumerate_states(one, 0, state_count(one), options), torch::zeros({state_count(one)}, options)};
@@ -42,13 +41,18 @@ Grid grid_for(const Units& units, double mean, double deviation) {
 
 class Integration {
  public:
-  Integration(const Layer& layer, const std::vector<Fit>& fits, Conditionals derived, RowEnergy energy)
-      : layer_(layer), fits_(fits), derived_(std::move(derived)), energy_(std::move(energy)) {}
+  Integration(const Layer& layer, const std::vector<Fit>& fits, Conditionals derived, RowEnergy energy,
+              const torch::TensorOptions& options)
+      : layer_(layer),
+        fits_(fits),
+        derived_(std::move(derived)),
+        energy_(std::move(energy)),
+        options_(options) {}
 
   /// Compares the moments in one row. Returns −log ∫ exp(−E), if every unit could be integrated.
   std::optional<double> check_row(int64_t row, Finding& finding) const {
     std::vector<Tensor> blocks;
-    for (const auto& block : layer_) blocks.push_back(reference_state(block.units, torch::kDouble));
+    for (const auto& block : layer_) blocks.push_back(reference_state(block.units, options_));
     const auto reference = join_blocks(blocks);
     const auto base = energy_(row, reference).item<double>();
     double free_energy = base;
@@ -75,8 +79,8 @@ class Integration {
       return values[values.size(0) == 1 ? 0 : row].narrow(0, unit * size, size);
     };
     const auto variance = std::abs(of_unit(conditional.covariance(0, 0), 1).item<double>());
-    const auto grid =
-        grid_for(units, of_unit(conditional.mean(), units.states)[0].item<double>(), std::sqrt(variance));
+    const auto grid = grid_for(units, of_unit(conditional.mean(), units.states)[0].item<double>(),
+                               std::sqrt(variance), reference.options());
     if (grid.points.size(0) == 0) return std::nullopt;
 
     auto states = reference.repeat({grid.points.size(0), 1});
@@ -108,6 +112,7 @@ class Integration {
   const std::vector<Fit>& fits_;
   Conditionals derived_;
   RowEnergy energy_;
+  torch::TensorOptions options_;
 };
 
 Tensor repeated(const Tensor& values, int64_t row, const Tensor& like) {
@@ -123,7 +128,8 @@ Finding check_hidden_conditional(Model& model, const Tensor& v) {
   const auto energy = [&](int64_t row, const Tensor& h) {
     return derivation.energy()(repeated(v, row, h), split_blocks(layer, h));
   };
-  const Integration integration(layer, derivation.analysis().hidden, derivation.hidden_given(v), energy);
+  const Integration integration(layer, derivation.analysis().hidden, derivation.hidden_given(v), energy,
+                                v.options());
   const auto derived = derivation.free_energy(v);
   Finding finding;
   for (int64_t row = 0; row < v.size(0); ++row) {
@@ -149,7 +155,7 @@ Finding check_visible_conditional(Model& model, const Tensor& h) {
     return derivation.energy()(x, split_blocks(model.hidden_layer(), repeated(h, row, x)));
   };
   const Integration integration(model.visible_layer(), derivation.analysis().visible,
-                                derivation.visible_given(h), energy);
+                                derivation.visible_given(h), energy, h.options());
   Finding finding;
   for (int64_t row = 0; row < h.size(0); ++row) integration.check_row(row, finding);
   if (finding.where.empty()) finding.skipped = "the quadrature cannot hold this conditional";

@@ -128,7 +128,7 @@ Dataset Preprocessing::apply(const Dataset& data, uint64_t seed) const {
 }
 
 Tensor Preprocessing::invert(const Tensor& rows, bool directions) const {
-  if (steps_.empty()) return rows.detach();
+  if (steps_.empty()) return rows.detach().cpu();
   auto x = rows.detach().to(torch::kCPU, torch::kDouble);
   for (const auto& step : std::views::reverse(steps_)) {
     if (step.kind == "threshold" || step.kind == "bernoulli") break;

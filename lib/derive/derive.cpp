@@ -67,7 +67,6 @@ Explanation explain(Model& model) {
   }
   for (size_t i = 0; i < analysis.visible.size(); ++i)
     result.visible_families[visible[i].name] = analysis.visible[i].family->name();
-  result.visible_obstacle = analysis.visible_obstacle;
 
   constexpr int64_t typical_rows = 100;
   const auto route = [&](auto part, const std::string& refusal) -> Explanation::Route {

@@ -15,7 +15,9 @@ Tensor variance_along(const Conditional& conditional, const Units& units, const 
     for (const auto& part : slope.unflatten(1, {-1, units.states}).unbind(2)) parts.push_back(part);
   }
   // A natural parameter that ignores v has slopes of zero, and its covariances can be costly.
-  const auto idle = [&](int64_t i) { return !parts[i].requires_grad() && !parts[i].any().item<bool>(); };
+  const auto idle = [&](int64_t i) {
+    return parts[i].is_cpu() && !parts[i].requires_grad() && !parts[i].any().item<bool>();
+  };
   auto total = torch::zeros({slopes.front().size(0)}, slopes.front().options());
   for (int64_t i = 0; i < std::ssize(parts); ++i) {
     for (int64_t j = i; j < std::ssize(parts); ++j) {

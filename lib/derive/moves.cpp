@@ -1,5 +1,6 @@
 #include "derive/moves.hpp"
 
+#include "families/flip_sums.hpp"
 #include "model/layer.hpp"
 #include "util/autograd.hpp"
 
@@ -51,9 +52,8 @@ Tensor Moves::log_normaliser(const Block& block, const Fit& fit, const std::vect
   }
   if (moving.empty()) return torch::zeros_like(x_);
   const auto conditional = make_conditional(block, fit, natural);
-  if (states_ == 1 && moving == std::vector<size_t>{0}) {
-    if (auto sums = conditional->flip_sums(steps.front(), x_); sums.defined()) return sums;
-  }
+  const auto* kernel = dynamic_cast<const HasFlipSums*>(conditional.get());
+  if (kernel != nullptr && states_ == 1 && x_.is_cpu()) return kernel->flip_sums(steps.front(), x_);
 
   // Inputs: η, then the moving slopes, x and Φ(η).
   const auto change = [block, fit, moving, states = states_,
@@ -70,7 +70,8 @@ Tensor Moves::log_normaliser(const Block& block, const Fit& fit, const std::vect
     const auto after = make_conditional(block, fit, moved)->log_normaliser().unflatten(0, x.sizes());
     return (after - in.back().unsqueeze(1)).sum(2);
   };
-  constexpr int64_t numbers_per_chunk = 1 << 18;
+  // A chunk should fit a CPU's cache, but must be large to keep a GPU busy.
+  const int64_t numbers_per_chunk = x_.is_cpu() ? 1 << 18 : 1 << 25;
   const auto chunk = states_ * std::max<int64_t>(1, numbers_per_chunk / (natural.front().numel() * states_));
   const auto before = conditional->log_normaliser();
   std::vector<std::vector<Tensor>> step_chunks;

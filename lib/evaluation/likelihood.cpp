@@ -6,10 +6,12 @@
 #include "evaluation/rows.hpp"
 #include "families/registry.hpp"
 #include "model/layer.hpp"
+#include "ranks/sharing.hpp"
 #include "training/measure.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"
 #include "util/random.hpp"
+#include "util/value_checks.hpp"
 
 namespace harmonium {
 namespace detail {
@@ -48,21 +50,28 @@ std::optional<double> log_z_if_independent(Model& model) {
 /// Each chain's estimate of log Z. A forward chain's exponential is unbiased for Z.
 Tensor anneal(Model& model, const VisibleData& data, const LikelihoodOptions& options, bool reverse) {
   Derivation derivation(model);
-  auto generator = generator_for(options.seed, Stream::measuring);
+  ranks::require_one_each(options.chains, "chains", "--chains");
+  const auto chains = ranks::share(options.chains).size();
+  auto generator = generator_for(options.seed, Stream::measuring, ranks::rank());
   const auto base_data = options.base_data.rows() > 0 ? VisibleData(model, options.base_data) : data;
   const auto path = make_annealing_path(derivation, starting_sample(base_data, options.seed));
-  path->start(reverse ? data.draw(options.chains, generator) : path->sample_base(options.chains, generator));
+  path->start(reverse ? data.draw(chains, generator) : path->sample_base(chains, generator));
+  auto local = generator_on(model.tensor_options().device(), generator);
 
   const auto count = options.temperatures > 0 ? options.temperatures : path->default_temperatures();
   const auto beta = [&](int64_t k) {
     const double t = static_cast<double>(reverse ? count - k : k) / static_cast<double>(count);
     return 1 - std::pow(1 - t, path->crowding());
   };
-  auto total = torch::zeros({options.chains}, torch::kDouble);
+  auto total = torch::zeros({chains}, model.tensor_options().dtype(torch::kDouble));
+  PendingChecks pending;
+  const CheckTiming later(&pending);
   for (int64_t k = 0; k < count; ++k) {
-    total += path->step(beta(k), beta(k + 1), generator).cpu();
+    total += path->step(beta(k), beta(k + 1), local);
+    if (k % steps_between_checks == 0 || k + 1 == count) pending.settle();
     if (options.on_progress) options.on_progress(static_cast<double>(k + 1) / static_cast<double>(count));
   }
+  total = ranks::join_parts(total.cpu());
   if (!total.isfinite().all().item<bool>())
     fail("annealing met an infinite energy; the model's density may not be normalisable");
   return reverse ? -total : total;

@@ -20,11 +20,13 @@ Tensor corrupt(const Layer& layer, const Tensor& v, double level, Generator& gen
       fail("the noise level {} is out of range; give 0 or more, and at most 1 for discrete units", level);
     }
     if (units.discrete()) {
-      const auto redrawn = torch::rand({v.size(0), units.count()}, generator, v.options()) < level;
+      const auto redrawn =
+          torch::rand({v.size(0), units.count()}, generator_on(v.device(), generator), v.options()) < level;
       blocks[i] = torch::where(redrawn.repeat_interleave(units.states, 1),
                                random_states(units, v.size(0), v.options(), generator), blocks[i]);
     } else {
-      const auto noise = level * torch::randn(blocks[i].sizes(), generator, v.options());
+      const auto noise =
+          level * torch::randn(blocks[i].sizes(), generator_on(v.device(), generator), v.options());
       blocks[i] = units.support == "positive" ? blocks[i] * noise.exp() : blocks[i] + noise;
     }
   }

@@ -18,7 +18,7 @@ Tensor over_rows(const Model& model, const Dataset& data,
   return map_rows(data.values, [&](const Tensor& chunk) {
     std::vector<Tensor> parts;
     for (const auto& part : chunk.split(rows_at_once)) {
-      parts.push_back(function(rows.batch(done, part.size(0)).values).reshape({part.size(0), -1}));
+      parts.push_back(function(rows.batch(done, part.size(0)).values).reshape({part.size(0), -1}).cpu());
       done += part.size(0);
     }
     return torch::cat(parts);

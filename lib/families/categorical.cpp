@@ -1,4 +1,5 @@
 #include "harmonium/family.hpp"
+#include "util/random.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -9,7 +10,8 @@ class Categorical : public Conditional {
 
   Tensor sample(Generator& generator) const override {
     const auto cumulative = logits_.detach().softmax(2).cumsum(2);
-    const auto uniform = torch::rand({logits_.size(0), logits_.size(1), 1}, generator, logits_.options());
+    const auto uniform = torch::rand({logits_.size(0), logits_.size(1), 1},
+                                     generator_on(logits_.device(), generator), logits_.options());
     // The last boundary is left out, so that rounding cannot carry a draw past the last state.
     const auto state = (cumulative.slice(2, 0, -1) <= uniform).sum(2, true);
     return torch::zeros_like(cumulative).scatter_(2, state, 1).flatten(1);

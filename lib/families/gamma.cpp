@@ -1,6 +1,7 @@
 #include "families/registry.hpp"
 #include "util/arithmetic.hpp"
 #include "util/fail.hpp"
+#include "util/random.hpp"
 #include "util/value_checks.hpp"
 
 namespace harmonium::detail {
@@ -25,7 +26,8 @@ class Gamma : public Conditional {
 
   Tensor sample(Generator& generator) const override {
     // Small shapes underflow in float32, and a draw of zero would be outside the support.
-    const auto unit = at::_standard_gamma(shape_.detach().to(torch::kDouble).expand_as(eta_), generator);
+    const auto unit = at::_standard_gamma(shape_.detach().to(torch::kDouble).expand_as(eta_),
+                                          generator_on(eta_.device(), generator));
     const double least = eta_.scalar_type() == torch::kFloat ? std::numeric_limits<float>::min()
                                                              : std::numeric_limits<double>::min();
     return (unit / -eta_.detach()).clamp_min(least).to(eta_.dtype());

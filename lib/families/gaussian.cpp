@@ -1,6 +1,7 @@
 #include <numbers>
 
 #include "families/registry.hpp"
+#include "util/random.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -14,7 +15,7 @@ class Gaussian : public Conditional {
   }
 
   Tensor sample(Generator& generator) const override {
-    const auto noise = torch::randn(mean_.sizes(), generator, mean_.options());
+    const auto noise = torch::randn(mean_.sizes(), generator_on(mean_.device(), generator), mean_.options());
     return mean_.detach().addcmul(noise, precision_.detach().rsqrt());
   }
   Tensor log_normaliser() const override {

@@ -1,6 +1,7 @@
 #include <numbers>
 
 #include "families/registry.hpp"
+#include "util/random.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -19,7 +20,8 @@ class TruncatedGaussian : public Conditional {
   Tensor sample(Generator& generator) const override {
     // Invert P(T > t) = Φ(z − t)/Φ(z). Far in the tail, where Φ underflows, solve its logarithm by Newton.
     const auto z = z_.detach();
-    const auto excess = -torch::rand(z.sizes(), generator, z.options()).neg_().log1p_();
+    const auto excess =
+        -torch::rand(z.sizes(), generator_on(z.device(), generator), z.options()).neg_().log1p_();
     const auto log_tail = torch::special_log_ndtr(z) - excess;
     auto t = excess / (-z).clamp_min(1);
     const auto far = z.clamp_max(-20);

@@ -2,13 +2,14 @@
 #include "harmonium/family.hpp"
 #include "kernels/bernoulli.hpp"
 #include "util/parallel.hpp"
+#include "util/random.hpp"
 
 namespace harmonium::detail {
 namespace {
 
 template <typename T>
 Tensor draw_bits(const Tensor& log_odds, Generator& generator) {
-  const auto key = torch::empty({}, torch::kLong).random_(generator).item<int64_t>();
+  const auto key = draw_seed(generator);
   auto bits = torch::empty_like(log_odds);
   const T* in = log_odds.const_data_ptr<T>();
   T* out = bits.data_ptr<T>();
@@ -18,7 +19,7 @@ Tensor draw_bits(const Tensor& log_odds, Generator& generator) {
   return bits;
 }
 
-class Bernoulli : public Conditional {
+class Bernoulli : public Conditional, public HasFlipSums {
  public:
   explicit Bernoulli(Tensor log_odds) : log_odds_(std::move(log_odds)) {}
 
@@ -27,7 +28,8 @@ class Bernoulli : public Conditional {
       const auto draw = log_odds_.scalar_type() == torch::kFloat ? draw_bits<float> : draw_bits<double>;
       return draw(log_odds_.detach().contiguous(), generator);
     }
-    const auto uniform = torch::rand(log_odds_.sizes(), generator, log_odds_.options());
+    const auto uniform =
+        torch::rand(log_odds_.sizes(), generator_on(log_odds_.device(), generator), log_odds_.options());
     return uniform.lt_(log_odds_.detach().sigmoid());
   }
   // Unlike softplus, this form keeps its higher derivatives at large arguments.
@@ -37,7 +39,7 @@ class Bernoulli : public Conditional {
     return probability() * (-log_odds_).sigmoid();
   }
   Tensor flip_sums(const Tensor& slopes, const Tensor& signs) const override {
-    return log_odds_.is_cpu() ? softplus_flip_sums(log_odds_, slopes, signs) : Tensor();
+    return softplus_flip_sums(log_odds_, slopes, signs);
   }
 
  private:
@@ -52,7 +54,7 @@ class Bernoulli : public Conditional {
 };
 
 /// x = 2b − 1, where b is Bernoulli with log-odds 2η.
-class Spin : public Conditional {
+class Spin : public Conditional, public HasFlipSums {
  public:
   explicit Spin(const Tensor& field) : field_(field), bit_(2 * field) {}
 
@@ -61,8 +63,7 @@ class Spin : public Conditional {
   Tensor expected_statistic(int64_t /*s*/) const override { return field_.tanh(); }
   Tensor covariance(int64_t i, int64_t j) const override { return 4 * bit_.covariance(i, j); }
   Tensor flip_sums(const Tensor& slopes, const Tensor& signs) const override {
-    const auto sums = bit_.flip_sums(2 * slopes, signs);
-    return sums.defined() ? sums - signs * slopes.sum(1) : sums;
+    return bit_.flip_sums(2 * slopes, signs) - signs * slopes.sum(1);
   }
 
  private:

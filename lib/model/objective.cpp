@@ -3,6 +3,7 @@
 #include <torch/utils.h>
 
 #include "model/registry.hpp"
+#include "util/random.hpp"
 
 namespace harmonium {
 
@@ -22,7 +23,8 @@ void Objective::start(Model& model, const Batch& data) {
 
 Loss Objective::operator()(Model& model, const Batch& batch, Generator& generator) {
   start(model, batch);
-  return evaluate(model, batch, draw(model, batch, generator));
+  auto local = detail::generator_on(batch.values.device(), generator);
+  return evaluate(model, batch, draw(model, batch, local));
 }
 
 }  // namespace harmonium

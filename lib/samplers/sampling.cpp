@@ -5,6 +5,7 @@
 #include "model/layer.hpp"
 #include "samplers/transitions.hpp"
 #include "util/fail.hpp"
+#include "util/random.hpp"
 
 namespace harmonium {
 namespace {
@@ -61,14 +62,15 @@ Chains advance(Model& model, Chains chains, int64_t steps, Generator& generator,
   Derivation derivation(model);
   const auto method = choose_method(derivation, options);
   if (!chains.step_size.defined()) chains.step_size = torch::full({}, 0.05, chains.v.options());
+  auto local = detail::generator_on(chains.v.device(), generator);
   Tensor h;  // of the last Gibbs step
   const auto move = [&](const Tensor& beta) {
     if (method == "gibbs") {
-      h = detail::gibbs_step(derivation, chains, beta, generator);
+      h = detail::gibbs_step(derivation, chains, beta, local);
     } else if (method == "single-site") {
-      detail::single_site_step(derivation, chains, {beta}, generator);
+      detail::single_site_step(derivation, chains, {beta}, local);
     } else {
-      detail::hamiltonian_step(derivation, chains, {beta}, generator,
+      detail::hamiltonian_step(derivation, chains, {beta}, local,
                                method == "mala" ? 1 : options.leapfrog_steps,
                                options.adapt ? chains.v.size(0) : 0);
     }
@@ -95,8 +97,7 @@ Chains advance(Model& model, Chains chains, int64_t steps, Generator& generator,
         (h.defined() ? derivation.energy()(chains.v, detail::split_blocks(model.hidden_layer(), h))
                      : derivation.free_energy(chains.v))
             .clone();
-    swap_neighbours(chains.v.unflatten(0, {levels, count}), potential.view({levels, count}), betas,
-                    generator);
+    swap_neighbours(chains.v.unflatten(0, {levels, count}), potential.view({levels, count}), betas, local);
   }
   chains.replicas = chains.v.slice(0, count);
   chains.v = chains.v.slice(0, 0, count);

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "model/layer.hpp"
+#include "util/random.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -44,10 +45,11 @@ SimpleDistribution::SimpleDistribution(const Layer& layer, const Batch& data) : 
 }
 
 Tensor SimpleDistribution::sample(int64_t rows, Generator& generator) const {
+  const auto local = generator_on(parts_.front().centre.device(), generator);
   std::vector<Tensor> blocks;
   for (const auto& [units, centre, factor] : parts_) {
     if (units.discrete()) {
-      const auto codes = torch::multinomial(centre.exp(), rows, /*replacement=*/true, generator).t();
+      const auto codes = torch::multinomial(centre.exp(), rows, /*replacement=*/true, local).t();
       const auto low = low_state(units);
       blocks.push_back(
           (units.states > 1 ? torch::one_hot(codes, units.states).flatten(1) : low + (1 - low) * codes)
@@ -55,7 +57,7 @@ Tensor SimpleDistribution::sample(int64_t rows, Generator& generator) const {
               .contiguous());
     } else {
       const auto x =
-          torch::addmm(centre, torch::randn({rows, centre.size(0)}, generator, centre.options()), factor.t());
+          torch::addmm(centre, torch::randn({rows, centre.size(0)}, local, centre.options()), factor.t());
       blocks.push_back(on_half_line(units) ? x.exp() : x);
     }
   }

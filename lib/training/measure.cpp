@@ -2,8 +2,10 @@
 
 #include <torch/utils.h>
 
+#include "files/safetensors.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/sampling.hpp"
+#include "ranks/sharing.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
 
@@ -22,6 +24,16 @@ Loss reconstruction_error(Model& model, const Batch& batch, Generator& generator
   }
   const auto error = batch.mean((batch.values - rebuilt).square().sum(1));
   return {error, {{"reconstruction_error", error}}};
+}
+
+Metrics summed_over_ranks(const Metrics& own) {
+  TensorFile file;
+  for (const auto& [name, value] : own) file.tensors[name] = torch::scalar_tensor(value, torch::kDouble);
+  Metrics total;
+  for (const auto& bytes : ranks::gather(format_safetensors(file))) {
+    for (const auto& [name, value] : parse_safetensors(bytes).tensors) total[name] += value.item<double>();
+  }
+  return total;
 }
 
 }  // namespace
@@ -43,9 +55,9 @@ Metrics measure(Model& model, Objective& objective, const VisibleData& data, uin
   constexpr int64_t rows_at_once = 500;
   const torch::AutoGradMode mode(pass != Pass::value);
   const bool comparable = objective.traits().sum_over_rows;
-  auto generator = generator_for(seed, Stream::measuring);
   Metrics metrics;
-  for (int64_t first = 0; first < data.rows(); first += rows_at_once) {
+  const auto add_rows = [&](int64_t first) {
+    auto generator = generator_for(seed, Stream::measuring, first);
     const auto batch = data.batch(first, std::min(rows_at_once, data.rows() - first));
     const double share = static_cast<double>(batch.values.size(0)) / static_cast<double>(data.rows());
     Loss loss;
@@ -55,17 +67,25 @@ Metrics measure(Model& model, Objective& objective, const VisibleData& data, uin
     if (!comparable) loss = reconstruction_error(model, batch, generator);
     loss.terms["loss"] = loss.value;
     for (const auto& [name, value] : loss.terms) metrics[name] += share * value.item<double>();
-  }
-  return metrics;
+  };
+  ranks::together([&] {
+    for (int64_t first = ranks::rank() * rows_at_once; first < data.rows();
+         first += ranks::count() * rows_at_once)
+      add_rows(first);
+  });
+  return summed_over_ranks(metrics);
+}
+
+Metrics start_and_measure(Model& model, Objective& objective, const Dataset& data, uint64_t seed, Pass pass) {
+  const VisibleData rows(model, data);
+  objective.start(model, starting_sample(rows, seed));
+  return measure(model, objective, rows, seed, pass);
 }
 
 }  // namespace detail
 
-Metrics measure(Model& model, Objective& objective, const Dataset& data, uint64_t seed, bool backward) {
-  const detail::VisibleData rows(model, data);
-  objective.start(model, detail::starting_sample(rows, seed));
-  return detail::measure(model, objective, rows, seed,
-                         backward ? detail::Pass::gradient : detail::Pass::value);
+Metrics measure(Model& model, Objective& objective, const Dataset& data, uint64_t seed) {
+  return detail::start_and_measure(model, objective, data, seed, detail::Pass::value);
 }
 
 }  // namespace harmonium

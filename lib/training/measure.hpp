@@ -13,6 +13,7 @@ enum class Pass : uint8_t {
 
 /// The same seed gives the same draws, so this is a fixed function of the parameters.
 Metrics measure(Model& model, Objective& objective, const VisibleData& data, uint64_t seed, Pass pass);
+Metrics start_and_measure(Model& model, Objective& objective, const Dataset& data, uint64_t seed, Pass pass);
 
 /// The rows that a model's `initialise` and an objective's `prepare` see.
 Batch starting_sample(const VisibleData& data, uint64_t seed);

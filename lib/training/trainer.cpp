@@ -9,6 +9,7 @@
 #include "harmonium/derive.hpp"
 #include "harmonium/registry.hpp"
 #include "model/layer.hpp"
+#include "ranks/sharing.hpp"
 #include "training/measure.hpp"
 #include "util/random.hpp"
 
@@ -29,10 +30,10 @@ void assign(const NamedTensors& targets, const NamedTensors& values) {
   for (const auto& [name, value] : values) targets.at(name).copy_(value);
 }
 
-double magnitude(const Tensor& parameter) {
-  if (parameter.numel() == 0) return 0;
-  const auto [least, greatest] = torch::aminmax(parameter.detach());
-  return torch::maximum(-least, greatest).item<double>();
+std::vector<Tensor> values_of(const NamedTensors& tensors) {
+  std::vector<Tensor> values;
+  for (const auto& [name, tensor] : tensors) values.push_back(tensor);
+  return values;
 }
 
 }  // namespace
@@ -72,6 +73,7 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
       frozen_(model, options.frozen),
       trainable_(set_up()),
       updater_(trainable_, options_),
+      watch_(trainable_, model.tensor_options().device()),
       generator_(generator_for(options.seed, Stream::training)),
       average_(options.average ? copy_of(trainable_) : NamedTensors()),
       result_(copy_of(named_state(model))) {
@@ -85,6 +87,7 @@ NamedTensors Trainer::set_up() {
         "samples; "
         "leave out --lbfgs, or choose an objective such as pl, rm or sm");
   }
+  ranks::require_one_each(data_.rows() / batches_, "rows in a batch", "--batch");
   const auto sample = starting_sample(data_, options_.seed);
   if (options_.initialise) frozen_.shield([&] { model_.initialise(sample); });
   constrain();
@@ -132,8 +135,7 @@ void Trainer::advance() {
     }
   } catch (const Error& error) {
     if (starting) fail("the starting model cannot be measured: {}", error.what());
-    fail("training diverged at step {}: {}. Lower the learning rate (--lr)",
-         progress_.step + progress_.lbfgs_iterations, error.what());
+    diverge(error);
   }
   if (progress_.reason.empty() && progress_.step >= total_steps()) progress_.reason = "all epochs done";
 }
@@ -144,32 +146,53 @@ void Trainer::update() {
     order_ =
         torch::randperm(data_.rows(), generator_for(options_.seed, Stream::order, progress_.step / batches_));
   }
-  if (magnitudes_.empty()) require_no_blow_up();
   const auto step = progress_.step++;
-  const auto batch =
-      data_.batch(order_.slice(0, index * data_.rows() / batches_, (index + 1) * data_.rows() / batches_));
-  const auto loss = with_penalty(model_, batch, objective_(model_, batch, generator_).value);
-  if (!std::isfinite(loss.item<double>())) fail("the loss is {}", loss.item<double>());
-  if (loss.requires_grad()) loss.backward();
-  updater_.update(step, total_steps());
-  require_no_blow_up();
-  constrain();
-
-  const torch::NoGradGuard no_gradients;
-  objective_.after_step(model_);
-  // Iterate t gets a weight of about t⁹, which forgets the start without knowing the length of the run.
-  for (const auto& [name, mean] : average_)
-    mean.lerp_(trainable_.at(name), 10.0 / static_cast<double>(step + 10));
+  const auto rows = order_.slice(0, index * data_.rows() / batches_, (index + 1) * data_.rows() / batches_);
+  watch_.during([&] {
+    ranks::together([&] { differentiate(rows); });
+    ranks::sum_gradients(values_of(trainable_));
+    updater_.update(step, total_steps());
+    watch_.require_no_blow_up();
+    constrain();
+    const torch::NoGradGuard no_gradients;
+    objective_.after_step(model_);
+    // Iterate t gets a weight of about t⁹, which forgets the start without knowing the length of the run.
+    for (const auto& [name, mean] : average_)
+      mean.lerp_(trainable_.at(name), 10.0 / static_cast<double>(step + 10));
+  });
+  if (progress_.step % steps_between_checks == 0 || progress_.step % batches_ == 0) settle_checks();
 }
 
-/// Bounded losses such as ratio matching's stay finite whatever the parameters do, so watch those too.
-void Trainer::require_no_blow_up() {
-  for (const auto& [name, parameter] : trainable_) {
-    const auto now = magnitude(parameter);
-    const auto before = std::exchange(magnitudes_.emplace(name, now).first->second, now);
-    if (!(now <= 100 * (1 + before)))
-      fail("the size of '{}' went from {:.3g} to {:.3g}", name.substr(name.find('/') + 1), before, now);
+/// Leaves this rank's part of the batch's gradient in the parameters.
+void Trainer::differentiate(const Tensor& rows) {
+  if (!watch_.has_seen_parameters()) watch_.require_no_blow_up();
+  const auto own = ranks::share(rows.size(0));
+  const auto batch = data_.batch(own.of(rows));
+  auto generator = generator_of_rank(generator_);
+  auto loss = objective_(model_, batch, generator).value;
+  if (ranks::count() > 1) loss = loss * (static_cast<double>(own.size()) / static_cast<double>(rows.size(0)));
+  // A penalty need not be a sum over rows, so one rank takes it whole.
+  if (ranks::leads()) loss = with_penalty(model_, ranks::count() == 1 ? batch : data_.batch(rows), loss);
+  DivergenceWatch::require_finite(loss);
+  if (loss.requires_grad()) loss.backward();
+}
+
+void Trainer::settle_checks() {
+  if (watch_.waits()) ranks::together([&] { watch_.settle(); });
+}
+
+void Trainer::require_sound() {
+  try {
+    settle_checks();
+  } catch (const Error& error) {
+    diverge(error);
   }
+}
+
+void Trainer::diverge(const Error& cause) const {
+  throw Diverged(fmt::format("training diverged {} step {}: {}. Lower the learning rate (--lr)",
+                             watch_.waits() ? "by" : "at", progress_.step + progress_.lbfgs_iterations,
+                             cause.what()));
 }
 
 Tensor Trainer::flat_parameters() const {
@@ -198,6 +221,7 @@ Lbfgs::Point Trainer::evaluate_whole(const Tensor& x) {
     // An overflow, or a conditional that cannot be normalised: the line search steps back.
     if (!lbfgs_.started()) throw;
   }
+  ranks::sum_gradients(values_of(trainable_));
   std::vector<Tensor> gradients;
   for (const auto& [name, parameter] : trainable_) {
     const double decay = decays(parameter) ? options_.weight_decay : 0;
@@ -239,6 +263,8 @@ Metrics Trainer::measure_all(const VisibleData& rows) {
 }
 
 bool Trainer::report() {
+  // Unlike processors, or a hook that draws random numbers, would otherwise let the ranks drift apart.
+  ranks::broadcast(named_state(model_));
   const auto iterate = copy_of(trainable_);
   const auto put_back = c10::make_scope_exit([&] { assign(trainable_, iterate); });
   assign(trainable_, average_);

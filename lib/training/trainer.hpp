@@ -2,20 +2,24 @@
 
 #include "data/visible_data.hpp"
 #include "files/safetensors.hpp"
+#include "training/divergence.hpp"
 #include "training/lbfgs.hpp"
 #include "training/updater.hpp"
 
 namespace harmonium::detail {
 
-/// Training, one step at a time, so that its caller can checkpoint or stop between any two.
+/// Training, one step at a time, so that its caller can checkpoint or stop between any two. All ranks
+/// make the same calls, and hold the same state.
 class Trainer {
  public:
   Trainer(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options);
 
   bool done() const { return !progress_.reason.empty() && !fine_tuning_remains(); }
-  /// One update or one L-BFGS iteration; the first call measures the starting model. Throws an Error that
+  /// One update or one L-BFGS iteration; the first call measures the starting model. Throws `Diverged`, which
   /// names the step if training diverges, after which only `install(last_good())` is of use.
   void advance();
+  /// Throws as `advance` does, for checks that are still waiting. Call it before saving anything.
+  void require_sound();
 
   /// The model's parameters and buffers as training would return them if it ended now.
   NamedTensors current();
@@ -63,7 +67,9 @@ class Trainer {
   NamedTensors set_up();
   bool fine_tuning_remains() const { return options_.lbfgs_iterations > 0 && !progress_.lbfgs_done; }
   void update();
-  void require_no_blow_up();
+  void differentiate(const Tensor& rows);
+  void settle_checks();
+  [[noreturn]] void diverge(const Error& cause) const;
   void fine_tune();
   Lbfgs::Point evaluate_whole(const Tensor& x);
   Tensor flat_parameters() const;
@@ -83,12 +89,12 @@ class Trainer {
   Frozen frozen_;
   NamedTensors trainable_;  // "model/NAME" and "objective/NAME"
   Updater updater_;
+  DivergenceWatch watch_;
   Lbfgs lbfgs_;
   Generator generator_;
   Progress progress_;
   NamedTensors average_;  // Like `trainable_`.
   NamedTensors result_;
-  std::map<std::string, double> magnitudes_;
   Tensor order_;  // of the rows in this epoch
 };
 

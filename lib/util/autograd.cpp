@@ -5,6 +5,7 @@
 #include <torch/utils.h>
 
 #include "util/fail.hpp"
+#include "util/value_checks.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -36,6 +37,7 @@ struct Recompute : torch::autograd::Function<Recompute> {
       inputs.push_back(tensors[i]);
     }
     const torch::AutoGradMode enabled(true);
+    const CheckTiming checked_before(nullptr);
     auto gradients = derivatives(closure->function(inputs) * upstream.front(), tensors, false);
     gradients.emplace_back();  // for the closure
     return gradients;

@@ -6,11 +6,13 @@
 #include <random>
 #include <set>
 
+#include "ranks/transport.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium {
 
 void warn(const std::string& message) {
+  if (detail::ranks::rank() > 0) return;
   static std::mutex mutex;
   static std::set<std::string> printed;
   const std::scoped_lock lock(mutex);

@@ -6,6 +6,8 @@
 #include <indicators/progress_bar.hpp>
 #include <iostream>
 
+#include "ranks/transport.hpp"
+
 namespace harmonium::detail {
 namespace {
 
@@ -26,7 +28,8 @@ struct ProgressBar::Drawing {
 };
 
 ProgressBar::ProgressBar(const std::string& title)
-    : drawing_(isatty(STDERR_FILENO) != 0 ? std::make_unique<Drawing>(title) : nullptr) {}
+    : drawing_(isatty(STDERR_FILENO) != 0 && ranks::rank() == 0 ? std::make_unique<Drawing>(title)
+                                                                : nullptr) {}
 
 ProgressBar::~ProgressBar() {
   if (drawing_) std::cerr << erase_line;
@@ -41,7 +44,7 @@ void ProgressBar::show(double fraction) {
 }
 
 void ProgressBar::print(const std::string& line) {
-  std::cerr << (drawing_ ? erase_line : "") << line << '\n';
+  if (ranks::rank() == 0) std::cerr << (drawing_ ? erase_line : "") << line << '\n';
 }
 
 }  // namespace harmonium::detail

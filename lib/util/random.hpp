@@ -25,4 +25,12 @@ inline Generator generator_for(uint64_t seed, Stream stream, uint64_t index = 0)
   return make_generator(derive_seed(seed, stream, index));
 }
 
+/// From a CPU generator.
+uint64_t draw_seed(Generator& generator);
+/// `generator` itself if it can draw on `device`, and otherwise one there that it seeds. All state that must
+/// be saved thus stays in CPU generators.
+Generator generator_on(torch::Device device, Generator& generator);
+/// `shared` itself in a group of one, and otherwise a different generator for each rank, which it seeds.
+Generator generator_of_rank(Generator& shared);
+
 }  // namespace harmonium::detail

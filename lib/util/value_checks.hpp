@@ -16,13 +16,15 @@ enum class Extreme : uint8_t { least, greatest };
 /// Shows `judge` one of `values`, which is NaN if any is: at once, unless a `CheckTiming` says otherwise.
 void check_value(Extreme which, const Tensor& values, Judge judge);
 
+/// How long a loop lets checks wait.
+constexpr int64_t steps_between_checks = 100;
+
 /// Checks that wait, with their numbers still on the device.
 class PendingChecks {
  public:
   void add(Tensor number, Judge judge);
   /// Copies the numbers to the host together, and runs the checks in their order.
   void settle();
-  size_t size() const { return judges_.size(); }
 
  private:
   std::vector<Tensor> numbers_;

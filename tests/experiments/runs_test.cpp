@@ -49,14 +49,6 @@ void check_same_bits(const std::string& folder, const std::string& other) {
   }
 }
 
-void wait_until(const std::function<bool()>& condition) {
-  const auto deadline = std::chrono::steady_clock::now() + 120s;
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) FAIL("the program never got there");
-    std::this_thread::sleep_for(200us);
-  }
-}
-
 /// Waits until the running program has written a checkpoint of its own.
 void wait_for_checkpoint(const std::string& folder) {
   const auto written = [&] {

@@ -1,6 +1,7 @@
 #include "files/bytes.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
+#include "training/measure.hpp"
 
 namespace harmonium::test {
 namespace {
@@ -37,7 +38,8 @@ TEST_CASE("losses, terms and gradients match the brute-force references") {
   for (const auto& [objective, result] : expected.at("objectives").items()) {
     CAPTURE(objective);
     model->zero_grad();
-    const auto metrics = measure(*model, *make_objective(objective, *model), data, 0, /*backward=*/true);
+    const auto metrics = detail::start_and_measure(*model, *make_objective(objective, *model), data, 0,
+                                                   detail::Pass::gradient);
     const double loss = result.at("loss");
     CHECK(std::abs(metrics.at("loss") - loss) < tolerance * std::abs(loss));
     for (const auto* term : {"error", "variance", "curvature"}) {

@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <catch2/catch_test_macros.hpp>
 #include <csignal>
+#include <thread>
 
 #include "files/npy.hpp"
 
@@ -59,7 +61,8 @@ Process::Process(const Words& words, const Words& environment, const std::string
   auto arguments = Words{Path(PROGRAM_FOLDER) / program} + words;
   // The first definition of a variable counts.
   auto variables = environment + Words{"OMP_NUM_THREADS=1", "HARMONIUM_MIRROR=http://127.0.0.1:1",
-                                       "HARMONIUM_DATA=" + streams_ / "data", "PATH=/usr/bin:/bin"};
+                                       "HARMONIUM_DATA=" + streams_ / "data", "PATH=/usr/bin:/bin",
+                                       "HOME=" + streams_ / "."};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (streams_ / "out").c_str(), O_WRONLY | O_CREAT,
@@ -83,6 +86,26 @@ Finished Process::wait() {
   waitpid(std::exchange(id_, 0), &status, 0);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), detail::read_file(streams_ / "out"),
           detail::read_file(streams_ / "err")};
+}
+
+void wait_until(const std::function<bool()>& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(2);
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) FAIL("the program never got there");
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+}
+
+std::unique_ptr<Process> on_ranks(int count, const Words& words) {
+  const std::string launcher = MPI_LAUNCHER;
+  if (launcher.empty()) SKIP("this build has no MPI");
+  // Open MPI's launcher refuses the root user, which containers often run as, unless it is told twice.
+  const auto consent =
+      geteuid() == 0 ? Words{"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"} : Words{};
+  return std::make_unique<Process>(Words{"--oversubscribe", "--bind-to", "none", "-n", std::to_string(count),
+                                         Path(PROGRAM_FOLDER) / "harmonium"} +
+                                       words,
+                                   consent + Words{"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,sm"}, launcher);
 }
 
 Words operator+(Words first, const Words& second) {

@@ -66,6 +66,12 @@ inline Finished run(const Words& words, const Words& environment = {}) {
   return Process(words, environment).wait();
 }
 
+/// `harmonium` under the MPI launcher, with its ranks on this machine. Skips the test in a build without MPI.
+std::unique_ptr<Process> on_ranks(int count, const Words& words);
+
+/// Fails the test if it takes minutes.
+void wait_until(const std::function<bool()>& condition);
+
 Words operator+(Words first, const Words& second);
 
 }  // namespace harmonium::test

@@ -67,7 +67,6 @@ struct Explanation {
   };
   std::map<std::string, std::string> hidden_families;   ///< By block.
   std::map<std::string, std::string> visible_families;  ///< By block; empty where p(v|h) does not factorise.
-  std::string visible_obstacle;                         ///< Why it does not.
   /// For "free_energy", "score", "score_terms", "flip_differences" and "visible_given".
   std::map<std::string, Route> routes;
 };

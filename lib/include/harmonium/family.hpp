@@ -24,10 +24,6 @@ class Conditional {
   /// Cov[Tᵢ, Tⱼ] of each unit for i ≤ j, broadcastable to [rows, units]. For one-hot units, i and j are
   /// states.
   virtual Tensor covariance(int64_t i, int64_t j) const = 0;
-
-  /// An optional kernel for Σₖ Φ(ηₖ + signs[row, d]·slopes[d, k]) − Φ(ηₖ), [rows, D], where each sign is ±1
-  /// and only the first natural parameter moves. An undefined result means that there is none.
-  virtual Tensor flip_sums(const Tensor& /*slopes*/, const Tensor& /*signs*/) const { return {}; }
 };
 
 /// An exponential family on one support. The library tries each registered family of a block's support

@@ -60,8 +60,7 @@ struct TrainSummary {
 TrainSummary train(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options = {});
 
 /// "loss" and its terms over a whole data set. An objective with no loss to compare gives the one-step
-/// reconstruction error. With `backward`, also adds the objective's gradient to the parameters' `grad()`.
-Metrics measure(Model& model, Objective& objective, const Dataset& data, uint64_t seed = 0,
-                bool backward = false);
+/// reconstruction error.
+Metrics measure(Model& model, Objective& objective, const Dataset& data, uint64_t seed = 0);
 
 }  // namespace harmonium

@@ -1,4 +1,5 @@
 #include "support/models.hpp"
+#include "training/measure.hpp"
 
 namespace harmonium::test {
 
@@ -100,7 +101,7 @@ TEST_CASE("the general path gives the same in chunks as the fast one does at onc
   for (const bool general : {false, true}) {
     model->force_general_path(general);
     model->zero_grad();
-    measure(*model, *make_objective(objective, *model), data, 0, /*backward=*/true);
+    detail::start_and_measure(*model, *make_objective(objective, *model), data, 0, detail::Pass::gradient);
     gradients.push_back(model->parameters().front().grad().clone());
   }
   CHECK(relative_error(gradients[0], gradients[1]) < 1e-10);

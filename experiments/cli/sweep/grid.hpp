@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+
+#include "config_file.hpp"
+
+namespace harmonium::cli {
+
+/// One number by which a trained model is judged.
+struct Measure {
+  std::string name;  ///< "loss", an objective's name, "loglik", "classify", "denoise" or "novelty"
+  Words flags;       ///< From the table of the same name.
+
+  bool is_command() const;
+  bool higher_is_better() const { return name == "loglik" || name == "novelty"; }
+  /// Changes with the flags, so that an old result is not taken for a new one.
+  std::string key() const;
+};
+
+/// A value for each key of the grid.
+using Setting = std::map<std::string, std::string>;
+
+/// What a sweep's TOML file describes.
+class Grid {
+ public:
+  /// Refuses a file that is wrong for any setting, before anything is trained.
+  explicit Grid(const std::string& file);
+
+  /// The flags of `train`, without those of the folder.
+  Words train_flags(const Setting& setting, uint64_t seed) const;
+
+  /// What results on the test data are filed under, which changes with their source.
+  std::string test_split() const {
+    return test.empty() && test_labels.empty() ? "test" : "test " + test + " " + test_labels;
+  }
+
+  std::vector<Setting> settings{{}};
+  Words keys;
+  Words compared;  ///< The keys that make the table's rows. The best values of the others are selected.
+  std::vector<uint64_t> seeds{0};
+  size_t search_seeds = 0;  ///< How many of the seeds every setting gets. Selected settings get all.
+  std::vector<Measure> measures{{"loss", {}}};
+  std::string select;  ///< The measure that selects for all; empty if each selects for itself.
+  std::string test;
+  std::string test_labels;
+
+ private:
+  void add_key(const std::string& key, const Words& values);
+  void read_option(const ConfigEntry& entry);
+  void validate() const;
+
+  std::vector<ConfigEntry> fixed_;
+};
+
+/// The name of a cell's folder.
+std::string cell_name(const Setting& setting, uint64_t seed);
+
+}  // namespace harmonium::cli

@@ -1,0 +1,43 @@
+#include "sweep/record.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace harmonium::cli {
+namespace {
+
+using nlohmann::json;
+
+constexpr int format_version = 1;
+
+}  // namespace
+
+CellRecord CellRecord::read(const detail::Path& folder) {
+  const auto file = folder / "cell.json";
+  if (!std::filesystem::exists(file)) return {};
+  try {
+    const auto saved = json::parse(detail::read_file(file));
+    if (saved.at("format_version") != format_version)
+      detail::fail("{} is of a newer format; use a newer Harmonium", file.string());
+    CellRecord record{saved.at("flags"), saved.at("trained"), saved.at("diverged"), saved.at("seconds"), {}};
+    for (const auto& [split, values] : saved.at("values").items()) {
+      for (const auto& [key, value] : values.items())
+        record.values[split][key] = value.is_null() ? NAN : value.get<double>();
+    }
+    return record;
+  } catch (const json::exception& error) {
+    detail::fail("{} is damaged ({}); delete it, and the cell will be measured again", file.string(),
+                 error.what());
+  }
+}
+
+void CellRecord::write(const detail::Path& folder) const {
+  const json saved{{"format_version", format_version},
+                   {"flags", flags},
+                   {"trained", trained},
+                   {"diverged", diverged},
+                   {"seconds", seconds},
+                   {"values", values}};
+  detail::write_file(folder / "cell.json", saved.dump(2) + "\n");
+}
+
+}  // namespace harmonium::cli

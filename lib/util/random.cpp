@@ -1,0 +1,25 @@
+#include "util/random.hpp"
+
+#include <ATen/Context.h>
+
+#include "ranks/transport.hpp"
+
+namespace harmonium::detail {
+
+uint64_t draw_seed(Generator& generator) {
+  return torch::empty({}, torch::kLong).random_(generator).item<int64_t>();
+}
+
+Generator generator_on(torch::Device device, Generator& generator) {
+  if (device.is_cpu() || !generator.defined() || !generator.device().is_cpu()) return generator;
+  auto local = at::globalContext().defaultGenerator(device).clone();
+  local.set_current_seed(draw_seed(generator));
+  return local;
+}
+
+Generator generator_of_rank(Generator& shared) {
+  if (ranks::count() == 1) return shared;
+  return generator_for(draw_seed(shared), Stream::training, ranks::rank());
+}
+
+}  // namespace harmonium::detail

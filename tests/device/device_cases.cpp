@@ -1,0 +1,156 @@
+#include "data/visible_data.hpp"
+#include "device/simulated_device.hpp"
+#include "model/layer.hpp"
+#include "support/files.hpp"
+#include "support/models.hpp"
+#include "training/trainer.hpp"
+#include "util/autograd.hpp"
+
+#include <catch2/generators/catch_generators_range.hpp>
+
+namespace harmonium::test {
+namespace {
+
+std::shared_ptr<Model> on_device(const std::string& name) {
+  const auto device = test_device();
+  auto model = small_model(name, {}, 0.3);
+  model->to(device);
+  return model;
+}
+
+Dataset rows_for(const Model& model, int64_t rows) {
+  return detail::to_file_columns(model.visible_layer(), random_visible(model, rows).cpu());
+}
+
+int command(Words words) {
+  words.insert(words.begin(), "harmonium");
+  words.insert(words.end(), {"--device", test_device().str()});
+  std::vector<const char*> pointers;
+  for (const auto& word : words) pointers.push_back(word.c_str());
+  return run_cli(static_cast<int>(pointers.size()), pointers.data());
+}
+
+}  // namespace
+
+TEST_CASE("device: these tests ran on a real GPU") {
+  if (!test_device().is_cuda()) SKIP("there is no GPU, so the other device tests ran on a simulated one");
+  CHECK(torch::ones({2}, test_device()).sum().item<double>() == 2);
+}
+
+TEST_CASE("device: the simulation refuses what a GPU refuses, and counts reads") {
+  if (test_device().is_cuda()) SKIP("a real GPU is used");
+  const auto x = torch::ones({2}, test_device());
+  CHECK_THROWS(x + torch::ones({2}));
+  CHECK_THROWS(torch::rand({2}, make_generator(0), x.options()));
+  const auto before = copies_to_host();
+  CHECK((x + x).sum().item<double>() == 4);
+  CHECK(x.cpu().size(0) == 2);
+  CHECK(copies_to_host() == before + 2);
+}
+
+TEST_CASE("device: every objective gives the CPU's loss and gradient for the same draws") {
+  const auto name = GENERATE(from_range(model_names()));
+  const auto there = on_device(name), here = small_model(name, {}, 0.3);
+  const auto v = random_visible(*here, 6);
+  for (const auto& objective_name : objective_names(*here)) {
+    CAPTURE(name, objective_name);
+    const auto host = make_objective(objective_name, *here), device = make_objective(objective_name, *there);
+    const Batch batch{v.to(test_device())};
+    host->start(*here, {v});
+    device->start(*there, batch);
+    for (const auto& [key, value] : detail::named_state(*host))
+      set_values(detail::named_state(*device).at(key), value);
+    auto generator = make_generator(1);
+    auto draws = host->draw(*here, {v}, generator);
+    const auto expected = host->evaluate(*here, {v}, draws).value;
+    for (auto& [key, value] : draws) value = value.to(test_device());
+    const auto actual = device->evaluate(*there, batch, draws).value;
+    CHECK(absolute_error(actual.cpu(), expected) < 1e-9);
+    const auto wanted = detail::derivatives(expected, here->parameters(), false);
+    const auto got = detail::derivatives(actual, there->parameters(), false);
+    for (size_t i = 0; i < got.size(); ++i) CHECK(absolute_error(got[i].cpu(), wanted[i]) < 1e-9);
+  }
+}
+
+TEST_CASE("device: no training step copies to the host") {
+  const auto name = GENERATE(from_range(model_names()));
+  const bool general = GENERATE(false, true);
+  for (const auto& objective_name : objective_names(*on_device(name))) {
+    CAPTURE(name, objective_name, general);
+    const auto model = on_device(name);
+    model->force_general_path(general);
+    auto options = Options();
+    if (objective_name == "pl") options.set("flips", 2);
+    if (objective_name == "sml") options.set("temperatures", 2);
+    if (objective_name == "sml" || objective_name == "fpcd") options.set("chains", 4);
+    if (objective_name == "cd" || options.has("chains")) options.set("leapfrog", 2);
+    const auto objective = make_objective(objective_name, *model, options);
+    detail::Trainer trainer(*model, *objective, rows_for(*model, 12), {.epochs = 1, .batch = 4});
+    trainer.advance();  // measures the start
+    trainer.advance();  // meets the batch's size
+    const auto before = copies_to_host();
+    trainer.advance();
+    CHECK(copies_to_host() == before);
+    CHECK(trainer.step() == 2);
+  }
+}
+
+TEST_CASE("device: samplers and annealing reach the enumerated distribution") {
+  const auto exact = small_model("rbm", {}, 0.3), model = on_device("rbm");
+  const auto mean = exact_probabilities(*exact).matmul(all_states(exact->visible_layer()));
+  auto generator = make_generator(2);
+  for (const auto* method : {"gibbs", "single-site"}) {
+    const auto chains =
+        advance(*model, start_chains(*model, 2000, generator), 10, generator, {.method = method});
+    CHECK(z_score(chains.v.cpu(), mean) < 4.5);
+  }
+  const auto annealed =
+      log_likelihood(*model, rows_for(*model, 50), {.method = "ais", .chains = 200, .temperatures = 100});
+  CHECK(std::abs(annealed.log_z.value - log_partition(*exact).item<double>()) < 4.5 * annealed.log_z.error);
+
+  const auto continuous = on_device("grbm");
+  const auto by_hmc = log_likelihood(*continuous, rows_for(*continuous, 50),
+                                     {.method = "ais", .chains = 200, .temperatures = 30});
+  CHECK(std::abs(by_hmc.log_z.value - log_partition(*continuous).item<double>()) < 4.5 * by_hmc.log_z.error);
+}
+
+TEST_CASE("device: a check that waited still stops training, before anything is kept") {
+  const auto model = on_device("grbm");
+  const auto objective = make_objective("sm", *model);
+  CHECK_THROWS_WITH(train(*model, *objective, rows_for(*model, 40),
+                          {.epochs = 2, .batch = 4, .optimiser = "sgd", .learning_rate = 1e6}),
+                    ContainsSubstring("diverged by step 10"));
+  for (const auto& values : model->parameters()) CHECK(values.isfinite().all().item<bool>());
+}
+
+TEST_CASE("device: every command runs, and a run moves to the CPU") {
+  const bool real = GENERATE(false, true);
+  const Scratch scratch;
+  const auto noise = torch::randn({40, 2, 2}, make_generator(3));
+  const auto data = scratch.save("data.npy", real ? noise : (noise > 0).to(torch::kFloat));
+  const auto labels = scratch.save("labels.npy", torch::arange(40) % 2);
+  const Words training{
+      "train",  "--model", real ? "grbm" : "rbm", "--hidden", "2",     "--objective",   real ? "sm" : "sml",
+      "--data", data,      "--validation",        "0.2",      "--out", scratch / "run", "--resume"};
+  REQUIRE(command(training + Words{"--epochs", "2"}) == 0);
+  const Words given{"--params", scratch / "run", "--data", data};
+  for (const auto& words : {Words{"loss", "--objective", "nce", "--gradient", scratch / "g.npz"},
+                            {"encode", "--reconstruct", "--out", scratch / "e.npy"},
+                            {"sample", "--steps", "2", "--out", scratch / "s.png"},
+                            {"loglik"},
+                            {"loglik", "--method", "raise", "--temperatures", "3"},
+                            {"classify", "--labels", labels, "--test", "0.2"},
+                            {"denoise", "--levels", "0.3"},
+                            {"novelty", "--levels", "0.3"}}) {
+    CAPTURE(words);
+    CHECK(command(words + given) == 0);
+  }
+  CHECK(command({"explain", "--params", scratch / "run"}) == 0);
+  CHECK(command({"check", "--params", scratch / "run", "--objective", real ? "sm" : "pl"}) == 0);
+  CHECK(command({"report", scratch / "run", "--steps", "2", "--skip", "denoise", "--out",
+                 scratch / "report.html"}) == 0);
+  CHECK(run(training + Words{"--epochs", "3", "--json"}).json()["epochs"] == 3);
+  CHECK(command(training + Words{"--epochs", "4", "--lbfgs", "0"}) == 0);
+}
+
+}  // namespace harmonium::test

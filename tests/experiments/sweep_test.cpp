@@ -1,0 +1,111 @@
+#include <csignal>
+
+#include "files/bytes.hpp"
+#include "support/files.hpp"
+#include "support/models.hpp"
+
+namespace harmonium::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+const std::string base =
+    "data = 'ring'\nmodel = 'grbm'\nhidden = 4\nbatch = 500\noptimiser = 'sgd'\nstandardise = true\n";
+const std::string small_grid = base + "epochs = 2\nobjective = 'sm'\n[grid]\nlr = [0.001, 0.1]\n";
+
+Words sweep(const Scratch& scratch, const std::string& text, const std::string& out = "out") {
+  return {"sweep", scratch.write("sweep.toml", text), "--out", scratch / out, "--json"};
+}
+
+}  // namespace
+
+TEST_CASE("a sweep selects on validation data, survives divergence, and skips what is finished") {
+  const Scratch scratch;
+  const auto text =
+      base +
+      "epochs = 2\n[grid]\nobjective = ['sm', 'dsm']\nlr = [0.001, 0.1, 1e9]\n"
+      "[sweep]\nseeds = [3, 4]\nsearch-seeds = 1\ncompare = 'objective'\nmeasure = ['loglik']\n";
+  const auto outcome = run(sweep(scratch, text) + Words{"--jobs", "2"}).json();
+  CHECK(outcome["cells"].size() == 8);
+  REQUIRE(outcome["results"].size() == 2);
+  for (const auto& row : outcome["results"]) {
+    const auto measured = [&](const std::string& lr, int seed, const char* data) -> double {
+      const auto folder =
+          fmt::format("out/cells/lr={},objective={},seed={}", lr, row["objective"].get<std::string>(), seed);
+      return run({"loglik", "--params", scratch / folder, "--data", data, "--json"}).json()["log_likelihood"];
+    };
+    if (row["objective"] != "sm") continue;
+    const std::string best =
+        measured("0.1", 3, "ring:validation") > measured("0.001", 3, "ring:validation") ? "0.1" : "0.001";
+    CHECK(row["lr"] == best);
+    const double first = measured(best, 3, "ring:test"), second = measured(best, 4, "ring:test");
+    CHECK(row["seeds"] == 2);
+    CHECK(std::abs(row["test"].get<double>() - (first + second) / 2) < 1e-9);
+    CHECK(std::abs(row["test_standard_error"].get<double>() - std::abs(first - second) / 2) < 1e-9);
+  }
+  int tested = 0;
+  for (const auto& cell : outcome["cells"]) {
+    CHECK((cell["state"] == "diverged") == (cell["lr"] == "1e9"));
+    tested += cell["test loglik"].is_null() ? 0 : 1;
+  }
+  CHECK(tested == 4);
+
+  const auto again = run(sweep(scratch, text));
+  CHECK(again.err.empty());
+  CHECK(again.json() == outcome);
+  CHECK_THAT(run(sweep(scratch, "momentum = 0.5\n" + text)).err, ContainsSubstring("choose another --out"));
+}
+
+TEST_CASE("a sweep gives the same table on ranks as on local processes") {
+  const Scratch scratch;
+  const auto text = small_grid + "[sweep]\nseeds = [0, 1]\n";
+  const auto shared = on_ranks(2, sweep(scratch, text, "ranks"))->wait();
+  CHECK_THAT(shared.err, ContainsSubstring("[rank 0,") && ContainsSubstring("[rank 1,"));
+  CHECK(shared.json()["results"] == run(sweep(scratch, text)).json()["results"]);
+}
+
+TEST_CASE("an interrupted sweep saves its cell, and continues it") {
+  const Scratch scratch;
+  const auto words = sweep(scratch, base + "epochs = 150\nobjective = 'sm'\n");
+  Process process(words);
+  wait_until([&] { return fs::exists(scratch / "out/cells/seed=0/metrics.csv"); });
+  kill(process.id(), SIGINT);
+  CHECK(process.wait().status == 128 + SIGINT);
+  CHECK(run(words).json()["finished"] == true);
+  CHECK_THAT(detail::read_file(scratch / "out/cells/seed=0/log.txt"), ContainsSubstring("resuming at step"));
+}
+
+TEST_CASE("a cell that fails leaves the others their results") {
+  const Scratch scratch;
+  const auto finished = run(sweep(
+      scratch, base + "epochs = 1\n[grid]\nobjective = ['pl', 'sm']\n[sweep]\ncompare = ['objective']\n"));
+  CHECK(finished.status == 1);
+  const auto outcome = nlohmann::json::parse(finished.out);
+  CHECK(outcome["failures"].size() == 1);
+  CHECK(outcome["results"][0]["test"].is_null());
+  CHECK(outcome["results"][1]["test"].is_number());
+}
+
+TEST_CASE("a faulty sweep file is refused before anything is trained") {
+  const auto [addition, cause] =
+      GENERATE(std::tuple("learning-rate = [1, 2]\n", "'learning-rate' is not a flag of train"),
+               std::tuple("batch = [10, 'many']\n", "--batch"),
+               std::tuple("seed = [0, 1]\n", "list any seeds in [sweep]"),
+               std::tuple("objective = ['sm', 'dsm']\n", "add 'objective' to 'compare'"),
+               std::tuple("[sweep]\nmeasure = ['accuracy']\n", "no measure 'accuracy'"),
+               std::tuple("[sweep]\ntest = 0.2\n", "a fraction would be trained on"));
+  const Scratch scratch;
+  CHECK_THAT(run(sweep(scratch, small_grid + addition)).err,
+             ContainsSubstring("sweep.toml") && ContainsSubstring(cause));
+  CHECK_FALSE(fs::exists(scratch / "out"));
+}
+
+TEST_CASE("new refuses a bad name and a folder that is in use") {
+  const Scratch scratch;
+  CHECK_THAT(run({"new", scratch / "my model"}).err, ContainsSubstring("use letters, digits"));
+  const auto kept = scratch.write("mine/energy.hpp", "mine");
+  CHECK_THAT(run({"new", scratch / "mine"}).err, ContainsSubstring("already exists"));
+  CHECK(detail::read_file(kept) == "mine");
+}
+
+}  // namespace harmonium::test
