@@ -56,6 +56,19 @@ TEST_CASE("a sweep selects on validation data, survives divergence, and skips wh
   CHECK_THAT(run(sweep(scratch, "momentum = 0.5\n" + text)).err, ContainsSubstring("choose another --out"));
 }
 
+TEST_CASE("the manual's sweep runs") {
+  const Scratch scratch;
+  const auto page = detail::read_file(source_folder() / "docs" / "sweeps.md");
+  const auto start = page.find("# rates.toml");
+  const auto outcome = run(sweep(scratch, page.substr(start, page.find("```", start) - start)) + Words{"--jobs", "2"}).json();
+  REQUIRE(outcome["results"].size() == 4);
+  for (const auto& row : outcome["results"]) {
+    CHECK(row["seeds"] == 3);
+    CHECK(row["model.hidden"].is_string());
+    CHECK(row["test_standard_error"] > 0);
+  }
+}
+
 TEST_CASE("a sweep gives the same table on ranks as on local processes") {
   const Scratch scratch;
   const auto text = small_grid + "[sweep]\nseeds = [0, 1]\n";
