@@ -5,3 +5,4 @@ harmonium_program(harmonium-demo examples/demo.cpp)
 harmonium_program(student-t examples/student_t.cpp)
 
 add_subdirectory(benchmark)
+add_subdirectory(papers)

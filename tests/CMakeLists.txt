@@ -34,7 +34,8 @@ endfunction()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 harmonium_test_program(harmonium-tests ${sources} fuzz/targets.cpp ${tutorial}/rectified_test.cpp)
 target_link_libraries(harmonium-tests PRIVATE hwy::hwy ZLIB::ZLIB)
-add_dependencies(harmonium-tests harmonium-demo student-t rectified)
+add_dependencies(harmonium-tests harmonium-demo student-t rectified
+  harmonium-marlin harmonium-swersky harmonium-open-questions)
 
 # A program of their own, since LibTorch must learn of the simulated device before its first backward pass.
 harmonium_test_program(harmonium-device-tests device/device_cases.cpp device/simulated_device.cpp)

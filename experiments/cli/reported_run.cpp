@@ -50,8 +50,7 @@ ReportedRun::ReportedRun(const std::string& folder, const Arguments& arguments, 
   if (!text.is_object()) detail::fail("settings.json is damaged; train with --resume to write it again");
   for (const auto& [key, value] : text.items())
     settings[key] = value.is_string() ? value.get<std::string>() : value.dump();
-  metrics = load_data(fs::absolute(folder) / "metrics.csv",
-                      {.drop_columns = {"epoch"}, .separator = ",", .header = "yes"});
+  metrics = read_metrics(folder);
   read_data(folder, arguments);
 }
 
@@ -89,13 +88,6 @@ void ReportedRun::read_data(const std::string& folder, const Arguments& argument
   if (data.test.rows() == 0) return;
   const detail::VisibleData checked(model(), data.test);
   data_note += fmt::format(" ({} rows)", checked.rows());
-}
-
-std::vector<double> ReportedRun::curve(const std::string& column) const {
-  const auto found = std::ranges::find(metrics.column_names, column);
-  if (found == metrics.column_names.end()) return {};
-  const auto values = metrics.values.select(1, found - metrics.column_names.begin()).contiguous();
-  return {values.data_ptr<double>(), values.data_ptr<double>() + values.numel()};
 }
 
 }  // namespace harmonium::cli

@@ -12,7 +12,7 @@ struct ReportedRun {
 
   Model& model() const { return *saved.model; }
   /// A column of metrics.csv; empty if there is none.
-  std::vector<double> curve(const std::string& column) const;
+  std::vector<double> curve(const std::string& column) const { return curve_of(metrics, column); }
 
   std::string name;
   size_t index;

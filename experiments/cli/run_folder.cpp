@@ -49,6 +49,18 @@ std::string metrics_table(const std::vector<EpochReport>& history) {
 
 }  // namespace
 
+Dataset read_metrics(const fs::path& folder) {
+  return load_data(fs::absolute(folder) / "metrics.csv",
+                   {.drop_columns = {"epoch"}, .separator = ",", .header = "yes"});
+}
+
+std::vector<double> curve_of(const Dataset& metrics, const std::string& column) {
+  const auto found = std::ranges::find(metrics.column_names, column);
+  if (found == metrics.column_names.end()) return {};
+  const auto values = metrics.values.select(1, found - metrics.column_names.begin()).contiguous();
+  return {values.data_ptr<double>(), values.data_ptr<double>() + values.numel()};
+}
+
 RunFolder::RunFolder(fs::path path, bool may_hold_run)
     : path_(std::move(path)),
       created_(make_folder(path_)),

@@ -9,6 +9,11 @@ namespace harmonium::cli {
 /// What a run's result depends on, by the name of the flag or option.
 using Settings = std::map<std::string, std::string>;
 
+/// A run's metrics.csv.
+Dataset read_metrics(const detail::Path& folder);
+/// One of its columns; empty if there is none.
+std::vector<double> curve_of(const Dataset& metrics, const std::string& column);
+
 /// A run's folder, locked against other processes for as long as this lives.
 class RunFolder {
  public:

@@ -60,7 +60,8 @@ TEST_CASE("the manual's sweep runs") {
   const Scratch scratch;
   const auto page = detail::read_file(source_folder() / "docs" / "sweeps.md");
   const auto start = page.find("# rates.toml");
-  const auto outcome = run(sweep(scratch, page.substr(start, page.find("```", start) - start)) + Words{"--jobs", "2"}).json();
+  const auto outcome =
+      run(sweep(scratch, page.substr(start, page.find("```", start) - start)) + Words{"--jobs", "2"}).json();
   REQUIRE(outcome["results"].size() == 4);
   for (const auto& row : outcome["results"]) {
     CHECK(row["seeds"] == 3);

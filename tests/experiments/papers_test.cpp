@@ -1,0 +1,44 @@
+#include "files/bytes.hpp"
+#include "support/files.hpp"
+#include "support/models.hpp"
+
+namespace harmonium::test {
+namespace {
+
+/// Runs an experiment's quick form twice. The second time must train nothing, and give the same table.
+Dataset quick_table(const std::string& program, const Words& flags, const std::string& table,
+                    const Words& text_columns) {
+  const Scratch scratch;
+  const auto words = Words{"--quick", "--out", scratch / "out"} + flags;
+  const auto file = scratch / ("out/report-files/" + table + ".csv");
+  Process(words, {}, program).wait().ok();
+  const auto first = detail::read_file(file);
+  CHECK_THAT(Process(words, {}, program).wait().ok().err, !ContainsSubstring("[1 of"));
+  CHECK(detail::read_file(file) == first);
+  return load_data(file, {.drop_columns = text_columns, .separator = ",", .header = "yes"});
+}
+
+}  // namespace
+
+TEST_CASE("the quick form of Marlin's experiments runs, and its two annealings agree") {
+  const auto table = quick_table("harmonium-marlin", {"--only", "nine-bits,20news"}, "20news", {"method"});
+  REQUIRE(table.rows() == 4);
+  // Models this close to their start are near 36 fair bits.
+  for (const int64_t column : {2, 4})
+    CHECK((table.values.select(1, column) + 36 * std::log(2)).abs().max().item<double>() < 1);
+}
+
+TEST_CASE("the quick form of Swersky's experiments runs, and pooled features tell stripes apart") {
+  const auto table = quick_table("harmonium-swersky", {}, "cifar10", {"method"});
+  REQUIRE(table.rows() == 9);
+  CHECK(table.values.select(1, 1).min().item<double>() >
+        50 + 4.5 * 5);  // Guessing has a standard error of 5.
+}
+
+TEST_CASE("the quick form of the open questions runs") {
+  const auto table = quick_table("harmonium-open-questions", {}, "grbm", {"objective", "measure"});
+  REQUIRE(table.rows() == 4);
+  CHECK(table.values.select(1, 1).isfinite().all().item<bool>());
+}
+
+}  // namespace harmonium::test
