@@ -274,8 +274,10 @@ std::vector<std::string> expand_config(std::vector<std::string> words, CLI::App&
     const bool joined = words[i].starts_with("--config=");
     if (!joined && (words[i] != "--config" || i + 1 == words.size())) continue;
     const auto file = joined ? words[i].substr(9) : words[i + 1];
-    std::ranges::copy(detail::naming_file(file, [&] { return flags_from(read_config(file), app, *command); }),
-                      std::back_inserter(flags));
+    const auto text = detail::read_file(file);
+    std::ranges::copy(
+        detail::naming_file(file, [&] { return flags_from(parse_config(text), app, *command); }),
+        std::back_inserter(flags));
   }
   words.insert(words.begin() + (flags.empty() ? 0 : 1), flags.begin(), flags.end());
   return words;

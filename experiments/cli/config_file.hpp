@@ -18,7 +18,7 @@ struct ConfigEntry {
   Words values;
 };
 
-std::vector<ConfigEntry> read_config(const std::string& file);
+std::vector<ConfigEntry> parse_config(const std::string& text);
 
 /// The entries as flags of `command`. Keys at the top, and in a table named after the command, are flags;
 /// keys in the tables [model] and [objective] are options, where `name` chooses the model or objective.

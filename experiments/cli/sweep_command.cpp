@@ -43,7 +43,10 @@ json as_json(const detail::ResultTable& table) {
 class Sweep {
  public:
   explicit Sweep(const Arguments& arguments) : arguments_(arguments), grid_(arguments.sweep_file) {
-    ranks::on_leader([&] { lock_ = std::make_unique<RunFolder>(arguments.out, true); });
+    ranks::on_leader([&] {
+      stamps_ = std::make_unique<DataStamps>(grid_);
+      lock_ = std::make_unique<RunFolder>(arguments.out, true);
+    });
   }
 
   Outcome carry_out() {
@@ -57,11 +60,12 @@ class Sweep {
       }
     });
     // Only what the validation data have selected meets the test data.
-    for (const auto& split : {std::string("validation"), grid_.test_split()}) {
+    for (const bool testing : {false, true}) {
       share_out([&](const Cells& cells) {
         for (const auto& [row, measure, best] : cells.choose()) {
           for (size_t i = 0; best != nullptr && i < grid_.seeds.size(); ++i)
-            want(cells, *best, grid_.seeds[i], split, *measure);
+            want(cells, *best, grid_.seeds[i], testing ? stamps_->of(*best).test_split : "validation",
+                 *measure);
         }
       });
     }
@@ -81,20 +85,25 @@ class Sweep {
     const auto& record = cells.record(setting, seed);
     const auto folder = cells.folder_of(setting, seed);
     const auto flags = grid_.train_flags(setting, seed);
-    if (!record.flags.empty() && !std::ranges::is_permutation(defining(record.flags), defining(flags))) {
+    const auto& data = stamps_->of(setting).training;
+    const bool begun = !record.flags.empty() && std::filesystem::exists(folder / "model.safetensors");
+    if (begun && !std::ranges::is_permutation(defining(record.flags), defining(flags))) {
       detail::fail("{} was trained with '{}', and {} now says '{}'; put that back, or choose another --out",
                    folder.string(), fmt::join(record.flags, " "), arguments_.sweep_file,
                    fmt::join(flags, " "));
     }
+    if (begun && record.data != data)
+      detail::fail("the data have changed since {} was trained; put them back, or choose another --out",
+                   folder.string());
     const auto failed = [&](const std::string& line) {
       return line.starts_with(folder.filename().string() + ":");
     };
-    if (!record.diverged.empty() || record.has(split, measure.key()) ||
+    if (split.empty() || !record.diverged.empty() || record.has(split, measure.key()) ||
         std::ranges::any_of(failures_, failed))
       return;
     auto job = std::ranges::find(jobs_, folder.string(), &Job::folder);
     if (job == jobs_.end())
-      job = jobs_.insert(job, {folder, flags, {}, split, {}, grid_.test, grid_.test_labels});
+      job = jobs_.insert(job, {folder, flags, data, {}, split, {}, grid_.test, grid_.test_labels});
     job->measures.push_back(measure);
   }
 
@@ -102,7 +111,7 @@ class Sweep {
   void share_out(const std::function<void(const Cells&)>& plan) {
     if (stopped_by_ != 0) return;
     jobs_.clear();
-    ranks::on_leader([&] { plan(Cells(grid_, arguments_.out)); });
+    ranks::on_leader([&] { plan(Cells(grid_, *stamps_, arguments_.out)); });
     Words listed;
     for (const auto& job : jobs_) listed.push_back(job.variable());
     listed = json::parse(ranks::gather(json(listed).dump()).front()).get<Words>();
@@ -130,7 +139,7 @@ class Sweep {
   }
 
   void summarise(Outcome& outcome) const {
-    const Cells cells(grid_, arguments_.out);
+    const Cells cells(grid_, *stamps_, arguments_.out);
     const auto results = cells.results(), listing = cells.listing();
     const auto folder = detail::Path(arguments_.out);
     detail::write_file(folder / "results.csv", results.csv());
@@ -143,7 +152,7 @@ class Sweep {
                       {"cells", all},
                       {"failures", failures_}};
     outcome.text =
-        fmt::format("{}\n{} cells, of which {} diverged; the tables are results.csv and cells.csv in {}\n",
+        fmt::format("{}\ncells: {}, of which {} diverged; the tables are results.csv and cells.csv in {}\n",
                     results.text(), all.size(), diverged, arguments_.out);
     if (!failures_.empty())
       outcome.text +=
@@ -154,6 +163,7 @@ class Sweep {
   const Arguments& arguments_;
   Grid grid_;
   int cores_ = at::get_num_threads();
+  std::unique_ptr<DataStamps> stamps_;  // Only the first rank has these two.
   std::unique_ptr<RunFolder> lock_;
   std::vector<Job> jobs_;
   Words failures_;

@@ -10,7 +10,8 @@ Share share(int64_t total) { return {rank() * total / count(), (rank() + 1) * to
 
 void require_one_each(int64_t total, const char* what, const char* flag) {
   if (total < count())
-    fail("{} ranks cannot share {} {}; start fewer ranks, or raise {}", count(), total, what, flag);
+    fail("there are more ranks ({}) than {} ({}); start fewer ranks, or raise {}", count(), what, total,
+         flag);
 }
 
 void sum(const std::vector<Tensor>& tensors) {

@@ -140,7 +140,7 @@ TEST_CASE("ranks share out chains and annealing runs") {
 TEST_CASE("ranks tell of an error once, and all stop") {
   const Scratch scratch;
   const auto [flags, cause] =
-      GENERATE(std::tuple(Words{"--batch", "1"}, "2 ranks cannot share 1 rows in a batch"),
+      GENERATE(std::tuple(Words{"--batch", "1"}, "more ranks (2) than rows in a batch (1)"),
                std::tuple(Words{"--optimiser", "sgd", "--lr", "1e9"}, "training diverged at step"));
   const auto failed = on_ranks(2, Words{"train", "--model", "grbm", "--objective", "sm", "--data", "ring",
                                         "--out", scratch / "run"} +

@@ -11,7 +11,8 @@ namespace fs = std::filesystem;
 
 const std::string base =
     "data = 'ring'\nmodel = 'grbm'\nhidden = 4\nbatch = 500\noptimiser = 'sgd'\nstandardise = true\n";
-const std::string small_grid = base + "epochs = 2\nobjective = 'sm'\n[grid]\nlr = [0.001, 0.1]\n";
+const std::string small_grid =
+    base + "epochs = 2\nobjective = 'sm'\n[grid]\nlr = [\n0.001,  # low\n# 0.01,\n0.1,\n]\n";
 
 Words sweep(const Scratch& scratch, const std::string& text, const std::string& out = "out") {
   return {"sweep", scratch.write("sweep.toml", text), "--out", scratch / out, "--json"};
@@ -89,6 +90,26 @@ TEST_CASE("an interrupted sweep saves its cell, and continues it") {
   CHECK_THAT(detail::read_file(scratch / "out/cells/seed=0/log.txt"), ContainsSubstring("resuming at step"));
 }
 
+TEST_CASE("a sweep measures again on changed test data, and refuses changed training data") {
+  const Scratch scratch;
+  const auto rows = [&](const std::string& name, double scale) {
+    return scratch.save(name, scale * torch::randn({50, 2}, make_generator(0)));
+  };
+  const auto words = sweep(scratch, fmt::format("data = '{}'\nvalidation = 0.2\nmodel = 'grbm'\nhidden = "
+                                                "2\nobjective = 'sm'\nepochs = 1\nlevels = [1e-3]\n"
+                                                "[sweep]\nmeasure = ['loglik', 'denoise']\ntest = '{}'\n",
+                                                rows("data.npy", 1), scratch / "test.npy"));
+  CHECK_THAT(run(words).err, ContainsSubstring("test.npy"));
+  CHECK_FALSE(fs::exists(scratch / "out"));
+  rows("test.npy", 1);
+  const auto first = run(words).json()["results"];
+  CHECK(first[1]["test"] < 1e-5);  // at the level that the top of the file gives
+  rows("test.npy", 10);
+  CHECK(run(words).json()["results"][0]["test"] < first[0]["test"]);
+  rows("data.npy", 2);
+  CHECK_THAT(run(words).err, ContainsSubstring("the data have changed"));
+}
+
 TEST_CASE("a cell that fails leaves the others their results") {
   const Scratch scratch;
   const auto finished = run(sweep(
@@ -107,6 +128,9 @@ TEST_CASE("a faulty sweep file is refused before anything is trained") {
                std::tuple("seed = [0, 1]\n", "list any seeds in [sweep]"),
                std::tuple("objective = ['sm', 'dsm']\n", "add 'objective' to 'compare'"),
                std::tuple("[sweep]\nmeasure = ['accuracy']\n", "no measure 'accuracy'"),
+               std::tuple("divide = [1, 100]\n", "add 'divide' to 'compare'"),
+               std::tuple("[train]\nmomentum = [0.1, 0.2]\n", "not a list"),
+               std::tuple("momentum = [0.1,\nbatch = [1]\n", "a bracket before this"),
                std::tuple("[sweep]\ntest = 0.2\n", "a fraction would be trained on"));
   const Scratch scratch;
   CHECK_THAT(run(sweep(scratch, small_grid + addition)).err,

@@ -19,6 +19,14 @@ const std::map<std::string, Words> measuring_flags{{"loglik", {"method", "chains
                                                    {"denoise", {"levels"}},
                                                    {"novelty", {"levels"}}};
 
+/// The flags of `train` that change which rows there are, and those that change what a row holds.
+const Words row_keys{
+    "data",         "validation", "labels",     "weights", "validation-labels", "validation-weights",
+    "drop-missing", "transpose",  "skip-lines", "header",  "separator",         "decimal"};
+const Words column_keys{"drop-columns", "preprocessed", "patches",   "dequantise", "dequantize",
+                        "divide",       "binarise",     "binarize",  "spins",      "standardise",
+                        "standardize",  "whiten",       "components"};
+
 bool among(const Words& words, const std::string& word) { return std::ranges::count(words, word) > 0; }
 
 std::string with_dashes(std::string key) {
@@ -46,9 +54,9 @@ std::string Measure::key() const {
 }
 
 Grid::Grid(const std::string& file) {
-  detail::read_file(file);  // for its clear error
+  const auto text = detail::read_file(file);
   detail::naming_file(file, [&] {
-    for (const auto& entry : read_config(file)) {
+    for (const auto& entry : parse_config(text)) {
       const auto path = entry.table + "." + entry.key;
       if (path.starts_with("grid.")) {
         add_key(with_dashes(path.substr(5)), entry.values);
@@ -61,7 +69,9 @@ Grid::Grid(const std::string& file) {
     if (search_seeds == 0) search_seeds = seeds.size();
     for (auto& measure : measures) {
       for (const auto& entry : fixed_) {
-        if (!measure.is_command() || entry.table != measure.name) continue;
+        if (!measure.is_command()) continue;
+        const bool shared = entry.table.empty() && among(measuring_flags.at(measure.name), entry.key);
+        if (!shared && entry.table != measure.name) continue;
         if (!among(measuring_flags.at(measure.name), entry.key))
           fail("a sweep does not read '{}' in [{}]; it reads {}", entry.key, entry.table,
                fmt::join(measuring_flags.at(measure.name), ", "));
@@ -139,8 +149,11 @@ void Grid::validate() const {
     fail("'select' names '{}', which is not in 'measure'; add it there", select);
   for (const auto& key : keys) {
     if (among(compared, key)) continue;
-    if (key == "data" || key == "validation")
-      fail("results on different data cannot compete; add '{}' to 'compare'", key);
+    const bool by_labels = select.empty() ? names == Words{"classify"} : select == "classify";
+    if (among(row_keys, key) || (among(column_keys, key) && !by_labels))
+      fail(
+          "results under different '{0}' are on different scales, and cannot compete; add '{0}' to 'compare'",
+          key);
     if (key.starts_with("objective") && (select.empty() ? among(names, "loss") : select == "loss"))
       fail(
           "losses under different '{0}' cannot be compared; add '{0}' to 'compare', or select by another "
@@ -169,6 +182,13 @@ Words Grid::train_flags(const Setting& setting, uint64_t seed) const {
   auto flags = flags_for("train", entries);
   flags.push_back(fmt::format("--seed={}", seed));
   return flags;
+}
+
+Setting data_part(Setting setting) {
+  std::erase_if(setting, [](const auto& entry) {
+    return !among(row_keys, entry.first) && !among(column_keys, entry.first);
+  });
+  return setting;
 }
 
 std::string cell_name(const Setting& setting, uint64_t seed) {

@@ -23,16 +23,11 @@ using Setting = std::map<std::string, std::string>;
 /// What a sweep's TOML file describes.
 class Grid {
  public:
-  /// Refuses a file that is wrong for any setting, before anything is trained.
+  /// Refuses a file that gives any setting flags that cannot be parsed.
   explicit Grid(const std::string& file);
 
   /// The flags of `train`, without those of the folder.
   Words train_flags(const Setting& setting, uint64_t seed) const;
-
-  /// What results on the test data are filed under, which changes with their source.
-  std::string test_split() const {
-    return test.empty() && test_labels.empty() ? "test" : "test " + test + " " + test_labels;
-  }
 
   std::vector<Setting> settings{{}};
   Words keys;
@@ -51,6 +46,9 @@ class Grid {
 
   std::vector<ConfigEntry> fixed_;
 };
+
+/// The keys of a setting that change its data, and with them the meaning of its losses.
+Setting data_part(Setting setting);
 
 /// The name of a cell's folder.
 std::string cell_name(const Setting& setting, uint64_t seed);

@@ -10,7 +10,7 @@
 namespace harmonium::cli {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measure, name, flags)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, folder, flags, placement, split, measures, test, test_labels)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, folder, flags, data, placement, split, measures, test, test_labels)
 
 namespace {
 
@@ -64,12 +64,12 @@ int carry_out(const Job& job, const std::string& default_model) {
   set_up_process(run);
   const bool testing = job.split != "validation";
   auto data = read_splits(run, testing);
-  if (data.validation.rows() == 0)
-    detail::fail("a sweep selects on validation data; add a key such as validation = 0.1");
 
   auto record = CellRecord::read(job.folder);
   record.flags = job.flags;
+  record.data = job.data;
   if (!record.trained) {
+    record.write(job.folder);
     try {
       const auto outcome = train_command(run);
       if (outcome.status != 0) return outcome.status;
@@ -88,8 +88,7 @@ int carry_out(const Job& job, const std::string& default_model) {
   if (!run.preprocessed || run.params.empty()) data = preprocessed(saved.preprocessing, data, run.seed);
   const auto& rows = testing ? data.test : data.validation;
   for (const auto& measure : job.measures) {
-    record.values[job.split][measure.key()] =
-        rows.rows() > 0 ? value_of(measure, *saved.model, data, rows, run) : NAN;
+    record.values[job.split][measure.key()] = value_of(measure, *saved.model, data, rows, run);
     record.write(job.folder);
   }
   return 0;

@@ -11,8 +11,9 @@ namespace harmonium::cli {
 struct Job {
   std::string folder;
   Words flags;
+  std::string data;   ///< `DataStamp::training`
   Words placement;    ///< The typed --threads and --device, which win over the flags.
-  std::string split;  ///< "validation", or the grid's `test_split`
+  std::string split;  ///< "validation", or `DataStamp::test_split`
   std::vector<Measure> measures;
   std::string test;
   std::string test_labels;

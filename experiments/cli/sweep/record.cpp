@@ -18,7 +18,8 @@ CellRecord CellRecord::read(const detail::Path& folder) {
     const auto saved = json::parse(detail::read_file(file));
     if (saved.at("format_version") != format_version)
       detail::fail("{} is of a newer format; use a newer Harmonium", file.string());
-    CellRecord record{saved.at("flags"), saved.at("trained"), saved.at("diverged"), saved.at("seconds"), {}};
+    CellRecord record{saved.at("flags"),    saved.at("data"),    saved.at("trained"),
+                      saved.at("diverged"), saved.at("seconds"), {}};
     for (const auto& [split, values] : saved.at("values").items()) {
       for (const auto& [key, value] : values.items())
         record.values[split][key] = value.is_null() ? NAN : value.get<double>();
@@ -33,6 +34,7 @@ CellRecord CellRecord::read(const detail::Path& folder) {
 void CellRecord::write(const detail::Path& folder) const {
   const json saved{{"format_version", format_version},
                    {"flags", flags},
+                   {"data", data},
                    {"trained", trained},
                    {"diverged", diverged},
                    {"seconds", seconds},

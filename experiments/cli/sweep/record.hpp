@@ -7,11 +7,12 @@ namespace harmonium::cli {
 
 /// What is known of one cell of a sweep: its folder's cell.json.
 struct CellRecord {
-  Words flags;  ///< Of `train`.
+  Words flags;       ///< Of `train`.
+  std::string data;  ///< `DataStamp::training`
   bool trained = false;
   std::string diverged;  ///< How, if it did.
   double seconds = 0;    ///< Spent on updates.
-  /// By the rows measured, then by the measure's key. A split that the data lack is present, and holds NaN.
+  /// By the rows measured, then by the measure's key.
   std::map<std::string, std::map<std::string, double>> values;
 
   /// An empty record if there is none yet.

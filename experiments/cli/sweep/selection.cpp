@@ -4,7 +4,8 @@
 
 namespace harmonium::cli {
 
-Cells::Cells(const Grid& grid, detail::Path folder) : grid_(grid), folder_(std::move(folder)) {
+Cells::Cells(const Grid& grid, const DataStamps& stamps, detail::Path folder)
+    : grid_(grid), stamps_(stamps), folder_(std::move(folder)) {
   for (const auto& setting : grid.settings) {
     for (const auto seed : grid.seeds)
       records_[cell_name(setting, seed)] = CellRecord::read(folder_of(setting, seed));
@@ -69,7 +70,7 @@ detail::ResultTable Cells::results() const {
                              : std::pair(Estimate{NAN, NAN}, size_t{0});
     };
     const auto [validation, seeds] = over_seeds("validation");
-    const auto [test, tested_seeds] = over_seeds(grid_.test_split());
+    const auto [test, tested_seeds] = over_seeds(best != nullptr ? stamps_.of(*best).test_split : "");
     line.insert(line.end(), {static_cast<double>(tested_seeds > 0 ? tested_seeds : seeds), validation, test});
   }
   return table;
@@ -93,8 +94,8 @@ detail::ResultTable Cells::listing() const {
                                                        : "diverged",
                                cell.trained ? cell.seconds : NAN});
       for (const auto& measure : grid_.measures)
-        line.insert(line.end(),
-                    {cell.value("validation", measure.key()), cell.value(grid_.test_split(), measure.key())});
+        line.insert(line.end(), {cell.value("validation", measure.key()),
+                                 cell.value(stamps_.of(setting).test_split, measure.key())});
       line.emplace_back("cells/" + cell_name(setting, seed));
     }
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "report/table.hpp"
-#include "sweep/grid.hpp"
+#include "sweep/data_stamp.hpp"
 #include "sweep/record.hpp"
 
 namespace harmonium::cli {
@@ -9,7 +9,7 @@ namespace harmonium::cli {
 /// The cells of a grid, as their folders stand when this is made.
 class Cells {
  public:
-  Cells(const Grid& grid, detail::Path folder);
+  Cells(const Grid& grid, const DataStamps& stamps, detail::Path folder);
 
   detail::Path folder_of(const Setting& setting, uint64_t seed) const {
     return folder_ / "cells" / cell_name(setting, seed);
@@ -37,6 +37,7 @@ class Cells {
 
  private:
   const Grid& grid_;
+  const DataStamps& stamps_;
   detail::Path folder_;
   std::map<std::string, CellRecord> records_;
 };

@@ -60,7 +60,7 @@ std::string cause_of_failure(const Job& job, int status) {
 std::string describe_result(const Job& job) {
   const auto record = CellRecord::read(job.folder);
   if (!record.diverged.empty()) return "diverged";
-  std::string line = job.split;
+  std::string line = job.split.substr(0, job.split.find(' '));
   for (const auto& measure : job.measures)
     line += fmt::format(" {} {:.6g}", measure.name, record.value(job.split, measure.key()));
   return line;
