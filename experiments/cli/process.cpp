@@ -23,9 +23,10 @@ torch::Device numbered_gpu(torch::Device device) {
     fail(
         "this program was built against a LibTorch without CUDA; use --device cpu, or build against one with "
         "CUDA");
-  const auto count = static_cast<int64_t>(torch::cuda::device_count());
-  if (count == 0) fail("CUDA finds no GPU; check the driver and CUDA_VISIBLE_DEVICES, or use --device cpu");
-  if (device.index() >= count) fail("there is no {}; choose from cuda:0 to cuda:{}", device.str(), count - 1);
+  const auto count = static_cast<c10::DeviceIndex>(torch::cuda::device_count());
+  if (count <= 0) fail("CUDA finds no GPU; check the driver and CUDA_VISIBLE_DEVICES, or use --device cpu");
+  if (device.index() >= count)
+    fail("there is no {}; choose from cuda:0 to cuda:{}", device.str(), torch::cuda::device_count() - 1);
   if (!device.has_index()) device.set_index(static_cast<c10::DeviceIndex>(ranks::local_rank() % count));
   return device;
 }

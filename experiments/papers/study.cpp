@@ -122,7 +122,8 @@ int Study::run(int argc, const char* const* argv, const std::string& title, cons
       ->check(CLI::PositiveNumber);
   for (const std::string flag : {"--jobs", "--device"}) {
     app.add_option_function<std::string>(
-        flag, [&study, flag](const auto& value) { study.placement_.push_back(flag + "=" + value); },
+        flag,
+        [&study, flag](const auto& value) { study.placement_.push_back(fmt::format("{}={}", flag, value)); },
         "As for harmonium sweep");
   }
   try {

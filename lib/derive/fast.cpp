@@ -73,7 +73,10 @@ ScoreTerms FastPath::score_terms(const Tensor& v) {
   const auto& terms = plan_.score_terms.path.value();
   auto variance = torch::zeros({v.size(0)}, v.options());
   for (const auto& [block, i, j, gram] : terms.pairs) {
-    variance = variance.add(evaluate.row_sums(gram.node, conditionals[block]->covariance(i, j)), gram.scale);
+    auto covariance = conditionals[block]->covariance(i, j);
+    if (covariance.dim() != 2 || covariance.size(1) != gram.width)
+      covariance = covariance.expand({v.size(0), gram.width});
+    variance = variance.add(evaluate.row_sums(gram.node, covariance), gram.scale);
   }
   const auto& gradient = plan_.score.path.value().gradient;
   const auto unscaled = evaluate.rows({1, gradient.node, gradient.width});

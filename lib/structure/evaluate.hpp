@@ -32,7 +32,8 @@ class Evaluator {
   Tensor operator()(const Expr& x);
   /// The value, [rows, width].
   Tensor rows(const Expr& x) { return x.is_constant() ? (*this)(x).expand({rows_, -1}) : (*this)(x); }
-  /// Σⱼ weightsⱼ·nodeⱼ in each row, [rows or 1]. Undefined weights, and a null node, count as 1.
+  /// Σⱼ weightsⱼ·nodeⱼ in each row, [rows or 1], for weights of its width. Undefined weights, and a null
+  /// node, count as 1.
   Tensor row_sums(const Node* node, const Tensor& weights = {});
 
  private:

@@ -92,10 +92,12 @@ Tensor empty_strided(c10::IntArrayRef size, c10::IntArrayRef stride, std::option
 }
 
 const Tensor& give_size(const Tensor& x, c10::IntArrayRef size, std::optional<c10::MemoryFormat> /*format*/) {
-  if (x.sizes() == size) return x;
-  x.unsafeGetTensorImpl()->set_storage_keep_dtype(torch::empty(size, x.options()).storage());
-  x.unsafeGetTensorImpl()->set_storage_offset(0);
-  x.unsafeGetTensorImpl()->set_sizes_contiguous(size);
+  if (x.sizes() != size) {
+    x.unsafeGetTensorImpl()->set_storage_keep_dtype(torch::empty(size, x.options()).storage());
+    x.unsafeGetTensorImpl()->set_storage_offset(0);
+    x.unsafeGetTensorImpl()->set_sizes_contiguous(size);
+  }
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the dispatcher fixes the signature.
   return x;
 }
 
