@@ -3,6 +3,8 @@ function(harmonium_flags target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -fPIC -fvisibility-inlines-hidden)
   # The time goes to LibTorch's kernels and ours; optimising the glue harder only slows the build.
   target_compile_options(${target} PRIVATE $<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O1>)
+  # The layout of LibTorch's RecordFunction depends on NDEBUG, and LibTorch is built with it.
+  target_compile_definitions(${target} PRIVATE $<$<NOT:$<CONFIG:Release,RelWithDebInfo,MinSizeRel>>:NDEBUG>)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   target_link_libraries(${target} PRIVATE harmonium_api fmt::fmt OpenMP::OpenMP_CXX)
 endfunction()
