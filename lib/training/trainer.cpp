@@ -263,7 +263,7 @@ Metrics Trainer::measure_all(const VisibleData& rows) {
 }
 
 bool Trainer::report() {
-  // Unlike processors, or a hook that draws random numbers, would otherwise let the ranks drift apart.
+  // Processors that round differently, or a hook that draws random numbers, could make the ranks drift.
   ranks::broadcast(named_state(model_));
   const auto iterate = copy_of(trainable_);
   const auto put_back = c10::make_scope_exit([&] { assign(trainable_, iterate); });

@@ -62,8 +62,6 @@ int carry_out(const Job& job, const std::string& default_model) {
   run.test = job.test;
   run.test_labels = job.test_labels;
   set_up_process(run);
-  const bool testing = job.split != "validation";
-  auto data = read_splits(run, testing);
 
   auto record = CellRecord::read(job.folder);
   record.flags = job.flags;
@@ -85,6 +83,8 @@ int carry_out(const Job& job, const std::string& default_model) {
   const auto saved = load_model(job.folder);
   saved.model->to(chosen_device(run));
   saved.model->force_general_path(run.path == "general");
+  const bool testing = job.split != "validation";
+  auto data = read_splits(run, testing);
   if (!run.preprocessed || run.params.empty()) data = preprocessed(saved.preprocessing, data, run.seed);
   const auto& rows = testing ? data.test : data.validation;
   for (const auto& measure : job.measures) {
