@@ -300,7 +300,8 @@ Words flags_for(const std::string& command, const std::vector<ConfigEntry>& entr
   return flags_from(entries, app, *app.get_subcommand(command));
 }
 
-Arguments parse_words(Words words) {
+Arguments parse_words(Words words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
   CLI::App app;
   Arguments arguments;
   add_commands(app, arguments);

@@ -67,7 +67,7 @@ struct Arguments {
 std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments& arguments);
 
 /// A command and its flags. Throws an Error if they are not valid.
-Arguments parse_words(Words words);
+Arguments parse_words(Words words, const Words& more = {});
 /// The flags that these entries give to a command.
 Words flags_for(const std::string& command, const std::vector<ConfigEntry>& entries);
 

@@ -9,10 +9,12 @@ namespace harmonium::papers {
 namespace {
 
 const Words methods{"cd", "sml", "rm", "pl"};
+const Words tasks{"classify", "loglik", "denoise", "novelty"};
 
-std::string rbm_keys(const Study& study, const std::string& method) {
-  return fmt::format("model = 'rbm'\nhidden = {}\nobjective = '{}'\n", study.choose(500, 4), method);
+std::string rbm_keys(const Study& study) {
+  return fmt::format("model = 'rbm'\nhidden = {}\n", study.choose(500, 4));
 }
+int64_t temperatures(const Study& study) { return study.choose(20'000, 20); }
 
 /// The paper's first search: SGD's settings, by each method's own loss on a subset. Returns them as keys.
 std::string search_optimiser(Study& study, const std::string& set, const std::string& method,
@@ -25,83 +27,118 @@ std::string search_optimiser(Study& study, const std::string& set, const std::st
   };
   const auto grid = study.choose<std::string>(
       "lr = [1e-4, 1e-3, 1e-2, 0.1, 1]\nmomentum = [0, 0.3, 0.5, 0.8]\naverage = [true, false]",
+      "lr = [1e-2, 0.1, 1]\nmomentum = [0, 0.3, 0.5, 0.8]\naverage = [true, false]",
       "lr = [0.1]\nmomentum = [0]\naverage = [true]");
-  const auto best = study
-                        .sweep(fmt::format("{}-{}-optimiser", set, method),
-                               fmt::format("{}data = {}\nvalidation = {}\nbinarise = true\noptimiser = "
-                                           "'sgd'\nepochs = {}\n[grid]\n{}\n",
-                                           rbm_keys(study, method), subset(data.training, "training"),
-                                           subset(data.validation, "validation"), study.choose(100, 1), grid))
-                        .result({{"measure", "loss"}});
+  const auto best =
+      study
+          .sweep(fmt::format("{}-{}-optimiser", set, method),
+                 fmt::format("{}objective = '{}'\ndata = {}\nvalidation = {}\nbinarise = true\noptimiser = "
+                             "'sgd'\nepochs = {}\n[grid]\n{}\n",
+                             rbm_keys(study), method, subset(data.training, "training"),
+                             subset(data.validation, "validation"), study.choose(100, 1), grid))
+          .result({{"measure", "loss"}});
   std::string keys = "optimiser = 'sgd'\n";
   for (const auto* key : {"lr", "momentum", "average"})
     keys += fmt::format("{} = {}\n", key, best.at(key).get<std::string>());
   return keys;
 }
 
-/// Means over the runs, at each level of noise.
-template <typename Measure>
-Chart::Series against_noise(const std::string& method, size_t colour, const std::vector<Path>& runs,
-                            const Dataset& raw, const Measure& measure) {
-  Chart::Series line{method, NoiseOptions().levels, {}, colour};
-  for (const double level : line.x) {
-    std::vector<double> values;
-    for (const auto& run : runs) {
-      const auto saved = load_model(run);
-      values.push_back(measure(*saved.model, saved.preprocessing.apply(raw), NoiseOptions{{level}}));
-    }
-    line.y.push_back(mean_over_seeds(values));
+/// The second search, for each task's weight decay, and the runs that are reported.
+Sweep full_runs(Study& study, const std::string& set, const std::string& method,
+                const std::string& optimiser) {
+  const bool large = set == "mnist";
+  const std::string decays = "1e-5, 1e-4, 1e-3";
+  return study.sweep(
+      fmt::format("{}-{}", set, method),
+      fmt::format(
+          "{}{}objective = '{}'\n{}epochs = {}\nlbfgs = {}\n[grid]\nweight-decay = [{}]\n{}measure = {}\n{}"
+          "[loglik]\ntemperatures = {}\n[classify]\npenalties = [3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4]\n",
+          study.data_keys(set), rbm_keys(study), method, optimiser, study.choose(100, 2),
+          method == "rm" || method == "pl" ? study.choose(100, large ? 20 : 100, 1) : 0,
+          study.choose(decays, large ? "1e-4, 1e-3" : decays, "1e-4"), study.sweep_table(5, large ? 3 : 5),
+          tasks, study.choose<std::string>("", large ? "select = 'classify'\n" : "", ""),
+          temperatures(study)));
+}
+
+/// `measure` of a run's model and its preprocessed data, kept in the run's folder.
+json measured(const Path& run, const std::string& name, const cli::Splits& raw,
+              const std::function<json(Model&, const cli::Splits&, uint64_t seed)>& measure) {
+  return Study::remembered(run / (name + ".json"), [&] {
+    const auto saved = load_model(run);
+    return measure(*saved.model, cli::preprocessed(saved.preprocessing, raw, seed_of(run)), seed_of(run));
+  });
+}
+
+Estimate reverse_annealing(const Study& study, const std::vector<Path>& runs, const cli::Splits& raw) {
+  std::vector<double> values;
+  for (const auto& run : runs) {
+    values.push_back(
+        measured(run, "reverse-ais", raw, [&](Model& model, const cli::Splits& data, uint64_t seed) {
+          return log_likelihood(model, data.test,
+                                {.method = "raise",
+                                 .temperatures = temperatures(study),
+                                 .base_data = data.training,
+                                 .seed = seed})
+              .log_likelihood.value;
+        }));
   }
-  return line;
+  return mean_over_seeds(values);
+}
+
+/// The mean squared error for "denoise", and the rise in free energy for "novelty".
+Chart::Series against_noise(Chart::Series line, const std::string& task, const Sweep& sweep,
+                            const cli::Splits& raw) {
+  line.x = NoiseOptions().levels;
+  return mean_line(line, sweep.runs(sweep.result({{"measure", task}})), [&](const Path& run) {
+    return measured(run, task, raw, [&](Model& model, const cli::Splits& data, uint64_t seed) {
+      std::vector<double> values;
+      for (const double level : line.x) {
+        const NoiseOptions noise{.levels = {level}, .seed = seed};
+        values.push_back(task == "denoise" ? denoise(model, data.test, noise).back().mse.value
+                                           : novelty(model, data.test, noise).back().rise.value);
+      }
+      return values;
+    });
+  });
+}
+
+/// The median over a model's filters of (Σw²)²/Σw⁴, which is n for n equal weights.
+double bits_in_a_filter(const SavedModel& saved) {
+  const auto squares = saved.model->named_parameters()["W"].detach().to(torch::kDouble).square();
+  return (squares.sum(0).square() / squares.square().sum(0)).median().item<double>();
 }
 
 void compare_methods(Study& study, const std::string& set) {
   const auto data = study.load(set);
-  const int epochs = study.choose(100, 2);
   study.page.section(set,
-                     "Test values, as means and standard errors over the seeds. Each task has its own weight "
-                     "decay, chosen on the validation data.");
+                     "Test values, as means and standard errors over the seeds. The settings were chosen on "
+                     "the validation data.");
   ResultTable results{{"method", "error (%)", "log-likelihood by AIS (nats)", "by reverse AIS",
-                       "denoising MSE at 50%", "rise in free energy at 50%", "seconds an epoch"}};
+                       "denoising MSE at 50%", "rise in free energy at 50%", "bits in a filter"}};
   ResultTable settings{{"method", "optimiser", "decay for classify", "loglik", "denoise", "novelty"}};
   Chart denoising{"Denoising", "bits drawn anew (fraction)", "mean squared error"};
   Chart rises{"Novelty", "bits drawn anew (fraction)", "rise in free energy (nats)"};
   for (size_t colour = 0; const auto& method : methods) {
-    const auto name = fmt::format("{}-{}", set, method);
     auto optimiser = search_optimiser(study, set, method, data);
-    const auto keys =
-        fmt::format("{}{}{}epochs = {}\nlbfgs = {}\n", study.data_keys(set), rbm_keys(study, method),
-                    optimiser, epochs, method == "rm" || method == "pl" ? study.choose(100, 1) : 0);
-    const auto annealing = fmt::format("[loglik]\ntemperatures = {}\n", study.choose(20'000, 20));
-    const auto sweep = study.sweep(
-        name,
-        fmt::format(
-            "{}[grid]\nweight-decay = [{}]\n{}measure = ['classify', 'loglik', 'denoise', 'novelty']\n{}",
-            keys, study.choose<std::string>("1e-5, 1e-4, 1e-3", "1e-4"), study.sweep_table(5), annealing));
-    const auto best = [&](const char* task) { return sweep.result({{"measure", task}}); };
-    const auto decay = [&](const char* task) { return best(task).at("weight-decay").get<std::string>(); };
-    const auto reverse =
-        study.sweep(name + "-reverse",
-                    fmt::format("{}[grid]\nweight-decay = [{}]\n{}measure = 'loglik'\n{}method = 'raise'\n",
-                                keys, decay("loglik"), study.sweep_table(5), annealing),
-                    name);
+    const auto sweep = full_runs(study, set, method, optimiser);
+    const auto best = [&](const std::string& task) { return sweep.result({{"measure", task}}); };
     const auto denoisers = sweep.runs(best("denoise"));
-    std::vector<double> seconds;
-    for (const auto& run : denoisers) seconds.push_back(curve(run, "seconds").at(epochs) / epochs);
+    std::vector<double> widths;
+    for (const auto& run : denoisers) widths.push_back(bits_in_a_filter(load_model(run)));
     results.rows.push_back({method, test_value(best("classify")), test_value(best("loglik")),
-                            test_value(reverse.result({{"measure", "loglik"}})), test_value(best("denoise")),
-                            test_value(best("novelty")), mean_over_seeds(seconds)});
+                            reverse_annealing(study, sweep.runs(best("loglik")), data),
+                            test_value(best("denoise")), test_value(best("novelty")),
+                            mean_over_seeds(widths)});
     std::ranges::replace(optimiser, '\n', ' ');
-    settings.rows.push_back(
-        {method, optimiser, decay("classify"), decay("loglik"), decay("denoise"), decay("novelty")});
-    denoising.series.push_back(against_noise(method, colour, denoisers, data.test,
-                                             [](auto&&... all) { return denoise(all...).back().mse.value; }));
-    rises.series.push_back(against_noise(method, colour++, sweep.runs(best("novelty")), data.test,
-                                         [](auto&&... all) { return novelty(all...).back().rise.value; }));
+    settings.rows.push_back({method, optimiser});
+    for (const auto& task : tasks)
+      settings.rows.back().emplace_back(best(task).at("weight-decay").get<std::string>());
+    denoising.series.push_back(against_noise({.name = method, .colour = colour}, "denoise", sweep, data));
+    rises.series.push_back(against_noise({.name = method, .colour = colour++}, "novelty", sweep, data));
     if (denoisers.empty()) continue;
     const auto saved = load_model(denoisers.front());
     study.page.picture(
-        name + "-filters", method,
+        fmt::format("{}-{}-filters", set, method), method,
         detail::draw_filters(saved, to_batch(*saved.model, saved.preprocessing.apply(data.test)).values)
             .at("W"));
   }
@@ -109,6 +146,24 @@ void compare_methods(Study& study, const std::string& set) {
   study.page.table(set + "-settings", settings);
   study.page.chart(set + "-denoising", denoising);
   study.page.chart(set + "-novelty", rises);
+}
+
+void time_methods(Study& study) {
+  study.page.section("Time", "Seconds of updates in an epoch of SGD, with one run at a time.");
+  ResultTable table{{"data"}};
+  table.header.insert(table.header.end(), methods.begin(), methods.end());
+  for (const auto& [set, epochs] : {std::pair{"20news", 12}, {"silhouettes", 12}, {"mnist", 1}}) {
+    const auto sweep = study.sweep(fmt::format("{}-time", set),
+                                   fmt::format("{}{}optimiser = 'sgd'\nweight-decay = 1e-4\nepochs = "
+                                               "{}\n[grid]\nobjective = {}\n{}compare = 'objective'\n",
+                                               study.data_keys(set), rbm_keys(study), study.choose(epochs, 1),
+                                               methods, study.sweep_table(3, 3)),
+                                   /*timed=*/true);
+    table.rows.push_back({set});
+    for (const auto& method : methods)
+      table.rows.back().emplace_back(seconds_an_epoch(sweep.runs(sweep.result({{"objective", method}}))));
+  }
+  study.page.table("time", table);
 }
 
 /// Six of the 512 states weigh 1 and the rest ε. The likelihood is of those same weighted states.
@@ -150,5 +205,6 @@ int main(int argc, char** argv) {
   Study::Parts parts{{"nine-bits", nine_bits}};
   for (const std::string set : {"20news", "silhouettes", "mnist"})
     parts.emplace_back(set, [set](Study& study) { compare_methods(study, set); });
+  parts.emplace_back("time", time_methods);
   return Study::run(argc, argv, "Marlin et al. (2010): inductive principles for RBMs", parts);
 }

@@ -56,21 +56,40 @@ Estimate mean_over_seeds(const std::vector<double>& values) {
   return values.empty() ? Estimate{NAN, NAN} : detail::mean_of(torch::tensor(values, torch::kDouble));
 }
 
-std::string Study::sweep_table(int64_t seeds) const {
-  std::vector<int64_t> all(seeds_ > 0 ? seeds_ : choose<int64_t>(seeds, 1));
-  std::iota(all.begin(), all.end(), 0);
-  return fmt::format("[sweep]\nseeds = {}\nsearch-seeds = {}\n", all,
-                     search_seeds_ > 0 ? std::min(search_seeds_, std::ssize(all)) : std::ssize(all));
+Chart::Series mean_line(Chart::Series line, const std::vector<Path>& runs,
+                        const std::function<json(const Path&)>& measure) {
+  std::vector<std::vector<double>> values(line.x.size());
+  for (const auto& run : runs) {
+    const auto measured = measure(run);
+    for (size_t i = 0; i < values.size(); ++i) values[i].push_back(number(measured.at(i)));
+  }
+  std::ranges::transform(values, std::back_inserter(line.y), mean_over_seeds);
+  return line;
 }
 
-Sweep Study::sweep(const std::string& name, const std::string& toml, const std::string& folder) {
+uint64_t seed_of(const Path& run) {
+  return std::stoull(json::parse(detail::read_file(run / "settings.json")).at("seed").get<std::string>());
+}
+
+Estimate seconds_an_epoch(const std::vector<Path>& runs) {
+  std::vector<double> seconds;
+  for (const auto& run : runs) seconds.push_back(curve(run, "seconds").back() / curve(run, "epoch").back());
+  return mean_over_seeds(seconds);
+}
+
+std::string Study::sweep_table(int64_t seeds, int64_t trimmed_seeds) const {
+  std::vector<int64_t> all(seeds_ > 0 ? seeds_ : choose<int64_t>(seeds, trimmed_seeds, 1));
+  std::iota(all.begin(), all.end(), 0);
+  return fmt::format("[sweep]\nseeds = {}\nsearch-seeds = {}\n", all, choose(all.size(), 1, 1));
+}
+
+Sweep Study::sweep(const std::string& name, const std::string& toml, bool timed) {
   const auto file = Path(out_) / (name + ".toml");
-  const auto cells = Path(out_) / (folder.empty() ? name : folder);
+  const auto cells = Path(out_) / name;
   detail::write_file(file, toml);
   fmt::print(stderr, "sweep {}\n", file.string());
-  Words words{"sweep", file, "--out", cells};
-  words.insert(words.end(), placement_.begin(), placement_.end());
-  auto arguments = cli::parse_words(words);
+  auto arguments = cli::parse_words({"sweep", file, "--out", cells, "--device", device_});
+  arguments.jobs = timed ? 1 : jobs_;
   arguments.command_line = command_line_;
   const auto outcome = cli::sweep_command(arguments);
   if (outcome.status != 0) throw Error(outcome.text);
@@ -117,15 +136,10 @@ int Study::run(int argc, const char* const* argv, const std::string& title, cons
       ->delimiter(',')
       ->check(CLI::IsMember(detail::keys(parts)));
   app.add_flag("--quick", study.quick_, "Go through the motions, on tiny models and generated data");
+  app.add_flag("--trim", study.trim_, "Shorten the searches, as for the published tables");
   app.add_option("--seeds", study.seeds_, "How many [the protocol's]")->check(CLI::PositiveNumber);
-  app.add_option("--search-seeds", study.search_seeds_, "How many of them every setting gets [all]")
-      ->check(CLI::PositiveNumber);
-  for (const std::string flag : {"--jobs", "--device"}) {
-    app.add_option_function<std::string>(
-        flag,
-        [&study, flag](const auto& value) { study.placement_.push_back(fmt::format("{}={}", flag, value)); },
-        "As for harmonium sweep");
-  }
+  app.add_option("--jobs", study.jobs_, "Cells at a time [one on each core]")->check(CLI::PositiveNumber);
+  app.add_option("--device", study.device_, "Where cells run: cpu, cuda or cuda:N [cpu]");
   try {
     app.parse(argc, argv);
     study.command_line_.assign(argv, argv + argc);

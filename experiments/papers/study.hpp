@@ -27,14 +27,21 @@ struct Sweep {
   std::vector<Path> runs(const json& result) const;
 };
 
+/// JSON writes NaN as null.
+inline double number(const json& value) { return value.is_number() ? value.get<double>() : NAN; }
+
 inline Estimate test_value(const json& result) {
-  const auto number = [&](const char* key) {
-    return result.at(key).is_number() ? result.at(key).get<double>() : NAN;
-  };
-  return {number("test"), number("test_standard_error")};
+  return {number(result.at("test")), number(result.at("test_standard_error"))};
 }
 
 Estimate mean_over_seeds(const std::vector<double>& values);
+
+/// The mean over the runs of `measure`, which gives one value for each `x`.
+Chart::Series mean_line(Chart::Series line, const std::vector<Path>& runs,
+                        const std::function<json(const Path&)>& measure);
+
+uint64_t seed_of(const Path& run);
+Estimate seconds_an_epoch(const std::vector<Path>& runs);
 
 inline std::vector<double> curve(const Path& run, const std::string& column) {
   return cli::curve_of(cli::read_metrics(run), column);
@@ -52,13 +59,19 @@ class Study {
   T choose(const T& full, const std::type_identity_t<T>& token) const {
     return quick_ ? token : full;
   }
-  bool quick() const { return quick_; }
+  /// The same, with a third value for --trim.
+  template <typename T>
+  T choose(const T& full, const std::type_identity_t<T>& trimmed,
+           const std::type_identity_t<T>& token) const {
+    return choose(trim_ ? trimmed : full, token);
+  }
   Path folder() const { return out_; }
 
-  /// A sweep file's [sweep] table, with this many seeds unless --seeds says otherwise.
-  std::string sweep_table(int64_t seeds) const;
-  /// Writes NAME.toml and runs it, or what is left of it, in the folder NAME or else `folder`.
-  Sweep sweep(const std::string& name, const std::string& toml, const std::string& folder = "");
+  /// A sweep file's [sweep] table, with this many seeds in full and under --trim, unless --seeds is given.
+  std::string sweep_table(int64_t seeds, int64_t trimmed_seeds) const;
+  /// Writes NAME.toml and runs it, or what is left of it, in the folder NAME. Cells that are `timed` run one
+  /// at a time.
+  Sweep sweep(const std::string& name, const std::string& toml, bool timed = false);
   /// The lines of a sweep file that give a named set. Under --quick they give generated pictures with labels.
   std::string data_keys(const std::string& set) const;
   /// The raw splits that those lines lead to.
@@ -74,9 +87,10 @@ class Study {
 
   std::string out_;
   bool quick_ = false;
+  bool trim_ = false;
   int64_t seeds_ = 0;
-  int64_t search_seeds_ = 0;
-  Words placement_;
+  int jobs_ = 0;
+  std::string device_ = "cpu";
   Words command_line_;
 };
 

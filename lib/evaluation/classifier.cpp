@@ -19,6 +19,18 @@ void require_labels(const Dataset& data, const char* which) {
     fail("the {} data have a missing label; add --drop-missing", which);
 }
 
+/// The leading variances of centred rows, ascending, and their axes [columns, count], by subspace iteration
+/// on some of the rows.
+std::tuple<Tensor, Tensor> principal_axes(const Tensor& centred) {
+  constexpr int64_t most_rows = 10'000, most_axes = 512;
+  const auto x = centred.slice(0, 0, {}, (centred.size(0) + most_rows - 1) / most_rows);
+  auto basis = torch::randn({x.size(1), std::min(x.size(1), most_axes)}, make_generator(0), x.options());
+  for (int pass = 0; pass < 2; ++pass) basis = std::get<0>(torch::linalg_qr(x.t().mm(x.mm(basis))));
+  const auto projected = x.mm(basis).to(torch::kDouble);
+  const auto [variances, rotation] = torch::linalg_eigh(projected.t().mm(projected) / x.size(0));
+  return {variances.clamp_min(0), basis.to(torch::kDouble).mm(rotation)};
+}
+
 /// The training loss over [weights; bias], flat. The features are centred, which only moves the bias.
 class Problem {
  public:
@@ -31,6 +43,20 @@ class Problem {
     const auto weights =
         data.weights.defined() ? data.weights.to(x_.dtype()) : torch::ones({data.rows()}, x_.options());
     shares_ = (weights / weights.sum()).unsqueeze(1);
+    std::tie(variances_, axes_) = principal_axes(x_);
+  }
+
+  /// Inverts c·covariance + penalty, where c is a typical curvature of one row's loss. The axes that were not
+  /// found take the least variance of those that were.
+  detail::Lbfgs::Preconditioner preconditioner(double penalty) const {
+    constexpr double curvature = 0.05;
+    return [this, inverse = 1 / (curvature * variances_ + penalty).unsqueeze(1)](const Tensor& flat) {
+      const auto all = flat.view({-1, targets_.size(1)});
+      const auto weights = all.slice(0, 0, -1);
+      return torch::cat({inverse[0] * weights + axes_.mm((inverse - inverse[0]) * axes_.t().mm(weights)),
+                         all.slice(0, -1) / curvature})
+          .flatten();
+    };
   }
 
   Tensor start() const { return torch::zeros({(x_.size(1) + 1) * targets_.size(1)}, torch::kDouble); }
@@ -45,7 +71,7 @@ class Problem {
     const auto slopes = shares_ * (hinge_ ? -2 * signs * part : part.exp() - targets_);
     const auto value = (shares_ * losses).sum(torch::kDouble) + 0.5 * penalty * weights.square().sum();
     return {flat, value.item<double>(),
-            torch::cat({x_.t().mm(slopes) + penalty * weights, slopes.sum(0, true).to(torch::kDouble)})
+            torch::cat({slopes.t().mm(x_).t() + penalty * weights, slopes.sum(0, true).to(torch::kDouble)})
                 .flatten()};
   }
 
@@ -61,6 +87,8 @@ class Problem {
   Tensor mean_;
   Tensor targets_;
   Tensor shares_;
+  Tensor variances_;
+  Tensor axes_;
 };
 
 }  // namespace
@@ -113,7 +141,7 @@ LinearClassifier fit_classifier(const Dataset& training, const Dataset& validati
   LinearClassifier best;
   for (const double penalty : penalties) {
     const auto function = [&](const Tensor& x) { return problem(x, penalty); };
-    detail::Lbfgs solver;
+    detail::Lbfgs solver(problem.preconditioner(penalty));
     solver.start(function(solution));
     for (int i = 0; i < most_iterations && solver.point().gradient.abs().max().item<double>() > tolerance &&
                     solver.step(function);)

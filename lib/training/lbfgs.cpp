@@ -16,13 +16,17 @@ void Lbfgs::start(Point point) {
 Tensor Lbfgs::direction() const {
   auto q = -point_.gradient;
   const auto pairs = moves_.size(0);
-  if (pairs == 0) return q / std::max(1.0, q.norm().item<double>());
+  if (pairs == 0) {
+    q = preconditioner_(q);
+    return q / std::max(1.0, q.norm().item<double>());
+  }
   std::vector<double> alpha(pairs);
   for (int64_t i = pairs - 1; i >= 0; --i) {
     alpha[i] = scalar_product(moves_[i], q) / scalar_product(moves_[i], changes_[i]);
     q.sub_(changes_[i], alpha[i]);
   }
-  q *= scalar_product(moves_[-1], changes_[-1]) / scalar_product(changes_[-1], changes_[-1]);
+  q = preconditioner_(q) * (scalar_product(moves_[-1], changes_[-1]) /
+                            scalar_product(changes_[-1], preconditioner_(changes_[-1])));
   for (int64_t i = 0; i < pairs; ++i)
     q.add_(moves_[i], alpha[i] - scalar_product(changes_[i], q) / scalar_product(moves_[i], changes_[i]));
   return q;

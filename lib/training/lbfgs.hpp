@@ -19,6 +19,12 @@ class Lbfgs {
   /// May move its argument onto a constraint, and returns where it really evaluated.
   using Function = std::function<Point(const Tensor& x)>;
 
+  /// A guess at the inverse Hessian, up to a factor, applied to a vector.
+  using Preconditioner = std::function<Tensor(const Tensor&)>;
+
+  Lbfgs() = default;
+  explicit Lbfgs(Preconditioner preconditioner) : preconditioner_(std::move(preconditioner)) {}
+
   void start(Point point);
   bool started() const { return point_.x.defined(); }
   /// Moves to a lower point, or stays and returns false if none can be found.
@@ -32,6 +38,7 @@ class Lbfgs {
   Tensor direction() const;
   std::optional<Point> search(const Function& function, const Tensor& direction) const;
 
+  Preconditioner preconditioner_ = [](const Tensor& x) { return x; };
   Point point_;
   Tensor moves_;    // [pairs, size], oldest first
   Tensor changes_;  // of the gradient

@@ -15,12 +15,7 @@ std::string with_labels(const Dataset& data) {
 DataStamps::DataStamps(const Grid& grid) {
   for (const auto& setting : grid.settings) {
     if (stamps_.contains(data_part(setting))) continue;
-    auto words = grid.train_flags(setting, 0);
-    words.insert(words.begin(), {"train", "--out=-"});
-    auto run = parse_words(words);
-    run.test = grid.test;
-    run.test_labels = grid.test_labels;
-    const auto data = read_splits(run, /*with_test=*/true);
+    const auto data = read_splits(grid.train_arguments(setting), /*with_test=*/true);
     if (data.validation.rows() == 0)
       detail::fail("a sweep selects on validation data; add a key such as validation = 0.1");
     stamps_[data_part(setting)] = {with_labels(data.training) + with_labels(data.validation),

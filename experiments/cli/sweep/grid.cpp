@@ -2,7 +2,6 @@
 
 #include <regex>
 
-#include "arguments.hpp"
 #include "files/bytes.hpp"
 #include "files/digest.hpp"
 #include "model/registry.hpp"
@@ -52,6 +51,8 @@ bool Measure::is_command() const { return measuring_flags.contains(name); }
 std::string Measure::key() const {
   return flags.empty() ? name : fmt::format("{} {}", name, fmt::join(flags, " "));
 }
+
+Arguments Measure::arguments() const { return parse_words({name, "--data=-"}, flags); }
 
 Grid::Grid(const std::string& file) {
   const auto text = detail::read_file(file);
@@ -137,9 +138,7 @@ void Grid::validate() const {
   for (const auto& measure : measures) {
     names.push_back(measure.name);
     if (measure.is_command()) {
-      auto words = measure.flags;
-      words.insert(words.begin(), {measure.name, "--data=-"});
-      parse_words(words);
+      measure.arguments();
     } else if (measure.name != "loss" && !among(objectives, measure.name)) {
       fail("there is no measure '{}'; choose loss, loglik, classify, denoise, novelty or an objective's name",
            measure.name);
@@ -161,14 +160,13 @@ void Grid::validate() const {
           key);
   }
   for (const auto& setting : settings) {
-    auto words = train_flags(setting, 0);
+    const auto words = train_flags(setting, 0);
     for (const std::string flag : {"--out", "--resume", "--overwrite", "--seed", "--config"}) {
       if (std::any_of(words.begin(), words.end() - 1,
                       [&](const std::string& word) { return word.starts_with(flag); }))
         fail("the sweep sets '{}' for each cell; remove it, and list any seeds in [sweep]", flag.substr(2));
     }
-    words.insert(words.begin(), {"train", "--out=-"});
-    parse_words(words);
+    train_arguments(setting);
   }
 }
 
@@ -182,6 +180,13 @@ Words Grid::train_flags(const Setting& setting, uint64_t seed) const {
   auto flags = flags_for("train", entries);
   flags.push_back(fmt::format("--seed={}", seed));
   return flags;
+}
+
+Arguments Grid::train_arguments(const Setting& setting) const {
+  auto run = parse_words({"train", "--out=-"}, train_flags(setting, 0));
+  run.test = test;
+  run.test_labels = test_labels;
+  return run;
 }
 
 Setting data_part(Setting setting) {

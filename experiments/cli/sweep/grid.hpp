@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "arguments.hpp"
 #include "config_file.hpp"
 
 namespace harmonium::cli {
@@ -15,6 +16,8 @@ struct Measure {
   bool higher_is_better() const { return name == "loglik" || name == "novelty"; }
   /// Changes with the flags, so that an old result is not taken for a new one.
   std::string key() const;
+  /// The flags as its command reads them.
+  Arguments arguments() const;
 };
 
 /// A value for each key of the grid.
@@ -28,6 +31,8 @@ class Grid {
 
   /// The flags of `train`, without those of the folder.
   Words train_flags(const Setting& setting, uint64_t seed) const;
+  /// Those flags as `train` reads them, with the test data.
+  Arguments train_arguments(const Setting& setting) const;
 
   std::vector<Setting> settings{{}};
   Words keys;

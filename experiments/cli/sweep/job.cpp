@@ -1,6 +1,7 @@
 #include "sweep/job.hpp"
 
 #include "commands.hpp"
+#include "evaluation/rows.hpp"
 #include "harmonium/registry.hpp"
 #include "inputs.hpp"
 #include "process.hpp"
@@ -16,18 +17,24 @@ namespace {
 
 constexpr auto variable_name = "HARMONIUM_SWEEP_JOB";
 
+/// `on_validation` is the same measure's value there, or NaN if that is not known.
 double value_of(const Measure& measure, Model& model, const Splits& data, const Dataset& rows,
-                const Arguments& run) {
+                const Arguments& run, double on_validation) {
   if (!measure.is_command()) {
     const auto objective = measure.name == "loss"
                                ? make_objective(run.objective, model, run.objective_options)
                                : make_objective(measure.name, model);
     return harmonium::measure(model, *objective, rows, run.seed).at("loss");
   }
-  auto words = measure.flags;
-  words.insert(words.begin(), {measure.name, "--data=-"});
-  auto a = parse_words(words);
+  auto a = measure.arguments();
   if (measure.name == "loglik") {
+    // Only reverse annealing gives a log Z that depends on the rows.
+    if (std::isfinite(on_validation) && a.likelihood.method != "raise") {
+      const auto energy = [&](const Dataset& part) {
+        return detail::mean_of(novelty_scores(model, part), part.weights).value;
+      };
+      return on_validation + energy(data.validation) - energy(rows);
+    }
     a.likelihood.seed = run.seed;
     a.likelihood.base_data = data.training;
     const auto result = log_likelihood(model, rows, a.likelihood);
@@ -88,7 +95,8 @@ int carry_out(const Job& job, const std::string& default_model) {
   if (!run.preprocessed || run.params.empty()) data = preprocessed(saved.preprocessing, data, run.seed);
   const auto& rows = testing ? data.test : data.validation;
   for (const auto& measure : job.measures) {
-    record.values[job.split][measure.key()] = value_of(measure, *saved.model, data, rows, run);
+    record.values[job.split][measure.key()] =
+        value_of(measure, *saved.model, data, rows, run, record.value("validation", measure.key()));
     record.write(job.folder);
   }
   return 0;
