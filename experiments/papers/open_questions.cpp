@@ -1,44 +1,58 @@
 // What the two papers leave open, each on one data set.
 #include <torch/utils.h>
 
+#include <ranges>
+
 #include "files/npy.hpp"
 #include "study.hpp"
 
 namespace harmonium::papers {
 namespace {
 
-void fewer_flips(Study& study) {
-  study.page.section("Fewer flips",
-                     "An RBM on Silhouettes, with each step flipping some of the 784 bits; 0 means all. The "
-                     "curves are of the first seed.");
-  const auto sweep = study.sweep(
-      "flips",
-      fmt::format(
-          "{}model = 'rbm'\nmonitor = ['pl', 'rm']\nweight-decay = 1e-4\n{}\nobjective = ['pl', 'rm']\n"
-          "{}compare = ['objective', 'objective.flips']\nmeasure = 'classify'\n",
-          study.data_keys("silhouettes"),
-          study.choose<std::string>("epochs = 100\n[grid]\nobjective.flips = [0, 196, 49, 12]",
-                                    "epochs = 2\nhidden = 4\n[grid]\nobjective.flips = [5]"),
-          study.sweep_table(5)));
-  ResultTable table{{"objective", "flips", "seconds", "error (%)"}};
-  std::map<std::string, Chart> charts;
-  for (const auto& result : sweep.outcome.at("results")) {
-    const std::string objective = result.at("objective"), flips = result.at("objective.flips");
-    const auto runs = sweep.runs(result);
-    std::vector<double> seconds;
-    for (const auto& run : runs) seconds.push_back(curve(run, "seconds").back());
-    table.rows.push_back({objective, flips, mean_over_seeds(seconds), test_value(result)});
+/// A sweep over the number of bits that a step flips, where 0 is all of them.
+Sweep flip_grid(Study& study, const std::string& name, const std::string& keys, const std::string& measures,
+                bool timed) {
+  return study.sweep(
+      name,
+      fmt::format("{}model = 'rbm'\nhidden = {}\nweight-decay = 1e-4\n{}\n[grid]\nobjective.flips = "
+                  "[{}]\n{}compare = 'objective.flips'\n{}",
+                  study.data_keys("mnist"), study.choose(500, 4), keys,
+                  study.choose<std::string>("0, 196, 49, 12", "5"), study.sweep_table(3, 3), measures),
+      timed);
+}
+
+void fewer_flips(Study& study, const std::string& objective) {
+  const auto sweep = flip_grid(
+      study, "flips-" + objective,
+      fmt::format("objective = '{0}'\nmonitor = '{0}'\nepochs = {1}", objective, study.choose(10, 2)),
+      fmt::format("measure = ['{}', 'classify']\n[classify]\npenalties = [1e-3, 1e-4]\n", objective), false);
+  const auto timing = flip_grid(study, fmt::format("flips-{}-time", objective),
+                                fmt::format("objective = '{}'\nepochs = 1", objective), "", true);
+  ResultTable table{{"flips", "seconds an epoch", "test loss", "error (%)"}};
+  Chart chart{objective + " against time", "seconds of updates", "validation loss over all flips"};
+  for (const auto& timed : timing.outcome.at("results")) {
+    const std::string flips = timed.at("objective.flips"), label = flips == "0" ? "all" : flips;
+    const auto result = [&](const std::string& measure) {
+      return sweep.result({{"objective.flips", flips}, {"measure", measure}});
+    };
+    const auto seconds = seconds_an_epoch(timing.runs(timed));
+    table.rows.push_back({label, seconds, test_value(result(objective)), test_value(result("classify"))});
+    const auto runs = sweep.runs(result(objective));
     if (runs.empty()) continue;
-    auto& lines = charts
-                      .try_emplace(objective, objective + " against time", "seconds of updates",
-                                   "validation loss over all flips")
-                      .first->second.series;
-    lines.push_back({flips + " flips", curve(runs.front(), "seconds"), {}, lines.size()});
-    for (const double loss : curve(runs.front(), fmt::format("validation_{}_loss", objective)))
-      lines.back().y.push_back({loss});
+    // The untrained model's loss would flatten the rest of the chart.
+    Chart::Series line{.name = label + " flips", .colour = chart.series.size()};
+    for (const double epoch : curve(runs.front(), "epoch") | std::views::drop(1))
+      line.x.push_back(epoch * seconds.value);
+    chart.series.push_back(mean_line(line, runs, [&](const Path& run) {
+      const auto losses = curve(run, fmt::format("validation_{}_loss", objective));
+      return std::vector(losses.begin() + 1, losses.end());
+    }));
   }
-  study.page.table("flips", table);
-  for (const auto& [objective, chart] : charts) study.page.chart("flips-" + objective, chart);
+  study.page.section(
+      "Fewer flips: " + objective,
+      "An RBM on MNIST, with each step flipping some of the 784 bits. Losses are over all flips.");
+  study.page.table("flips-" + objective, table);
+  study.page.chart("flips-" + objective + "-curves", chart);
 }
 
 void gaussian_rbm(Study& study) {
@@ -54,7 +68,7 @@ void gaussian_rbm(Study& study) {
                   study.choose<std::string>(
                       "components = 105\nepochs = 20\n[grid]\nlr = [1e-3, 3e-3, 1e-2]",
                       "components = 6\npatch-count = 200\nepochs = 1\nhidden = 4\n[grid]\nlr = [1e-2]"),
-                  study.sweep_table(3)));
+                  study.sweep_table(3, 3)));
   ResultTable table{{"objective", "measure", "learning rate", "test value"}};
   for (const auto& result : sweep.outcome.at("results")) {
     const auto text = [&](const char* key) { return result.at(key).get<std::string>(); };
@@ -69,7 +83,7 @@ void second_layer(Study& study) {
                      "units, and is fed their means to classify.");
   const auto keys = fmt::format("model = 'rbm'\nobjective = 'rm'\nweight-decay = 1e-4\n{}",
                                 study.choose<std::string>("epochs = 20\n", "epochs = 2\nhidden = 4\n"));
-  const auto first = study.sweep("layer-1", study.data_keys("mnist") + keys + study.sweep_table(3));
+  const auto first = study.sweep("layer-1", study.data_keys("mnist") + keys + study.sweep_table(3, 3));
   const auto runs = first.runs(first.result({{"measure", "loss"}}));
   std::map<std::string, std::vector<double>> errors;
   for (size_t seed = 0; seed < runs.size(); ++seed) {
@@ -93,7 +107,9 @@ void second_layer(Study& study) {
           const auto above = encode(*upper.model, part.values);
           part.values = layers == "both" ? torch::cat({part.values, above}, 1) : above;
         }
-        return 100 * fit_classifier(codes[0], codes[1]).error(codes[2]).value;
+        return 100 * fit_classifier(codes[0], codes[1], {.penalties = {3e-3, 1e-3, 3e-4, 1e-4}})
+                         .error(codes[2])
+                         .value;
       }));
     }
   }
@@ -109,5 +125,10 @@ void second_layer(Study& study) {
 int main(int argc, char** argv) {
   using namespace harmonium::papers;
   return Study::run(argc, argv, "Questions that the papers leave open",
-                    {{"flips", fewer_flips}, {"grbm", gaussian_rbm}, {"layers", second_layer}});
+                    {{"flips",
+                      [](Study& study) {
+                        for (const auto* objective : {"pl", "rm"}) fewer_flips(study, objective);
+                      }},
+                     {"grbm", gaussian_rbm},
+                     {"layers", second_layer}});
 }

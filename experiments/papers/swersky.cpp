@@ -1,7 +1,6 @@
 // Swersky et al., the poster on autoencoders and score matching for energy-based models (2011). It gives no
 // protocol, so this one is ours.
-#include <torch/utils.h>
-
+#include "picture_classifier.hpp"
 #include "report/tiles.hpp"
 #include "study.hpp"
 
@@ -9,105 +8,114 @@ namespace harmonium::papers {
 namespace {
 
 constexpr int64_t side = 8;
+const Words monitors{"sm", "dsm", "ae"};
 
 struct Method {
   std::string name;
   std::string keys;
+  double filter_norm = 1;
 };
 
-const std::vector<Method> methods{
-    {"CD", "objective = 'cd'"},
-    {"PCD", "objective = 'sml'"},
-    {"FPCD", "objective = 'fpcd'"},
-    {"SM", "objective = 'sm'"},
-    {"SMD", "objective = 'dsm'"},
-    {"AE", "objective = 'ae'"},
+const std::vector<Method> estimators{{"CD", "objective = 'cd'"},     {"PCD", "objective = 'sml'"},
+                                     {"FPCD", "objective = 'fpcd'"}, {"SM", "objective = 'sm'"},
+                                     {"SMD", "objective = 'dsm'"},   {"AE", "objective = 'ae'"}};
+const std::vector<Method> controls{
     {"untrained", "objective = 'sm'\nepochs = 0"},
     {"SM-without-variance", "objective = 'sm'\nset = 'objective.variance=0'"},
-    {"SM-without-curvature", "objective = 'sm'\nset = 'objective.curvature=0'"}};
+    {"SM-without-curvature", "objective = 'sm'\nset = 'objective.curvature=0'"},
+    {"SM-with-free-norms", "objective = 'sm'", 0}};
 
-/// The hidden means of each picture's patches at a stride of 4, averaged over a 3 × 3 grid.
-Dataset pooled_features(const SavedModel& saved, const Dataset& pictures) {
-  const torch::NoGradGuard no_gradients;
-  const auto& steps = saved.preprocessing.steps();
-  const Preprocessing after_cutting({steps.begin() + 1, steps.end()}, saved.preprocessing.input_shape());
-  std::vector<Tensor> parts;
-  for (const auto& some : pictures.values.unflatten(1, pictures.shape).split(100)) {
-    const auto patches = some.unfold(2, side, 4).unfold(3, side, 4).permute({0, 2, 3, 1, 4, 5});
-    const auto means =
-        features(*saved.model, after_cutting.apply(patches.flatten(0, 2), parts.size())).values;
-    parts.push_back(torch::adaptive_avg_pool2d(
-                        means.unflatten(0, patches.sizes().slice(0, 3)).permute({0, 3, 1, 2}), {3, 3})
-                        .flatten(1));
+/// The runs of one method, by seed.
+std::vector<Path> train_method(Study& study, const Method& method) {
+  const auto sweep = study.sweep(
+      method.name,
+      fmt::format("{}model = 'mpot'\npatches = {}\ndequantise = true\nwhiten = 'pca'\nbatch = 128\nschedule "
+                  "= 'cosine'\n"
+                  "freeze = 'log_gamma'\nmonitor = {}\n{}\n[train]\n{}\n{}[model]\n{}filter_norm = {}\n",
+                  study.data_keys("cifar10"), side, monitors,
+                  study.choose<std::string>("components = 105\npatch-count = 256000\nepochs = 10",
+                                            "components = 6\npatch-count = 256\nepochs = 1\nhidden = 3"),
+                  method.keys, study.sweep_table(3, 1), study.choose<std::string>("", "covariance = 4\n"),
+                  method.filter_norm));
+  return sweep.runs(sweep.result({{"measure", "loss"}}));
+}
+
+/// In percent, on the validation pictures and on the test pictures.
+std::pair<Estimate, Estimate> accuracy(const Study& study, const std::vector<Path>& runs, int64_t stride) {
+  const auto line = mean_line({"", {0, 1}}, runs, [&](const Path& run) {
+    return Study::remembered(run / fmt::format("accuracy-{}.json", stride), [&] {
+      const auto [validation, test] =
+          classify_pictures(load_model(run), study.load("cifar10", seed_of(run)), side, stride);
+      return json{validation, test};
+    });
+  });
+  return {line.y[0], line.y[1]};
+}
+
+/// By the most probable clean patch, on 2,000 whitened test patches.
+Chart::Series denoising(const Study& study, Chart::Series line, const std::vector<Path>& runs) {
+  line.x = {0.25, 0.5, 0.75, 1};
+  return mean_line(line, runs, [&](const Path& run) {
+    return Study::remembered(run / "denoise.json", [&] {
+      const auto saved = load_model(run);
+      const auto all = saved.preprocessing.apply(study.load("cifar10").test).values;
+      const Dataset patches(
+          all.index_select(0, torch::randperm(all.size(0), make_generator(0)).slice(0, 0, 2000)));
+      std::vector<double> errors;
+      for (const double level : line.x)
+        errors.push_back(denoise(*saved.model, patches, {.levels = {level}}).back().mse.value);
+      return errors;
+    });
+  });
+}
+
+void compare_methods(Study& study, const std::string& part, const std::vector<Method>& methods) {
+  study.page.section("mPoT on CIFAR-10: " + part,
+                     "Accuracy is on all test pictures, and denoising on whitened test patches. Losses are "
+                     "on validation patches, and curves and filters are of the first seed.");
+  ResultTable results{{"method", "seeds", "accuracy (%)", "denoising MSE at 0.5"}};
+  Chart errors{"Denoising", "deviation of the noise", "mean squared error"};
+  std::vector<Chart> losses;
+  for (const auto& monitor : monitors) {
+    results.header.push_back(monitor + " loss");
+    losses.push_back({fmt::format("The {} objective during training", monitor), "step", "validation loss"});
   }
-  Dataset pooled(torch::cat(parts));
-  pooled.labels = pictures.labels;
-  return pooled;
-}
-
-/// Of logistic regression on standardised features, in percent.
-double test_accuracy(const SavedModel& saved, const cli::Splits& pictures) {
-  const auto training = pooled_features(saved, pictures.training);
-  const auto [deviation, mean] = torch::std_mean(training.values, 0);
-  const auto standardised = [&, scale = deviation + 1e-3 * deviation.mean() + 1e-12](const Dataset& data) {
-    data.values.sub_(mean).div_(scale);
-    return data;
-  };
-  const auto classifier =
-      fit_classifier(standardised(training), standardised(pooled_features(saved, pictures.validation)),
-                     {"logistic", {0.1, 0.03, 0.01}});
-  return 100 * (1 - classifier.error(standardised(pooled_features(saved, pictures.test))).value);
-}
-
-void compare_methods(Study& study) {
-  study.page.section(
-      "mPoT on CIFAR-10",
-      "Accuracy is on all test pictures. Denoising is of whitened test patches with noise of deviation 0.5.");
-  ResultTable results{{"method", "seeds", "accuracy (%)", "denoising MSE"}};
-  std::map<std::string, Chart> charts;
-  for (const auto* monitor : {"sm", "dsm", "ae"})
-    charts[monitor] = {fmt::format("The {} objective during training", monitor), "step", "validation loss"};
-  for (size_t colour = 0; const auto& [name, keys] : methods) {
-    const auto sweep = study.sweep(
-        name,
-        fmt::format(
-            "{}model = 'mpot'\npatches = {}\ndequantise = true\nwhiten = 'pca'\nbatch = 128\nschedule = "
-            "'cosine'\n"
-            "freeze = 'log_gamma'\nmonitor = ['sm', 'dsm', 'ae']\n{}\n[train]\n{}\n{}measure = 'denoise'\n",
-            study.data_keys("cifar10"), side,
-            study.choose<std::string>(
-                "components = 105\npatch-count = 256000\nepochs = 10",
-                "components = 6\npatch-count = 256\nepochs = 1\nhidden = 3\nset = 'model.covariance=4'"),
-            keys, study.sweep_table(3)));
-    const auto result = sweep.result({{"measure", "denoise"}});
-    const auto runs = sweep.runs(result);
-    std::vector<double> accuracies;
-    for (const auto& run : runs) {
-      accuracies.push_back(Study::remembered(run / "accuracy.json", [&] {
-        const auto seed =
-            std::stoull(json::parse(detail::read_file(run / "settings.json")).at("seed").get<std::string>());
-        return test_accuracy(load_model(run), study.load("cifar10", seed));
-      }));
-    }
-    results.rows.push_back(
-        {name, static_cast<double>(runs.size()), mean_over_seeds(accuracies), test_value(result)});
+  for (const auto& method : methods) {
+    const auto runs = train_method(study, method);
     if (runs.empty()) {
-      study.page.note(name + " diverged.");
+      study.page.note(method.name + " diverged.");
       continue;
     }
-    for (auto& [monitor, chart] : charts) {
-      Chart::Series line{name, curve(runs.front(), "step"), {}, colour};
-      for (const double loss : curve(runs.front(), fmt::format("validation_{}_loss", monitor)))
+    const Chart::Series style{.name = method.name, .colour = results.rows.size()};
+    errors.series.push_back(denoising(study, style, runs));
+    results.rows.push_back({method.name, static_cast<double>(runs.size()), accuracy(study, runs, 4).second,
+                            errors.series.back().y[1]});
+    for (size_t i = 0; i < monitors.size(); ++i) {
+      auto& line = losses[i].series.emplace_back(style);
+      line.x = curve(runs.front(), "step");
+      for (const double loss : curve(runs.front(), fmt::format("validation_{}_loss", monitors[i])))
         line.y.push_back({loss});
-      if (line.y.size() > 1) chart.series.push_back(line);
+      results.rows.back().emplace_back(line.y.back().value);
     }
-    ++colour;
     const auto filters = detail::draw_filters(load_model(runs.front()), {});
-    study.page.picture(name + "-mean", name + ": mean filters", filters.at("W"));
-    study.page.picture(name + "-covariance", name + ": covariance filters", filters.at("C"));
+    study.page.picture(method.name + "-mean", method.name + ": mean filters", filters.at("W"));
+    study.page.picture(method.name + "-covariance", method.name + ": covariance filters", filters.at("C"));
   }
-  study.page.table("cifar10", results);
-  for (const auto& [monitor, chart] : charts) study.page.chart("objective-" + monitor, chart);
+  study.page.table(part, results);
+  study.page.chart(part + "-denoising", errors);
+  for (size_t i = 0; i < monitors.size(); ++i)
+    study.page.chart(fmt::format("{}-{}-loss", part, monitors[i]), losses[i]);
+}
+
+/// The same filters as in the other parts, applied to more patches of each picture.
+void denser_patches(Study& study) {
+  study.page.section("Denser patches", "Accuracy on all test pictures, with a patch at every second pixel.");
+  ResultTable table{{"method", "validation accuracy (%)", "test accuracy (%)"}};
+  for (const auto& method : {*std::ranges::find(estimators, "SM", &Method::name), controls.front()}) {
+    const auto [validation, test] = accuracy(study, train_method(study, method), 2);
+    table.rows.push_back({method.name, validation, test});
+  }
+  study.page.table("dense", table);
 }
 
 }  // namespace
@@ -116,5 +124,7 @@ void compare_methods(Study& study) {
 int main(int argc, char** argv) {
   using namespace harmonium::papers;
   return Study::run(argc, argv, "Swersky et al. (2011): autoencoders and score matching",
-                    {{"cifar10", compare_methods}});
+                    {{"estimators", [](Study& study) { compare_methods(study, "estimators", estimators); }},
+                     {"controls", [](Study& study) { compare_methods(study, "controls", controls); }},
+                     {"dense", denser_patches}});
 }
