@@ -1,3 +1,4 @@
+#include "harmonium/models/centred_rbm.hpp"
 #include "harmonium/models/grbm.hpp"
 #include "harmonium/models/ising.hpp"
 #include "harmonium/models/mcrbm.hpp"
@@ -11,9 +12,10 @@
 namespace harmonium::models {
 namespace {
 
-const bool registered = register_model<Rbm>("harmonium/rbm") && register_model<Grbm>("harmonium/grbm") &&
-                        register_model<Mpot>("harmonium/mpot") && register_model<Pot>("harmonium/pot") &&
-                        register_model<Mcrbm>("harmonium/mcrbm") &&
+const bool registered = register_model<Rbm>("harmonium/rbm") &&
+                        register_model<CentredRbm>("harmonium/centred-rbm") &&
+                        register_model<Grbm>("harmonium/grbm") && register_model<Mpot>("harmonium/mpot") &&
+                        register_model<Pot>("harmonium/pot") && register_model<Mcrbm>("harmonium/mcrbm") &&
                         register_model<Ising>("harmonium/ising") &&
                         register_model<Potts>("harmonium/potts") && register_model<Mlp>("harmonium/mlp");
 

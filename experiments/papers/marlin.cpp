@@ -2,8 +2,8 @@
 // (2010).
 #include "derive/enumerate.hpp"
 #include "files/npy.hpp"
+#include "rbm_measures.hpp"
 #include "report/tiles.hpp"
-#include "study.hpp"
 
 namespace harmonium::papers {
 namespace {
@@ -60,54 +60,6 @@ Sweep full_runs(Study& study, const std::string& set, const std::string& method,
           temperatures(study)));
 }
 
-/// `measure` of a run's model and its preprocessed data, kept in the run's folder.
-json measured(const Path& run, const std::string& name, const cli::Splits& raw,
-              const std::function<json(Model&, const cli::Splits&, uint64_t seed)>& measure) {
-  return Study::remembered(run / (name + ".json"), [&] {
-    const auto saved = load_model(run);
-    return measure(*saved.model, cli::preprocessed(saved.preprocessing, raw, seed_of(run)), seed_of(run));
-  });
-}
-
-Estimate reverse_annealing(const Study& study, const std::vector<Path>& runs, const cli::Splits& raw) {
-  std::vector<double> values;
-  for (const auto& run : runs) {
-    values.push_back(
-        measured(run, "reverse-ais", raw, [&](Model& model, const cli::Splits& data, uint64_t seed) {
-          return log_likelihood(model, data.test,
-                                {.method = "raise",
-                                 .temperatures = temperatures(study),
-                                 .base_data = data.training,
-                                 .seed = seed})
-              .log_likelihood.value;
-        }));
-  }
-  return mean_over_seeds(values);
-}
-
-/// The mean squared error for "denoise", and the rise in free energy for "novelty".
-Chart::Series against_noise(Chart::Series line, const std::string& task, const Sweep& sweep,
-                            const cli::Splits& raw) {
-  line.x = NoiseOptions().levels;
-  return mean_line(line, sweep.runs(sweep.result({{"measure", task}})), [&](const Path& run) {
-    return measured(run, task, raw, [&](Model& model, const cli::Splits& data, uint64_t seed) {
-      std::vector<double> values;
-      for (const double level : line.x) {
-        const NoiseOptions noise{.levels = {level}, .seed = seed};
-        values.push_back(task == "denoise" ? denoise(model, data.test, noise).back().mse.value
-                                           : novelty(model, data.test, noise).back().rise.value);
-      }
-      return values;
-    });
-  });
-}
-
-/// The median over a model's filters of (Σw²)²/Σw⁴, which is n for n equal weights.
-double bits_in_a_filter(const SavedModel& saved) {
-  const auto squares = saved.model->named_parameters()["W"].detach().to(torch::kDouble).square();
-  return (squares.sum(0).square() / squares.square().sum(0)).median().item<double>();
-}
-
 void compare_methods(Study& study, const std::string& set) {
   const auto data = study.load(set);
   study.page.section(set,
@@ -126,7 +78,7 @@ void compare_methods(Study& study, const std::string& set) {
     std::vector<double> widths;
     for (const auto& run : denoisers) widths.push_back(bits_in_a_filter(load_model(run)));
     results.rows.push_back({method, test_value(best("classify")), test_value(best("loglik")),
-                            reverse_annealing(study, sweep.runs(best("loglik")), data),
+                            reverse_annealing(sweep.runs(best("loglik")), data, temperatures(study)),
                             test_value(best("denoise")), test_value(best("novelty")),
                             mean_over_seeds(widths)});
     std::ranges::replace(optimiser, '\n', ' ');
@@ -146,6 +98,27 @@ void compare_methods(Study& study, const std::string& set) {
   study.page.table(set + "-settings", settings);
   study.page.chart(set + "-denoising", denoising);
   study.page.chart(set + "-novelty", rises);
+}
+
+/// Past the paper: SML on the centred energy, with a learning rate that decays to zero.
+void tuned_likelihood(Study& study, const std::string& name, const std::string& set,
+                      const std::string& keys) {
+  const bool large = set == "mnist";
+  const auto sweep = study.sweep(
+      name, fmt::format(
+                "{}{}model = 'centred-rbm'\nhidden = {}\nobjective = 'sml'\noptimiser = 'sgd'\nschedule = "
+                "'cosine'\nepochs = {}\n"
+                "[grid]\nlr = [{}]\nweight-decay = [{}]\n{}measure = 'loglik'\n[loglik]\ntemperatures = {}\n",
+                study.data_keys(set), keys, study.choose(500, 4), study.choose(large ? 40 : 200, 2),
+                study.choose<std::string>("0.02, 0.05, 0.1", large ? "0.1" : "0.05", "0.05"),
+                study.choose<std::string>("1e-4, 3e-4, 1e-3, 3e-3", large ? "1e-4" : "1e-3, 3e-3", "1e-3"),
+                study.sweep_table(5, large ? 3 : 5), temperatures(study)));
+  const auto best = sweep.result({{"measure", "loglik"}});
+  study.page.section(name, "The test log-likelihood of a centred RBM by SML, in nats.");
+  study.page.table(
+      name, {{"learning rate", "weight decay", "by AIS", "by reverse AIS"},
+             {{best.at("lr").get<std::string>(), best.at("weight-decay").get<std::string>(), test_value(best),
+               reverse_annealing(sweep.runs(best), study.load(set), temperatures(study))}}});
 }
 
 void time_methods(Study& study) {
@@ -205,6 +178,9 @@ int main(int argc, char** argv) {
   Study::Parts parts{{"nine-bits", nine_bits}};
   for (const std::string set : {"20news", "silhouettes", "mnist"})
     parts.emplace_back(set, [set](Study& study) { compare_methods(study, set); });
+  for (const auto& [name, set, keys] : {std::tuple{"silhouettes-tuned", "silhouettes", ""},
+                                        {"mnist-tuned", "mnist", "binarise = 'random'\n"}})
+    parts.emplace_back(name, [=](Study& study) { tuned_likelihood(study, name, set, keys); });
   parts.emplace_back("time", time_methods);
   return Study::run(argc, argv, "Marlin et al. (2010): inductive principles for RBMs", parts);
 }

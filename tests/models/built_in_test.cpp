@@ -7,6 +7,7 @@ TEST_CASE("every built-in model passes the check with every objective that suits
   const std::vector<std::string> reals{"ae", "cd", "dsm", "fpcd", "nce", "pcd", "sm", "sml", "ssm"};
   const std::map<std::string, std::vector<std::string>> suitable{
       {"rbm", bits},
+      {"centred-rbm", bits},
       {"ising", bits},
       {"potts", {"cd", "fpcd", "ml", "nce", "pcd", "pl", "sml"}},
       {"grbm", {"ae", "cd", "dsm", "fpcd", "ml", "nce", "pcd", "sm", "sml", "ssm"}},
@@ -36,6 +37,19 @@ TEST_CASE("ising and potts use only the couplings between different sites") {
   const auto couplings = 0.5 * (J + J.t()) * (site != site.unsqueeze(1));
   CHECK(relative_error(free_energy(*model, v), -0.5 * (v.mm(couplings) * v).sum(1) -
                                                    v.mv(parameter(*model, "field").flatten())) < 1e-12);
+}
+
+TEST_CASE("centred-rbm is an rbm with moved biases") {
+  const auto centred = small_model("centred-rbm"), plain = small_model("rbm");
+  const auto v = random_visible(*centred, 6);
+  const torch::NoGradGuard no_gradients;
+  centred->initialise({v});
+  const auto W = parameter(*centred, "W");
+  parameter(*plain, "W").copy_(W);
+  parameter(*plain, "visible_bias").copy_(parameter(*centred, "visible_bias") - 0.5 * W.sum(1));
+  parameter(*plain, "hidden_bias").copy_(parameter(*centred, "hidden_bias") - v.mean(0).matmul(W));
+  CHECK(relative_error(free_energy(*centred, v) + log_partition(*centred),
+                       free_energy(*plain, v) + log_partition(*plain)) < 1e-12);
 }
 
 TEST_CASE("mcrbm has the pooled free energy") {

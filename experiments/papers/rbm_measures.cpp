@@ -1,0 +1,54 @@
+#include "rbm_measures.hpp"
+
+namespace harmonium::papers {
+namespace {
+
+/// `measure` of a run's model and its preprocessed data, kept in the run's folder.
+json measured(const Path& run, const std::string& name, const cli::Splits& raw,
+              const std::function<json(Model&, const cli::Splits&, uint64_t seed)>& measure) {
+  return Study::remembered(run / (name + ".json"), [&] {
+    const auto saved = load_model(run);
+    return measure(*saved.model, cli::preprocessed(saved.preprocessing, raw, seed_of(run)), seed_of(run));
+  });
+}
+
+}  // namespace
+
+Estimate reverse_annealing(const std::vector<Path>& runs, const cli::Splits& raw, int64_t temperatures) {
+  std::vector<double> values;
+  for (const auto& run : runs) {
+    values.push_back(
+        measured(run, "reverse-ais", raw, [&](Model& model, const cli::Splits& data, uint64_t seed) {
+          return log_likelihood(model, data.test,
+                                {.method = "raise",
+                                 .temperatures = temperatures,
+                                 .base_data = data.training,
+                                 .seed = seed})
+              .log_likelihood.value;
+        }));
+  }
+  return mean_over_seeds(values);
+}
+
+Chart::Series against_noise(Chart::Series line, const std::string& task, const Sweep& sweep,
+                            const cli::Splits& raw) {
+  line.x = NoiseOptions().levels;
+  return mean_line(line, sweep.runs(sweep.result({{"measure", task}})), [&](const Path& run) {
+    return measured(run, task, raw, [&](Model& model, const cli::Splits& data, uint64_t seed) {
+      std::vector<double> values;
+      for (const double level : line.x) {
+        const NoiseOptions noise{.levels = {level}, .seed = seed};
+        values.push_back(task == "denoise" ? denoise(model, data.test, noise).back().mse.value
+                                           : novelty(model, data.test, noise).back().rise.value);
+      }
+      return values;
+    });
+  });
+}
+
+double bits_in_a_filter(const SavedModel& saved) {
+  const auto squares = saved.model->named_parameters()["W"].detach().to(torch::kDouble).square();
+  return (squares.sum(0).square() / squares.square().sum(0)).median().item<double>();
+}
+
+}  // namespace harmonium::papers
