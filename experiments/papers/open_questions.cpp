@@ -1,8 +1,6 @@
 // What the two papers leave open, each on one data set.
 #include <torch/utils.h>
 
-#include <ranges>
-
 #include "files/npy.hpp"
 #include "study.hpp"
 
@@ -22,9 +20,10 @@ Sweep flip_grid(Study& study, const std::string& name, const std::string& keys, 
 }
 
 void fewer_flips(Study& study, const std::string& objective) {
+  const int epochs = study.choose(10, 2);
   const auto sweep = flip_grid(
       study, "flips-" + objective,
-      fmt::format("objective = '{0}'\nmonitor = '{0}'\nepochs = {1}", objective, study.choose(10, 2)),
+      fmt::format("objective = '{0}'\nmonitor = '{0}'\nepochs = {1}", objective, epochs),
       fmt::format("measure = ['{}', 'classify']\n[classify]\npenalties = [1e-3, 1e-4]\n", objective), false);
   const auto timing = flip_grid(study, fmt::format("flips-{}-time", objective),
                                 fmt::format("objective = '{}'\nepochs = 1", objective), "", true);
@@ -41,8 +40,7 @@ void fewer_flips(Study& study, const std::string& objective) {
     if (runs.empty()) continue;
     // The untrained model's loss would flatten the rest of the chart.
     Chart::Series line{.name = label + " flips", .colour = chart.series.size()};
-    for (const double epoch : curve(runs.front(), "epoch") | std::views::drop(1))
-      line.x.push_back(epoch * seconds.value);
+    for (int epoch = 1; epoch <= epochs; ++epoch) line.x.push_back(epoch * seconds.value);
     chart.series.push_back(mean_line(line, runs, [&](const Path& run) {
       const auto losses = curve(run, fmt::format("validation_{}_loss", objective));
       return std::vector(losses.begin() + 1, losses.end());

@@ -73,7 +73,10 @@ uint64_t seed_of(const Path& run) {
 
 Estimate seconds_an_epoch(const std::vector<Path>& runs) {
   std::vector<double> seconds;
-  for (const auto& run : runs) seconds.push_back(curve(run, "seconds").back() / curve(run, "epoch").back());
+  for (const auto& run : runs) {
+    const auto totals = curve(run, "seconds");  // from epoch 0
+    seconds.push_back(totals.back() / static_cast<double>(totals.size() - 1));
+  }
   return mean_over_seeds(seconds);
 }
 

@@ -110,6 +110,12 @@ auto in_float64(Model& model, const Work& work) {
 }
 
 }  // namespace
+
+Estimate mean_free_energy(Model& model, const Dataset& data) {
+  const torch::NoGradGuard no_gradients;
+  return mean_of(in_float64(model, [&] { return novelty_scores(model, data); }), data.weights);
+}
+
 }  // namespace detail
 
 Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOptions& options) {
@@ -125,7 +131,7 @@ Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOpt
   if (result.method != "exact" && result.method != "ais" && result.method != "raise") {
     fail("there is no method '{}'; choose exact, ais or raise", result.method);
   }
-  const auto energy = mean_of(in_float64(model, [&] { return novelty_scores(model, data); }), data.weights);
+  const auto energy = mean_free_energy(model, data);
   const auto exact = in_float64(model, [&] {
     return result.method == "exact" ? std::optional(log_partition(model).item<double>())
                                     : log_z_if_independent(model);

@@ -12,4 +12,7 @@ Tensor over_rows(const Model& model, const Dataset& data,
 /// The mean of one value for each row, by weight if `weights` is defined.
 Estimate mean_of(const Tensor& per_row, const Tensor& weights = {});
 
+/// In float64, where the model allows it.
+Estimate mean_free_energy(Model& model, const Dataset& data);
+
 }  // namespace harmonium::detail

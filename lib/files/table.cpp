@@ -182,8 +182,17 @@ class Parser {
     return table;
   }
 
+  /// Whether the options drop the first column that is left, or take it for labels or weights.
+  bool is_claimed(const Table& table, int64_t first) const {
+    auto claimed = options_.drop_columns;
+    claimed.insert(claimed.end(), {options_.labels, options_.weights});
+    return std::ranges::any_of(claimed, [&](const std::string& column) {
+      return column == "0" || (!table.names.empty() && column == table.names[first]);
+    });
+  }
+
   /// Leaves out the unnamed index that pandas and R write, and empty columns at either edge.
-  static void drop_index_and_padding(Table& table) {
+  void drop_index_and_padding(Table& table) const {
     const auto unnamed = [&](int64_t column) { return table.names.empty() || table.names[column].empty(); };
     const auto is_padding = [&](int64_t column) {
       return unnamed(column) && table.values.select(1, column).isnan().all().item<bool>();
@@ -205,7 +214,7 @@ class Parser {
       }
       warn("the first column has no name, and is taken for an index and left out");
       ++first;
-    } else if (first + 1 < end && rows > 3 && table.words[first].empty() &&
+    } else if (first + 1 < end && rows > 3 && table.words[first].empty() && !is_claimed(table, first) &&
                (leading - leading[0]).equal(torch::arange(rows, torch::kDouble))) {
       warn("the first column counts the rows; if it is an index, leave it out with --drop-columns 0");
     }

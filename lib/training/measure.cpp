@@ -27,6 +27,7 @@ Loss reconstruction_error(Model& model, const Batch& batch, Generator& generator
 }
 
 Metrics summed_over_ranks(const Metrics& own) {
+  if (ranks::count() == 1) return own;
   TensorFile file;
   for (const auto& [name, value] : own) file.tensors[name] = torch::scalar_tensor(value, torch::kDouble);
   Metrics total;

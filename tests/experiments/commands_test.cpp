@@ -186,6 +186,14 @@ TEST_CASE("constant columns and large scales are named in warnings") {
              ContainsSubstring("column 1 is constant") && ContainsSubstring("--standardise"));
 }
 
+TEST_CASE("a column that counts the rows is warned of until it is dropped") {
+  const Scratch scratch;
+  const Words describe{"data", "--data", scratch.write("x.csv", "id,x,y\n1,5,2\n2,3,2\n3,8,1\n4,1,7\n")};
+  CHECK_THAT(run(describe).ok().err, ContainsSubstring("counts the rows"));
+  for (const auto* column : {"0", "id"})
+    CHECK(run(describe + Words{"--drop-columns", column}).ok().err.empty());
+}
+
 TEST_CASE("data describes a table and converts it") {
   const Scratch scratch;
   const auto result = run({"data", scratch.write("x.csv", "a,b,c\n0,9,200\n255,9,100\n"), "--binarise",

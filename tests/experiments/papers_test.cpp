@@ -21,7 +21,8 @@ Dataset quick_table(const std::string& program, const Words& flags, const std::s
 }  // namespace
 
 TEST_CASE("the quick form of Marlin's experiments runs, and its two annealings agree") {
-  const auto table = quick_table("harmonium-marlin", {"--only", "nine-bits,20news"}, "20news", {"method"});
+  const auto table =
+      quick_table("harmonium-marlin", {"--only", "nine-bits,20news,mnist-tuned,time"}, "20news", {"method"});
   REQUIRE(table.rows() == 4);
   // Models this close to their start are near 36 fair bits.
   for (const int64_t column : {2, 4})
@@ -29,8 +30,8 @@ TEST_CASE("the quick form of Marlin's experiments runs, and its two annealings a
 }
 
 TEST_CASE("the quick form of Swersky's experiments runs, and pooled features tell stripes apart") {
-  const auto table = quick_table("harmonium-swersky", {}, "cifar10", {"method"});
-  REQUIRE(table.rows() == 9);
+  const auto table = quick_table("harmonium-swersky", {}, "estimators", {"method"});
+  REQUIRE(table.rows() == 6);
   CHECK(table.values.select(1, 1).min().item<double>() >
         50 + 4.5 * 5);  // Guessing has a standard error of 5.
 }

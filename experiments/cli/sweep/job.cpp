@@ -30,10 +30,8 @@ double value_of(const Measure& measure, Model& model, const Splits& data, const 
   if (measure.name == "loglik") {
     // Only reverse annealing gives a log Z that depends on the rows.
     if (std::isfinite(on_validation) && a.likelihood.method != "raise") {
-      const auto energy = [&](const Dataset& part) {
-        return detail::mean_of(novelty_scores(model, part), part.weights).value;
-      };
-      return on_validation + energy(data.validation) - energy(rows);
+      return on_validation + detail::mean_free_energy(model, data.validation).value -
+             detail::mean_free_energy(model, rows).value;
     }
     a.likelihood.seed = run.seed;
     a.likelihood.base_data = data.training;

@@ -20,6 +20,21 @@ TEST_CASE("both classifiers agree with scikit-learn's") {
   CHECK(std::abs(classifier.error(data).value - expected["error"].get<double>()) < 1e-12);
 }
 
+TEST_CASE("the classifier reaches its minimum on many features that are correlated or constant") {
+  auto generator = make_generator(0);
+  const auto causes = torch::randn({300, 5}, generator, torch::kDouble);
+  Dataset data(10 * causes.mm(torch::randn({5, 600}, generator, torch::kDouble)) +
+               torch::randn({300, 600}, generator, torch::kDouble));
+  data.values.select(1, 7).fill_(3);
+  data.labels = causes.slice(1, 0, 3).argmax(1);
+  const auto fitted = fit_classifier(data, {}, {"logistic", {0.01}});
+  const auto weights = fitted.weights.clone().requires_grad_();
+  (torch::cross_entropy_loss(data.values.mm(weights) + fitted.bias, data.labels) +
+   0.005 * weights.square().sum())
+      .backward();
+  CHECK(weights.grad().abs().max().item<double>() < 1e-4);  // from about 10, in the 500 iterations allowed
+}
+
 TEST_CASE("the classifier's penalty is chosen on the validation rows") {
   const auto [training, validation] = split(load_data(fixture("classes.csv"), {.labels = "label"}), 0.4, 0);
   const auto chosen = fit_classifier(training, validation, {"logistic", {1e6, 0.02}});

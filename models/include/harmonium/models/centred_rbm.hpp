@@ -4,8 +4,8 @@
 
 namespace harmonium::models {
 
-/// E = −(v − μ)′W(h − ½) − a′v − b′h, where μ is the data's mean. These are the RBM's distributions, but a
-/// step in W no longer acts as a large step in the biases (Montavon and Müller, 2012).
+/// The centring trick: E = −(v − μ)′W(h − ½) − a′v − b′h, where μ is the data's mean. These are the RBM's
+/// distributions, but a step in W no longer acts as a large step in the biases.
 struct CentredRbm : Model {
   Tensor W, visible_bias, hidden_bias, centre;
 
