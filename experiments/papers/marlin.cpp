@@ -47,17 +47,19 @@ std::string search_optimiser(Study& study, const std::string& set, const std::st
 Sweep full_runs(Study& study, const std::string& set, const std::string& method,
                 const std::string& optimiser) {
   const bool large = set == "mnist";
-  const std::string decays = "1e-5, 1e-4, 1e-3";
+  const bool exact = method == "rm" || method == "pl";
+  // The paper stops at 1e-3, but validation then chooses that edge: L-BFGS overfits the small sets.
+  const std::string decays = exact ? "1e-4, 1e-3, 1e-2, 0.1" : "1e-4, 1e-3, 1e-2";
   return study.sweep(
       fmt::format("{}-{}", set, method),
       fmt::format(
           "{}{}objective = '{}'\n{}epochs = {}\nlbfgs = {}\n[grid]\nweight-decay = [{}]\n{}measure = {}\n{}"
           "[loglik]\ntemperatures = {}\n[classify]\npenalties = [3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4]\n",
           study.data_keys(set), rbm_keys(study), method, optimiser, study.choose(100, 2),
-          method == "rm" || method == "pl" ? study.choose(100, large ? 20 : 100, 1) : 0,
-          study.choose(decays, large ? "1e-4, 1e-3" : decays, "1e-4"), study.sweep_table(5, large ? 3 : 5),
-          tasks, study.choose<std::string>("", large ? "select = 'classify'\n" : "", ""),
-          temperatures(study)));
+          exact ? study.choose(100, large ? 20 : 100, 1) : 0,
+          study.choose("1e-5, " + decays, large ? "1e-4, 1e-3" : decays, "1e-4"),
+          study.sweep_table(5, large ? 3 : 5), tasks,
+          study.choose<std::string>("", large ? "select = 'classify'\n" : "", ""), temperatures(study)));
 }
 
 void compare_methods(Study& study, const std::string& set) {

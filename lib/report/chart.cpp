@@ -5,7 +5,7 @@
 namespace harmonium::detail {
 namespace {
 
-constexpr double chart_width = 440, left = 72, right = 424, top = 36, bottom = 250, legend_top = 308,
+constexpr double chart_width = 440, left = 72, right = 414, top = 36, bottom = 250, legend_top = 308,
                  legend_step = 19;
 
 /// Okabe and Ito's palette, which colour-blind readers can tell apart.
