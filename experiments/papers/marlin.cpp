@@ -103,24 +103,28 @@ void compare_methods(Study& study, const std::string& set) {
 }
 
 /// Past the paper: SML on the centred energy, with a learning rate that decays to zero.
-void tuned_likelihood(Study& study, const std::string& name, const std::string& set,
-                      const std::string& keys) {
+void tuned_likelihood(Study& study, const std::string& set) {
   const bool large = set == "mnist";
+  const auto grid = study.choose<std::string>(
+      "lr = [0.02, 0.05, 0.1]\nweight-decay = [1e-4, 1e-3, 3e-3]\nobjective.k = [1, 5]",
+      large ? "lr = [0.1]\nweight-decay = [1e-4]\nobjective.k = [1]"
+            : "lr = [0.05]\nweight-decay = [1e-3]\nobjective.k = [5]",
+      "lr = [0.05]\nweight-decay = [1e-3]\nobjective.k = [1]");
+  // The best-known likelihoods on MNIST are of pixels drawn by their grey level.
   const auto sweep = study.sweep(
-      name, fmt::format(
-                "{}{}model = 'centred-rbm'\nhidden = {}\nobjective = 'sml'\noptimiser = 'sgd'\nschedule = "
-                "'cosine'\nepochs = {}\n"
-                "[grid]\nlr = [{}]\nweight-decay = [{}]\n{}measure = 'loglik'\n[loglik]\ntemperatures = {}\n",
-                study.data_keys(set), keys, study.choose(500, 4), study.choose(large ? 40 : 200, 2),
-                study.choose<std::string>("0.02, 0.05, 0.1", large ? "0.1" : "0.05", "0.05"),
-                study.choose<std::string>("1e-4, 3e-4, 1e-3, 3e-3", large ? "1e-4" : "1e-3, 3e-3", "1e-3"),
-                study.sweep_table(5, large ? 3 : 5), temperatures(study)));
+      set + "-tuned", fmt::format("{}{}model = 'centred-rbm'\nhidden = {}\nobjective = 'sml'\noptimiser = "
+                                  "'sgd'\nschedule = 'cosine'\nepochs = {}\n"
+                                  "[grid]\n{}\n{}measure = 'loglik'\n[loglik]\ntemperatures = {}\n",
+                                  study.data_keys(set), large ? "binarise = 'random'\n" : "",
+                                  study.choose(500, 4), study.choose(large ? 40 : 200, 2), grid,
+                                  study.sweep_table(5, large ? 3 : 5), temperatures(study)));
   const auto best = sweep.result({{"measure", "loglik"}});
-  study.page.section(name, "The test log-likelihood of a centred RBM by SML, in nats.");
-  study.page.table(
-      name, {{"learning rate", "weight decay", "by AIS", "by reverse AIS"},
-             {{best.at("lr").get<std::string>(), best.at("weight-decay").get<std::string>(), test_value(best),
-               reverse_annealing(sweep.runs(best), study.load(set), temperatures(study))}}});
+  const auto setting = [&](const char* key) { return best.at(key).get<std::string>(); };
+  study.page.section(set + ", tuned", "The test log-likelihood of a centred RBM by SML, in nats.");
+  study.page.table(set + "-tuned",
+                   {{"learning rate", "weight decay", "Gibbs steps", "by AIS", "by reverse AIS"},
+                    {{setting("lr"), setting("weight-decay"), setting("objective.k"), test_value(best),
+                      reverse_annealing(sweep.runs(best), study.load(set), temperatures(study))}}});
 }
 
 void time_methods(Study& study) {
@@ -180,9 +184,8 @@ int main(int argc, char** argv) {
   Study::Parts parts{{"nine-bits", nine_bits}};
   for (const std::string set : {"20news", "silhouettes", "mnist"})
     parts.emplace_back(set, [set](Study& study) { compare_methods(study, set); });
-  for (const auto& [name, set, keys] : {std::tuple{"silhouettes-tuned", "silhouettes", ""},
-                                        {"mnist-tuned", "mnist", "binarise = 'random'\n"}})
-    parts.emplace_back(name, [=](Study& study) { tuned_likelihood(study, name, set, keys); });
+  for (const std::string set : {"silhouettes", "mnist"})
+    parts.emplace_back(set + "-tuned", [set](Study& study) { tuned_likelihood(study, set); });
   parts.emplace_back("time", time_methods);
   return Study::run(argc, argv, "Marlin et al. (2010): inductive principles for RBMs", parts);
 }
