@@ -57,7 +57,7 @@ Sweep full_runs(Study& study, const std::string& set, const std::string& method,
           "[loglik]\ntemperatures = {}\n[classify]\npenalties = [3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4]\n",
           study.data_keys(set), rbm_keys(study), method, optimiser, study.choose(100, 2),
           exact ? study.choose(100, large ? 20 : 100, 1) : 0,
-          study.choose("1e-5, " + decays, large ? "1e-4, 1e-3" : decays, "1e-4"),
+          study.choose("1e-5, " + decays, large && exact ? "1e-4, 1e-3" : decays, "1e-4"),
           study.sweep_table(5, large ? 3 : 5), tasks,
           study.choose<std::string>("", large ? "select = 'classify'\n" : "", ""), temperatures(study)));
 }
