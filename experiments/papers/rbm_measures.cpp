@@ -8,7 +8,8 @@ json measured(const Path& run, const std::string& name, const cli::Splits& raw,
               const std::function<json(Model&, const cli::Splits&, uint64_t seed)>& measure) {
   return Study::remembered(run / (name + ".json"), [&] {
     const auto saved = load_model(run);
-    return measure(*saved.model, cli::preprocessed(saved.preprocessing, raw, seed_of(run)), seed_of(run));
+    const auto seed = seed_of(run);
+    return measure(*saved.model, cli::preprocessed(saved.preprocessing, raw, seed), seed);
   });
 }
 
