@@ -43,21 +43,24 @@ std::string search_optimiser(Study& study, const std::string& set, const std::st
   return keys;
 }
 
-/// The second search, for each task's weight decay, and the runs that are reported.
+/// The second search, for each task's weight decay, and the runs that are reported. Denoisers are chosen at
+/// 20% noise, since at 50% on sparse rows it pays to ignore the input.
 Sweep full_runs(Study& study, const std::string& set, const std::string& method,
                 const std::string& optimiser) {
   const bool large = set == "mnist";
   const bool exact = method == "rm" || method == "pl";
   // The paper stops at 1e-3, but validation then chooses that edge: L-BFGS overfits the small sets.
   const std::string decays = exact ? "1e-4, 1e-3, 1e-2, 0.1" : "1e-4, 1e-3, 1e-2";
+  const std::string few_decays = exact ? "1e-3" : "1e-4, 1e-3";
   return study.sweep(
       fmt::format("{}-{}", set, method),
       fmt::format(
           "{}{}objective = '{}'\n{}epochs = {}\nlbfgs = {}\n[grid]\nweight-decay = [{}]\n{}measure = {}\n{}"
-          "[loglik]\ntemperatures = {}\n[classify]\npenalties = [3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4]\n",
+          "[loglik]\ntemperatures = {}\n[classify]\npenalties = [3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4]\n"
+          "[denoise]\nlevels = [0.2]\n",
           study.data_keys(set), rbm_keys(study), method, optimiser, study.choose(100, 2),
           exact ? study.choose(100, large ? 20 : 100, 1) : 0,
-          study.choose("1e-5, " + decays, large && exact ? "1e-4, 1e-3" : decays, "1e-4"),
+          study.choose("1e-5, " + decays, large ? few_decays : decays, "1e-4"),
           study.sweep_table(5, large ? 3 : 5), tasks,
           study.choose<std::string>("", large ? "select = 'classify'\n" : "", ""), temperatures(study)));
 }
@@ -68,7 +71,7 @@ void compare_methods(Study& study, const std::string& set) {
                      "Test values, as means and standard errors over the seeds. The settings were chosen on "
                      "the validation data.");
   ResultTable results{{"method", "error (%)", "log-likelihood by AIS (nats)", "by reverse AIS",
-                       "denoising MSE at 50%", "rise in free energy at 50%", "bits in a filter"}};
+                       "denoising MSE at 20%", "at 50%", "rise in free energy at 50%", "bits in a filter"}};
   ResultTable settings{{"method", "optimiser", "decay for classify", "loglik", "denoise", "novelty"}};
   Chart denoising{"Denoising", "bits drawn anew (fraction)", "mean squared error"};
   Chart rises{"Novelty", "bits drawn anew (fraction)", "rise in free energy (nats)"};
@@ -77,18 +80,16 @@ void compare_methods(Study& study, const std::string& set) {
     const auto sweep = full_runs(study, set, method, optimiser);
     const auto best = [&](const std::string& task) { return sweep.result({{"measure", task}}); };
     const auto denoisers = sweep.runs(best("denoise"));
-    std::vector<double> widths;
-    for (const auto& run : denoisers) widths.push_back(bits_in_a_filter(load_model(run)));
+    denoising.series.push_back(against_noise({.name = method, .colour = colour}, "denoise", sweep, data));
+    rises.series.push_back(against_noise({.name = method, .colour = colour++}, "novelty", sweep, data));
     results.rows.push_back({method, test_value(best("classify")), test_value(best("loglik")),
                             reverse_annealing(sweep.runs(best("loglik")), data, temperatures(study)),
-                            test_value(best("denoise")), test_value(best("novelty")),
-                            mean_over_seeds(widths)});
+                            test_value(best("denoise")), denoising.series.back().y.back(),
+                            test_value(best("novelty")), mean_over_runs(denoisers, bits_in_a_filter)});
     std::ranges::replace(optimiser, '\n', ' ');
     settings.rows.push_back({method, optimiser});
     for (const auto& task : tasks)
       settings.rows.back().emplace_back(best(task).at("weight-decay").get<std::string>());
-    denoising.series.push_back(against_noise({.name = method, .colour = colour}, "denoise", sweep, data));
-    rises.series.push_back(against_noise({.name = method, .colour = colour++}, "novelty", sweep, data));
     if (denoisers.empty()) continue;
     const auto saved = load_model(denoisers.front());
     study.page.picture(

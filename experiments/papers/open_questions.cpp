@@ -15,12 +15,13 @@ Sweep flip_grid(Study& study, const std::string& name, const std::string& keys, 
       fmt::format("{}model = 'rbm'\nhidden = {}\nweight-decay = 1e-4\n{}\n[grid]\nobjective.flips = "
                   "[{}]\n{}compare = 'objective.flips'\n{}",
                   study.data_keys("mnist"), study.choose(500, 4), keys,
-                  study.choose<std::string>("0, 196, 49, 12", "5"), study.sweep_table(3, 3), measures),
+                  study.choose<std::string>("0, 392, 196, 98, 49, 12", "0, 98, 12", "5"),
+                  study.sweep_table(3, 3), measures),
       timed);
 }
 
 void fewer_flips(Study& study, const std::string& objective) {
-  const int epochs = study.choose(10, 2);
+  const int epochs = study.choose(20, 6, 2);
   const auto sweep = flip_grid(
       study, "flips-" + objective,
       fmt::format("objective = '{0}'\nmonitor = '{0}'\nepochs = {1}", objective, epochs),
@@ -57,20 +58,29 @@ void gaussian_rbm(Study& study) {
   study.page.section("Score matching against SML",
                      "A Gaussian RBM on whitened CIFAR-10 patches. Each measure chooses its own learning "
                      "rate on the validation data.");
-  const auto sweep = study.sweep(
-      "grbm",
-      fmt::format("{}model = 'grbm'\npatches = 8\ndequantise = true\nwhiten = 'pca'\nschedule = "
-                  "'cosine'\n{}\nobjective = ['sm', 'sml']\n"
-                  "{}compare = 'objective'\nmeasure = ['loglik', 'sm']\n",
-                  study.data_keys("cifar10"),
-                  study.choose<std::string>(
-                      "components = 105\nepochs = 20\n[grid]\nlr = [1e-3, 3e-3, 1e-2]",
-                      "components = 6\npatch-count = 200\nepochs = 1\nhidden = 4\n[grid]\nlr = [1e-2]"),
-                  study.sweep_table(3, 3)));
-  ResultTable table{{"objective", "measure", "learning rate", "test value"}};
-  for (const auto& result : sweep.outcome.at("results")) {
-    const auto text = [&](const char* key) { return result.at(key).get<std::string>(); };
-    table.rows.push_back({text("objective"), text("measure"), text("lr"), test_value(result)});
+  const auto grid = [&](int epochs, const std::string& rates) {
+    return fmt::format(
+        "{}model = 'grbm'\npatches = 8\ndequantise = true\nwhiten = 'pca'\nschedule = 'cosine'\n{}\nepochs = "
+        "{}\n"
+        "[grid]\nlr = [{}]\nobjective = ['sm', 'sml']\n{}compare = 'objective'\n",
+        study.data_keys("cifar10"),
+        study.choose<std::string>("components = 105", "components = 6\npatch-count = 200\nhidden = 4"),
+        epochs, rates, study.sweep_table(3, 3));
+  };
+  const auto sweep =
+      study.sweep("grbm", grid(study.choose(20, 1), study.choose<std::string>("1e-3, 3e-3, 1e-2", "1e-2")) +
+                              fmt::format("measure = ['loglik', 'sm']\n[loglik]\ntemperatures = {}\n",
+                                          study.choose(20'000, 5'000, 20)));
+  const auto timing = study.sweep("grbm-time", grid(1, "1e-3"), /*timed=*/true);
+  ResultTable table{{"objective", "log-likelihood by AIS (nats)", "rate for it", "sm loss", "rate for that",
+                     "seconds an epoch"}};
+  for (const std::string objective : {"sm", "sml"}) {
+    table.rows.push_back({objective});
+    for (const auto* measure : {"loglik", "sm"}) {
+      const auto best = sweep.result({{"objective", objective}, {"measure", measure}});
+      table.rows.back().insert(table.rows.back().end(), {test_value(best), best.at("lr").get<std::string>()});
+    }
+    table.rows.back().emplace_back(seconds_an_epoch(timing.runs(timing.result({{"objective", objective}}))));
   }
   study.page.table("grbm", table);
 }

@@ -16,19 +16,14 @@ json measured(const Path& run, const std::string& name, const cli::Splits& raw,
 }  // namespace
 
 Estimate reverse_annealing(const std::vector<Path>& runs, const cli::Splits& raw, int64_t temperatures) {
-  std::vector<double> values;
-  for (const auto& run : runs) {
-    values.push_back(
-        measured(run, "reverse-ais", raw, [&](Model& model, const cli::Splits& data, uint64_t seed) {
-          return log_likelihood(model, data.test,
-                                {.method = "raise",
-                                 .temperatures = temperatures,
-                                 .base_data = data.training,
-                                 .seed = seed})
-              .log_likelihood.value;
-        }));
-  }
-  return mean_over_seeds(values);
+  const auto anneal = [&](Model& model, const cli::Splits& data, uint64_t seed) {
+    return log_likelihood(
+               model, data.test,
+               {.method = "raise", .temperatures = temperatures, .base_data = data.training, .seed = seed})
+        .log_likelihood.value;
+  };
+  return mean_over_runs(runs,
+                        [&](const Path& run) { return number(measured(run, "reverse-ais", raw, anneal)); });
 }
 
 Chart::Series against_noise(Chart::Series line, const std::string& task, const Sweep& sweep,
@@ -47,8 +42,8 @@ Chart::Series against_noise(Chart::Series line, const std::string& task, const S
   });
 }
 
-double bits_in_a_filter(const SavedModel& saved) {
-  const auto squares = saved.model->named_parameters()["W"].detach().to(torch::kDouble).square();
+double bits_in_a_filter(const Path& run) {
+  const auto squares = load_model(run).model->named_parameters()["W"].detach().to(torch::kDouble).square();
   return (squares.sum(0).square() / squares.square().sum(0)).median().item<double>();
 }
 

@@ -14,6 +14,6 @@ Chart::Series against_noise(Chart::Series line, const std::string& task, const S
                             const cli::Splits& raw);
 
 /// The median over the filters of (Σw²)²/Σw⁴, which is n for n equal weights.
-double bits_in_a_filter(const SavedModel& saved);
+double bits_in_a_filter(const Path& run);
 
 }  // namespace harmonium::papers

@@ -56,6 +56,12 @@ Estimate mean_over_seeds(const std::vector<double>& values) {
   return values.empty() ? Estimate{NAN, NAN} : detail::mean_of(torch::tensor(values, torch::kDouble));
 }
 
+Estimate mean_over_runs(const std::vector<Path>& runs, const std::function<double(const Path&)>& measure) {
+  std::vector<double> values;
+  std::ranges::transform(runs, std::back_inserter(values), measure);
+  return mean_over_seeds(values);
+}
+
 Chart::Series mean_line(Chart::Series line, const std::vector<Path>& runs,
                         const std::function<json(const Path&)>& measure) {
   std::vector<std::vector<double>> values(line.x.size());
@@ -72,12 +78,10 @@ uint64_t seed_of(const Path& run) {
 }
 
 Estimate seconds_an_epoch(const std::vector<Path>& runs) {
-  std::vector<double> seconds;
-  for (const auto& run : runs) {
+  return mean_over_runs(runs, [](const Path& run) {
     const auto totals = curve(run, "seconds");  // from epoch 0
-    seconds.push_back(totals.back() / static_cast<double>(totals.size() - 1));
-  }
-  return mean_over_seeds(seconds);
+    return totals.back() / static_cast<double>(totals.size() - 1);
+  });
 }
 
 std::string Study::sweep_table(int64_t seeds, int64_t trimmed_seeds) const {

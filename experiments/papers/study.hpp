@@ -35,6 +35,7 @@ inline Estimate test_value(const json& result) {
 }
 
 Estimate mean_over_seeds(const std::vector<double>& values);
+Estimate mean_over_runs(const std::vector<Path>& runs, const std::function<double(const Path&)>& measure);
 
 /// The mean over the runs of `measure`, which gives one value for each `x`.
 Chart::Series mean_line(Chart::Series line, const std::vector<Path>& runs,

@@ -42,14 +42,15 @@ std::vector<Path> train_method(Study& study, const Method& method) {
 
 /// In percent, on the validation pictures and on the test pictures.
 std::pair<Estimate, Estimate> accuracy(const Study& study, const std::vector<Path>& runs, int64_t stride) {
-  const auto line = mean_line({"", {0, 1}}, runs, [&](const Path& run) {
+  const auto both = [&](const Path& run) {
     return Study::remembered(run / fmt::format("accuracy-{}.json", stride), [&] {
       const auto [validation, test] =
           classify_pictures(load_model(run), study.load("cifar10", seed_of(run)), side, stride);
       return json{validation, test};
     });
-  });
-  return {line.y[0], line.y[1]};
+  };
+  return {mean_over_runs(runs, [&](const Path& run) { return number(both(run).at(0)); }),
+          mean_over_runs(runs, [&](const Path& run) { return number(both(run).at(1)); })};
 }
 
 /// By the most probable clean patch, on 2,000 whitened test patches.

@@ -46,9 +46,13 @@ TEST_CASE("the quick form of Swersky's experiments runs, and pooled features tel
 }
 
 TEST_CASE("the quick form of the open questions runs") {
-  const auto table = quick_table("harmonium-open-questions", {}, {"grbm"}, {"objective", "measure"});
-  REQUIRE(table.rows() == 4);
-  CHECK(table.values.select(1, 1).isfinite().all().item<bool>());
+  const auto table = quick_table("harmonium-open-questions", {}, {"grbm"}, {"objective"});
+  REQUIRE(table.rows() == 2);
+  // Six whitened dimensions have about the likelihood of a unit Gaussian, and no model here is far from one.
+  CHECK((table.values.select(1, 0) + 3 * std::log(2 * std::numbers::pi * std::numbers::e))
+            .abs()
+            .max()
+            .item<double>() < 1);
 }
 
 }  // namespace harmonium::test
