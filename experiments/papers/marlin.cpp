@@ -25,10 +25,11 @@ std::string search_optimiser(Study& study, const std::string& set, const std::st
     detail::write_file(file, detail::format_npy(rows.values.index_select(0, chosen)));
     return json(file.string()).dump();
   };
-  const auto grid = study.choose<std::string>(
-      "lr = [1e-4, 1e-3, 1e-2, 0.1, 1]\nmomentum = [0, 0.3, 0.5, 0.8]\naverage = [true, false]",
-      "lr = [1e-2, 0.1, 1]\nmomentum = [0, 0.3, 0.5, 0.8]\naverage = [true, false]",
-      "lr = [0.1]\nmomentum = [0]\naverage = [true]");
+  const std::string momenta = "0, 0.3, 0.5, 0.8";
+  const auto grid = fmt::format("lr = [{}]\nmomentum = [{}]\naverage = [{}]",
+                                study.choose<std::string>("1e-4, 1e-3, 1e-2, 0.1, 1", "1e-2, 0.1, 1", "0.1"),
+                                study.choose(momenta, set == "mnist" ? "0, 0.8" : momenta, "0"),
+                                study.choose<std::string>("true, false", "true"));
   const auto best =
       study
           .sweep(fmt::format("{}-{}-optimiser", set, method),
