@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "files/bytes.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
@@ -45,14 +47,13 @@ TEST_CASE("the quick form of Swersky's experiments runs, and pooled features tel
         50 + 4.5 * 5);  // Guessing has a standard error of 5.
 }
 
-TEST_CASE("the quick form of the open questions runs") {
+TEST_CASE("the quick form of the open questions runs, and its likelihoods fit its sm losses") {
   const auto table = quick_table("harmonium-open-questions", {}, {"grbm"}, {"objective"});
   REQUIRE(table.rows() == 2);
-  // Six whitened dimensions have about the likelihood of a unit Gaussian, and no model here is far from one.
-  CHECK((table.values.select(1, 0) + 3 * std::log(2 * std::numbers::pi * std::numbers::e))
-            .abs()
-            .max()
-            .item<double>() < 1);
+  // Both models stay near their start, a Gaussian of variance ¼ in six dimensions. Its sm loss is
+  // 8‖v‖² − 24, and its log-likelihood 3·log(2/π) − 2‖v‖².
+  const auto expected = 3 * std::log(2 / std::numbers::pi) - (table.values.select(1, 3) + 24) / 4;
+  CHECK((table.values.select(1, 0) - expected).abs().max().item<double>() < 1);
 }
 
 }  // namespace harmonium::test
