@@ -52,7 +52,6 @@ Sweep full_runs(Study& study, const std::string& set, const std::string& method,
   const bool exact = method == "rm" || method == "pl";
   // The paper stops at 1e-3, but validation then chooses that edge: L-BFGS overfits the small sets.
   const std::string decays = exact ? "1e-4, 1e-3, 1e-2, 0.1" : "1e-4, 1e-3, 1e-2";
-  const std::string few_decays = exact ? "1e-3" : "1e-4, 1e-3";
   return study.sweep(
       fmt::format("{}-{}", set, method),
       fmt::format(
@@ -61,7 +60,7 @@ Sweep full_runs(Study& study, const std::string& set, const std::string& method,
           "[denoise]\nlevels = [0.2]\n",
           study.data_keys(set), rbm_keys(study), method, optimiser, study.choose(100, 2),
           exact ? study.choose(100, large ? 20 : 100, 1) : 0,
-          study.choose("1e-5, " + decays, large ? few_decays : decays, "1e-4"),
+          study.choose("1e-5, " + decays, large ? "1e-4, 1e-3" : decays, "1e-4"),
           study.sweep_table(5, large ? 3 : 5), tasks,
           study.choose<std::string>("", large ? "select = 'classify'\n" : "", ""), temperatures(study)));
 }
