@@ -44,14 +44,20 @@ std::string search_optimiser(Study& study, const std::string& set, const std::st
   return keys;
 }
 
+/// The paper stops at 1e-3, but validation then chooses that edge, above all after L-BFGS.
+std::string weight_decays(const Study& study, bool large, bool exact) {
+  if (large && exact)
+    return study.choose<std::string>("1e-5, 1e-4, 1e-3, 3e-3, 1e-2, 0.1", "1e-3, 3e-3, 1e-2", "1e-4");
+  const std::string decays = exact ? "1e-4, 1e-3, 1e-2, 0.1" : "1e-4, 1e-3, 1e-2";
+  return study.choose("1e-5, " + decays, large ? "1e-4, 1e-3" : decays, "1e-4");
+}
+
 /// The second search, for each task's weight decay, and the runs that are reported. Denoisers are chosen at
 /// 20% noise, since at 50% on sparse rows it pays to ignore the input.
 Sweep full_runs(Study& study, const std::string& set, const std::string& method,
                 const std::string& optimiser) {
   const bool large = set == "mnist";
   const bool exact = method == "rm" || method == "pl";
-  // The paper stops at 1e-3, but validation then chooses that edge: L-BFGS overfits the small sets.
-  const std::string decays = exact ? "1e-4, 1e-3, 1e-2, 0.1" : "1e-4, 1e-3, 1e-2";
   return study.sweep(
       fmt::format("{}-{}", set, method),
       fmt::format(
@@ -59,8 +65,7 @@ Sweep full_runs(Study& study, const std::string& set, const std::string& method,
           "[loglik]\ntemperatures = {}\n[classify]\npenalties = [3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4]\n"
           "[denoise]\nlevels = [0.2]\n",
           study.data_keys(set), rbm_keys(study), method, optimiser, study.choose(100, 2),
-          exact ? study.choose(100, large ? 20 : 100, 1) : 0,
-          study.choose("1e-5, " + decays, large ? "1e-4, 1e-3" : decays, "1e-4"),
+          exact ? study.choose(100, large ? 20 : 100, 1) : 0, weight_decays(study, large, exact),
           study.sweep_table(5, large ? 3 : 5), tasks,
           study.choose<std::string>("", large ? "select = 'classify'\n" : "", ""), temperatures(study)));
 }
