@@ -10,6 +10,8 @@ namespace {
 
 const Words methods{"cd", "sml", "rm", "pl"};
 const Words tasks{"classify", "loglik", "denoise", "novelty"};
+constexpr std::string_view classifier_table =
+    "[classify]\npenalties = [3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4]\n";
 
 std::string rbm_keys(const Study& study) {
   return fmt::format("model = 'rbm'\nhidden = {}\n", study.choose(500, 4));
@@ -62,12 +64,12 @@ Sweep full_runs(Study& study, const std::string& set, const std::string& method,
       fmt::format("{}-{}", set, method),
       fmt::format(
           "{}{}objective = '{}'\n{}epochs = {}\nlbfgs = {}\n[grid]\nweight-decay = [{}]\n{}measure = {}\n{}"
-          "[loglik]\ntemperatures = {}\n[classify]\npenalties = [3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4]\n"
-          "[denoise]\nlevels = [0.2]\n",
+          "[loglik]\ntemperatures = {}\n{}[denoise]\nlevels = [0.2]\n",
           study.data_keys(set), rbm_keys(study), method, optimiser, study.choose(100, 2),
           exact ? study.choose(100, large ? 20 : 100, 1) : 0, weight_decays(study, large, exact),
           study.sweep_table(5, large ? 3 : 5), tasks,
-          study.choose<std::string>("", large ? "select = 'classify'\n" : "", ""), temperatures(study)));
+          study.choose<std::string>("", large ? "select = 'classify'\n" : "", ""), temperatures(study),
+          classifier_table));
 }
 
 void compare_methods(Study& study, const std::string& set) {
@@ -133,6 +135,25 @@ void tuned_likelihood(Study& study, const std::string& set) {
                       reverse_annealing(sweep.runs(best), study.load(set), temperatures(study))}}});
 }
 
+/// Past the paper: ratio matching's features after a few epochs of large steps, each over some of the flips.
+void tuned_features(Study& study) {
+  const auto grid = study.choose<std::string>("lr = [0.1, 0.5]\nweight-decay = [1e-3, 3e-3]",
+                                              "lr = [0.5]\nweight-decay = [3e-3]");
+  const auto best =
+      study
+          .sweep("mnist-rm-tuned",
+                 fmt::format("{}{}objective = 'rm'\noptimiser = 'sgd'\nepochs = {}\n[grid]\n{}\n"
+                             "objective.flips = [{}]\n{}measure = 'classify'\n{}",
+                             study.data_keys("mnist"), rbm_keys(study), study.choose(8, 1), grid,
+                             study.choose(98, 5), study.sweep_table(5, 3), classifier_table))
+          .result({{"measure", "classify"}});
+  study.page.section("mnist, ratio matching tuned", "The test error of features from a short run.");
+  study.page.table(
+      "mnist-rm-tuned",
+      {{"learning rate", "weight decay", "error (%)"},
+       {{best.at("lr").get<std::string>(), best.at("weight-decay").get<std::string>(), test_value(best)}}});
+}
+
 void time_methods(Study& study) {
   study.page.section("Time", "Seconds of updates in an epoch of SGD, with one run at a time.");
   ResultTable table{{"data"}};
@@ -192,6 +213,7 @@ int main(int argc, char** argv) {
     parts.emplace_back(set, [set](Study& study) { compare_methods(study, set); });
   for (const std::string set : {"silhouettes", "mnist"})
     parts.emplace_back(set + "-tuned", [set](Study& study) { tuned_likelihood(study, set); });
+  parts.emplace_back("mnist-rm-tuned", tuned_features);
   parts.emplace_back("time", time_methods);
   return Study::run(argc, argv, "Marlin et al. (2010): inductive principles for RBMs", parts);
 }

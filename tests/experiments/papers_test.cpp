@@ -32,8 +32,9 @@ Dataset quick_table(const std::string& program, const Words& flags, const Words&
 }  // namespace
 
 TEST_CASE("the quick form of Marlin's experiments runs, and its two annealings agree") {
-  const auto table = quick_table("harmonium-marlin", {"--only", "nine-bits,20news,mnist-tuned,time"},
-                                 {"20news"}, {"method"});
+  const auto table =
+      quick_table("harmonium-marlin", {"--only", "nine-bits,20news,mnist-tuned,mnist-rm-tuned,time"},
+                  {"20news"}, {"method"});
   REQUIRE(table.rows() == 4);
   // Models this close to their start are near 36 fair bits.
   for (const int64_t column : {2, 4})
