@@ -18,7 +18,7 @@ struct FlipProblem {
   const T* signs;  // [rows, visible]
 };
 
-constexpr int64_t tile_rows = 112;    // that the backward pass keeps in the first-level cache
+constexpr int64_t tile_rows = 112;    // that a pass keeps in cache at a time
 constexpr int64_t forward_block = 4;  // visible units in one forward task
 
 /// ∂loss/∂S of two neighbouring visible units in one row, scaled.

@@ -59,6 +59,23 @@ void sort_seeds(const FlipProblem<T>& p, const T* upstream, T largest, int64_t b
   }
 }
 
+/// Hidden units in a tile: four vectors, or two of the widest, so that it fits the first-level cache.
+template <typename T>
+HWY_INLINE int64_t tile_width() {
+  return std::min<int64_t>(4 * hn::Lanes(Tag<T>()), 128 / sizeof(T));
+}
+
+/// g/x, leaving the divider free where one step of Newton's method takes the 14-bit reciprocal of AVX-512 to
+/// a float's precision.
+template <typename T>
+HWY_INLINE Vector<T> second_quotient(Vector<T> g, Vector<T> x) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3 && sizeof(T) == 4) {
+    const auto reciprocal = hn::ApproximateReciprocal(x), rough = hn::Mul(g, reciprocal);
+    return hn::MulAdd(rough, hn::NegMulAdd(x, reciprocal, hn::Set(Tag<T>(), 1)), rough);
+  }
+  return hn::Div(g, x);
+}
+
 /// Adds g/t to `by_u` and to each unit's `by_W`, over two vectors of hidden units. The two share a division:
 /// g/t₀ = (g/t₀t₁)·t₁.
 template <typename T>
@@ -72,11 +89,11 @@ HWY_INLINE void accumulate(const FlipSeed<T>* seed, const FlipSeed<T>* end, cons
   auto w0 = hn::Load(tag, by_W[0]), w1 = hn::Load(tag, by_W[0] + lanes), w2 = hn::Load(tag, by_W[1]),
        w3 = hn::Load(tag, by_W[1] + lanes);
   for (; seed != end; ++seed) {
-    const int64_t at = 4 * lanes * seed->row;
+    const int64_t at = tile_width<T>() * seed->row;
     const auto low = hn::Load(tag, odds + at), high = hn::Load(tag, odds + at + lanes);
     const auto t0 = hn::Add(low, e0), t1 = hn::Add(high, e1), t2 = hn::Add(low, e2), t3 = hn::Add(high, e3);
     const auto first = hn::Div(hn::Set(tag, seed->upstream[0]), hn::Mul(t0, t1));
-    const auto second = hn::Div(hn::Set(tag, seed->upstream[1]), hn::Mul(t2, t3));
+    const auto second = second_quotient<T>(hn::Set(tag, seed->upstream[1]), hn::Mul(t2, t3));
     w0 = hn::MulAdd(first, t1, w0);
     w1 = hn::MulAdd(first, t0, w1);
     w2 = hn::MulAdd(second, t3, w2);
@@ -91,18 +108,19 @@ HWY_INLINE void accumulate(const FlipSeed<T>* seed, const FlipSeed<T>* end, cons
   hn::Store(w3, tag, by_W[1] + lanes);
 }
 
-/// Some rows by four vectors of hidden units, which fit the first-level cache.
+/// Some rows by some hidden units.
 template <typename T>
 class Tile {
  public:
   explicit Tile(const FlipProblem<T>& problem)
       : p_(problem), scratch_(hwy::AllocateAligned<T>(static_cast<size_t>((8 + 2 * tile_rows) * width()))) {}
 
-  static int64_t width() { return 4 * static_cast<int64_t>(hn::Lanes(Tag<T>())); }
+  static int64_t width() { return tile_width<T>(); }
+  static int64_t lane_count() { return static_cast<int64_t>(hn::Lanes(Tag<T>())); }
 
   void run(int64_t row, int64_t column, const FlipSeeds<T>* seeds, T largest, T* by_u, T* by_W) {
     const Tag<T> tag;
-    const int64_t lanes = width() / 4;
+    const int64_t lanes = lane_count();
     row_ = row;
     column_ = column;
     columns_ = std::min(width(), p_.hidden - column);
@@ -155,11 +173,11 @@ class Tile {
       largest = std::max(
           largest, exponentiate(weights(d + unit), columns_, width(), powers(unit, 0), powers(unit, 1)));
     }
-    for (int64_t k = 0; k < 4 * width(); k += width() / 4)
+    for (int64_t k = 0; k < 4 * width(); k += lane_count())
       hn::Store(hn::Zero(Tag<T>()), Tag<T>(), w_sums(0, 0) + k);
     if (largest > weight_limit<T>) return add_pair_in_logarithms(d, tile);
     for (int c = 0; c < 4; ++c) {
-      for (int64_t k = 0; k < width(); k += width() / 2) {
+      for (int64_t k = 0; k < width(); k += 2 * lane_count()) {
         accumulate<T>(tile.seeds.data() + tile.starts[c], tile.seeds.data() + tile.starts[c + 1], odds(0) + k,
                       {powers(0, c % 2) + k, powers(1, c / 2) + k}, u_sums(0) + k,
                       {w_sums(0, c % 2) + k, w_sums(1, c / 2) + k});

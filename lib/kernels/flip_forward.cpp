@@ -118,7 +118,7 @@ void probabilities(const FlipProblem<T>& p, int64_t begin, int64_t end, T* table
 }
 
 template <typename T>
-void forward(const FlipProblem<T>& p, const T* table, int64_t begin, int64_t end, T* sums) {
+void forward_tile(const FlipProblem<T>& p, const T* table, int64_t begin, int64_t end, T* sums) {
   const auto lanes = static_cast<int64_t>(hn::Lanes(Tag<T>()));
   const int64_t padded = (p.hidden + lanes - 1) / lanes * lanes;
   const auto powers = hwy::AllocateAligned<T>(static_cast<size_t>(2 * forward_block * padded));
@@ -155,6 +155,18 @@ void forward(const FlipProblem<T>& p, const T* table, int64_t begin, int64_t end
         sums[b * p.visible + first + i] = std::accumulate(logs + 1, logs + lanes_per_product<T>, *logs);
       }
     }
+  }
+}
+
+/// Every block of units reads its rows of the table again, so they must fit the second-level cache.
+template <typename T>
+void forward(const FlipProblem<T>& p, const T* table, int64_t begin, int64_t end, T* sums) {
+  for (int64_t row = 0; row < p.rows; row += tile_rows) {
+    auto tile = p;
+    tile.rows = std::min(tile_rows, p.rows - row);
+    tile.u += row * p.hidden;
+    tile.signs += row * p.visible;
+    forward_tile(tile, table + row * probability_row_size(p), begin, end, sums + row * p.visible);
   }
 }
 
