@@ -60,15 +60,14 @@ class Sweep {
       }
     });
     // Only what the validation data have selected meets the test data.
-    for (const bool testing : {false, true}) {
-      share_out([&](const Cells& cells) {
-        for (const auto& [row, measure, best] : cells.choose()) {
-          for (size_t i = 0; best != nullptr && i < grid_.seeds.size(); ++i)
-            want(cells, *best, grid_.seeds[i], testing ? stamps_->of(*best).test_split : "validation",
-                 *measure);
-        }
-      });
-    }
+    share_out([&](const Cells& cells) {
+      for (const auto& [row, measure, best] : cells.choose()) {
+        if (best == nullptr) continue;
+        const auto& test_split = stamps_->of(*best).test_split;
+        for (const auto seed : grid_.seeds)
+          want(cells, *best, seed, test_split.empty() ? "validation" : test_split, *measure);
+      }
+    });
     if (stopped_by_ != 0)
       return {{{"finished", false}},
               "interrupted and saved; repeat the command to continue\n",
@@ -98,7 +97,7 @@ class Sweep {
     const auto failed = [&](const std::string& line) {
       return line.starts_with(folder.filename().string() + ":");
     };
-    if (split.empty() || !record.diverged.empty() || record.has(split, measure.key()) ||
+    if (!record.diverged.empty() || record.has(split, measure.key()) ||
         std::ranges::any_of(failures_, failed))
       return;
     auto job = std::ranges::find(jobs_, folder.string(), &Job::folder);

@@ -57,6 +57,23 @@ TEST_CASE("a sweep selects on validation data, survives divergence, and skips wh
   CHECK_THAT(run(sweep(scratch, "momentum = 0.5\n" + text)).err, ContainsSubstring("choose another --out"));
 }
 
+TEST_CASE("a sweep's classifier has the errors that classify gives, on seeds that are searched or not") {
+  const Scratch scratch;
+  const auto outcome =
+      run(sweep(scratch, base + "epochs = 1\nobjective = 'sm'\npenalties = [1]\n"
+                                "[sweep]\nseeds = [0, 1]\nsearch-seeds = 1\nmeasure = 'classify'\n"))
+          .json();
+  REQUIRE(outcome["cells"].size() == 2);
+  for (const auto& cell : outcome["cells"]) {
+    const auto alone = run({"classify", "--params", scratch / ("out/" + cell["folder"].get<std::string>()),
+                            "--data", "ring", "--penalties", "1", "--json"})
+                           .json();
+    CHECK(alone["error"] != alone["validation_error"]);
+    CHECK(cell["test classify"] == 100 * alone["error"].get<double>());
+    CHECK(cell["validation classify"] == 100 * alone["validation_error"].get<double>());
+  }
+}
+
 TEST_CASE("the manual's sweep runs") {
   const Scratch scratch;
   const auto page = detail::read_file(source_folder() / "docs" / "sweeps.md");

@@ -17,9 +17,14 @@ namespace {
 
 constexpr auto variable_name = "HARMONIUM_SWEEP_JOB";
 
-/// `on_validation` is the same measure's value there, or NaN if that is not known.
+/// What a measure on the test data can reuse from the same measure on the validation data.
+struct Earlier {
+  double on_validation = NAN;
+  std::optional<LinearClassifier> classifier;
+};
+
 double value_of(const Measure& measure, Model& model, const Splits& data, const Dataset& rows,
-                const Arguments& run, double on_validation) {
+                const Arguments& run, Earlier& earlier) {
   if (!measure.is_command()) {
     const auto objective = measure.name == "loss"
                                ? make_objective(run.objective, model, run.objective_options)
@@ -29,8 +34,8 @@ double value_of(const Measure& measure, Model& model, const Splits& data, const 
   auto a = measure.arguments();
   if (measure.name == "loglik") {
     // Only reverse annealing gives a log Z that depends on the rows.
-    if (std::isfinite(on_validation) && a.likelihood.method != "raise") {
-      return on_validation + detail::mean_free_energy(model, data.validation).value -
+    if (std::isfinite(earlier.on_validation) && a.likelihood.method != "raise") {
+      return earlier.on_validation + detail::mean_free_energy(model, data.validation).value -
              detail::mean_free_energy(model, rows).value;
     }
     a.likelihood.seed = run.seed;
@@ -40,9 +45,11 @@ double value_of(const Measure& measure, Model& model, const Splits& data, const 
     return result.log_likelihood.value;
   }
   if (measure.name == "classify") {
-    const auto classifier =
-        fit_classifier(features(model, data.training), features(model, data.validation), a.classifier);
-    return 100 * classifier.error(features(model, rows)).value;
+    if (!earlier.classifier) {
+      earlier.classifier =
+          fit_classifier(features(model, data.training), features(model, data.validation), a.classifier);
+    }
+    return 100 * earlier.classifier->error(features(model, rows)).value;
   }
   const NoiseOptions noise{.levels = {a.noise.levels.back()}, .seed = run.seed};
   return measure.name == "novelty" ? novelty(model, rows, noise).back().rise.value
@@ -91,11 +98,16 @@ int carry_out(const Job& job, const std::string& default_model) {
   const bool testing = job.split != "validation";
   auto data = read_splits(run, testing);
   if (!run.preprocessed || run.params.empty()) data = preprocessed(saved.preprocessing, data, run.seed);
-  const auto& rows = testing ? data.test : data.validation;
   for (const auto& measure : job.measures) {
-    record.values[job.split][measure.key()] =
-        value_of(measure, *saved.model, data, rows, run, record.value("validation", measure.key()));
-    record.write(job.folder);
+    Earlier earlier;
+    const auto take = [&](const std::string& split, const Dataset& rows) {
+      if (record.has(split, measure.key())) return;
+      earlier.on_validation = record.value("validation", measure.key());
+      record.values[split][measure.key()] = value_of(measure, *saved.model, data, rows, run, earlier);
+      record.write(job.folder);
+    };
+    take("validation", data.validation);
+    if (testing) take(job.split, data.test);
   }
   return 0;
 }
