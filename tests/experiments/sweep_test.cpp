@@ -59,14 +59,16 @@ TEST_CASE("a sweep selects on validation data, survives divergence, and skips wh
 
 TEST_CASE("a sweep's classifier has the errors that classify gives, on seeds that are searched or not") {
   const Scratch scratch;
+  // The validation rows are coprime in number to the test rows, so the two errors cannot tie by chance.
   const auto outcome =
-      run(sweep(scratch, base + "epochs = 1\nobjective = 'sm'\npenalties = [1]\n"
+      run(sweep(scratch, base + "validation = 0.0997\nepochs = 1\nobjective = 'sm'\npenalties = [1]\n"
                                 "[sweep]\nseeds = [0, 1]\nsearch-seeds = 1\nmeasure = 'classify'\n"))
           .json();
   REQUIRE(outcome["cells"].size() == 2);
   for (const auto& cell : outcome["cells"]) {
     const auto alone = run({"classify", "--params", scratch / ("out/" + cell["folder"].get<std::string>()),
-                            "--data", "ring", "--penalties", "1", "--json"})
+                            "--data", "ring", "--validation", "0.0997", "--seed",
+                            cell["seed"].get<std::string>(), "--penalties", "1", "--json"})
                            .json();
     CHECK(alone["error"] != alone["validation_error"]);
     CHECK(cell["test classify"] == 100 * alone["error"].get<double>());
