@@ -11,6 +11,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${kernel_sources})
 add_library(harmonium_lib OBJECT ${sources})
 harmonium_target(harmonium_lib)
+harmonium_batch_sources(harmonium_lib)
 target_include_directories(harmonium_lib PRIVATE .)
 target_include_directories(harmonium_lib SYSTEM PRIVATE ${MATIO_INCLUDE_DIR})
 target_link_libraries(harmonium_lib PRIVATE nlohmann_json::nlohmann_json PNG::PNG ZLIB::ZLIB

@@ -19,7 +19,7 @@ class Autoencoder : public Objective {
   }
 };
 
-const bool registered = register_objective<Autoencoder>("harmonium/ae");
+const bool ae_registered = register_objective<Autoencoder>("harmonium/ae");
 
 }  // namespace
 }  // namespace harmonium::objectives

@@ -16,7 +16,7 @@ class ContrastiveDivergence : public Contrastive {
   }
 };
 
-const bool registered = register_objective<ContrastiveDivergence>("harmonium/cd");
+const bool cd_registered = register_objective<ContrastiveDivergence>("harmonium/cd");
 
 }  // namespace
 }  // namespace harmonium::objectives

@@ -40,7 +40,7 @@ class DenoisingScoreMatching : public Objective {
   Tensor positive_;
 };
 
-const bool registered = register_objective<DenoisingScoreMatching>("harmonium/dsm");
+const bool dsm_registered = register_objective<DenoisingScoreMatching>("harmonium/dsm");
 
 }  // namespace
 }  // namespace harmonium::objectives

@@ -55,7 +55,7 @@ class FastPersistent : public Persistent {
   std::vector<Tensor> before_;  // θ at the last draw
 };
 
-const bool registered = register_objective<FastPersistent>("harmonium/fpcd");
+const bool fpcd_registered = register_objective<FastPersistent>("harmonium/fpcd");
 
 }  // namespace
 }  // namespace harmonium::objectives

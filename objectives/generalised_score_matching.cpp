@@ -19,7 +19,7 @@ class GeneralisedScoreMatching : public FlipObjective {
   }
 };
 
-const bool registered = register_objective<GeneralisedScoreMatching>("harmonium/gsm");
+const bool gsm_registered = register_objective<GeneralisedScoreMatching>("harmonium/gsm");
 
 }  // namespace
 }  // namespace harmonium::objectives

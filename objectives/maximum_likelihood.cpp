@@ -17,7 +17,7 @@ class MaximumLikelihood : public Objective {
   }
 };
 
-const bool registered = register_objective<MaximumLikelihood>("harmonium/ml");
+const bool ml_registered = register_objective<MaximumLikelihood>("harmonium/ml");
 
 }  // namespace
 }  // namespace harmonium::objectives

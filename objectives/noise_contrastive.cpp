@@ -54,7 +54,7 @@ class NoiseContrastive : public Objective {
   std::unique_ptr<detail::SimpleDistribution> noise_;
 };
 
-const bool registered = register_objective<NoiseContrastive>("harmonium/nce");
+const bool nce_registered = register_objective<NoiseContrastive>("harmonium/nce");
 
 }  // namespace
 }  // namespace harmonium::objectives

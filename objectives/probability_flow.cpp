@@ -15,7 +15,7 @@ class ProbabilityFlow : public FlipObjective {
   }
 };
 
-const bool registered = register_objective<ProbabilityFlow>("harmonium/mpf");
+const bool mpf_registered = register_objective<ProbabilityFlow>("harmonium/mpf");
 
 }  // namespace
 }  // namespace harmonium::objectives

@@ -19,7 +19,7 @@ class PseudoLikelihood : public FlipObjective {
   }
 };
 
-const bool registered = register_objective<PseudoLikelihood>("harmonium/pl");
+const bool pl_registered = register_objective<PseudoLikelihood>("harmonium/pl");
 
 }  // namespace
 }  // namespace harmonium::objectives

@@ -16,7 +16,7 @@ class RatioMatching : public FlipObjective {
   }
 };
 
-const bool registered = register_objective<RatioMatching>("harmonium/rm");
+const bool rm_registered = register_objective<RatioMatching>("harmonium/rm");
 
 }  // namespace
 }  // namespace harmonium::objectives

@@ -27,7 +27,7 @@ class ScoreMatching : public Objective {
   Tensor weights_;  // The same, in the model's type and on its device.
 };
 
-const bool registered = register_objective<ScoreMatching>("harmonium/sm");
+const bool sm_registered = register_objective<ScoreMatching>("harmonium/sm");
 
 }  // namespace
 }  // namespace harmonium::objectives

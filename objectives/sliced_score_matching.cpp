@@ -34,7 +34,7 @@ class SlicedScoreMatching : public Objective {
   }
 };
 
-const bool registered = register_objective<SlicedScoreMatching>("harmonium/ssm");
+const bool ssm_registered = register_objective<SlicedScoreMatching>("harmonium/ssm");
 
 }  // namespace
 }  // namespace harmonium::objectives

@@ -5,7 +5,7 @@ namespace harmonium::objectives {
 namespace {
 
 // Stochastic maximum likelihood is also known as persistent contrastive divergence.
-const bool registered =
+const bool sml_registered =
     register_objective<Persistent>("harmonium/sml") && register_objective<Persistent>("harmonium/pcd");
 
 }  // namespace

@@ -32,7 +32,9 @@ function(harmonium_test_program name)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
-harmonium_test_program(harmonium-tests ${sources} fuzz/targets.cpp ${tutorial}/rectified_test.cpp)
+harmonium_test_program(harmonium-tests ${sources})
+harmonium_batch_sources(harmonium-tests)
+target_sources(harmonium-tests PRIVATE fuzz/targets.cpp ${tutorial}/rectified_test.cpp)
 target_link_libraries(harmonium-tests PRIVATE hwy::hwy ZLIB::ZLIB)
 add_dependencies(harmonium-tests harmonium-demo student-t rectified
   harmonium-marlin harmonium-swersky harmonium-open-questions)

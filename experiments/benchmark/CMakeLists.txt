@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 harmonium_program(harmonium-bench ${sources})
+harmonium_batch_sources(harmonium-bench)
 target_include_directories(harmonium-bench PRIVATE . ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(harmonium-bench PRIVATE hwy::hwy)
 set_source_files_properties(fma_peak.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O3)

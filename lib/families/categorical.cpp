@@ -47,7 +47,7 @@ class CategoricalFamily : public Family {
   }
 };
 
-const bool registered = register_family(std::make_shared<CategoricalFamily>());
+const bool categorical_registered = register_family(std::make_shared<CategoricalFamily>());
 
 }  // namespace
 }  // namespace harmonium::detail

@@ -63,7 +63,7 @@ class GammaFamily : public Family {
   }
 };
 
-const bool registered = register_family(std::make_shared<GammaFamily>());
+const bool gamma_registered = register_family(std::make_shared<GammaFamily>());
 
 }  // namespace
 }  // namespace harmonium::detail

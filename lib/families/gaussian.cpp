@@ -46,7 +46,7 @@ class GaussianFamily : public Family {
   }
 };
 
-const bool registered = register_family(std::make_shared<GaussianFamily>());
+const bool gaussian_registered = register_family(std::make_shared<GaussianFamily>());
 
 }  // namespace
 }  // namespace harmonium::detail

@@ -100,7 +100,7 @@ class TruncatedGaussianFamily : public Family {
   }
 };
 
-const bool registered = register_family(std::make_shared<TruncatedGaussianFamily>());
+const bool truncated_gaussian_registered = register_family(std::make_shared<TruncatedGaussianFamily>());
 
 }  // namespace
 }  // namespace harmonium::detail

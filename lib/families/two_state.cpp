@@ -88,8 +88,9 @@ class TwoStateFamily : public Family {
   const char* support_;
 };
 
-const bool registered = register_family(std::make_shared<TwoStateFamily<Bernoulli>>("Bernoulli", "binary")) &&
-                        register_family(std::make_shared<TwoStateFamily<Spin>>("spin Bernoulli", "spin"));
+const bool two_state_registered =
+    register_family(std::make_shared<TwoStateFamily<Bernoulli>>("Bernoulli", "binary")) &&
+    register_family(std::make_shared<TwoStateFamily<Spin>>("spin Bernoulli", "spin"));
 
 }  // namespace
 }  // namespace harmonium::detail

@@ -3,7 +3,7 @@
 namespace harmonium::detail {
 namespace {
 
-const std::map<char, torch::ScalarType>& types() {
+const std::map<char, torch::ScalarType>& idx_types() {
   static const std::map<char, torch::ScalarType> by_code{{8, torch::kByte},   {9, torch::kChar},
                                                          {11, torch::kShort}, {12, torch::kInt},
                                                          {13, torch::kFloat}, {14, torch::kDouble}};
@@ -13,7 +13,8 @@ const std::map<char, torch::ScalarType>& types() {
 }  // namespace
 
 bool is_idx(std::string_view bytes) {
-  return bytes.size() >= 4 && bytes[0] == 0 && bytes[1] == 0 && types().contains(bytes[2]) && bytes[3] > 0;
+  return bytes.size() >= 4 && bytes[0] == 0 && bytes[1] == 0 && idx_types().contains(bytes[2]) &&
+         bytes[3] > 0;
 }
 
 Tensor parse_idx(std::string_view bytes) {
@@ -22,7 +23,7 @@ Tensor parse_idx(std::string_view bytes) {
   for (size_t axis = 0; axis < shape.size(); ++axis)
     shape[axis] = static_cast<int64_t>(read_unsigned(bytes, 4 + 4 * axis, 4, true));
   const auto values = bytes.substr(4 + 4 * shape.size());
-  auto array = read_array(values, shape, types().at(bytes[2]), true);
+  auto array = read_array(values, shape, idx_types().at(bytes[2]), true);
   if (array.nbytes() != values.size())
     fail("{} bytes follow the IDX array; the file is damaged", values.size() - array.nbytes());
   return array;

@@ -6,7 +6,7 @@
 namespace harmonium::detail {
 namespace {
 
-const std::map<std::string, torch::ScalarType, std::less<>>& types() {
+const std::map<std::string, torch::ScalarType, std::less<>>& npy_types() {
   static const std::map<std::string, torch::ScalarType, std::less<>> by_code{
       {"b1", torch::kBool},   {"u1", torch::kByte}, {"u2", torch::kUInt16}, {"u4", torch::kUInt32},
       {"u8", torch::kUInt64}, {"i1", torch::kChar}, {"i2", torch::kShort},  {"i4", torch::kInt},
@@ -58,8 +58,8 @@ Tensor parse_npy(std::string_view bytes) {
   code.remove_prefix(std::min(code.size(), code.find_first_not_of("<>|=")));
   if (code.starts_with('O'))
     fail("the array holds pickled Python objects, which are never loaded; save a numeric array");
-  const auto type = types().find(code);
-  if (type == types().end())
+  const auto type = npy_types().find(code);
+  if (type == npy_types().end())
     fail("the array's type {:?} is not a real number of up to 64 bits; convert it with astype(float)", code);
 
   auto shape = parse_shape(value_of(header, "shape"));
@@ -74,8 +74,9 @@ Tensor parse_npy(std::string_view bytes) {
 std::string format_npy(const Tensor& array) {
   const auto values = array.detach().cpu().contiguous();
   const auto type =
-      std::ranges::find(types(), values.scalar_type(), [](const auto& entry) { return entry.second; });
-  if (type == types().end()) fail("a .npy file cannot hold {} values", c10::toString(values.scalar_type()));
+      std::ranges::find(npy_types(), values.scalar_type(), [](const auto& entry) { return entry.second; });
+  if (type == npy_types().end())
+    fail("a .npy file cannot hold {} values", c10::toString(values.scalar_type()));
   auto header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                             values.element_size() == 1 ? '|' : '<', type->first,
                             fmt::join(values.sizes(), ", "), values.dim() == 1 ? "," : "");

@@ -11,7 +11,7 @@ using nlohmann::json;
 
 constexpr int format_version = 1;
 
-const std::map<std::string, torch::ScalarType>& types() {
+const std::map<std::string, torch::ScalarType>& safetensors_types() {
   static const std::map<std::string, torch::ScalarType> by_name{
       {"BOOL", torch::kBool},  {"U8", torch::kByte},  {"U16", torch::kUInt16},    {"U32", torch::kUInt32},
       {"U64", torch::kUInt64}, {"I8", torch::kChar},  {"I16", torch::kShort},     {"I32", torch::kInt},
@@ -21,8 +21,9 @@ const std::map<std::string, torch::ScalarType>& types() {
 }
 
 Tensor parse_tensor(const std::string& name, const json& entry, std::string_view data) {
-  const auto type = types().find(entry.at("dtype").get<std::string>());
-  if (type == types().end()) fail("array '{}' has the unsupported type {}", name, entry.at("dtype").dump());
+  const auto type = safetensors_types().find(entry.at("dtype").get<std::string>());
+  if (type == safetensors_types().end())
+    fail("array '{}' has the unsupported type {}", name, entry.at("dtype").dump());
   const auto [begin, end] = entry.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
   if (begin > end || end > data.size())
     fail("array '{}' lies past the end of the file, which is cut off or damaged", name);
@@ -75,9 +76,9 @@ std::string format_safetensors(const TensorFile& file) {
   json header{{"__metadata__", file.metadata}};
   size_t offset = 0;
   for (const auto& [name, array] : arrays) {
-    const auto type =
-        std::ranges::find(types(), array.scalar_type(), [](const auto& entry) { return entry.second; });
-    if (type == types().end())
+    const auto type = std::ranges::find(safetensors_types(), array.scalar_type(),
+                                        [](const auto& entry) { return entry.second; });
+    if (type == safetensors_types().end())
       fail("'{}' holds {} values, which cannot be saved", name, c10::toString(array.scalar_type()));
     header[name] = {{"dtype", type->first},
                     {"shape", array.sizes().vec()},
