@@ -178,24 +178,25 @@ void nine_bits(Study& study) {
                      "Ten hidden units, fitted by L-BFGS to a distribution that is known exactly. Each seed "
                      "picks its own six states.");
   Chart chart{"Likelihood as states grow rare", "log₁₀ ε", "negative log-likelihood (nats)"};
+  const int iterations = study.choose(1000, 10);
+  const auto folder = study.folder() / fmt::format("nine-bits-{}-iterations", iterations);
   for (const std::string method : {"gsm", "ml"}) {
     auto& line = chart.series.emplace_back(Chart::Series{
         method, study.choose<std::vector<double>>({-4, -5, -6, -7, -8}, {-4}), {}, chart.series.size()});
     for (const double exponent : line.x) {
       std::vector<double> values;
       for (uint64_t seed = 0; seed < study.choose<uint64_t>(5, 1); ++seed) {
-        values.push_back(Study::remembered(
-            study.folder() / "nine-bits" / fmt::format("{}{}-{}.json", method, exponent, seed), [&] {
-              torch::manual_seed(seed);
-              const auto model = make_model("rbm", {{"columns", 9}, {"hidden", 10}});
-              model->to(torch::kDouble);
-              Dataset states(detail::enumerate_states(model->visible_layer(), 0, 512, torch::kDouble));
-              states.weights = torch::full({512}, std::pow(10, exponent), torch::kDouble)
-                                   .index_fill_(0, torch::randperm(512).slice(0, 0, 6), 1);
-              train(*model, *make_objective(method, *model), states,
-                    {.epochs = 0, .lbfgs_iterations = study.choose(1000, 10), .seed = seed});
-              return -log_likelihood(*model, states).log_likelihood.value;
-            }));
+        values.push_back(Study::remembered(folder / fmt::format("{}{}-{}.json", method, exponent, seed), [&] {
+          torch::manual_seed(seed);
+          const auto model = make_model("rbm", {{"columns", 9}, {"hidden", 10}});
+          model->to(torch::kDouble);
+          Dataset states(detail::enumerate_states(model->visible_layer(), 0, 512, torch::kDouble));
+          states.weights = torch::full({512}, std::pow(10, exponent), torch::kDouble)
+                               .index_fill_(0, torch::randperm(512).slice(0, 0, 6), 1);
+          train(*model, *make_objective(method, *model), states,
+                {.epochs = 0, .lbfgs_iterations = iterations, .seed = seed});
+          return -log_likelihood(*model, states).log_likelihood.value;
+        }));
       }
       line.y.push_back(mean_over_seeds(values));
     }

@@ -77,7 +77,7 @@ class Study {
   std::string data_keys(const std::string& set) const;
   /// The raw splits that those lines lead to.
   cli::Splits load(const std::string& set, uint64_t seed = 0) const;
-  /// `compute`, or its result from an earlier time.
+  /// `compute`, or its result from an earlier time. The path must tell apart all settings that it depends on.
   static json remembered(const Path& file, const std::function<json()>& compute);
 
   detail::Page page;
