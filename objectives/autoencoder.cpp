@@ -11,6 +11,8 @@ class Autoencoder : public Objective {
 
   void require(Model& model) const override {
     if (model.hidden_layer().empty()) throw Error("an autoencoder needs hidden units");
+    const auto route = explain(model).routes.at("score");
+    if (route.path == "refused") throw Error(route.reason);
   }
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& /*draws*/) override {

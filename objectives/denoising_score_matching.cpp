@@ -13,6 +13,11 @@ class DenoisingScoreMatching : public Objective {
 
   Traits traits() const override { return {.supports = {"real", "positive"}, .uses = {"score"}}; }
 
+  void require(Model& model) const override {
+    const auto route = explain(model).routes.at("score");
+    if (route.path == "refused") throw Error(route.reason);
+  }
+
   Draws draw(Model& /*model*/, const Batch& batch, Generator& generator) override {
     return {{"noise", torch::randn(batch.values.sizes(), generator, batch.values.options())}};
   }

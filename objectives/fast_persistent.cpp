@@ -22,11 +22,11 @@ class FastPersistent : public Persistent {
     const torch::NoGradGuard no_gradients;
     const auto parameters = model.parameters();
     const auto put_back = c10::make_scope_exit([&] {
-      for (size_t i = 0; i < parameters.size(); ++i) parameters[i].copy_(before_[i]);
+      for (const auto& weight : weights_) parameters[weight.position].copy_(weight.before);
     });
-    for (size_t i = 0; i < parameters.size(); ++i) {
-      before_[i].copy_(parameters[i]);
-      parameters[i].add_(fast_[i]);
+    for (const auto& [position, fast, before] : weights_) {
+      before.copy_(parameters[position]);
+      parameters[position].add_(fast);
     }
     model.constrain();
     return Persistent::draw(model, batch, generator);
@@ -35,24 +35,34 @@ class FastPersistent : public Persistent {
   void after_step(Model& model) override {
     Persistent::after_step(model);
     const auto parameters = model.parameters();
-    for (size_t i = 0; i < parameters.size(); ++i)
-      fast_[i].mul_(decay_).add_(parameters[i] - before_[i], gain_);
+    for (const auto& [position, fast, before] : weights_)
+      fast.mul_(decay_).add_(parameters[position] - before, gain_);
   }
 
  protected:
   void prepare(Model& model, const Batch& data) override {
     Persistent::prepare(model, data);
-    for (const auto& parameter : model.parameters()) {
-      fast_.push_back(register_buffer("fast" + std::to_string(fast_.size()), torch::zeros_like(parameter)));
-      before_.push_back(parameter.clone());
+    std::set<const c10::TensorImpl*> seen;  // A tied parameter gets one fast weight.
+    for (size_t position = 0; const auto& parameter : model.parameters()) {
+      if (seen.insert(parameter.unsafeGetTensorImpl()).second) {
+        weights_.push_back({position,
+                            register_buffer("fast" + std::to_string(position), torch::zeros_like(parameter)),
+                            parameter.clone()});
+      }
+      ++position;
     }
   }
 
  private:
+  struct Weight {
+    size_t position;  // among the model's parameters
+    Tensor fast;
+    Tensor before;  // θ at the last draw
+  };
+
   double decay_;
   double gain_;
-  std::vector<Tensor> fast_;
-  std::vector<Tensor> before_;  // θ at the last draw
+  std::vector<Weight> weights_;
 };
 
 const bool fpcd_registered = register_objective<FastPersistent>("harmonium/fpcd");

@@ -7,7 +7,7 @@ namespace {
 /// F(v) + log Z, with Z by enumeration.
 class MaximumLikelihood : public Objective {
  public:
-  Traits traits() const override { return {.uses = {"free_energy"}}; }
+  Traits traits() const override { return {.uses = {"free_energy", "log_partition"}}; }
   void require(Model& model) const override { require_enumerable(model); }
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& /*draws*/) override {

@@ -17,7 +17,8 @@ class ScoreMatching : public Objective {
   Loss evaluate(Model& model, const Batch& batch, const Draws& /*draws*/) override {
     const auto terms = score_terms(model, batch.values);
     const auto means = batch.mean(torch::stack({terms.error, terms.variance, terms.curvature}, 1));
-    if (!weights_.defined() || weights_.dtype() != means.dtype() || weights_.device() != means.device())
+    if (!weights_.defined() || weights_.dtype() != means.dtype() || weights_.device() != means.device() ||
+        weights_.is_inference())
       weights_ = torch::tensor(factors_, means.options());
     return {means.dot(weights_), {{"error", means[0]}, {"variance", means[1]}, {"curvature", means[2]}}};
   }

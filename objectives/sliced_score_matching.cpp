@@ -1,8 +1,10 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/utils.h>
 
+#include "derive/derivation.hpp"
 #include "harmonium/derive.hpp"
 #include "harmonium/registry.hpp"
+#include "util/autograd.hpp"
 
 namespace harmonium::objectives {
 namespace {
@@ -19,10 +21,12 @@ class SlicedScoreMatching : public Objective {
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {
     const bool differentiable = torch::GradMode::is_enabled();
-    const torch::AutoGradMode enabled(true);
-    const auto& signs = draws.at("signs");
-    const auto v = batch.values.detach().requires_grad_();
-    const auto slope = score(model, v);
+    const detail::Differentiating enabled;
+    const auto signs = detail::ordinary(draws.at("signs"));
+    const auto v = detail::variable(batch.values.detach());
+    detail::Derivation derivation(model);
+    derivation.require_smooth(v);
+    const auto slope = derivation.score(v);
     auto loss = 0.5 * slope.square().sum(1);
     // An energy that is linear in v has a slope with no derivative.
     const auto change = slope.requires_grad() ? torch::autograd::grad({slope}, {v}, {signs}, true,

@@ -147,6 +147,8 @@ void add_train(CLI::App& app, Arguments& a) {
   command->add_option("--patience", t.patience,
                       "Stop after this many epochs without a better validation loss");
   command->add_option("--lbfgs", t.lbfgs_iterations, "Iterations of L-BFGS after the epochs [0]");
+  command->add_flag("--self-check,!--no-self-check", t.self_check,
+                    "Test the gradient and the fast path before the first step [on]");
   add_reading(command, a)->required();
   add_preprocessing(command, a);
 }

@@ -8,20 +8,36 @@
 namespace harmonium::cli {
 namespace {
 
-/// The slowest route among those that the objective uses.
+/// The slowest path among those that the objective uses, and the cost of them all.
 Explanation::Route route_of(const Objective& objective, Model& model, const Explanation& explanation) {
+  const auto uses = objective.traits().uses;
+  if (uses.empty()) return {"unknown", "its traits do not list what it uses"};
   Explanation::Route slowest{"fast", ""};
-  for (auto use : objective.traits().uses) {
-    if (use == "sampler") {
-      const auto method = sampler_method(model);
-      use = method == "gibbs" ? "visible_given" : method == "single-site" ? "flip_differences" : "score";
+  std::vector<std::string> costs;
+  const auto take = [&](const std::string& quantity, const std::string& purpose) {
+    const auto route = explanation.routes.find(quantity);
+    if (route == explanation.routes.end()) return;
+    if (route->second.path != "fast") slowest = route->second;
+    if (!route->second.cost.empty()) costs.push_back(purpose + route->second.cost);
+  };
+  for (const auto& use : uses) {
+    if (use == "log_partition") costs.emplace_back("the same for each state of the smaller layer");
+    if (use != "sampler") {
+      take(use, "");
+    } else if (const auto method = sampler_method(model); method == "gibbs") {
+      take("visible_given", "for each Gibbs step the same, and ");
+    } else if (method == "single-site") {
+      take("flip_differences", "for each sweep of the sampler, ");
+    } else if (explanation.routes.at("score").path != "refused") {
+      take("score", "for each leapfrog step, ");
     }
-    const auto route = explanation.routes.find(use);
-    if (route != explanation.routes.end() && route->second.path != "fast") slowest = route->second;
   }
-  return objective.traits().uses.empty()
-             ? Explanation::Route{"unknown", "its traits do not list what it uses"}
-             : slowest;
+  slowest.cost = fmt::format("{}", fmt::join(costs, "; "));
+  return slowest;
+}
+
+json as_json(const Explanation::Route& route) {
+  return {{"path", route.path}, {"reason", route.reason}, {"cost", route.cost}};
 }
 
 void describe_layer(const Layer& layer, const std::map<std::string, std::string>& families, const char* side,
@@ -59,15 +75,14 @@ Outcome explain_command(const Arguments& arguments) {
           : fmt::format("p(v|h) does not factorise: {}\n", explanation.routes.at("visible_given").reason);
   describe_layer(model.visible_layer(), explanation.visible_families, "visible", outcome);
 
-  outcome.text += "\nobjective    path\n";
+  outcome.text += "\nobjective    path     cost of a batch\n";
   for (const auto& name : objective_names(model)) {
     const auto route = route_of(*make_objective(name, model), model, explanation);
-    outcome.fields["objectives"][name] = {{"path", route.path}, {"reason", route.reason}};
-    outcome.text +=
-        fmt::format("  {:<10} {}{}\n", name, route.path, route.reason.empty() ? "" : ": " + route.reason);
+    outcome.fields["objectives"][name] = as_json(route);
+    outcome.text += fmt::format("  {:<10} {:<8} {}\n", name, route.path, route.cost);
+    if (!route.reason.empty()) outcome.text += fmt::format("{:22}{}: {}\n", "", route.path, route.reason);
   }
-  for (const auto& [name, route] : explanation.routes)
-    outcome.fields["routes"][name] = {{"path", route.path}, {"reason", route.reason}};
+  for (const auto& [name, route] : explanation.routes) outcome.fields["routes"][name] = as_json(route);
   const auto& terms = explanation.routes.at("score_terms");
   if (terms.path == "refused" && explanation.routes.at("score").path != "refused")
     outcome.text += fmt::format("\nsm and ssm are refused: {}\n", terms.reason);

@@ -123,6 +123,7 @@ SavedModel open_model(const Arguments& arguments, torch::ScalarType type_of_bare
   if (!is_saved && flags.dtype.empty())
     flags.dtype = type_of_bare_arrays == torch::kDouble ? "float64" : "float32";
   apply_flags(*saved.model, flags);
+  saved.model->eval();
   return saved;
 }
 

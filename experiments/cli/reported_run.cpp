@@ -44,6 +44,7 @@ ReportedRun::ReportedRun(const std::string& folder, const Arguments& arguments, 
   if (!fs::exists(fs::path(folder) / "settings.json"))
     detail::fail("this is not a run's folder; give what train's --out was");
   saved = load_model(folder);
+  saved.model->eval();
   model().to(chosen_device(arguments));
   const auto text = nlohmann::json::parse(detail::read_file(fs::path(folder) / "settings.json"), nullptr,
                                           /*allow_exceptions=*/false);

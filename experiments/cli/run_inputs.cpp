@@ -40,6 +40,7 @@ RunInputs::RunInputs(const Arguments& arguments) : objective_options(arguments.o
     saved.preprocessing = preprocessing;
   } else {
     saved = open_model(arguments, torch::kFloat);
+    saved.model->train();
     data = preprocess_for(saved, arguments, raw);
   }
   if (raw_validation.rows() > 0) {

@@ -40,7 +40,7 @@ NamedTensors fast_quantities(Model& model, const Explanation& routes, const Tens
 }  // namespace
 
 Finding check_theorem(Model& model, const Tensor& v) {
-  const torch::AutoGradMode enabled(true);
+  const Differentiating enabled;
   const auto x = variable(v);
   const auto slope = derivative(free_energy(model, x), x, true);
   auto laplacian = torch::zeros({v.size(0)}, v.options());
@@ -56,12 +56,18 @@ Finding check_theorem(Model& model, const Tensor& v) {
 }
 
 Finding check_paths(Model& model, const Tensor& v, const Tensor& h, Generator& generator) {
-  const torch::AutoGradMode enabled(true);
+  const Differentiating enabled;
+  auto& cache = *ModelCache::of(model);
+  const auto put_back =
+      c10::make_scope_exit([&, general = cache.force_general_path, fast = cache.force_fast_path] {
+        cache.force_general_path = general;
+        cache.force_fast_path = fast;
+      });
+  cache.force_fast_path = true;  // It may be the cheaper one at the real size.
   const auto routes = explain(model);
   const auto fast = fast_quantities(model, routes, v, h);
   if (fast.empty()) return {.where = {}, .skipped = "there is no fast path"};
   model.force_general_path();
-  const auto allow_fast_path = c10::make_scope_exit([&] { model.force_general_path(false); });
   const auto general = fast_quantities(model, routes, v, h);
 
   Finding finding;

@@ -7,7 +7,9 @@
 #include "derive/enumerate.hpp"
 #include "harmonium/derive.hpp"
 #include "model/layer.hpp"
+#include "model/modes.hpp"
 #include "model/registry.hpp"
+#include "util/autograd.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
 
@@ -24,6 +26,7 @@ constexpr double agreement_tolerance = 1e-9;
 class Suite {
  public:
   Suite(Model& model, uint64_t seed) : model_(model), generator_(make_generator(seed)) {
+    detail::make_state_ordinary(model);
     for (const auto& [name, tensor] : detail::named_state(model)) {
       if (!tensor.is_floating_point()) continue;
       originals_.emplace_back(tensor, tensor.tensor_data());
@@ -99,6 +102,7 @@ class Suite {
   /// The model's own values plus noise, as much of it as leaves the model valid.
   void randomise() {
     const auto start = values();
+    const bool smooth = explain(model_).routes.at("score_terms").path != "refused";
     for (const double size : {0.5, 0.1, 0.01, 0.0}) {
       assign([&](size_t i) {
         const auto longest = start[i].dim() == 0 ? 1 : std::ranges::max(start[i].sizes());
@@ -107,6 +111,7 @@ class Suite {
                               size * std::min(1.0, 3 / std::sqrt(longest));
       });
       try {
+        if (smooth) require_smooth(model_);
         if (free_energy(model_, batch.values).isfinite().all().item<bool>()) return;
       } catch (const Error&) {
         continue;
@@ -132,12 +137,15 @@ std::vector<std::string> affordable_objectives(Model& model) {
 }  // namespace
 
 CheckReport check(Model& model, const CheckOptions& options) {
+  const detail::Differentiating enabled;
   Suite suite(model, options.seed);
   const auto explanation = explain(model);
   const auto names = options.objectives.empty() ? affordable_objectives(model) : options.objectives;
   for (const auto& name : names) make_objective(name, model);
   const auto& v = suite.batch.values;
   return suite.at_each_setting([&] {
+    // These compare one evaluation with another, so dropout must not differ between them.
+    std::optional<detail::Evaluating> evaluating(std::in_place, model);
     suite.run("p(h|v) and F by integration", integral_tolerance,
               [&] { return detail::check_hidden_conditional(model, v); });
     if (!explanation.visible_families.empty()) {
@@ -150,6 +158,7 @@ CheckReport check(Model& model, const CheckOptions& options) {
     }
     suite.run("fast path against general", agreement_tolerance,
               [&] { return detail::check_paths(model, v, suite.h, suite.generator()); });
+    evaluating.reset();
     for (const auto& name : names) {
       suite.run("gradient of " + name, gradient_tolerance, [&] {
         return detail::check_gradient(model, *make_objective(name, model), suite.batch, suite.generator());
@@ -159,7 +168,9 @@ CheckReport check(Model& model, const CheckOptions& options) {
 }
 
 CheckReport check(Model& model, Objective& objective, uint64_t seed) {
+  const detail::Differentiating enabled;
   detail::require_suitable(objective, model);
+  detail::make_state_ordinary(objective);
   Suite suite(model, seed);
   for (const auto& [name, tensor] : detail::named_state(objective)) {
     if (tensor.is_floating_point()) tensor.set_data(tensor.to(torch::kDouble));

@@ -1,6 +1,8 @@
 #include <torch/utils.h>
 
 #include "checking/checks.hpp"
+#include "checking/finite_difference.hpp"
+#include "model/layer.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
@@ -8,45 +10,34 @@
 namespace harmonium::detail {
 namespace {
 
-struct Slope {
-  double value;
-  double uncertainty;
-};
-
-/// A fourth-order central difference. The uncertainty covers rounding, truncation and a kink at the centre.
-Slope finite_difference(const std::function<double(double)>& f, double centre, double step) {
-  const double near_up = f(step), near_down = f(-step), far_up = f(2 * step), far_down = f(-2 * step);
-  const double near = (near_up - near_down) / (2 * step);
-  const double far = (far_up - far_down) / (4 * step);
-  const double kink = (near_up + near_down - 2 * centre - (far_up + far_down - 2 * centre) / 4) / step;
-  const double rounding = 1e-14 * (1 + std::abs(centre)) / step;
-  return {(4 * near - far) / 3, std::abs(near - far) + 1.5 * std::abs(kink) + rounding};
-}
-
 struct Trial {
   std::string name;
   double derived;
-  Slope measured;
+  MeasuredSlope measured;
 };
 
 }  // namespace
 
 Finding check_gradient(Model& model, Objective& objective, const Batch& batch, Generator& generator) {
-  const torch::AutoGradMode enabled(true);
+  const Differentiating enabled;
   objective.start(model, batch);
   auto local = generator_on(batch.values.device(), generator);
   const auto draws = objective.draw(model, batch, local);
-  const auto loss = objective.evaluate(model, batch, draws).value;
+  const auto evaluate = [&] {
+    const FixedDraws same_noise(0);  // for an energy that draws its own
+    return objective.evaluate(model, batch, draws).value;
+  };
+  const auto loss = evaluate();
   const auto centre = loss.item<double>();
   if (!std::isfinite(centre)) fail("the loss is {}", centre);
 
   std::vector<std::string> names;
   std::vector<Tensor> parameters;
-  for (const auto& items : {model.named_parameters(), objective.named_parameters()}) {
-    for (const auto& item : items) {
-      if (!item.value().requires_grad()) continue;
-      names.push_back(item.key());
-      parameters.push_back(item.value());
+  for (const auto& items : {distinct_parameters(model), distinct_parameters(objective)}) {
+    for (const auto& [name, parameter] : items) {
+      if (!parameter.requires_grad()) continue;
+      names.push_back(name);
+      parameters.push_back(parameter);
     }
   }
   const auto gradients = derivatives(loss, parameters, false);
@@ -58,7 +49,7 @@ Finding check_gradient(Model& model, Objective& objective, const Batch& batch, G
     const auto along = [&](const std::string& name, const Tensor& direction) {
       const auto moved = [&](double distance) {
         parameters[i].copy_(start.add(direction, distance));
-        const auto value = objective.evaluate(model, batch, draws).value.item<double>();
+        const auto value = evaluate().item<double>();
         parameters[i].copy_(start);
         return value;
       };

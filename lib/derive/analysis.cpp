@@ -3,9 +3,11 @@
 #include <torch/utils.h>
 
 #include "derive/probe.hpp"
+#include "derive/refusals.hpp"
 #include "derive/stand_in.hpp"
 #include "model/layer.hpp"
 #include "structure/inspect.hpp"
+#include "structure/lower.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
@@ -24,39 +26,41 @@ int64_t distinctive_rows(const Model& model) {
   return 29;
 }
 
-std::pair<Tensor, std::vector<Tensor>> sample_rows(const Model& model, int64_t rows) {
-  auto generator = make_generator(rows);
-  const auto options = model.tensor_options();
-  std::vector<Tensor> h;
-  for (const auto& block : model.hidden_layer())
-    h.push_back(random_states(block.units, rows, options, generator));
-  return {random_states(model.visible_layer(), rows, options, generator), h};
-}
-
-std::vector<int64_t> buffer_versions(const Model& model) {
-  std::vector<int64_t> versions;
-  for (const auto& buffer : model.buffers()) versions.push_back(buffer.defined() ? buffer._version() : 0);
-  return versions;
-}
-
-enum class Nudge : uint8_t { any_sign, away_from_zero, none };
-
-/// Moves every parameter off zero, by too little to saturate a layer.
-void nudge(Model& model, Nudge kind) {
-  auto generator = make_generator(2);
-  for (const auto& parameter : model.parameters()) {
-    if (kind == Nudge::none || !parameter.is_floating_point() || parameter.numel() == 0) continue;
-    const auto longest = parameter.dim() == 0 ? 1 : std::ranges::max(parameter.sizes());
-    const auto noise =
-        torch::randn(parameter.sizes(), generator).to(parameter.options()) * (0.3 / std::sqrt(longest));
-    parameter.tensor_data().add_(kind == Nudge::any_sign ? noise : noise.copysign(parameter));
-  }
+/// Reads a model that passes the plainest tests.
+Reading first_reading(Model& model, int64_t rows) {
+  if (model.visible_layer().empty())
+    fail("the model has no visible units; declare them with visible() in its constructor");
+  const auto type = model.tensor_options().dtype();
+  if (type != torch::kFloat && type != torch::kDouble)
+    fail("the model holds {} values; use float32 or float64", type.name());
+  const Energy energy(model, 0);
+  const auto [v, h] = sample_states(model, rows);
+  energy.record(v, h);  // Refuses a write into v, and lets the energy fill any cache of its own.
+  return {energy, rows};
 }
 
 Families families_of(const std::vector<Fit>& fits) {
   Families families;
   for (const auto& fit : fits) families.push_back(fit.family);
   return families;
+}
+
+/// Whether each constant of two records of different numbers of rows is the same for all rows.
+bool constants_ignore_rows(const Record& many, const Record& few) {
+  if (many.outline != few.outline) return false;
+  const Provenance provenance(many, many);
+  for (size_t id = 0; id < many.values.size(); ++id) {
+    const auto& value = many.values[id];
+    if (provenance.follows(id, Provenance::visible | Provenance::hidden) || value.overwritten ||
+        value.shape == few.values[id].shape ||
+        without_repeats(value.tensor).sizes() == without_repeats(few.values[id].tensor).sizes())
+      continue;
+    const auto contents = provenance.contents(id, 0);
+    if (!contents.defined() ||
+        (contents.numel() > 0 && !contents.eq(contents.flatten()[0]).all().item<bool>()))
+      return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -67,41 +71,49 @@ Constants constants_of(const Record& record) {
   return constants;
 }
 
-Analysis::Analysis(Model& model) {
-  if (model.visible_layer().empty())
-    fail("the model has no visible units; declare them with visible() in its constructor");
-  const auto type = model.tensor_options().dtype();
-  if (type != torch::kFloat && type != torch::kDouble)
-    fail("the model holds {} values; use float32 or float64", type.name());
-
-  std::tie(v, h) = sample_rows(model, distinctive_rows(model));
+Analysis::Analysis(Model& model)
+    : distinct_rows(distinctive_rows(model)), reading(first_reading(model, distinct_rows)) {
+  if (!reading.hidden.obstacle.empty()) refuse_hidden(reading.hidden.obstacle);
+  const auto states = sample_states(model, distinct_rows);
+  v = states.v;
+  h = states.h;
   const auto record = Energy(model, 0).record(v, h);
   random = draws_random_numbers(record);
-  rough_operation = detail::rough_operation(record);
-  numbers_per_row = detail::numbers_per_row(record, v.size(0));
+  numbers_per_row = detail::numbers_per_row(record, distinct_rows);
   fingerprint_ = record.fingerprint;
   outline_ = record.outline;
   probe(model);
-  buffer_versions_ = buffer_versions(model);
   try {
     if (obstacle.empty()) plan = make_plan(model, record);
   } catch (const Obstacle& found) {
     obstacle = found.what();
   }
-  if (plan) shorten_rows(model, record);
+  costs = estimate_costs(model, record, plan.get(), hidden, visible);
+  shorten_rows(model, record);
+  if (reading.rests_on_contents) keep_contents(Energy(model, 0).record(v, h));
 }
 
 /// Making the plan took a distinctive number of rows. Checking it takes two, if they give the same constants.
 void Analysis::shorten_rows(Model& model, const Record& record) {
-  const auto [two_v, two_h] = sample_rows(model, 2);
-  const auto brief = Energy(model, 0).record(two_v, two_h);
-  const auto same_shape = [&](size_t slot) {
-    return brief.values[slot].tensor.sizes() == record.values[slot].tensor.sizes();
-  };
-  if (brief.outline != outline_ || !std::ranges::all_of(plan->program.constant_slots(), same_shape)) return;
-  v = two_v;
-  h = two_h;
+  const auto two = sample_states(model, 2);
+  const auto brief = Energy(model, 0).record(two.v, two.h);
+  rows_alike = !random && !reading.reorders_rows && constants_ignore_rows(record, brief);
+  const auto same_shape = [&](size_t slot) { return brief.values[slot].shape == record.values[slot].shape; };
+  if (!plan || brief.outline != outline_ || !std::ranges::all_of(plan->program.constant_slots(), same_shape))
+    return;
+  v = two.v;
+  h = two.h;
   fingerprint_ = brief.fingerprint;
+}
+
+void Analysis::keep_contents(const Record& record) {
+  for (const auto id : leaves_of(record)) {
+    const auto& value = record.values[id];
+    const bool read = value.tracked.has_value() || value.origin != Record::Origin::computed;
+    if (read && !value.tensor.requires_grad() && !value.overwritten &&
+        value.tensor.layout() == torch::kStrided)
+      contents_[id] = value.tensor.clone();
+  }
 }
 
 void Analysis::probe(Model& model) {
@@ -110,34 +122,19 @@ void Analysis::probe(Model& model) {
   for (const auto type : {torch::kDouble, v.scalar_type()}) {
     for (const auto kind : {Nudge::any_sign, Nudge::away_from_zero, Nudge::none}) {
       const StandIn stand_in(model, type);
-      nudge(model, kind);
+      stand_in.nudge(kind, 0.3);
       Probe tests(energy);
       if (!tests.finite()) continue;
+      probe_type = type;
       tests.require_separate_rows();
-      hidden = tests.fit_hidden();
+      hidden = tests.fit_hidden(reading.hidden.fits);
+      visible_obstacle = reading.visible.obstacle;
       try {
-        visible = tests.fit_visible();
+        if (visible_obstacle.empty()) visible = tests.fit_visible(reading.visible.fits);
       } catch (const Error& error) {
         visible_obstacle = error.what();
       }
-      try {
-        // The program must also agree with the energy itself, on rows that it was not made from.
-        const auto [few_v, few_h] = sample_rows(model, v.size(0));
-        const auto record = energy.record(few_v, few_h);
-        const auto trial = make_plan(model, record);
-        const auto [other_v, other_h] = sample_rows(model, v.size(0) + 1);
-        auto constants = constants_of(record);
-        Evaluator evaluate(constants, other_v.size(0));
-        evaluate.set(trial->v, other_v);
-        for (size_t i = 0; i < h.size(); ++i) evaluate.set(trial->h[i], other_h[i]);
-        const auto expected = energy(other_v, other_h);
-        if (!tests.negligible(evaluate.rows(trial->energy).squeeze(1) - expected, 100 * expected.abs())) {
-          obstacle =
-              "the energy depends on the number of rows, or on values read outside LibTorch's operations";
-        }
-      } catch (const Obstacle& found) {
-        obstacle = found.what();
-      }
+      test_program(energy, tests);
       return;
     }
   }
@@ -146,23 +143,59 @@ void Analysis::probe(Model& model) {
       "block is declared on the support that the energy assumes");
 }
 
-std::unique_ptr<const Plan> Analysis::make_plan(const Model& model, const Record& record) const {
-  return std::make_unique<const Plan>(record, model.visible_layer(), families_of(visible),
-                                      model.hidden_layer(), families_of(hidden));
+/// The program must agree with the energy itself, on rows that it was not made from.
+void Analysis::test_program(const Energy& energy, const Probe& tests) {
+  const auto& model = energy.model();
+  try {
+    const auto few = sample_states(model, distinct_rows), other = sample_states(model, distinct_rows + 1);
+    const auto record = energy.record(few.v, few.h);
+    Program program;
+    std::vector<Expr> inputs{program.input(few.v.size(1))};
+    for (const auto& block : few.h) inputs.push_back(program.input(block.size(1)));
+    const auto lowered = lower(program, record, inputs);
+    auto constants = constants_of(record);
+    Evaluator evaluate(constants, other.v.size(0));
+    for (size_t i = 0; i < inputs.size(); ++i) evaluate.set(inputs[i], i == 0 ? other.v : other.h[i - 1]);
+    const auto expected = energy(other.v, other.h);
+    if (!tests.negligible(evaluate.rows(lowered).squeeze(1) - expected, 100 * expected.abs()))
+      obstacle = "the energy depends on the number of rows, or on values read outside LibTorch's operations";
+    if (reading.unsettled) obstacle = "the energy has a step that the record cannot see into";
+  } catch (const Obstacle& found) {
+    obstacle = found.what();
+  }
 }
 
-bool Analysis::describes(const Model& model, const Record& record) const {
-  // Where only the probes vouch for the conditionals, a buffer that was zero may have hidden a coupling.
-  const bool proven = plan && plan->hidden.path && (visible.empty() || plan->visible.path);
-  return record.fingerprint == fingerprint_ && (proven || buffer_versions(model) == buffer_versions_);
+std::unique_ptr<const Plan> Analysis::make_plan(const Model& model, const Record& record,
+                                                const Index& columns) const {
+  return std::make_unique<const Plan>(record, model.visible_layer(), families_of(visible),
+                                      model.hidden_layer(), families_of(hidden), columns);
+}
+
+bool Analysis::describes(const Record& record) const {
+  return record.fingerprint == fingerprint_ && std::ranges::all_of(contents_, [&](const auto& entry) {
+           const auto& now = record.values[entry.first].tensor;
+           return !now.requires_grad() && now.equal(entry.second);
+         });
 }
 
 bool Analysis::holds_for(Model& model, int64_t rows) {
-  if (!checked_rows_.contains(rows)) {
-    const auto [many_v, many_h] = sample_rows(model, rows);
-    checked_rows_[rows] = Energy(model, 0).record(many_v, many_h).outline == outline_;
+  if (const auto known = checked_rows_.find(rows); known != checked_rows_.end()) return known->second;
+  const Energy energy(model, 0);
+  const auto many = sample_states(model, rows);
+  const bool same = energy.record(many.v, many.h).outline == outline_;
+  if (!same || reading.reorders_rows) {
+    const Reading other(energy, rows);
+    if (!other.hidden.obstacle.empty()) refuse_hidden(other.hidden.obstacle);
+    if (other.hidden.fits != reading.hidden.fits ||
+        (!visible.empty() && other.visible.fits != reading.visible.fits) ||
+        other.smoothness.roughness != reading.smoothness.roughness) {
+      fail(
+          "the energy has another form on {} rows than on {}; compute each row's energy the same way in any "
+          "batch",
+          rows, distinct_rows);
+    }
   }
-  return checked_rows_.at(rows);
+  return checked_rows_[rows] = same;
 }
 
 }  // namespace harmonium::detail

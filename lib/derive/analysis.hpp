@@ -1,7 +1,7 @@
 #pragma once
 
-#include "derive/energy.hpp"
-#include "derive/natural.hpp"
+#include "derive/costs.hpp"
+#include "derive/reading.hpp"
 #include "structure/evaluate.hpp"
 #include "structure/plan.hpp"
 
@@ -13,17 +13,27 @@ struct Analysis {
   explicit Analysis(Model& model);
 
   /// Whether this still describes the model, given a new record at `v` and `h`.
-  bool describes(const Model& model, const Record& record) const;
-  /// Whether the energy runs the same operations on this many rows as on the few that were recorded.
+  bool describes(const Record& record) const;
+  /// Whether the energy runs the same operations on this many rows as on the few that were recorded. Refuses
+  /// if what was read from those does not hold for this many.
   bool holds_for(Model& model, int64_t rows);
+  /// `columns` limits the theorem's sums to these visible units.
+  std::unique_ptr<const Plan> make_plan(const Model& model, const Record& record,
+                                        const Index& columns = {}) const;
 
   // A few fixed rows, on which the energy is recorded at each call.
   Tensor v;
   std::vector<Tensor> h;
+  /// A number of rows that no other axis has.
+  int64_t distinct_rows;
 
+  Reading reading;
   bool random = false;
-  std::string rough_operation;
+  /// Whether a row has the same energy at any place in a batch of any size.
+  bool rows_alike = false;
   int64_t numbers_per_row = 1;
+  /// float64, unless the energy works only in the model's own type.
+  torch::ScalarType probe_type = torch::kDouble;
 
   std::vector<Fit> hidden;
   std::vector<Fit> visible;  ///< Empty where p(v|h) does not factorise.
@@ -31,15 +41,17 @@ struct Analysis {
 
   std::unique_ptr<const Plan> plan;
   std::string obstacle;  ///< Why there is no plan.
+  std::map<Quantity, Costs> costs;
 
  private:
   void probe(Model& model);
+  void test_program(const Energy& energy, const class Probe& tests);
   void shorten_rows(Model& model, const Record& record);
-  std::unique_ptr<const Plan> make_plan(const Model& model, const Record& record) const;
+  void keep_contents(const Record& record);
 
   std::vector<uint64_t> fingerprint_;
   std::vector<uint64_t> outline_;
-  std::vector<int64_t> buffer_versions_;
+  std::map<size_t, Tensor> contents_;  // Copies of the fixed values that the reading rests on.
   std::map<int64_t, bool> checked_rows_;
 };
 

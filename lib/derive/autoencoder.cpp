@@ -48,7 +48,8 @@ Tensor gaussian_mean(const detail::Derivation& derivation, const Tensor& h) {
   for (const auto& block : model.visible_layer()) {
     if (block.units.support != "real") refuse();
   }
-  const torch::AutoGradMode enabled(true);
+  if (!derivation.analysis().reading.visible.quadratic) refuse();
+  const detail::Differentiating enabled;
   const auto blocks = detail::split_blocks(model.hidden_layer(), h.detach());
   const auto slope_at = [&](const Tensor& v) {
     return detail::derivative(derivation.energy()(v, blocks), v, true);

@@ -1,34 +1,35 @@
 #include "derive/derivation.hpp"
 
 #include "model/layer.hpp"
+#include "model/modes.hpp"
+#include "model/naming.hpp"
+#include "util/autograd.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
 namespace {
-
-/// Records the energy, after analysing it anew if the record shows a change.
-Record refresh(Model& model) {
-  auto& analysis = ModelCache::of(model)->analysis;
-  const auto options = model.tensor_options();
-  if (analysis && analysis->v.dtype() == options.dtype() && analysis->v.device() == options.device()) {
-    auto record = Energy(model, analysis->random ? std::optional<uint64_t>(0) : std::nullopt)
-                      .record(analysis->v, analysis->h);
-    if (analysis->describes(model, record)) return record;
-  }
-  analysis = std::make_shared<Analysis>(model);
-  auto record = Energy(model, 0).record(analysis->v, analysis->h);
-  if (analysis->plan && !analysis->describes(model, record)) {
-    analysis->plan.reset();
-    analysis->obstacle = "the energy's operations change from call to call";
-  }
-  return record;
-}
 
 Natural tempered(Natural natural, const Tensor& beta) {
   for (auto& block : natural) {
     for (auto& eta : block) eta = beta.defined() ? eta * beta : eta;
   }
   return natural;
+}
+
+const std::string& obstacle_in(const Plan& plan, Quantity quantity) {
+  switch (quantity) {
+    case Quantity::free_energy:
+      return plan.hidden.obstacle;
+    case Quantity::visible_given:
+      return plan.visible.obstacle;
+    case Quantity::score:
+      return plan.score.obstacle;
+    case Quantity::score_terms:
+      return plan.score_terms.obstacle;
+    case Quantity::flip_differences:
+      break;
+  }
+  return plan.flips.obstacle;
 }
 
 std::optional<uint64_t> fresh_seed(const Analysis& analysis) {
@@ -38,26 +39,78 @@ std::optional<uint64_t> fresh_seed(const Analysis& analysis) {
 
 }  // namespace
 
+/// Records the energy, after analysing it anew unless the record is one that has been seen.
+Derivation::Refreshed Derivation::refresh(Model& model) {
+  auto& analyses = ModelCache::of(model)->analyses;
+  const auto options = model.tensor_options();
+  return naming_model(model, [&]() -> Refreshed {
+    for (auto known = analyses.begin(); known != analyses.end(); ++known) {
+      const auto analysis = *known;
+      if (analysis->v.dtype() != options.dtype() || analysis->v.device() != options.device()) continue;
+      auto record = Energy(model, analysis->random ? std::optional<uint64_t>(0) : std::nullopt)
+                        .record(analysis->v, analysis->h);
+      if (!analysis->describes(record)) continue;
+      std::rotate(analyses.begin(), known, known + 1);
+      return {analysis, std::move(record)};
+    }
+    const Differentiating outside_inference;
+    make_state_ordinary(model);
+    const auto analysis = std::make_shared<Analysis>(model);
+    auto record = Energy(model, 0).record(analysis->v, analysis->h);
+    if (analysis->plan && !analysis->describes(record)) {
+      analysis->plan.reset();
+      analysis->obstacle = "the energy's operations change from call to call";
+    }
+    constexpr size_t most_analyses = 3;
+    analyses.insert(analyses.begin(), analysis);
+    analyses.resize(std::min(analyses.size(), most_analyses));
+    return {analysis, std::move(record)};
+  });
+}
+
 Derivation::Derivation(Model& model) : Derivation(model, refresh(model)) {}
 
-Derivation::Derivation(Model& model, const Record& record)
+Derivation::Derivation(Model& model, const Refreshed& refreshed)
     : model_(model),
-      analysis_(ModelCache::of(model)->analysis),
-      general_(Energy(model, fresh_seed(*analysis_)), analysis_),
-      fast_(analysis_->plan ? std::make_unique<FastPath>(model, *analysis_, record) : nullptr) {}
+      analysis_(refreshed.analysis),
+      general_(Energy(model, fresh_seed(*analysis_)), analysis_, refreshed.record),
+      checks_(general_, *analysis_),
+      fast_(analysis_->plan
+                ? std::make_unique<FastPath>(model, *analysis_, *analysis_->plan, refreshed.record)
+                : nullptr) {}
+
+std::string Derivation::obstacle(Quantity quantity, int64_t rows) {
+  const bool same_operations = naming_model(model_, [&] { return analysis_->holds_for(model_, rows); });
+  const auto& cache = *ModelCache::of(model_);
+  if (cache.force_general_path) return "the general path was asked for";
+  if (!fast_) return analysis_->obstacle;
+  const auto& costs = analysis_->costs.at(quantity);
+  if (!costs.fast) return obstacle_in(*analysis_->plan, quantity);
+  if (costs.general_is_cheaper() && !cache.force_fast_path)
+    return "the fast path would be slower, at " + costs.fast->words;
+  return same_operations ? "" : "the energy's operations change with the number of rows";
+}
+
+FastPath* Derivation::admit(Quantity quantity, const Tensor& values) {
+  const bool given_hidden = quantity == Quantity::visible_given;
+  require_layer(model_, given_hidden ? model_.hidden_layer() : model_.visible_layer(), values,
+                given_hidden ? "h" : "v");
+  if (given_hidden && analysis_->visible.empty())
+    fail("p(v|h) does not factorise: {}", analysis_->visible_obstacle);
+  const bool open = obstacle(quantity, values.size(0)).empty();
+  given_hidden ? checks_.visible_given(values) : checks_.hidden_given(values);
+  return open ? fast_.get() : nullptr;
+}
 
 Conditionals Derivation::hidden_given(const Tensor& v, const Tensor& beta) {
-  require_layer(model_, model_.visible_layer(), v, "v");
-  auto* path = fast(&Plan::hidden, v);
+  auto* path = admit(Quantity::free_energy, v);
   const auto natural = path != nullptr ? path->hidden_natural(v) : general_.hidden_natural(v);
   return {model_.hidden_layer(),
           make_conditionals(model_.hidden_layer(), analysis_->hidden, tempered(natural, beta))};
 }
 
 Natural Derivation::visible_natural(const Tensor& h) {
-  require_layer(model_, model_.hidden_layer(), h, "h");
-  if (analysis_->visible.empty()) fail("p(v|h) does not factorise: {}", analysis_->visible_obstacle);
-  auto* path = fast(&Plan::visible, h);
+  auto* path = admit(Quantity::visible_given, h);
   return path != nullptr ? path->visible_natural(h) : general_.visible_natural(h);
 }
 
@@ -77,13 +130,12 @@ Tensor Derivation::hidden_free_energy(const Tensor& h) {
 }
 
 std::optional<Pairwise> Derivation::pairwise(const Tensor& v) {
-  auto* path = model_.hidden_layer().empty() ? fast(&Plan::flips, v) : nullptr;
+  auto* path = model_.hidden_layer().empty() ? admit(Quantity::flip_differences, v) : nullptr;
   return path != nullptr ? std::optional(path->pairwise(v)) : std::nullopt;
 }
 
 Marginal Derivation::marginal(const Tensor& v) {
-  require_layer(model_, model_.visible_layer(), v, "v");
-  auto* path = fast(&Plan::hidden, v);
+  auto* path = admit(Quantity::free_energy, v);
   return path != nullptr ? path->marginal(v) : general_.marginal(v);
 }
 
@@ -100,21 +152,37 @@ void Derivation::require_continuous(const Tensor& v) const {
   }
 }
 
+std::string Derivation::score_fault() const {
+  const auto& cut = analysis_->reading.smoothness.cut;
+  if (cut.empty()) return {};
+  return fmt::format(
+      "{}: '{}' on a path from v hides part of the slope from autograd, so the score would be wrong; remove "
+      "it, or "
+      "use nce or sml",
+      title_of(model_), cut);
+}
+
 Tensor Derivation::score(const Tensor& v) {
   require_continuous(v);
-  auto* path = fast(&Plan::score, v);
+  if (const auto fault = score_fault(); !fault.empty()) throw Error(fault);
+  checks_.derivatives(v, 1);
+  return force(v);
+}
+
+Tensor Derivation::force(const Tensor& v) {
+  auto* path = admit(Quantity::score, v);
   return path != nullptr ? path->score(v) : general_.score(v);
 }
 
 ScoreTerms Derivation::score_terms(const Tensor& v) {
   require_continuous(v);
-  require_smooth_density(model_, *analysis_);
-  auto* path = fast(&Plan::score_terms, v);
+  require_smooth(v);
+  auto* path = admit(Quantity::score_terms, v);
   return path != nullptr ? path->score_terms(v) : general_.score_terms(v);
 }
 
 Tensor Derivation::flip_differences(const Tensor& v, const Tensor& units) {
-  require_layer(model_, model_.visible_layer(), v, "v");
+  auto* path = admit(Quantity::flip_differences, v);
   const auto all = uniform_discrete_units(model_.visible_layer());
   if (!all)
     fail("flips need visible units that are all binary, all spins, or all one-hot with the same states");
@@ -127,23 +195,35 @@ Tensor Derivation::flip_differences(const Tensor& v, const Tensor& units) {
     columns =
         (units.to(integers).unsqueeze(1) * all->states + torch::arange(all->states, integers)).flatten();
   }
-  if (auto* path = fast(&Plan::flips, v)) return path->flip_differences(v, *all, columns);
+  if (path != nullptr) return path->flip_differences(v, *all, columns);
   return general_.flip_differences(v, *all, columns.defined() ? columns : torch::arange(v.size(1), integers));
 }
 
-void require_smooth_density(const Model& model, const Analysis& analysis) {
-  for (const auto& block : model.visible_layer()) {
+void Derivation::require_smooth(const Tensor& v) {
+  for (const auto& block : model_.visible_layer()) {
     if (block.units.support == "real") continue;
     fail("block '{}' is {}, and exact score matching needs a density on the whole real line; use dsm or nce",
          block.name, block.units.support);
   }
-  if (!analysis.rough_operation.empty()) {
-    fail(
-        "'{}' on a path from v makes the density not smooth, so exact score matching would converge to a "
-        "wrong "
-        "answer; use dsm or nce",
-        analysis.rough_operation);
+  auto roughness = analysis_->reading.smoothness.roughness;
+  if (analysis_->reading.smoothness.for_want_of_values) {
+    // Smooth for some parameters only, as log(1 + a·u²) is for a ≥ 0. So the present ones decide, at each
+    // call.
+    const auto record = tracked_record(Energy(model_, 0), 2);
+    roughness = read_smoothness(Provenance(record, record), Provenance::fixed | Provenance::parameter,
+                                model_.visible_layer(), model_.hidden_layer())
+                    .roughness;
   }
+  if (!roughness.empty()) {
+    fail(
+        "{}: {}. The density is then not smooth, and exact score matching would converge to a wrong answer; "
+        "use a "
+        "smooth form, such as (u.square() + 1e-3).sqrt() for |u|, or use dsm or nce",
+        title_of(model_), roughness);
+  }
+  if (const auto fault = score_fault(); !fault.empty()) throw Error(fault);
+  checks_.derivatives(v, 1);
+  checks_.derivatives(v, 2);
 }
 
 }  // namespace harmonium::detail

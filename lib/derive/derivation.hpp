@@ -1,12 +1,13 @@
 #pragma once
 
+#include "derive/batch_checks.hpp"
 #include "derive/fast.hpp"
 #include "derive/general.hpp"
 
 namespace harmonium::detail {
 
-/// A model's derived functions, each on the fastest path that is open to it. Making one records the energy on
-/// a few rows, which notices changed members and computes whatever depends on the parameters alone. It is
+/// A model's derived functions, each on the cheapest path that is open to it. Making one records the energy
+/// on a few rows, which notices changed members and computes whatever depends on the parameters alone. It is
 /// therefore valid only until the model changes, and for at most one backward pass.
 class Derivation {
  public:
@@ -23,38 +24,42 @@ class Derivation {
   Marginal marginal(const Tensor& v);
   Tensor free_energy(const Tensor& v);
   Tensor score(const Tensor& v);
+  /// Autograd's score, even where that is not the true one. A sampler's test of acceptance makes up for it.
+  Tensor force(const Tensor& v);
   ScoreTerms score_terms(const Tensor& v);
   Tensor flip_differences(const Tensor& v, const Tensor& units = {});
+
+  /// Refuses a density that exact score matching would get wrong. Steps that the record cannot judge are
+  /// tried at `v`.
+  void require_smooth(const Tensor& v);
+  /// Why autograd's score is not the slope of F; empty if nothing in the record says so.
+  std::string score_fault() const;
 
   Model& model() const { return model_; }
   const Analysis& analysis() const { return *analysis_; }
   const Energy& energy() const { return general_.energy(); }
+  const GeneralPath& general() const { return general_; }
 
-  /// Why `part` of the plan cannot be used on this many rows; empty if it can.
-  template <typename Path>
-  std::string obstacle(Attempt<Path> Plan::* part, int64_t rows) {
-    if (ModelCache::of(model_)->force_general_path) return "the general path was asked for";
-    if (!fast_) return analysis_->obstacle;
-    if (!(fast_->plan().*part).path) return (fast_->plan().*part).obstacle;
-    return analysis_->holds_for(model_, rows) ? "" : "the energy's operations change with the number of rows";
-  }
+  /// Why the fast path to a quantity is not taken on this many rows; empty if it is.
+  std::string obstacle(Quantity quantity, int64_t rows);
 
  private:
-  Derivation(Model& model, const Record& record);
+  struct Refreshed {
+    std::shared_ptr<Analysis> analysis;
+    Record record;
+  };
+  static Refreshed refresh(Model& model);
+  Derivation(Model& model, const Refreshed& refreshed);
 
-  /// The fast path, if it is open to this layer of values.
-  template <typename Path>
-  FastPath* fast(Attempt<Path> Plan::* part, const Tensor& values) {
-    return obstacle(part, values.size(0)).empty() ? fast_.get() : nullptr;
-  }
+  /// Checks a layer of values, and returns the fast path if it is open to them.
+  FastPath* admit(Quantity quantity, const Tensor& values);
   void require_continuous(const Tensor& v) const;
 
   Model& model_;
   std::shared_ptr<Analysis> analysis_;
   GeneralPath general_;
+  BatchChecks checks_;
   std::unique_ptr<FastPath> fast_;
 };
-
-void require_smooth_density(const Model& model, const Analysis& analysis);
 
 }  // namespace harmonium::detail

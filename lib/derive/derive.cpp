@@ -4,6 +4,7 @@
 
 #include "derive/derivation.hpp"
 #include "model/layer.hpp"
+#include "model/naming.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium {
@@ -47,18 +48,23 @@ Conditionals visible_given(Model& model, const Tensor& h) { return Derivation(mo
 Tensor free_energy(Model& model, const Tensor& v) { return Derivation(model).free_energy(v); }
 Tensor score(Model& model, const Tensor& v) { return Derivation(model).score(v); }
 ScoreTerms score_terms(Model& model, const Tensor& v) { return Derivation(model).score_terms(v); }
-void require_smooth(Model& model) { detail::require_smooth_density(model, Derivation(model).analysis()); }
+
+void require_smooth(Model& model) {
+  Derivation derivation(model);
+  derivation.require_smooth(derivation.analysis().v);
+}
 
 Tensor flip_differences(Model& model, const Tensor& v, const Tensor& units) {
   return Derivation(model).flip_differences(v, units);
 }
 
 Explanation explain(Model& model) {
-  using detail::Plan;
+  using detail::Quantity;
   const torch::NoGradGuard no_gradients;
   Derivation derivation(model);
   const auto& analysis = derivation.analysis();
-  derivation.hidden_given(analysis.v);  // Refuses a conditional that cannot be normalised.
+  // Refuses a conditional that cannot be normalised.
+  detail::naming_model(model, [&] { derivation.hidden_given(analysis.v); });
 
   Explanation result;
   const auto& visible = model.visible_layer();
@@ -68,29 +74,30 @@ Explanation explain(Model& model) {
   for (size_t i = 0; i < analysis.visible.size(); ++i)
     result.visible_families[visible[i].name] = analysis.visible[i].family->name();
 
-  constexpr int64_t typical_rows = 100;
-  const auto route = [&](auto part, const std::string& refusal) -> Explanation::Route {
+  const auto route = [&](Quantity quantity, const std::string& refusal) -> Explanation::Route {
     if (!refusal.empty()) return {"refused", refusal};
-    const auto obstacle = derivation.obstacle(part, typical_rows);
-    return {obstacle.empty() ? "fast" : "general", obstacle};
+    const auto obstacle = derivation.obstacle(quantity, detail::typical_rows);
+    const auto& costs = analysis.costs.at(quantity);
+    return {obstacle.empty() ? "fast" : "general", obstacle,
+            (obstacle.empty() && costs.fast ? *costs.fast : costs.general).words};
   };
   const bool any_discrete =
       std::ranges::any_of(visible, [](const Block& block) { return block.units.discrete(); });
-  const std::string no_score = any_discrete ? "the visible units are discrete" : "";
+  const std::string no_score = any_discrete ? "the visible units are discrete" : derivation.score_fault();
   std::string no_terms = no_score;
   try {
-    if (!any_discrete) detail::require_smooth_density(model, analysis);
+    if (!any_discrete) derivation.require_smooth(analysis.v);
   } catch (const Error& error) {
     no_terms = error.what();
   }
-  result.routes = {
-      {"free_energy", route(&Plan::hidden, "")},
-      {"visible_given", route(&Plan::visible, analysis.visible_obstacle)},
-      {"score", route(&Plan::score, no_score)},
-      {"score_terms", route(&Plan::score_terms, no_terms)},
-      {"flip_differences", route(&Plan::flips, detail::uniform_discrete_units(visible)
-                                                   ? ""
-                                                   : "the visible units are not all discrete and alike")}};
+  result.routes = {{"free_energy", route(Quantity::free_energy, "")},
+                   {"visible_given", route(Quantity::visible_given, analysis.visible_obstacle)},
+                   {"score", route(Quantity::score, no_score)},
+                   {"score_terms", route(Quantity::score_terms, no_terms)},
+                   {"flip_differences", route(Quantity::flip_differences,
+                                              detail::uniform_discrete_units(visible)
+                                                  ? ""
+                                                  : "the visible units are not all discrete and alike")}};
   return result;
 }
 

@@ -20,6 +20,8 @@ double enumeration_bits(const Derivation& derivation) {
 }
 
 double require_few_bits(const Derivation& derivation) {
+  if (derivation.analysis().random)
+    fail("the energy draws random numbers, so it has no one log Z; call eval() to turn dropout off");
   const double bits = enumeration_bits(derivation);
   if (bits <= most_bits) return bits;
   fail(
@@ -80,8 +82,8 @@ Tensor log_partition(Model& model) {
       return (-(hidden ? derivation.hidden_free_energy(states) : derivation.free_energy(states)))
           .logsumexp(0);
     };
-    const auto sum =
-        (count <= chunk ? part({}) : detail::recomputed(part, {}, model.parameters())).to(torch::kDouble);
+    const auto sum = (count <= chunk ? part({}) : detail::recomputed(part, {}, whole.general().parameters()))
+                         .to(torch::kDouble);
     total = begin == 0 ? sum : torch::logaddexp(total, sum);
   }
   return total.to(model.tensor_options());

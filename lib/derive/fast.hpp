@@ -13,10 +13,8 @@ struct Pairwise {
 /// Runs an energy's plan with the present parameters. Each function needs its own part of the plan.
 class FastPath {
  public:
-  FastPath(const Model& model, const Analysis& analysis, const Record& record)
-      : model_(model), analysis_(analysis), plan_(*analysis.plan), constants_(constants_of(record)) {}
-
-  const Plan& plan() const { return plan_; }
+  FastPath(const Model& model, const Analysis& analysis, const Plan& plan, const Record& record)
+      : model_(model), analysis_(analysis), plan_(plan), constants_(constants_of(record)) {}
 
   Natural hidden_natural(const Tensor& v);
   Natural visible_natural(const Tensor& h);

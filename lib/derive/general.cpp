@@ -30,6 +30,17 @@ Tensor variance_along(const Conditional& conditional, const Units& units, const 
 
 }  // namespace
 
+GeneralPath::GeneralPath(Energy energy, std::shared_ptr<Analysis> analysis, const Record& record)
+    : energy_(std::move(energy)), analysis_(std::move(analysis)) {
+  for (const auto& value : record.values) {
+    const auto& tensor = value.tensor;
+    const bool outside = value.origin == Record::Origin::state || value.origin == Record::Origin::unknown;
+    if (outside && tensor.requires_grad() && tensor.is_leaf() &&
+        std::ranges::none_of(parameters_, [&](const Tensor& seen) { return seen.is_same(tensor); }))
+      parameters_.push_back(tensor);
+  }
+}
+
 BlockEnergy GeneralPath::given_visible(const Tensor& v) const {
   return [this, v](const std::vector<Tensor>& h) { return energy_(v, h); };
 }
@@ -58,7 +69,7 @@ Tensor GeneralPath::free_energy(const Tensor& v) const {
 
 Tensor GeneralPath::score(const Tensor& v) const {
   const bool differentiable = torch::GradMode::is_enabled();
-  const torch::AutoGradMode enabled(true);
+  const Differentiating enabled;
   const auto x = variable(v);
   return -derivative(free_energy(x), x, differentiable);
 }
@@ -67,15 +78,19 @@ Tensor GeneralPath::over_pairs(const PairFunction& function, const std::vector<T
                                const Tensor& columns, int order) const {
   // Each derivative about doubles the intermediate results.
   constexpr int64_t numbers_per_chunk = 1 << 22;
-  const auto& model = energy_.model();
+  auto& model = energy_.model();
   int64_t evaluations = 1;
   for (size_t i = 0; i < analysis_->hidden.size(); ++i) {
     evaluations += analysis_->hidden[i].by_differences ? model.hidden_layer()[i].units.width() : 1;
   }
-  const auto chunk =
+  const auto room =
       std::max<int64_t>(1, (numbers_per_chunk >> order) / (evaluations * analysis_->numbers_per_row));
-  const auto count = columns.size(0);
-  const auto pairs = inputs.front().size(0) * count;
+  const auto count = columns.size(0), batch = inputs.front().size(0), pairs = batch * count;
+  // Where a row's energy depends on its place, as under dropout, each chunk is the batch itself with one
+  // column.
+  const bool any_size = analysis_->rows_alike && analysis_->holds_for(model, batch) &&
+                        analysis_->holds_for(model, std::min(room, pairs));
+  const auto chunk = any_size ? room : batch;
 
   std::vector<Tensor> results;
   for (int64_t begin = 0; begin < pairs; begin += chunk) {
@@ -83,28 +98,30 @@ Tensor GeneralPath::over_pairs(const PairFunction& function, const std::vector<T
       const auto pair = torch::arange(begin, end, columns.options());
       std::vector<Tensor> rows;
       rows.reserve(whole.size());
-      for (const auto& input : whole) rows.push_back(input.index_select(0, pair.div(count, "floor")));
-      return function(rows, columns.take(pair.remainder(count)));
+      for (const auto& input : whole) rows.push_back(input.index_select(0, pair.remainder(batch)));
+      return function(rows, columns.take(pair.div(batch, "floor")));
     };
-    const bool fits_whole = pairs <= chunk && torch::GradMode::is_enabled();
-    results.push_back(fits_whole ? part(inputs) : recomputed(part, inputs, model.parameters()));
+    const bool fits_whole = pairs <= room && torch::GradMode::is_enabled();
+    results.push_back(fits_whole ? part(inputs) : recomputed(part, inputs, parameters_));
   }
-  return torch::cat(results).unflatten(0, {-1, count});
+  return torch::cat(results).unflatten(0, {count, batch}).transpose(0, 1).contiguous();
 }
 
 /// `rows` holds v and then η(v). With the moments μ held fixed, g = ∂(rest − μ·η)/∂vᵢ has ∂g/∂vᵢ for its
 /// curvature, and ∂g/∂μ = −∂η/∂vᵢ gives the variance, so one backward pass yields both.
 Tensor GeneralPath::variance_and_curvature(const std::vector<Tensor>& rows, const Tensor& column) const {
   const bool differentiable = torch::GradMode::is_enabled();
-  const torch::AutoGradMode enabled(true);
+  const Differentiating enabled;
   const auto& layer = energy_.model().hidden_layer();
   const auto x = variable(rows.front());
   auto [expected_energy, natural] = marginal(x);
 
+  auto given = rows;
+  for (auto& eta : given) eta = ordinary(eta);
   std::vector<Tensor> variables{x};
   BlockConditionals conditionals;
   for (size_t i = 0; i < layer.size(); ++i) {
-    const auto first = rows.begin() + std::ssize(variables);
+    const auto first = given.begin() + std::ssize(variables);
     conditionals.push_back(
         make_conditional(layer[i], analysis_->hidden[i], {first, first + std::ssize(natural[i])}));
     for (int64_t s = 0; s < std::ssize(natural[i]); ++s) {
@@ -112,7 +129,7 @@ Tensor GeneralPath::variance_and_curvature(const std::vector<Tensor>& rows, cons
       expected_energy = expected_energy - (variables.back() * natural[i][s]).sum(1);
     }
   }
-  const auto pick = column.unsqueeze(1);
+  const auto pick = ordinary(column).unsqueeze(1);
   const auto slopes =
       derivatives(derivative(expected_energy, x, true).gather(1, pick), variables, differentiable);
 
@@ -125,14 +142,14 @@ Tensor GeneralPath::variance_and_curvature(const std::vector<Tensor>& rows, cons
   return torch::cat({variance.unsqueeze(1), slopes.front().gather(1, pick)}, 1);
 }
 
-ScoreTerms GeneralPath::score_terms(const Tensor& v) const {
+ScoreTerms GeneralPath::score_terms(const Tensor& v, const Tensor& columns) const {
   std::vector<Tensor> inputs{v};
   for (const auto& block : hidden_natural(v)) inputs.insert(inputs.end(), block.begin(), block.end());
   const auto terms = [self = *this](const auto& rows, const Tensor& column) {
     return self.variance_and_curvature(rows, column);
   };
-  const auto sums =
-      over_pairs(terms, inputs, torch::arange(v.size(1), v.options().dtype(torch::kLong)), 2).sum(1);
+  const auto wanted = columns.defined() ? columns : torch::arange(v.size(1), v.options().dtype(torch::kLong));
+  const auto sums = over_pairs(terms, inputs, wanted, 2).sum(1);
   return {0.5 * score(v).square().sum(1), sums.select(1, 0), sums.select(1, 1)};
 }
 

@@ -8,19 +8,22 @@ namespace harmonium::detail {
 /// visible unit is done in chunks, whose intermediate results are not kept for the backward pass.
 class GeneralPath {
  public:
-  GeneralPath(Energy energy, std::shared_ptr<const Analysis> analysis)
-      : energy_(std::move(energy)), analysis_(std::move(analysis)) {}
+  /// `record` is a recent one, which shows the tensors that gradients must reach.
+  GeneralPath(Energy energy, std::shared_ptr<Analysis> analysis, const Record& record);
 
   Natural hidden_natural(const Tensor& v) const;
   Natural visible_natural(const Tensor& h) const;
   Marginal marginal(const Tensor& v) const;
   Tensor free_energy(const Tensor& v) const;
   Tensor score(const Tensor& v) const;
-  ScoreTerms score_terms(const Tensor& v) const;
+  /// Where `columns` is given, the variance and the curvature are sums over these alone.
+  ScoreTerms score_terms(const Tensor& v, const Tensor& columns = {}) const;
   /// `columns` lists the columns wanted.
   Tensor flip_differences(const Tensor& v, const Units& units, const Tensor& columns) const;
 
   const Energy& energy() const { return energy_; }
+  /// The tensors behind the energy that need gradients, each once.
+  const std::vector<Tensor>& parameters() const { return parameters_; }
 
  private:
   /// A function of some rows of each input, and of one column number for each of them.
@@ -34,7 +37,8 @@ class GeneralPath {
   Tensor variance_and_curvature(const std::vector<Tensor>& rows, const Tensor& column) const;
 
   Energy energy_;
-  std::shared_ptr<const Analysis> analysis_;
+  std::shared_ptr<Analysis> analysis_;
+  std::vector<Tensor> parameters_;
 };
 
 }  // namespace harmonium::detail

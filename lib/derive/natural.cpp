@@ -57,7 +57,7 @@ Natural natural_parameters(const BlockEnergy& energy, const Layer& layer, const 
     }
   }
 
-  const torch::AutoGradMode enabled(true);
+  const Differentiating enabled;
   for (size_t a = 0; a < probes; ++a) {
     auto states = reference_states(layer, like);
     const auto probed = [&](size_t i) { return !fits[i].by_differences && a < natural[i].size(); };

@@ -12,6 +12,8 @@ struct Fit {
   std::shared_ptr<const Family> family;
   /// For discrete units in which the energy is not affine: compare their states, one column at a time.
   bool by_differences = false;
+
+  bool operator==(const Fit&) const = default;
 };
 
 using Natural = std::vector<std::vector<Tensor>>;  // By block, then by statistic.

@@ -1,6 +1,6 @@
 #include "derive/probe.hpp"
 
-#include "families/registry.hpp"
+#include "derive/refusals.hpp"
 #include "model/layer.hpp"
 #include "util/fail.hpp"
 
@@ -8,18 +8,28 @@ namespace harmonium::detail {
 namespace {
 
 // One coupled pair of bits shows in a row with probability 1/8, and so is missed with probability 4e-8.
-constexpr int64_t rows = 128;
+constexpr int64_t least_rows = 128;
 
 }  // namespace
 
-Probe::Probe(const Energy& energy)
+Probe::Probe(const Energy& energy, const Tensor& v, const Tensor& h)
     : energy_(energy),
       model_(energy.model()),
       options_(model_.tensor_options()),
       generator_(make_generator(1)),
-      v_(random_states(model_.visible_layer(), rows, options_, generator_)) {
-  for (const auto& block : model_.hidden_layer())
-    h_.push_back(random_states(block.units, rows, options_, generator_));
+      on_data_(v.defined() || h.defined()),
+      rows_(least_rows) {
+  // Each given row is tried several times, at different states of the other layer.
+  const auto given = on_data_ ? (v.defined() ? v : h).detach().to(options_) : Tensor();
+  const auto repeated =
+      on_data_ ? given.repeat({std::clamp<int64_t>(least_rows * 4 / given.size(0), 1, least_rows), 1})
+               : given;
+  if (on_data_) rows_ = repeated.size(0);
+  v_ = v.defined() ? repeated : random_states(model_.visible_layer(), rows_, options_, generator_);
+  for (const auto& block : model_.hidden_layer()) {
+    h_.push_back(h.defined() ? repeated.narrow(1, block.offset, block.units.width())
+                             : random_states(block.units, rows_, options_, generator_));
+  }
 }
 
 bool Probe::finite() const {
@@ -43,31 +53,28 @@ void Probe::require_separate_rows() {
         "generator");
   }
   for (const int64_t parity : {0, 1}) {
-    const auto kept = (torch::arange(rows, options_.dtype(torch::kLong)) % 2 == parity).unsqueeze(1);
-    const auto v = torch::where(kept, v_, random_states(model_.visible_layer(), rows, options_, generator_));
+    const auto kept = (torch::arange(rows_, options_.dtype(torch::kLong)) % 2 == parity).unsqueeze(1);
+    const auto v = torch::where(kept, v_, random_states(model_.visible_layer(), rows_, options_, generator_));
     auto h = h_;
     for (size_t i = 0; i < h.size(); ++i) {
-      h[i] =
-          torch::where(kept, h[i], random_states(model_.hidden_layer()[i].units, rows, options_, generator_));
+      h[i] = torch::where(kept, h[i],
+                          random_states(model_.hidden_layer()[i].units, rows_, options_, generator_));
     }
     if (!negligible((energy_(v, h) - base) * kept.squeeze(1), base.abs())) {
-      fail(
-          "the energy mixes rows, as batch normalisation does, so a row has no derivative of its own; "
-          "compute each row's energy from that row alone");
+      fail("{}", mixing_message(""));
     }
   }
 }
 
 /// Continuous states range over three orders of magnitude, since one point proves nothing about a family.
 Tensor Probe::spread_states(const Units& units) {
-  const auto states = random_states(units, rows, options_, generator_);
-  return units.discrete() ? states : states * torch::logspace(-1.5, 1.5, rows, 10, options_).unsqueeze(1);
+  const auto states = random_states(units, rows_, options_, generator_);
+  return units.discrete() ? states : states * torch::logspace(-1.5, 1.5, rows_, 10, options_).unsqueeze(1);
 }
 
 /// With the units split into groups a and b, E(a,b) + E(a′,b′) = E(a′,b) + E(a,b′) unless the groups
 /// interact.
-void Probe::require_independent(const BlockEnergy& energy, const Layer& layer, const std::string& side,
-                                const char* given) {
+void Probe::require_independent(const BlockEnergy& energy, const Layer& layer, const std::string& side) {
   std::vector<Tensor> first;
   std::vector<Tensor> second;
   for (const auto& block : layer) {
@@ -78,7 +85,7 @@ void Probe::require_independent(const BlockEnergy& energy, const Layer& layer, c
   for (size_t i = 0; i < layer.size(); ++i) {
     const auto& units = layer[i].units;
     const auto in_a =
-        random_states(binary(units.count()), rows, options_, generator_).repeat_interleave(units.states, 1) >
+        random_states(binary(units.count()), rows_, options_, generator_).repeat_interleave(units.states, 1) >
         0;
     for (size_t j = i; j < layer.size(); ++j) {
       auto a = first;
@@ -89,32 +96,36 @@ void Probe::require_independent(const BlockEnergy& energy, const Layer& layer, c
       both[i] = second[i];
       both[j] = second[j];
       const auto energies = torch::stack({base, energy(both), -energy(a), -energy(b)});
-      if (negligible(energies.sum(0), energies.abs().sum(0))) continue;
-      const auto which = i == j ? fmt::format("the units of {} block '{}'", side, layer[i].name)
-                                : fmt::format("{} blocks '{}' and '{}'", side, layer[i].name, layer[j].name);
-      fail("{} are coupled to each other, so they are not independent given {}", which, given);
+      if (!negligible(energies.sum(0), energies.abs().sum(0)))
+        fail("{}", coupled_message(side, layer[i], layer[j], on_data_ ? " on this batch" : ""));
     }
   }
 }
 
-bool Probe::fits(const BlockEnergy& energy, const Block& block, const Fit& fit) {
+bool Probe::survives(const BlockEnergy& energy, const Block& block, const Fit& fit) {
+  if (fit.by_differences) return true;
   const auto natural = natural_parameters(energy, {block}, {fit}, v_).front();
+  auto states =
+      std::vector{random_states(block.units, rows_, options_, generator_), spread_states(block.units)};
+  if (on_data_) states.push_back(fit.family->conditional(natural, block.units.states)->sample(generator_));
   // E + η·T(x) is the same at every x.
-  std::vector<Tensor> rests;
-  Tensor size = torch::zeros({rows}, options_);
-  for (const auto& x : {spread_states(block.units), random_states(block.units, rows, options_, generator_)}) {
+  Tensor first_terms;
+  for (const auto& x : states) {
     const auto terms = torch::cat({energy({x}).unsqueeze(1), inner_product(*fit.family, natural, x)}, 1);
-    rests.push_back(terms.sum(1));
-    size += terms.abs().sum(1);
+    if (!first_terms.defined()) first_terms = terms;
+    const auto size = terms.abs().sum(1) + first_terms.abs().sum(1);
+    if ((!on_data_ && !size.isfinite().all().item<bool>()) ||
+        !negligible(terms.sum(1) - first_terms.sum(1), size))
+      return false;
   }
-  return size.isfinite().all().item<bool>() && negligible(rests[0] - rests[1], size);
+  return true;
 }
 
 std::vector<Fit> Probe::fit(const BlockEnergy& energy, const Layer& layer, const std::string& side,
-                            const char* given) {
-  require_independent(energy, layer, side, given);
+                            const std::vector<std::vector<Fit>>& fits) {
+  require_independent(energy, layer, side);
   std::vector<Tensor> others;
-  for (const auto& block : layer) others.push_back(random_states(block.units, rows, options_, generator_));
+  for (const auto& block : layer) others.push_back(random_states(block.units, rows_, options_, generator_));
   std::vector<Fit> found;
   for (size_t i = 0; i < layer.size(); ++i) {
     const auto alone = [&](const std::vector<Tensor>& x) {
@@ -122,36 +133,25 @@ std::vector<Fit> Probe::fit(const BlockEnergy& energy, const Layer& layer, const
       blocks[i] = x.front();
       return energy(blocks);
     };
-    const auto families = families_on(layer[i].units.support);
     const auto match =
-        std::ranges::find_if(families, [&](const auto& family) { return fits(alone, layer[i], {family}); });
-    if (match != families.end()) {
-      found.push_back({*match});
-    } else if (layer[i].units.discrete()) {
-      found.push_back({families.front(), true});
-    } else {
-      std::vector<std::string> names;
-      names.reserve(families.size());
-      for (const auto& family : families) names.push_back(family->name());
-      fail("the conditional of {} block '{}' is outside the families for {} units ({})", side, layer[i].name,
-           layer[i].units.support, fmt::join(names, ", "));
-    }
+        std::ranges::find_if(fits[i], [&](const Fit& fit) { return survives(alone, layer[i], fit); });
+    if (match == fits[i].end()) fail("{}", outside_message(side, layer[i], on_data_ ? " on this batch" : ""));
+    found.push_back(*match);
   }
   return found;
 }
 
-std::vector<Fit> Probe::fit_hidden() {
+std::vector<Fit> Probe::fit_hidden(const std::vector<std::vector<Fit>>& fits) {
   try {
-    return fit([&](const auto& h) { return energy_(v_, h); }, model_.hidden_layer(), "hidden", "v");
+    return fit([&](const auto& h) { return energy_(v_, h); }, model_.hidden_layer(), "hidden", fits);
   } catch (const Error& error) {
-    fail("{}. Write the energy as A(v) − Σⱼ ηⱼ(v)·T(hⱼ), with the statistics T of a registered family",
-         error.what());
+    refuse_hidden(error.what());
   }
 }
 
-std::vector<Fit> Probe::fit_visible() {
+std::vector<Fit> Probe::fit_visible(const std::vector<std::vector<Fit>>& fits) {
   return fit([&](const auto& v) { return energy_(join_blocks(v), h_); }, model_.visible_layer(), "visible",
-             "h");
+             fits);
 }
 
 }  // namespace harmonium::detail

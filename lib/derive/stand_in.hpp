@@ -6,14 +6,19 @@
 
 namespace harmonium::detail {
 
-/// While it lives, a module's floating parameters and buffers hold copies of another type, which may be
-/// changed freely. Graphs built from the originals stay valid.
+enum class Nudge : uint8_t { any_sign, away_from_zero, none };
+
+/// While it lives, a module's parameters and buffers hold copies, which may be changed freely. The floating
+/// ones are of another type. Graphs built from the originals stay valid.
 class StandIn {
  public:
-  StandIn(const torch::nn::Module& module, torch::ScalarType type);
+  StandIn(const torch::nn::Module& module, torch::ScalarType type, bool keep_gradients = false);
   StandIn(const StandIn&) = delete;
   StandIn& operator=(const StandIn&) = delete;
   ~StandIn();
+
+  /// Moves the trainable parameters off zero. A `size` of 1 would change a layer's outputs by about 1.
+  void nudge(Nudge kind, double size) const;
 
  private:
   struct Saved {

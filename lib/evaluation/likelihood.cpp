@@ -6,6 +6,7 @@
 #include "evaluation/rows.hpp"
 #include "families/registry.hpp"
 #include "model/layer.hpp"
+#include "model/modes.hpp"
 #include "ranks/sharing.hpp"
 #include "training/measure.hpp"
 #include "util/fail.hpp"
@@ -119,6 +120,7 @@ Estimate mean_free_energy(Model& model, const Dataset& data) {
 }  // namespace detail
 
 Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOptions& options) {
+  const detail::Evaluating evaluating(model);
   using namespace detail;
   if (options.chains < 1 || options.temperatures < 0)
     fail("annealing needs at least 1 chain and 1 temperature");

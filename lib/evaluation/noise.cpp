@@ -7,6 +7,8 @@
 #include "util/random.hpp"
 
 // Measurements on corrupted rows: denoising and novelty.
+#include "model/modes.hpp"
+
 namespace harmonium {
 namespace {
 
@@ -89,6 +91,7 @@ std::vector<std::pair<std::string, Denoiser>> denoisers(Model& model, const Tens
 }  // namespace
 
 std::vector<Denoising> denoise(Model& model, const Dataset& data, const NoiseOptions& options) {
+  const detail::Evaluating evaluating(model);
   const auto& layer = model.visible_layer();
   const auto methods = denoisers(model, VisibleData(model, data).batch(0, 1).values);
   const auto range = data.values.max().item<double>() - data.values.min().item<double>();
@@ -118,6 +121,7 @@ std::vector<Denoising> denoise(Model& model, const Dataset& data, const NoiseOpt
 }
 
 std::vector<Novelty> novelty(Model& model, const Dataset& data, const NoiseOptions& options) {
+  const detail::Evaluating evaluating(model);
   const auto clean = novelty_scores(model, data);
   std::vector<Novelty> results;
   for (const double level : options.levels) {

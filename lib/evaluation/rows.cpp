@@ -5,6 +5,7 @@
 #include "data/chunks.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/derive.hpp"
+#include "model/modes.hpp"
 
 namespace harmonium {
 namespace detail {
@@ -38,6 +39,7 @@ Estimate mean_of(const Tensor& per_row, const Tensor& weights) {
 }  // namespace detail
 
 Dataset features(Model& model, const Dataset& data) {
+  const detail::Evaluating evaluating(model);
   Dataset result(detail::over_rows(model, data, [&](const Tensor& v) { return encode(model, v); }));
   result.labels = data.labels;
   result.label_names = data.label_names;
@@ -46,6 +48,7 @@ Dataset features(Model& model, const Dataset& data) {
 }
 
 Tensor novelty_scores(Model& model, const Dataset& data) {
+  const detail::Evaluating evaluating(model);
   return detail::over_rows(model, data,
                            [&](const Tensor& v) { return free_energy(model, v).to(torch::kDouble); })
       .squeeze(1);

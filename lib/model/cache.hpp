@@ -12,8 +12,11 @@ struct Analysis;
 struct ModelCache {
   static const std::shared_ptr<ModelCache>& of(const Model& model) { return model.cache_; }
 
+  std::string name;  ///< In the registry; empty for a model that was constructed directly.
   bool force_general_path = false;
-  std::shared_ptr<Analysis> analysis;
+  bool force_fast_path = false;  ///< Even where the general one is cheaper.
+  /// The latest first. Keeping a few spares a new analysis each time that the mode or the type changes back.
+  std::vector<std::shared_ptr<Analysis>> analyses;
 };
 
 }  // namespace harmonium::detail

@@ -70,6 +70,16 @@ void require_layer(const Model& model, const Layer& layer, const Tensor& flat, c
   }
 }
 
+NamedTensors distinct_parameters(const torch::nn::Module& module) {
+  NamedTensors parameters;
+  std::set<const c10::TensorImpl*> seen;
+  for (const auto& item : module.named_parameters()) {
+    if (item.value().defined() && seen.insert(item.value().unsafeGetTensorImpl()).second)
+      parameters[item.key()] = item.value();
+  }
+  return parameters;
+}
+
 NamedTensors named_state(const torch::nn::Module& module) {
   NamedTensors state;
   for (const auto& items : {module.named_parameters(), module.named_buffers()}) {

@@ -27,6 +27,9 @@ std::optional<Units> uniform_discrete_units(const Layer& layer);
 /// Refuses anything but a [rows, layer width] tensor of the model's type.
 void require_layer(const Model& model, const Layer& layer, const Tensor& flat, const char* name);
 
+/// The module's parameters, with a tensor that has several names under the first alone.
+NamedTensors distinct_parameters(const torch::nn::Module& module);
+
 /// The model's parameters and buffers, by name.
 NamedTensors named_state(const torch::nn::Module& module);
 

@@ -2,7 +2,9 @@
 
 #include <torch/utils.h>
 
+#include "model/modes.hpp"
 #include "model/registry.hpp"
+#include "util/autograd.hpp"
 #include "util/random.hpp"
 
 namespace harmonium {
@@ -10,7 +12,9 @@ namespace harmonium {
 void Objective::start(Model& model, const Batch& data) {
   if (started_) return;
   detail::require_suitable(*this, model);
+  const detail::Differentiating outside_inference;  // The state must serve later calls in any mode.
   const torch::NoGradGuard no_gradients;
+  detail::make_state_ordinary(*this);
   const auto options = model.tensor_options();
   for (const auto& tensors : {parameters(), buffers()}) {
     for (const auto& tensor : tensors) {

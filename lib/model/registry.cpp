@@ -3,6 +3,7 @@
 #include <set>
 
 #include "harmonium/derive.hpp"
+#include "model/cache.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium {
@@ -87,7 +88,9 @@ std::vector<std::string> objective_names(Model& model) {
 }
 
 std::shared_ptr<Model> make_model(const std::string& name, const Options& options) {
-  return Models::instance().make(name, options, "model");
+  auto model = Models::instance().make(name, options, "model");
+  detail::ModelCache::of(*model)->name = name;
+  return model;
 }
 
 std::shared_ptr<Objective> make_objective(const std::string& name, Model& model, const Options& options) {

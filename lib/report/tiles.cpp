@@ -14,7 +14,7 @@ namespace {
 /// How active the unit of each of `count` filters is: its mean, or for continuous units, whose mean says
 /// little, how much it varies. Filters that feed no block one to one go by their length.
 Tensor activation(Model& model, const Tensor& parameter, const Tensor& filters, const Tensor& v) {
-  const torch::AutoGradMode enabled(true);
+  const Differentiating enabled;
   for (const auto& block : v.defined() ? model.hidden_layer() : Layer()) {
     if (block.units.width() != filters.size(0)) continue;
     const auto means = hidden_given(model, v)[block.name].mean();

@@ -36,7 +36,7 @@ class Potential {
 
   Tensor force(const Tensor& x) const {
     const auto v = visible(x);
-    auto score = tempering_.scale(derivation_.score(v));
+    auto score = tempering_.scale(derivation_.force(v));
     if (tempering_.base != nullptr) score = score.addcmul(1 - tempering_.beta, tempering_.base->score(v));
     return positive_.defined() ? torch::where(positive_, score * v + 1, score) : score;
   }

@@ -3,79 +3,49 @@
 #include <set>
 
 namespace harmonium::detail {
-namespace {
-
-bool is_rough(const Record::Operation& operation) {
-  static const std::set<std::string> always{"abs",
-                                            "amax",
-                                            "amin",
-                                            "aminmax",
-                                            "argmax",
-                                            "argmin",
-                                            "ceil",
-                                            "clamp",
-                                            "clamp_max",
-                                            "clamp_min",
-                                            "copysign",
-                                            "cummax",
-                                            "cummin",
-                                            "detach",
-                                            "eq",
-                                            "floor",
-                                            "floor_divide",
-                                            "fmax",
-                                            "fmin",
-                                            "fmod",
-                                            "frac",
-                                            "ge",
-                                            "gt",
-                                            "hardshrink",
-                                            "hardsigmoid",
-                                            "hardswish",
-                                            "hardtanh",
-                                            "heaviside",
-                                            "kthvalue",
-                                            "le",
-                                            "leaky_relu",
-                                            "lt",
-                                            "max",
-                                            "maximum",
-                                            "median",
-                                            "min",
-                                            "minimum",
-                                            "ne",
-                                            "relu",
-                                            "remainder",
-                                            "round",
-                                            "rrelu_with_noise",
-                                            "sgn",
-                                            "sign",
-                                            "signbit",
-                                            "softshrink",
-                                            "sort",
-                                            "threshold",
-                                            "topk",
-                                            "trunc",
-                                            "_prelu_kernel",
-                                            "_local_scalar_dense"};
-  const auto& name = operation.name;
-  const auto& arguments = operation.arguments;
-  if (always.contains(name) || name.find("max_pool") != std::string::npos) return true;
-  if (name == "div") return arguments.size() == 3 && !arguments[2].isNone();  // with rounding
-  if (name == "_to_copy") return arguments[1].isInt() && !c10::isFloatingType(arguments[1].toScalarType());
-  // ELU's slope is continuous only where alpha × input scale is 1.
-  if (name == "elu") return arguments[1].toScalar().toDouble() * arguments[3].toScalar().toDouble() != 1;
-  if (name == "linalg_vector_norm" || name == "norm") {
-    const double order = arguments[1].isScalar() ? arguments[1].toScalar().toDouble() : 2;
-    return order <= 1 || std::isinf(order);
-  }
-  return false;
-}
-
-}  // namespace
 
 bool reads_shape_only(const Record::Operation& operation) {
   return operation.name.ends_with("_like") || operation.name.starts_with("new_");
+}
+
+bool reads_out_a_number(const Record::Operation& operation) {
+  return operation.outputs.empty() && !operation.handle.schema().returns().empty() &&
+         operation.name != "is_same_size";
+}
+
+std::vector<size_t> operands_of(const Record::Operation& operation) {
+  static const std::set<std::string> overwriting{"bernoulli",  "cauchy", "copy",   "exponential", "fill",
+                                                 "log_normal", "normal", "random", "uniform",     "zero"};
+  const auto& schema = operation.handle.schema();
+  const bool ignores_self =
+      reads_shape_only(operation) ||
+      (overwriting.contains(operation.name) && (schema.is_mutable() || operation.name == "copy"));
+  std::vector<size_t> ids;
+  for (size_t i = ignores_self ? 1 : 0; i < operation.inputs.size(); ++i) {
+    if (!schema.arguments()[i].is_out()) std::ranges::copy(operation.inputs[i], std::back_inserter(ids));
+  }
+  return ids;
+}
+
+std::optional<c10::OperatorHandle> out_of_place(const Record::Operation& operation) {
+  if (!operation.handle.schema().is_mutable()) return operation.handle;
+  const auto twin = c10::Dispatcher::singleton().findOp(
+      {"aten::" + operation.name, operation.handle.operator_name().overload_name});
+  return twin && !twin->schema().is_mutable() ? twin : std::nullopt;
+}
+
+std::vector<size_t> leaves_of(const Record& record) {
+  std::vector<size_t> ids;
+  for (size_t id = 0; id < record.values.size(); ++id) {
+    const auto& value = record.values[id];
+    const bool outside = value.origin == Record::Origin::state || value.origin == Record::Origin::unknown;
+    if (outside && !value.tensor.unsafeGetTensorImpl()->is_wrapped_number()) ids.push_back(id);
+  }
+  for (const auto& operation : record.operations) {
+    if (operation.name.find("empty") != std::string::npos && !record.values[operation.outputs[0]].overwritten)
+      ids.push_back(operation.outputs[0]);
+  }
+  return ids;
 }
 
 std::vector<bool> needed_operations(const Record& record) {
@@ -84,12 +54,10 @@ std::vector<bool> needed_operations(const Record& record) {
   wanted[record.result] = true;
   for (size_t i = needed.size(); i-- > 0;) {
     const auto& operation = record.operations[i];
-    needed[i] = operation.outputs.empty() ||
+    needed[i] = reads_out_a_number(operation) ||
                 std::ranges::any_of(operation.outputs, [&](size_t id) { return wanted[id]; });
     if (!needed[i]) continue;
-    for (const auto& ids : operation.inputs) {
-      for (const auto id : ids) wanted[id] = true;
-    }
+    for (const auto id : operands_of(operation)) wanted[id] = true;
   }
   return needed;
 }
@@ -98,23 +66,6 @@ bool draws_random_numbers(const Record& record) {
   return std::ranges::any_of(record.operations, [](const Record::Operation& operation) {
     return operation.handle.hasTag(at::Tag::nondeterministic_seeded);
   });
-}
-
-std::string rough_operation(const Record& record) {
-  const auto needed = needed_operations(record);
-  std::vector<bool> follows_input(record.values.size());
-  follows_input[0] = true;
-  for (size_t i = 0; i < needed.size(); ++i) {
-    const auto& operation = record.operations[i];
-    const bool follows =
-        !reads_shape_only(operation) && std::ranges::any_of(operation.inputs, [&](const auto& ids) {
-          return std::ranges::any_of(ids, [&](size_t id) { return follows_input[id]; });
-        });
-    if (follows && needed[i] && is_rough(operation))
-      return operation.outputs.empty() ? "item" : operation.name;
-    for (const auto id : operation.outputs) follows_input[id] = follows;
-  }
-  return {};
 }
 
 int64_t numbers_per_row(const Record& record, int64_t rows) {

@@ -10,13 +10,20 @@ std::vector<bool> needed_operations(const Record& record);
 
 bool draws_random_numbers(const Record& record);
 
-/// The first operation with a kink, a jump or a hidden derivative between input 0 and the result, or "".
-std::string rough_operation(const Record& record);
-
 /// How many numbers the evaluation holds for each of its `rows` rows.
 int64_t numbers_per_row(const Record& record, int64_t rows);
 
 /// Whether the operation reads only the shape and type of its tensor argument.
 bool reads_shape_only(const Record::Operation& operation);
+/// Whether the operation hands a tensor's contents to C++, as `.item()` and `equal` do.
+bool reads_out_a_number(const Record::Operation& operation);
+/// The values whose contents the operation reads.
+std::vector<size_t> operands_of(const Record::Operation& operation);
+/// The operation itself, or an in-place operation's twin that returns a new tensor, if there is one.
+std::optional<c10::OperatorHandle> out_of_place(const Record::Operation& operation);
+
+/// The tensors that came from outside the evaluation or were filled behind LibTorch's back, in a fixed order:
+/// parameters, buffers, unregistered members, and the likes of `torch::tensor(vector)`.
+std::vector<size_t> leaves_of(const Record& record);
 
 }  // namespace harmonium::detail

@@ -15,7 +15,12 @@ Jacobians::Terms Jacobians::of(const Expr& x) {
 }
 
 Jacobians::Terms Jacobians::compute(const Node& node) {
-  if (node.kind == Kind::input) return {{number(1, node.width), index_range(0, node.width)}};
+  if (node.kind == Kind::input) {
+    const auto kept = columns_.empty()
+                          ? number(1, node.width)
+                          : program_.scatter(number(1, std::ssize(columns_)), columns_, node.width);
+    return {{kept, index_range(0, node.width)}};
+  }
   Terms terms;
   for (size_t k = 0; k < node.operands.size(); ++k) {
     for (auto term : of(node.operands[k])) {

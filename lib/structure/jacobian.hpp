@@ -8,7 +8,9 @@ namespace harmonium::detail {
 /// projection they are never multiplied out; through more, only for a few rows at a time.
 class Jacobians {
  public:
-  Jacobians(Program& program, const Expr& input) : program_(program), input_(input) {}
+  /// Unless `columns` is empty, the derivatives by all other columns count as zero.
+  Jacobians(Program& program, const Expr& input, Index columns = {})
+      : program_(program), input_(input), columns_(std::move(columns)) {}
 
   /// ∇aⱼ·∇bⱼ for each column j.
   Expr gram(const Expr& a, const Expr& b);
@@ -41,6 +43,7 @@ class Jacobians {
 
   Program& program_;
   Expr input_;
+  Index columns_;
   std::map<const Node*, Terms> known_;
 };
 

@@ -30,26 +30,17 @@ bool is_elementwise(const c10::OperatorHandle& handle, const std::string& name) 
                       "mish", "silu", "softplus", "special_log_ndtr"});
 }
 
-/// The operation itself, or an in-place operation's twin that returns a new tensor.
-c10::OperatorHandle out_of_place(const Operation& operation) {
-  if (!operation.handle.schema().is_mutable()) return operation.handle;
-  const auto twin = c10::Dispatcher::singleton().findOp(
-      {"aten::" + operation.name, operation.handle.operator_name().overload_name});
-  if (!twin || twin->schema().is_mutable()) throw Obstacle("writes into one of its arguments");
+c10::OperatorHandle twin_of(const Operation& operation) {
+  const auto twin = out_of_place(operation);
+  if (!twin) throw Obstacle("writes into one of its arguments");
   return *twin;
 }
 
 std::vector<Tensor> replay(const Operation& operation, c10::IValue first_argument) {
   auto stack = operation.arguments;
   stack.front() = std::move(first_argument);
-  out_of_place(operation).callBoxed(stack);
+  twin_of(operation).callBoxed(stack);
   return stack.front().isTensor() ? std::vector{stack.front().toTensor()} : stack.front().toTensorVector();
-}
-
-std::optional<double> named_number(const Operation& operation, const char* name) {
-  const auto position = operation.handle.schema().argumentIndexWithName(name);
-  if (!position || !operation.arguments[*position].isScalar()) return std::nullopt;
-  return operation.arguments[*position].toScalar().toDouble();
 }
 
 /// The value of every entry, for an operation that makes or fills a uniform tensor.
@@ -57,8 +48,8 @@ std::optional<double> uniform_value(const Operation& operation) {
   const auto& name = operation.name;
   if (among(name, {"zeros", "zeros_like", "new_zeros", "zero"})) return 0;
   if (among(name, {"ones", "ones_like", "new_ones"})) return 1;
-  if (among(name, {"full", "full_like", "new_full"})) return named_number(operation, "fill_value");
-  return name == "fill" ? named_number(operation, "value") : std::nullopt;
+  if (among(name, {"full", "full_like", "new_full"})) return operation.number("fill_value");
+  return name == "fill" ? operation.number("value") : std::nullopt;
 }
 
 class Lowering {
@@ -105,9 +96,9 @@ class Lowering {
     if (operation.name.find("empty") != std::string::npos) {
       unknown_.insert(output);
     } else if (const auto value = uniform_value(operation)) {
-      const auto& tensor = record_.values[output].tensor;
-      if (tensor.dim() > 0 && tensor.size(0) == rows_ && tensor.scalar_type() == type_) {
-        per_row_.emplace(output, placement_.by_rows(number(*value, tensor.numel() / rows_), tensor.sizes()));
+      const auto& [tensor, shape] = std::tie(record_.values[output].tensor, record_.values[output].shape);
+      if (!shape.empty() && shape[0] == rows_ && tensor.scalar_type() == type_) {
+        per_row_.emplace(output, placement_.by_rows(number(*value, tensor.numel() / rows_), shape));
       }
     } else if (reads_rows(operation)) {
       if (!operation.tracks_gradient)
@@ -128,11 +119,9 @@ class Lowering {
   /// Also refuses inputs that cannot be accounted for.
   bool reads_rows(const Operation& operation) const {
     bool found = false;
-    for (size_t i = operation.name == "copy" ? 1 : 0; i < operation.inputs.size(); ++i) {
-      for (const auto id : operation.inputs[i]) {
-        require_known(id);
-        found = found || per_row_.contains(id);
-      }
+    for (const auto id : operands_of(operation)) {
+      require_known(id);
+      found = found || per_row_.contains(id);
     }
     return found;
   }
@@ -164,6 +153,7 @@ class Lowering {
 
   std::vector<Placed> lower_operation(const Operation& operation) {
     const auto& name = operation.name;
+    if (name == "reread") throw Obstacle("follows a write through a view");
     if (rearranges(name)) {
       std::vector<Placed> results;
       const auto x = argument(operation, 0);
@@ -172,8 +162,7 @@ class Lowering {
     }
     if (among(name, {"view", "_unsafe_view", "_reshape_alias", "clone", "_to_copy"})) {
       const auto x = argument(operation, 0);
-      return {
-          x.with_positions(x.positions.reshape(record_.values[operation.outputs.front()].tensor.sizes()))};
+      return {x.with_positions(x.positions.reshape(record_.values[operation.outputs.front()].shape))};
     }
     if (among(name, {"cat", "stack"})) {
       std::vector<Placed> parts;
@@ -184,8 +173,8 @@ class Lowering {
     if (among(name, {"sum", "mean"})) return {reduction(operation)};
     if (among(name, {"mm", "bmm", "mv"})) return {product(operation, 0)};
     if (among(name, {"addmm", "baddbmm", "addmv"})) {
-      const double beta = named_number(operation, "beta").value_or(1);
-      const double alpha = named_number(operation, "alpha").value_or(1);
+      const double beta = operation.number("beta").value_or(1);
+      const double alpha = operation.number("alpha").value_or(1);
       return {placement_.pointwise({argument(operation, 0), product(operation, 1)},
                                    [&](const auto& x) { return program_.add(beta * x[0], alpha * x[1]); })};
     }
@@ -245,7 +234,7 @@ class Lowering {
       for (size_t i = 0; i < count; ++i) operands.push_back(argument(operation, i));
       return placement_.pointwise(operands, combine);
     };
-    const double alpha = named_number(operation, "alpha").value_or(1);
+    const double alpha = operation.number("alpha").value_or(1);
     if (name == "neg") return on(1, [&](const auto& x) { return -1 * x[0]; });
     if (name == "add") return on(2, [&](const auto& x) { return program_.add(x[0], alpha * x[1]); });
     if (name == "sub") return on(2, [&](const auto& x) { return program_.add(x[0], -alpha * x[1]); });
@@ -254,11 +243,11 @@ class Lowering {
     if (name == "div" && operation.arguments.size() == 2) {
       return on(2, [&](const auto& x) { return program_.multiply(x[0], program_.power(x[1], -1)); });
     }
-    if (const auto exponent = named_number(operation, "exponent"); name == "pow" && exponent) {
+    if (const auto exponent = operation.number("exponent"); name == "pow" && exponent) {
       return on(1, [&](const auto& x) { return program_.power(x[0], *exponent); });
     }
 
-    Call call{out_of_place(operation), operation.arguments, {}};
+    Call call{twin_of(operation), operation.arguments, {}};
     if (!is_elementwise(call.handle, name)) throw Obstacle("is not elementwise, a projection or a sum");
     std::vector<Placed> operands;
     for (size_t i = 0; i < call.arguments.size(); ++i) {

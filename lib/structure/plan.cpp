@@ -39,8 +39,8 @@ ScorePlan plan_score(Program& program, const Expr& v, const Separation& hidden, 
 }
 
 ScoreTermsPlan plan_score_terms(Program& program, const Expr& v, const Separation& hidden, const Layer& layer,
-                                const Adjoints& adjoints) {
-  Jacobians jacobians(program, v);
+                                const Adjoints& adjoints, const Index& columns) {
+  Jacobians jacobians(program, v, columns);
   ScoreTermsPlan plan;
   for (const auto& term : second_order_terms(program, adjoints, v)) {
     plan.curvature = program.add(plan.curvature,
@@ -91,7 +91,7 @@ FlipPlan plan_flips(Program& program, const Expr& v, const Separation& hidden, c
 }  // namespace
 
 Plan::Plan(const Record& record, const Layer& visible_layer, const Families& visible_families,
-           const Layer& hidden_layer, const Families& hidden_families)
+           const Layer& hidden_layer, const Families& hidden_families, const Index& columns)
     : v(program.input(width(visible_layer))) {
   std::vector<Target> hidden_targets;
   for (size_t i = 0; i < hidden_layer.size(); ++i) {
@@ -111,7 +111,7 @@ Plan::Plan(const Record& record, const Layer& visible_layer, const Families& vis
   score = attempt([&] { return plan_score(program, v, required(hidden), adjoints); });
   score_terms = attempt([&] {
     required(score);
-    return plan_score_terms(program, v, required(hidden), hidden_layer, adjoints);
+    return plan_score_terms(program, v, required(hidden), hidden_layer, adjoints, columns);
   });
   flips = attempt([&] { return plan_flips(program, v, required(hidden), visible_layer); });
   if (!visible_targets.empty()) visible = attempt([&] { return separate(program, energy, visible_targets); });

@@ -49,8 +49,9 @@ using Families = std::vector<std::shared_ptr<const Family>>;
 /// Every fast path that an energy's structure allows.
 struct Plan {
   /// `visible_families` is empty where p(v|h) does not factorise. Throws an Obstacle if there is no program.
+  /// Unless `columns` is empty, the variance and the curvature are sums over these visible units alone.
   Plan(const Record& record, const Layer& visible_layer, const Families& visible_families,
-       const Layer& hidden_layer, const Families& hidden_families);
+       const Layer& hidden_layer, const Families& hidden_families, const Index& columns);
 
   Program program;
   Expr v;

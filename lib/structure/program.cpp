@@ -5,9 +5,17 @@
 #include <bit>
 #include <cmath>
 
+#include "structure/written_out.hpp"
 #include "util/autograd.hpp"
 
 namespace harmonium::detail {
+namespace {
+
+/// A factor that rides along leaves its node larger or smaller than the true value. Past this size the node
+/// could leave the range of float32 where the value does not, as (1000 + v²)¹⁵ does for (1 + v²/1000)¹⁵.
+bool may_ride_along(double factor) { return std::abs(std::log2(std::abs(factor))) <= 12; }
+
+}  // namespace
 
 Index index_range(int64_t start, int64_t count, int64_t step) {
   Index index(count);
@@ -29,8 +37,11 @@ Tensor Call::operator()(const std::vector<Tensor>& operands, const Index& deriva
   if (derivative.empty()) return apply(operands);
 
   const bool differentiable = torch::GradMode::is_enabled();
-  const torch::AutoGradMode enabled(true);
-  auto variables = torch::broadcast_tensors(operands);
+  const Differentiating enabled;
+  const WrittenOut written_out;
+  auto variables = operands;
+  for (auto& x : variables) x = ordinary(x);
+  variables = torch::broadcast_tensors(variables);
   for (const auto k : std::set(derivative.begin(), derivative.end())) variables[k] = variable(variables[k]);
   auto result = apply(variables);
   for (const auto k : derivative) result = detail::derivative(result, variables[k], true);
@@ -99,6 +110,8 @@ Expr Program::add(const Expr& a, const Expr& b) {
 Expr Program::multiply(const Expr& a, const Expr& b) {
   if (a.node == nullptr) return a.scale * b;
   if (b.node == nullptr) return b.scale * a;
+  if (a.scale != 1 && b.scale != 1 && !may_ride_along(a.scale * b.scale))
+    return multiply(materialise(a), materialise(b));
   if (a.node == b.node) return a.scale * b.scale * power(a.node, 2);
   const auto [first, second] = std::minmax(a.node, b.node, UsersFirst());
   return a.scale * b.scale * Expr(intern({Kind::multiply, a.width, {first, second}}));
@@ -107,7 +120,7 @@ Expr Program::multiply(const Expr& a, const Expr& b) {
 Expr Program::power(const Expr& x, double exponent) {
   if (x.node == nullptr || exponent == 0) return number(std::pow(x.scale, exponent), x.width);
   if (exponent == 1) return x;
-  const Expr base = x.scale > 0 || exponent == std::round(exponent) ? x : Expr(materialise(x));
+  const Expr base = may_ride_along(std::pow(x.scale, exponent)) ? x : Expr(materialise(x));
   return std::pow(base.scale, exponent) * Expr(intern({Kind::power, x.width, {base.node}, exponent}));
 }
 

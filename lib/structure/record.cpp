@@ -7,6 +7,8 @@
 #include <unordered_map>
 
 #include "structure/inspect.hpp"
+#include "structure/written_out.hpp"
+#include "util/autograd.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -17,8 +19,8 @@ thread_local Recorder* active = nullptr;
 class Recorder {
  public:
   Recorder(const std::vector<Tensor>& inputs, const std::vector<Tensor>& state) {
-    for (const auto& tensor : inputs) add(tensor, Record::Origin::input);
-    for (const auto& tensor : state) add(tensor, Record::Origin::state);
+    for (const auto& tensor : inputs) store(add(tensor, Record::Origin::input));
+    for (const auto& tensor : state) store(add(tensor, Record::Origin::state));
   }
 
   Record run(const std::function<Tensor()>& evaluate) {
@@ -48,14 +50,22 @@ class Recorder {
     at::CallbackHandle handle;
   };
 
+  static bool opens_up(const c10::OperatorHandle& handle) {
+    // The first reads its argument's values only to check them, and the second is elementwise only as a
+    // whole.
+    const auto& name = handle.operator_name().name;
+    if (name == "aten::one_hot" || name == "aten::logaddexp") return false;
+    return WrittenOut::covers(handle) ||
+           handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
+  }
+
   /// Marks the outermost primitive, whose own inner operations are skipped.
   static std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& call) {
     if (active == nullptr || active->inside_primitive_) return nullptr;
     const auto name = call.operator_name();
     if (!name) return nullptr;
     const auto handle = c10::Dispatcher::singleton().findOp(*name);
-    if (!handle || handle->hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd))
-      return nullptr;
+    if (!handle || opens_up(*handle)) return nullptr;
     active->inside_primitive_ = true;
     active->begin(*handle, call.inputs());
     struct Primitive : at::ObserverContext {};
@@ -83,7 +93,7 @@ class Recorder {
     note(std::hash<c10::OperatorHandle>()(handle));
     note(static_cast<uint64_t>(torch::GradMode::is_enabled()));
     if (name.starts_with("aten::")) name.erase(0, 6);
-    if (name.ends_with('_')) name.pop_back();
+    if (name.ends_with('_') && !name.ends_with("__")) name.pop_back();
     Record::Operation operation{handle, name, std::vector<c10::IValue>(arguments.begin(), arguments.end()),
                                 {},     {},   torch::GradMode::is_enabled()};
     for (const auto& argument : arguments) {
@@ -98,38 +108,55 @@ class Recorder {
   void end(const std::vector<c10::IValue>& outputs) {
     auto& operation = record_.operations.back();
     const auto& formals = operation.handle.schema().arguments();
+    bool writes = false;
     for (size_t i = 0; i < formals.size(); ++i) {
       if (formals[i].alias_info() == nullptr || !formals[i].alias_info()->isWrite()) continue;
-      for (const auto id : operation.inputs[i]) forget_aliases(record_.values[id].tensor);
+      writes = !operation.handle.hasTag(at::Tag::inplace_view);
+      for (const auto id : operation.inputs[i]) {
+        record_.values[id].overwritten = true;
+        if (writes) forget_aliases(record_.values[id].tensor);
+      }
     }
     for (const auto& output : outputs) {
-      for (const auto& tensor : tensors_in(output))
+      for (const auto& tensor : tensors_in(output)) {
         operation.outputs.push_back(add(tensor, Record::Origin::computed));
+        if (writes || !contents_.contains(storage_of(tensor))) store(operation.outputs.back());
+      }
     }
     if (reads_shape_only(operation) || std::ranges::all_of(operation.inputs, &std::vector<size_t>::empty)) {
       std::ranges::copy(operation.outputs, std::back_inserter(made_from_nothing_));
     }
   }
 
-  static bool same_view(const Tensor& a, const Tensor& b) {
-    return a.is_alias_of(b) && a.storage_offset() == b.storage_offset() && a.sizes() == b.sizes() &&
-           a.strides() == b.strides() && a.dtype() == b.dtype();
+  /// A sparse tensor has no storage, and shares nothing.
+  static const void* storage_of(const Tensor& tensor) {
+    if (!tensor.has_storage()) return tensor.unsafeGetTensorImpl();
+    return tensor.storage().unsafeGetStorageImpl();
   }
 
-  /// After a write, every tensor on the same storage holds values that the record cannot account for.
+  static bool same_view(const Tensor& a, const Tensor& b) {
+    return storage_of(a) == storage_of(b) && a.storage_offset() == b.storage_offset() &&
+           a.sizes() == b.sizes() && a.strides() == b.strides() && a.dtype() == b.dtype();
+  }
+
+  void store(size_t id) { contents_[storage_of(record_.values[id].tensor)].push_back(id); }
+
+  /// After a write, every tensor on the same storage may hold other values than were recorded.
   void forget_aliases(const Tensor& written) {
     for (auto& value : record_.values) {
-      if (!value.tensor.is_alias_of(written)) continue;
+      if (storage_of(value.tensor) != storage_of(written)) continue;
       value.overwritten = true;
       ids_.erase(value.tensor.unsafeGetTensorImpl());
     }
   }
 
   size_t add(const Tensor& tensor, Record::Origin origin) {
-    record_.values.push_back({tensor, origin});
+    auto& value = record_.values.emplace_back(Record::Value{tensor, origin, c10::DimVector(tensor.sizes())});
     note(static_cast<uint64_t>(tensor.scalar_type()));
     for (const auto size : tensor.sizes()) record_.fingerprint.push_back(size);
     if (tensor.layout() == torch::kStrided) {
+      value.strides = c10::DimVector(tensor.strides());
+      value.offset = tensor.storage_offset();
       for (const auto stride : tensor.strides())
         record_.fingerprint.push_back(static_cast<uint64_t>(stride == 0));
     }
@@ -137,6 +164,13 @@ class Recorder {
   }
 
   size_t find(const Tensor& tensor) {
+    const auto id = identify(tensor);
+    auto& tracked = record_.values[id].tracked;
+    if (!tracked && torch::GradMode::is_enabled()) tracked = tensor.requires_grad();
+    return id;
+  }
+
+  size_t identify(const Tensor& tensor) {
     const auto known = ids_.find(tensor.unsafeGetTensorImpl());
     if (known != ids_.end()) return known->second;
     // torch::zeros and its kin hand on a shallow copy of what the primitive made.
@@ -145,9 +179,26 @@ class Recorder {
       if (!made.overwritten && same_view(made.tensor, tensor)) return id;
     }
     // LibTorch wraps a plain number in a tensor on its way to a primitive.
-    if (!tensor.unsafeGetTensorImpl()->is_wrapped_number()) return add(tensor, Record::Origin::unknown);
-    note(std::bit_cast<uint64_t>(tensor.item<double>()));
-    return add(tensor, Record::Origin::state);
+    if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) {
+      note(std::bit_cast<uint64_t>(tensor.item<double>()));
+      return add(tensor, Record::Origin::state);
+    }
+    const auto parts = contents_[storage_of(tensor)];
+    const bool made_here = std::ranges::any_of(parts, [&](size_t id) {
+      const auto origin = record_.values[id].origin;
+      return origin == Record::Origin::input || origin == Record::Origin::computed;
+    });
+    if (made_here) return reread(tensor, parts);
+    store(add(tensor, Record::Origin::unknown));
+    return record_.values.size() - 1;
+  }
+
+  size_t reread(const Tensor& tensor, const std::vector<size_t>& parts) {
+    static const auto alias = c10::Dispatcher::singleton().findSchemaOrThrow("aten::alias", "");
+    for (const auto id : parts) note(id);
+    const auto id = add(tensor, Record::Origin::computed);
+    record_.operations.push_back({alias, "reread", {tensor}, {parts}, {id}, torch::GradMode::is_enabled()});
+    return id;
   }
 
   void note_setting(const c10::IValue& argument) {
@@ -161,6 +212,8 @@ class Recorder {
       note(std::hash<std::string>()(argument.toStringRef()));
     } else if (argument.isIntList()) {
       for (const auto& item : argument.toListRef()) record_.fingerprint.push_back(item.toInt());
+    } else if (argument.isDoubleList()) {
+      for (const auto& item : argument.toListRef()) note_setting(item);
     }
   }
 
@@ -171,15 +224,26 @@ class Recorder {
 
   Record record_;
   std::unordered_map<const c10::TensorImpl*, size_t> ids_;
+  std::unordered_map<const void*, std::vector<size_t>> contents_;  // The values put in each storage.
   std::vector<size_t> made_from_nothing_;
   bool inside_primitive_ = false;
 };
 
 }  // namespace
 
+c10::IValue Record::Operation::named(const char* argument) const {
+  const auto position = handle.schema().argumentIndexWithName(argument);
+  return position ? arguments[*position] : c10::IValue();
+}
+
+std::optional<double> Record::Operation::number(const char* argument) const {
+  const auto value = named(argument);
+  return value.isScalar() ? std::optional(value.toScalar().toDouble()) : std::nullopt;
+}
+
 Record record(const std::function<Tensor()>& evaluate, const std::vector<Tensor>& inputs,
               const std::vector<Tensor>& state) {
-  const torch::AutoGradMode enabled(true);
+  const Differentiating enabled;
   return Recorder(inputs, state).run(evaluate);
 }
 

@@ -3,6 +3,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,9 +19,17 @@ struct Record {
   struct Value {
     Tensor tensor;
     Origin origin;
+    // Where its entries lay in their storage, which an in-place transpose could change later.
+    c10::DimVector shape{};
+    c10::DimVector strides{};
+    int64_t offset = 0;
     bool overwritten = false;  ///< A later in-place operation changed `tensor`.
+    /// Whether autograd followed it when it was first read with gradients enabled; empty if it never was.
+    std::optional<bool> tracked{};
   };
 
+  /// Reading a tensor after a write through another view of it is an operation too, "reread". Its inputs are
+  /// the values that were put in the storage, oldest first.
   struct Operation {
     c10::OperatorHandle handle;
     std::string name;  ///< Without "aten::" or an in-place operation's underscore.
@@ -28,6 +37,10 @@ struct Record {
     std::vector<std::vector<size_t>> inputs;  ///< The values in each argument.
     std::vector<size_t> outputs;
     bool tracks_gradient;
+
+    /// The argument of this name, or None.
+    c10::IValue named(const char* argument) const;
+    std::optional<double> number(const char* argument) const;
   };
 
   std::vector<Value> values;  ///< The inputs come first, in order.

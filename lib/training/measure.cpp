@@ -5,6 +5,7 @@
 #include "files/safetensors.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/sampling.hpp"
+#include "model/modes.hpp"
 #include "ranks/sharing.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
@@ -55,10 +56,14 @@ Tensor with_penalty(Model& model, const Batch& batch, const Tensor& loss) {
 Metrics measure(Model& model, Objective& objective, const VisibleData& data, uint64_t seed, Pass pass) {
   constexpr int64_t rows_at_once = 500;
   const torch::AutoGradMode mode(pass != Pass::value);
+  std::optional<Evaluating> evaluating;
+  if (pass == Pass::value) evaluating.emplace(model);
   const bool comparable = objective.traits().sum_over_rows;
   Metrics metrics;
   const auto add_rows = [&](int64_t first) {
     auto generator = generator_for(seed, Stream::measuring, first);
+    // L-BFGS needs the same dropout at each evaluation.
+    const FixedDraws same_noise(derive_seed(seed, Stream::measuring, first));
     const auto batch = data.batch(first, std::min(rows_at_once, data.rows() - first));
     const double share = static_cast<double>(batch.values.size(0)) / static_cast<double>(data.rows());
     Loss loss;

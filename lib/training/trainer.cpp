@@ -5,12 +5,16 @@
 
 #include <chrono>
 
+#include "checking/slips.hpp"
 #include "files/model_file.hpp"
+#include "harmonium/check.hpp"
 #include "harmonium/derive.hpp"
 #include "harmonium/registry.hpp"
 #include "model/layer.hpp"
+#include "model/modes.hpp"
 #include "ranks/sharing.hpp"
 #include "training/measure.hpp"
+#include "util/autograd.hpp"
 #include "util/random.hpp"
 
 namespace harmonium {
@@ -97,14 +101,25 @@ NamedTensors Trainer::set_up() {
 
   NamedTensors trainable;
   const auto collect = [&](const torch::nn::Module& module, const std::string& prefix) {
-    for (const auto& parameter : module.named_parameters()) {
-      if (parameter.value().requires_grad()) trainable[prefix + parameter.key()] = parameter.value();
+    for (const auto& [name, parameter] : distinct_parameters(module)) {
+      if (parameter.requires_grad()) trainable[prefix + name] = parameter;
     }
   };
   collect(model_, "model/");
   collect(objective_, "objective/");
-  if (trainable.empty()) fail("there is nothing to train; register a parameter, or freeze fewer");
+  if (trainable.empty()) {
+    require_registered_tensors(model_, sample);
+    if (const auto fault = improper_density(model_); !fault.empty()) throw Error(fault);
+    fail("there is nothing to train; register a parameter, or freeze fewer");
+  }
   return trainable;
+}
+
+void Trainer::check_start() {
+  const auto sample = starting_sample(data_, options_.seed);
+  if (options_.self_check) return self_check(model_, objective_, sample);
+  require_registered_tensors(model_, sample);
+  if (const auto fault = improper_density(model_); !fault.empty()) warn(fault);
 }
 
 void Trainer::constrain() {
@@ -112,7 +127,7 @@ void Trainer::constrain() {
 }
 
 void Trainer::advance() {
-  const torch::AutoGradMode enabled(true);
+  const Differentiating enabled;
   const auto timed = [&](void (Trainer::*work)()) {
     const auto start = std::chrono::steady_clock::now();
     (this->*work)();
@@ -120,6 +135,7 @@ void Trainer::advance() {
   };
   const auto early = fmt::format("no better validation loss in {} epochs", options_.patience);
   const bool starting = progress_.history.empty();
+  if (starting) check_start();
   try {
     if (starting) {
       report();
@@ -310,6 +326,8 @@ NamedTensors Trainer::install(const NamedTensors& values) {
 }  // namespace detail
 
 TrainSummary train(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options) {
+  const detail::Differentiating enabled;
+  detail::make_state_ordinary(model);
   detail::Trainer trainer(model, objective, data, options);
   const auto finish = c10::make_scope_exit([&] { trainer.install(trainer.last_good()); });
   while (!trainer.done()) trainer.advance();

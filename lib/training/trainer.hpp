@@ -15,8 +15,9 @@ class Trainer {
   Trainer(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options);
 
   bool done() const { return !progress_.reason.empty() && !fine_tuning_remains(); }
-  /// One update or one L-BFGS iteration; the first call measures the starting model. Throws `Diverged`, which
-  /// names the step if training diverges, after which only `install(last_good())` is of use.
+  /// One update or one L-BFGS iteration; the first call checks and measures the starting model. Throws
+  /// `Diverged`, which names the step if training diverges, after which only `install(last_good())` is of
+  /// use.
   void advance();
   /// Throws as `advance` does, for checks that are still waiting. Call it before saving anything.
   void require_sound();
@@ -65,6 +66,7 @@ class Trainer {
   };
 
   NamedTensors set_up();
+  void check_start();
   bool fine_tuning_remains() const { return options_.lbfgs_iterations > 0 && !progress_.lbfgs_done; }
   void update();
   void differentiate(const Tensor& rows);

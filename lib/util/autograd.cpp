@@ -36,7 +36,7 @@ struct Recompute : torch::autograd::Function<Recompute> {
       tensors[i] = tensors[i].detach().requires_grad_(tensors[i].requires_grad());
       inputs.push_back(tensors[i]);
     }
-    const torch::AutoGradMode enabled(true);
+    const Differentiating enabled;
     const CheckTiming checked_before(nullptr);
     auto gradients = derivatives(closure->function(inputs) * upstream.front(), tensors, false);
     gradients.emplace_back();  // for the closure
@@ -66,7 +66,10 @@ std::vector<Tensor> derivatives(const Tensor& output, const std::vector<Tensor>&
   return result;
 }
 
-Tensor variable(const Tensor& x) { return x.requires_grad() ? x.view_as(x) : x.detach().requires_grad_(); }
+Tensor variable(const Tensor& x) {
+  const auto usable = ordinary(x);
+  return usable.requires_grad() ? usable.view_as(usable) : usable.detach().requires_grad_();
+}
 
 Tensor recomputed(const TensorFunction& function, const std::vector<Tensor>& inputs,
                   const std::vector<Tensor>& parameters) {

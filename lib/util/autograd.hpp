@@ -1,11 +1,22 @@
 #pragma once
 
+#include <c10/core/InferenceMode.h>
+
 #include <functional>
 #include <vector>
 
 #include "harmonium/core.hpp"
 
 namespace harmonium::detail {
+
+/// While it lives autograd records, even inside `c10::InferenceMode`, which `AutoGradMode` does not undo.
+class Differentiating {
+  c10::InferenceMode inference_{false};
+};
+
+/// `x`, or a copy if it was made in inference mode and autograd would refuse it. Call while
+/// `Differentiating`.
+inline Tensor ordinary(const Tensor& x) { return x.defined() && x.is_inference() ? x.clone() : x; }
 
 /// ∂(Σ output)/∂input for each input: zero where the output is constant or does not use the input.
 std::vector<Tensor> derivatives(const Tensor& output, const std::vector<Tensor>& inputs, bool differentiable);
@@ -15,7 +26,7 @@ inline Tensor derivative(const Tensor& output, const Tensor& input, bool differe
 }
 
 /// A tensor equal to `x` to differentiate by. It stays linked to `x`'s own history, but other uses of `x` do
-/// not count as uses of it. Call with gradients enabled.
+/// not count as uses of it. Call while `Differentiating`.
 Tensor variable(const Tensor& x);
 
 using TensorFunction = std::function<Tensor(const std::vector<Tensor>&)>;

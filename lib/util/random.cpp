@@ -6,6 +6,17 @@
 
 namespace harmonium::detail {
 
+FixedDraws::FixedDraws(std::optional<uint64_t> seed, torch::Device device) {
+  if (!seed) return;
+  generator_ = at::globalContext().defaultGenerator(device);
+  state_ = generator_.get_state();
+  generator_.set_current_seed(*seed);
+}
+
+FixedDraws::~FixedDraws() {
+  if (state_.defined()) generator_.set_state(state_);
+}
+
 uint64_t draw_seed(Generator& generator) {
   return torch::empty({}, torch::kLong).random_(generator).item<int64_t>();
 }

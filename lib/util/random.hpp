@@ -25,6 +25,19 @@ inline Generator generator_for(uint64_t seed, Stream stream, uint64_t index = 0)
   return make_generator(derive_seed(seed, stream, index));
 }
 
+/// Given a seed, sets a device's default generator to it, and puts the generator back afterwards.
+class FixedDraws {
+ public:
+  explicit FixedDraws(std::optional<uint64_t> seed, torch::Device device = torch::kCPU);
+  FixedDraws(const FixedDraws&) = delete;
+  FixedDraws& operator=(const FixedDraws&) = delete;
+  ~FixedDraws();
+
+ private:
+  Generator generator_;
+  Tensor state_;
+};
+
 /// From a CPU generator.
 uint64_t draw_seed(Generator& generator);
 /// `generator` itself if it can draw on `device`, and otherwise one there that it seeds. All state that must

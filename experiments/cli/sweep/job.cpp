@@ -93,6 +93,7 @@ int carry_out(const Job& job, const std::string& default_model) {
   }
 
   const auto saved = load_model(job.folder);
+  saved.model->eval();
   saved.model->to(chosen_device(run));
   saved.model->force_general_path(run.path == "general");
   const bool testing = job.split != "validation";

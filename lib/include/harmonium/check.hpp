@@ -40,4 +40,11 @@ CheckReport check(Model& model, const CheckOptions& options = {});
 /// The gradient of one objective alone. It is left in float64.
 CheckReport check(Model& model, Objective& objective, uint64_t seed = 0);
 
+/// What `train` does before its first step, for a loop of your own; it is quick at any size. On a few of the
+/// batch's rows, in float64, it holds the objective's gradient against finite differences and the fast path
+/// against the general one. It also looks for unregistered tensors and for a density that cannot be
+/// normalised. Throws an Error that names the fault. Starts the objective on the batch, and otherwise changes
+/// nothing.
+void self_check(Model& model, Objective& objective, const Batch& batch);
+
 }  // namespace harmonium

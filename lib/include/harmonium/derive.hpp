@@ -64,6 +64,7 @@ struct Explanation {
   struct Route {
     std::string path;    ///< "fast", "general" or "refused"
     std::string reason;  ///< Empty for the fast path.
+    std::string cost{};  ///< Of one batch, in words, such as "two matrix products"; empty if refused.
   };
   std::map<std::string, std::string> hidden_families;   ///< By block.
   std::map<std::string, std::string> visible_families;  ///< By block; empty where p(v|h) does not factorise.

@@ -47,6 +47,7 @@ struct TrainOptions {
 
   uint64_t seed = 0;
   std::function<void(const EpochReport&)> on_epoch{};
+  bool self_check = true;  ///< Call `self_check` before the first step.
 };
 
 struct TrainSummary {

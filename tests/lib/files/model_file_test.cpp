@@ -7,7 +7,7 @@
 namespace harmonium::test {
 namespace {
 
-Path fixture(const std::string& name) { return source_folder() / "tests" / "fixtures" / "version-1" / name; }
+Path released(const std::string& name) { return source_folder() / "tests" / "fixtures" / "version-1" / name; }
 
 }  // namespace
 
@@ -27,18 +27,18 @@ TEST_CASE("every built-in model comes back from its file") {
 }
 
 TEST_CASE("a model of format version 1 opens whole") {
-  const auto saved = load_model(fixture("run"));
+  const auto saved = load_model(released("run"));
   CHECK(saved.name == "harmonium/grbm");
   CHECK(saved.options.used().at("hidden") == "2");
   // The run's own record of its last loss, from the raw table through the saved preprocessing.
-  const auto data = saved.preprocessing.apply(load_data(fixture("data.csv")));
-  const auto recorded = load_data(fixture("run/metrics.csv")).values[-1][3].item<double>();
+  const auto data = saved.preprocessing.apply(load_data(released("data.csv")));
+  const auto recorded = load_data(released("run/metrics.csv")).values[-1][3].item<double>();
   CHECK(std::abs(measure(*saved.model, *make_objective("fpcd", *saved.model), data).at("loss") - recorded) <
         1e-9);
 }
 
 TEST_CASE("a saved model finds its columns by name") {
-  const auto preprocessing = load_model(fixture("run")).preprocessing;
+  const auto preprocessing = load_model(released("run")).preprocessing;
   const auto read = [&](const char* text) {
     return preprocessing.apply(load_data(Scratch().write("x.csv", text))).values;
   };
@@ -49,7 +49,7 @@ TEST_CASE("a saved model finds its columns by name") {
 TEST_CASE("a newer format, an unknown step and a missing parameter are refused") {
   const Scratch scratch;
   const auto altered = [&](const std::function<void(detail::TensorFile&)>& change) {
-    auto file = detail::parse_safetensors(detail::read_file(fixture("run/model.safetensors")));
+    auto file = detail::parse_safetensors(detail::read_file(released("run/model.safetensors")));
     change(file);
     return load_model(scratch.write("m.safetensors", detail::format_safetensors(file)));
   };
@@ -82,7 +82,7 @@ TEST_CASE("sizes are inferred from bare arrays, whose vectors may be rows") {
 TEST_CASE("a user's name wins over a built-in one, but not in files that the built-in one saved") {
   register_model<models::Rbm>("grbm");
   CHECK(make_model("grbm", {{"columns", 2}})->visible_layer().front().units.support == "binary");
-  CHECK(load_model(fixture("run")).model->visible_layer().front().units.support == "real");
+  CHECK(load_model(released("run")).model->visible_layer().front().units.support == "real");
   register_model("grbm", [](const Options& options) { return make_model("harmonium/grbm", options); });
 }
 

@@ -1,122 +1,146 @@
-#include <random>
-
-#include "checking/checks.hpp"
+#include "model/cache.hpp"
 #include "model/layer.hpp"
+#include "support/brute_force.hpp"
 #include "support/models.hpp"
+#include "support/random_energy.hpp"
+#include "util/autograd.hpp"
+#include "util/fail.hpp"
 
 namespace harmonium::test {
 namespace {
 
-/// Builds random smooth expressions from elementwise operations, projections, rearrangements and reductions.
-class Composer {
- public:
-  using Expression = std::function<Tensor(Custom&, const Tensor&)>;
+using Tally = std::map<std::string, int>;
 
-  explicit Composer(uint64_t seed) : engine_(seed) {}
+/// A loss and its gradient, as one vector.
+Tensor with_gradient(const Model& model, const Tensor& loss, bool wants_gradient) {
+  std::vector parts{loss.detach().view({1})};
+  for (const auto& gradient :
+       detail::derivatives(loss, wants_gradient ? model.parameters() : std::vector<Tensor>(), false))
+    parts.push_back(gradient.flatten());
+  return torch::cat(parts);
+}
 
-  int64_t pick(int64_t count) { return static_cast<int64_t>(engine_() % count); }
+double disagreement(const Tensor& actual, const Tensor& expected) {
+  return absolute_error(actual, expected) / std::max(1.0, expected.abs().max().item<double>());
+}
 
-  /// A function of `inputs` columns with `width` columns.
-  Expression compose(int64_t inputs, int64_t width, int depth) {
-    if (depth == 0) {
-      if (inputs == width && pick(2) == 0) return [](Custom&, const Tensor& v) { return v; };
-      return [W = fresh({inputs, width})](Custom& m, const Tensor& v) { return v.matmul(m[W]); };
+/// The loss of this name, with F added so that it is tested too.
+Tensor derived_loss(Model& model, const std::string& name, const Tensor& v) {
+  const auto energy = free_energy(model, v).mean();
+  if (name == "F") return energy;
+  if (name == "score") return energy + 0.5 * score(model, v).square().sum(1).mean();
+  auto generator = make_generator(0);
+  return energy + (*make_objective(name, model))(model, {v}, generator).value;
+}
+
+Tensor brute_loss(Model& model, const std::string& name, const Tensor& v, double step) {
+  const auto energy = brute_force::free_energy(model, v).mean();
+  if (name == "F") return energy;
+  if (name == "pl") return energy + brute_force::pseudo_likelihood(model, v);
+  const auto [gradient, laplacian] = brute_force::derivatives(model, v, step);
+  return energy + (0.5 * gradient.square().sum(1) - (name == "sm" ? 1 : 0) * laplacian).mean();
+}
+
+std::string kind_of_refusal(const std::string& message) {
+  for (const auto* kind :
+       {"mixes rows", "coupled", "outside the families", "cannot be normalised", "not finite"}) {
+    if (message.find(kind) != std::string::npos) return kind;
+  }
+  FAIL_CHECK("an unexpected refusal: " << message);
+  return "other";
+}
+
+/// The most demanding loss that the model is not refused.
+std::string loss_for(const RandomEnergy& energy, const Explanation& explanation) {
+  const auto& units = energy.model->visible_layer().front().units;
+  if (units.discrete()) return "pl";
+  const auto &terms = explanation.routes.at("score_terms"), &slope = explanation.routes.at("score");
+  CAPTURE(terms.reason, slope.reason);
+  if (energy.smooth && units.support == "real") CHECK(terms.path != "refused");
+  if (energy.has_true_score) CHECK(slope.path != "refused");
+  return terms.path != "refused" ? "sm" : slope.path != "refused" ? "score" : "F";
+}
+
+void compare_with_brute_force(const RandomEnergy& energy, uint64_t seed, Tally& tally) {
+  auto& model = *energy.model;
+  detail::ModelCache::of(model)->force_fast_path = true;
+  const auto explanation = explain(model);
+  const auto name = loss_for(energy, explanation);
+  CAPTURE(name);
+
+  // Differences are of no use across a kink, which shows as a dependence on their step.
+  Tensor v, expected;
+  for (uint64_t draw = 0; draw < 4 && !expected.defined(); ++draw) {
+    v = random_visible(model, 2, 4 * seed + draw);
+    if (name != "pl" && energy.description.find("faint") != std::string::npos)
+      v[0][0] = 5.1 + 0.1 * static_cast<double>(draw);
+    expected = with_gradient(model, brute_loss(model, name, v, 1e-3), energy.has_true_score);
+    const bool steady =
+        name == "pl" || name == "F" ||
+        disagreement(with_gradient(model, brute_loss(model, name, v, 2e-3), energy.has_true_score),
+                     expected) < 2e-6;
+    if (!steady || !expected.isfinite().all().item<bool>()) expected = Tensor();
+  }
+  if (!expected.defined()) return void(++tally["brute force has no answer"]);
+
+  for (const bool general : {false, true}) {
+    CAPTURE(general);
+    model.force_general_path(general);
+    CHECK(disagreement(with_gradient(model, derived_loss(model, name, v), energy.has_true_score), expected) <
+          1e-5);
+    if (name != "pl" || explanation.visible_families.empty()) continue;
+    auto generator = make_generator(seed);
+    const auto h = detail::random_states(model.hidden_layer(), 1, torch::kDouble, generator);
+    CHECK(absolute_error(visible_given(model, h).mean()[0], brute_force::visible_mean(model, h)) < 1e-9);
+  }
+  const auto* quantity = name == "pl"   ? "flip_differences"
+                         : name == "sm" ? "score_terms"
+                         : name == "F"  ? "free_energy"
+                                        : "score";
+  ++tally[fmt::format(
+      "compared {}, {}", name,
+      explanation.routes.at(quantity).path == "fast" ? "on both paths" : "with no fast path")];
+}
+
+Tally try_energies(uint64_t first, uint64_t count) {
+  Tally tally;
+  for (uint64_t seed = first; seed < first + count; ++seed) {
+    const RandomEnergy energy(seed);
+    CAPTURE(seed, energy.description);
+    try {
+      compare_with_brute_force(energy, seed, tally);
+    } catch (const Error& error) {
+      CAPTURE(error.what());
+      CHECK(!energy.derivable);
+      ++tally["refused: " + kind_of_refusal(error.what())];
+    } catch (const std::exception& error) {
+      FAIL_CHECK(detail::message_of(error));
     }
-    const auto x = compose(inputs, width, depth - 1);
-    switch (pick(9)) {
-      case 0:
-        return [x, y = compose(inputs, width, depth - 1)](Custom& m, auto& v) {
-          return x(m, v) - 0.5 * y(m, v);
-        };
-      case 1:
-        return [x, y = compose(inputs, width, 0)](Custom& m, auto& v) { return x(m, v) * y(m, v); };
-      case 2:
-        return [x, a = fresh({width}), b = fresh({})](Custom& m, auto& v) {
-          return (x(m, v) + m[b]) / m[a].exp();
-        };
-      case 3:
-        return [x](Custom& m, auto& v) { return x(m, v).roll(1, 1); };
-      case 4:
-        return [y = compose(inputs, inputs, depth - 1), W = fresh({width, inputs}), b = fresh({width})](
-                   Custom& m, auto& v) { return torch::linear(y(m, v), m[W], m[b]); };
-      case 5:
-        return [y = compose(inputs, 2 * width, depth - 1)](Custom& m, auto& v) {
-          return y(m, v).unflatten(1, {-1, 2}).mean(2);
-        };
-      case 6:
-        return [x, y = compose(inputs, inputs, depth - 1)](Custom& m, auto& v) {
-          return x(m, v) + 0.3 * y(m, v).sum(1, true);
-        };
-      default:
-        return [x, f = elementwise()](Custom& m, auto& v) { return f(x(m, v)); };
-    }
   }
+  return tally;
+}
 
-  Custom::Shapes shapes;
-
- private:
-  std::string fresh(const std::vector<int64_t>& shape) {
-    return shapes.emplace_back("p" + std::to_string(shapes.size()), shape).first;
-  }
-
-  std::function<Tensor(const Tensor&)> elementwise() {
-    const std::vector<std::function<Tensor(const Tensor&)>> functions{
-        [](auto& x) { return x.tanh(); },
-        [](auto& x) { return x.square(); },
-        [](auto& x) { return torch::softplus(x); },
-        [](auto& x) { return torch::log_sigmoid(x); },
-        [](auto& x) { return x.sin() * x; },
-        [](auto& x) { return 1 / (1 + x * x); },
-        [](auto& x) { return (2 + x.cos()).pow(1.5); },
-        [](auto& x) { return torch::atan2(x, 1 + x.square()); },
-        [](auto& x) { return 1 - x; }};
-    return functions[pick(std::ssize(functions))];
-  }
-
-  std::mt19937_64 engine_;
-};
+uint64_t setting(const char* name, uint64_t otherwise) {
+  const auto* text = std::getenv(name);
+  return text == nullptr ? otherwise : std::stoull(text);
+}
 
 }  // namespace
 
-TEST_CASE("the two paths agree on random energies") {
-  std::map<std::string, int> fast;
-  for (uint64_t seed = 0; seed < 150; ++seed) {
-    CAPTURE(seed);
-    Composer composer(seed);
-    const auto d = 1 + composer.pick(4), k = 1 + composer.pick(4);
-    const auto visible = std::vector{real(d), real(d), binary(d), spin(d), one_hot(d, 3)}[composer.pick(5)];
-    const auto hidden =
-        std::vector{binary(k), spin(k), one_hot(k, 2), real(k), positive(k)}[composer.pick(5)];
-    const auto some = [&](int64_t width) {
-      return composer.compose(visible.width(), width, static_cast<int>(composer.pick(3)));
-    };
-    const auto first = some(hidden.width()), second = some(hidden.width()), rest = some(visible.width());
-    const bool varies = composer.pick(2) == 0, gamma = composer.pick(2) == 0;
-
-    Custom model({visible}, {hidden}, composer.shapes, [&](Custom& m, const Tensor& v, const Hidden& blocks) {
-      const auto h = blocks["h"].flatten(1);
-      const auto scale = varies ? 0.5 + second(m, v).sigmoid() : torch::ones_like(h);
-      const auto coupling = hidden.discrete() ? first(m, v) * h
-                            : hidden.support == "positive" && gamma
-                                ? (1 + first(m, v).square()) * h - scale * h.log()
-                                : 0.5 * scale * (h - first(m, v)).square();
-      return coupling.sum(1) + (rest(m, v) + v.square()).sum(1);
-    });
-    if (composer.shapes.empty()) model.register_parameter("unused", torch::zeros({1}, torch::kDouble));
-    for (const auto& [name, found] : explain(model).routes) fast[name] += found.path == "fast" ? 1 : 0;
-    auto generator = make_generator(seed);
-    const auto finding = detail::check_paths(
-        model, random_visible(model, 5, seed),
-        detail::random_states(model.hidden_layer(), 5, torch::kDouble, generator), generator);
-    CAPTURE(finding.where);
-    CHECK(finding.skipped.empty());
-    CHECK(finding.error < 1e-9);
-  }
+TEST_CASE("both paths agree with brute force on random energies") {
+  auto tally = try_energies(0, 150);
   // Agreement means little unless the fast paths were really taken.
-  for (const auto& [name, count] : fast) {
-    CAPTURE(name);
-    CHECK(count >= 20);
+  for (const auto* kind :
+       {"compared sm, on both paths", "compared pl, on both paths", "compared sm, with no fast path"}) {
+    CAPTURE(kind);
+    CHECK(tally[kind] >= 5);
   }
+}
+
+// ./run energies
+TEST_CASE("many random energies", "[.energies]") {
+  for (const auto& [outcome, count] : try_energies(setting("FIRST_ENERGY", 0), setting("ENERGIES", 5000)))
+    fmt::print("{:>6}  {}\n", count, outcome);
 }
 
 }  // namespace harmonium::test

@@ -1,0 +1,261 @@
+#include <c10/util/ScopeExit.h>
+#include <torch/utils.h>
+
+#include "checking/checks.hpp"
+#include "checking/finite_difference.hpp"
+#include "checking/slips.hpp"
+#include "derive/derivation.hpp"
+#include "derive/enumerate.hpp"
+#include "derive/stand_in.hpp"
+#include "harmonium/derive.hpp"
+#include "model/layer.hpp"
+#include "model/naming.hpp"
+#include "util/autograd.hpp"
+#include "util/random.hpp"
+#include "util/value_checks.hpp"
+
+namespace harmonium {
+namespace detail {
+namespace {
+
+constexpr int64_t checked_rows = 4;
+constexpr int checked_directions = 3;
+constexpr int64_t checked_units = 6;  // where all would take too long
+
+struct Precision {
+  double step;
+  double rounding;
+  double tolerance;
+};
+
+Precision precision_of(torch::ScalarType type) {
+  return type == torch::kDouble ? Precision{1e-4, 1e-14, 1e-5} : Precision{3e-2, 2e-6, 1e-2};
+}
+
+bool uses(const Objective& objective, const std::string& function) {
+  const auto listed = objective.traits().uses;
+  return listed.empty() || std::ranges::count(listed, function) > 0;
+}
+
+/// Holds a loss's gradient against finite differences.
+class GradientTrial {
+ public:
+  GradientTrial(std::function<Tensor()> loss, NamedTensors parameters, Precision precision)
+      : loss_(std::move(loss)), parameters_(std::move(parameters)), precision_(precision) {
+    std::erase_if(parameters_, [](const auto& entry) {
+      return !entry.second.requires_grad() || entry.second.numel() == 0;
+    });
+    std::vector<Tensor> tensors;
+    for (const auto& [name, parameter] : parameters_) tensors.push_back(parameter);
+    const auto value = loss_();
+    centre_ = value.item<double>();
+    if (!std::isfinite(centre_)) fail("the loss is {}", centre_);
+    const auto gradients = derivatives(value, tensors, false);
+    for (size_t i = 0; const auto& [name, parameter] : parameters_) gradients_[name] = gradients[i++];
+  }
+
+  /// Empty if the gradient is right.
+  std::string fault() {
+    for (int attempt = 0; attempt < checked_directions; ++attempt) {
+      NamedTensors direction;
+      for (const auto& [name, parameter] : parameters_) {
+        direction[name] = torch::randn(parameter.sizes(), generator_).to(parameter.options()) /
+                          std::sqrt(parameter.numel());
+      }
+      const auto whole = mismatch(direction);
+      if (whole.empty()) continue;
+      for (const auto& part : direction) {
+        if (const auto own = mismatch({part}); !own.empty())
+          return fmt::format("the gradient of '{}' {}", part.first, own);
+      }
+      return "the gradient " + whole;
+    }
+    return {};
+  }
+
+ private:
+  double loss_at(const NamedTensors& direction, double distance) {
+    const torch::NoGradGuard no_gradients;
+    NamedTensors start;
+    const auto put_back = c10::make_scope_exit([&] {
+      for (const auto& [name, values] : start) parameters_.at(name).tensor_data().copy_(values);
+    });
+    for (const auto& [name, step] : direction) {
+      start[name] = parameters_.at(name).detach().clone();
+      parameters_.at(name).tensor_data().add_(step, distance);
+    }
+    return loss_().item<double>();
+  }
+
+  /// A step can straddle a jump of the loss, so a mismatch must show at a much shorter one too.
+  std::string mismatch(const NamedTensors& direction) {
+    double derived = 0, typical = 0;
+    for (const auto& [name, step] : direction) {
+      derived += (gradients_.at(name) * step).sum().item<double>();
+      typical += gradients_.at(name).square().mean().item<double>();
+    }
+    MeasuredSlope measured{};
+    for (const double step : {precision_.step, precision_.step / 30}) {
+      measured = finite_difference([&](double t) { return loss_at(direction, t); }, centre_, step,
+                                   precision_.rounding);
+      if (!std::isfinite(measured.value)) fail("the loss is not finite near these parameters");
+      if (std::abs(derived - measured.value) <=
+          2 * measured.uncertainty + precision_.tolerance * std::sqrt(typical))
+        return {};
+    }
+    return fmt::format("along a random direction is {:.6g}, but finite differences of the loss give {:.6g}",
+                       derived, measured.value);
+  }
+
+  std::function<Tensor()> loss_;
+  NamedTensors parameters_;
+  Precision precision_;
+  NamedTensors gradients_;
+  double centre_ = 0;
+  Generator generator_ = make_generator(3);
+};
+
+/// The theorem's terms by both paths: whole where the general one is quick, and else over a few units.
+void compare_score_terms(Derivation& derivation, const Tensor& v, Finding& finding) {
+  const auto& analysis = derivation.analysis();
+  const double whole_time = analysis.costs.at(Quantity::score_terms).general.microseconds *
+                            static_cast<double>(v.size(0)) / typical_rows;
+  ScoreTerms fast;
+  Tensor columns;
+  if (whole_time < 2e5 || v.size(1) <= checked_units) {
+    fast = derivation.score_terms(v);
+  } else {
+    const auto chosen = torch::randperm(v.size(1), make_generator(4)).slice(0, 0, checked_units).contiguous();
+    const auto [few_v, few_h] = sample_states(derivation.model(), analysis.distinct_rows);
+    const auto record = derivation.energy().record(few_v, few_h);
+    const auto plan = analysis.make_plan(
+        derivation.model(), record, {chosen.data_ptr<int64_t>(), chosen.data_ptr<int64_t>() + checked_units});
+    if (!plan->score_terms.path) return;
+    fast = FastPath(derivation.model(), analysis, *plan, record).score_terms(v);
+    columns = chosen.to(v.device());
+  }
+  const auto general = derivation.general().score_terms(v, columns);
+  finding.compare("the error term", fast.error, general.error);
+  finding.compare("the variance term", fast.variance, general.variance);
+  finding.compare("the curvature term", fast.curvature, general.curvature);
+}
+
+/// The worst disagreement between the paths, in what the objective uses.
+Finding compare_paths(Model& model, const Objective& objective, const Tensor& v) {
+  const torch::NoGradGuard no_gradients;
+  Derivation derivation(model);
+  const auto& general = derivation.general();
+  const auto& visible = model.visible_layer();
+  const auto is_fast = [&](Quantity quantity) { return derivation.obstacle(quantity, v.size(0)).empty(); };
+  const bool samples = uses(objective, "sampler");
+  const bool continuous =
+      std::ranges::none_of(visible, [](const Block& block) { return block.units.discrete(); });
+  Finding finding;
+  if (is_fast(Quantity::free_energy)) finding.compare("F", derivation.free_energy(v), general.free_energy(v));
+  if (continuous && is_fast(Quantity::score))
+    finding.compare("the score", derivation.force(v), general.score(v));
+  if (!objective.traits().uses.empty() && uses(objective, "score_terms") && is_fast(Quantity::score_terms))
+    compare_score_terms(derivation, v, finding);
+  const auto units = uniform_discrete_units(visible);
+  if (units && (samples || uses(objective, "flip_differences")) && is_fast(Quantity::flip_differences)) {
+    const auto chosen = torch::randperm(units->count(), make_generator(4)).slice(0, 0, checked_units);
+    const auto columns =
+        (chosen.unsqueeze(1) * units->states + torch::arange(units->states)).flatten().to(v.device());
+    finding.compare("the flips", derivation.flip_differences(v, {}).index_select(1, columns),
+                    general.flip_differences(v, *units, columns));
+  }
+  const auto& fits = derivation.analysis().visible;
+  if (samples && !fits.empty() && !model.hidden_layer().empty() && is_fast(Quantity::visible_given) &&
+      std::ranges::none_of(fits, &Fit::by_differences)) {
+    const auto h = join_blocks(sample_states(model, v.size(0)).h);
+    const auto fast = derivation.visible_natural(h), slow = general.visible_natural(h);
+    for (size_t block = 0; block < fast.size(); ++block)
+      finding.compare("p(v|h)", fast[block].front(), slow[block].front());
+  }
+  return finding;
+}
+
+/// Runs on copies of the model's and the objective's state. Returns what is wrong, if anything is, and throws
+/// if the loss cannot be computed this way.
+std::string find_fault(Model& model, Objective& objective, const Batch& rows, torch::ScalarType type,
+                       Nudge nudge) {
+  const auto converted = [&](const Tensor& x) {
+    return x.defined() && x.is_floating_point() ? x.to(type) : x;
+  };
+  const auto device = rows.values.device();
+  const StandIn objective_state(objective, rows.values.scalar_type(), /*keep_gradients=*/true);
+  const StandIn model_state(model, rows.values.scalar_type(), /*keep_gradients=*/true);
+  // Parameters that start at zero would hide most of the gradient.
+  model_state.nudge(nudge, 0.1);
+  if (const torch::NoGradGuard no_gradients; nudge != Nudge::none) model.constrain();
+  auto seed = make_generator(5);
+  auto generator = generator_on(device, seed);
+  auto draws = objective.draw(model, rows, generator);
+  for (auto& [name, values] : draws) values = converted(values);
+
+  const StandIn precise_objective(objective, type, /*keep_gradients=*/true);
+  const StandIn precise_model(model, type, /*keep_gradients=*/true);
+  const Batch batch{converted(rows.values), converted(rows.weights)};
+  // Each finite difference of log Z would sum over all states again, and its gradient is a mean of F's.
+  const bool skips_log_z =
+      !objective.traits().uses.empty() && uses(objective, "log_partition") && enumeration_bits(model) > 10;
+  const auto loss = [&] {
+    const FixedDraws same_noise(0), same_noise_there(0, device);
+    return skips_log_z ? batch.mean(free_energy(model, batch.values))
+                       : objective.evaluate(model, batch, draws).value;
+  };
+  auto parameters = distinct_parameters(model);
+  for (const auto& [name, parameter] : distinct_parameters(objective))
+    parameters["objective/" + name] = parameter;
+  const auto precision = precision_of(type);
+  if (const auto fault = GradientTrial(loss, parameters, precision).fault(); !fault.empty()) {
+    return fault +
+           ". Look for detach(), .item() or NoGradGuard on a path from a parameter, and for a custom "
+           "function whose backward pass is wrong or saves an intermediate result";
+  }
+  const auto paths = compare_paths(model, objective, batch.values);
+  if (paths.error <= precision.tolerance) return {};
+  return fmt::format(
+      "the fast path disagrees with the general one in {}. Use --path general, or force_general_path(), and "
+      "report this",
+      paths.where);
+}
+
+}  // namespace
+}  // namespace detail
+
+void self_check(Model& model, Objective& objective, const Batch& batch) {
+  using namespace detail;
+  const Differentiating enabled;
+  const auto device = model.tensor_options().device();
+  const FixedDraws undisturbed(0), undisturbed_there(0, device);
+  require_layer(model, model.visible_layer(), batch.values, "the batch");
+  const auto precise_type = Derivation(model).analysis().probe_type;
+  const auto first_rows = [](const Tensor& x) {
+    return x.defined() ? ordinary(x).detach().slice(0, 0, checked_rows) : x;
+  };
+  const Batch rows{first_rows(batch.values), first_rows(batch.weights)};
+  const auto* way_out = "To go on regardless, give --no-self-check, or set TrainOptions::self_check to false";
+  require_registered_tensors(model, batch);
+  if (const auto fault = improper_density(model); !fault.empty()) fail("{}. {}", fault, way_out);
+  objective.start(model, batch);
+
+  std::string failure;
+  // An unregistered float32 tensor can rule out float64, and moved parameters can leave the model's domain.
+  for (const auto type : {precise_type, batch.values.scalar_type()}) {
+    for (const auto nudge : {Nudge::any_sign, Nudge::away_from_zero, Nudge::none}) {
+      std::string fault;
+      try {
+        fault = find_fault(model, objective, rows, type, nudge);
+      } catch (const std::exception& error) {
+        failure = message_of(error);
+        continue;
+      }
+      if (!fault.empty()) fail("{} fails its self-check: {}. {}", title_of(model), fault, way_out);
+      return;
+    }
+  }
+  warn(fmt::format("the self-check of {} could not run: {}", title_of(model), failure));
+}
+
+}  // namespace harmonium

@@ -1,0 +1,66 @@
+#include "derive/batch_checks.hpp"
+
+#include <torch/utils.h>
+
+#include "derive/probe.hpp"
+#include "derive/slopes.hpp"
+#include "derive/stand_in.hpp"
+#include "model/layer.hpp"
+#include "model/naming.hpp"
+#include "util/autograd.hpp"
+#include "util/value_checks.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+enum Test : uint8_t { first_derivative = 1, second_derivative, hidden_conditional, visible_conditional };
+
+std::vector<std::vector<Fit>> as_only_choices(const std::vector<Fit>& fits) {
+  std::vector<std::vector<Fit>> choices;
+  choices.reserve(fits.size());
+  for (const auto& fit : fits) choices.push_back({fit});
+  return choices;
+}
+
+}  // namespace
+
+void BatchChecks::once(int test, bool needed, const std::function<void()>& run) {
+  if (!needed || !done_.insert(test).second) return;
+  const Differentiating outside_inference;
+  const torch::NoGradGuard no_gradients;
+  const CheckTiming unchecked(nullptr);  // The tests stray from the data.
+  auto& model = general_.energy().model();
+  const StandIn stand_in(model, analysis_.probe_type);
+  naming_model(model, run);
+}
+
+void BatchChecks::hidden_given(const Tensor& v) {
+  once(hidden_conditional, analysis_.reading.unsettled || analysis_.reading.hidden.unsettled, [&] {
+    Probe tests(general_.energy(), v);
+    tests.require_separate_rows();
+    tests.fit_hidden(as_only_choices(analysis_.hidden));
+  });
+}
+
+void BatchChecks::visible_given(const Tensor& h) {
+  once(visible_conditional, analysis_.reading.visible.unsettled,
+       [&] { Probe(general_.energy(), {}, h).fit_visible(as_only_choices(analysis_.visible)); });
+}
+
+void BatchChecks::derivatives(const Tensor& v, int order) {
+  once(order == 1 ? first_derivative : second_derivative,
+       analysis_.reading.unsettled || analysis_.reading.smoothness.unsettled, [&] {
+         const auto rows = ordinary(v).detach().to(analysis_.probe_type);
+         auto generator = make_generator(0);
+         auto direction = torch::randn(rows.sizes(), generator, torch::kDouble).to(rows.options());
+         for (const auto& [name, units, offset] : general_.energy().model().visible_layer()) {
+           if (units.support == "positive")
+             direction.narrow(1, offset, units.width()).mul_(rows.narrow(1, offset, units.width()));
+         }
+         const SlopeCheck check{[&](const Tensor& x) { return general_.free_energy(x); }, rows, direction,
+                                analysis_.rows_alike};
+         order == 1 ? require_true_slope(check) : require_true_curvature(check);
+       });
+}
+
+}  // namespace harmonium::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "derive/natural.hpp"
+#include "structure/plan.hpp"
+
+// Estimates of the work in each derived quantity, by which the cheaper path is taken.
+namespace harmonium::detail {
+
+enum class Quantity : uint8_t { free_energy, visible_given, score, score_terms, flip_differences };
+
+struct Cost {
+  double microseconds =
+      0;  ///< For a batch of `typical_rows`, on a nominal processor. Only ratios have a meaning.
+  std::string words;
+};
+
+struct Costs {
+  Cost general;
+  std::optional<Cost> fast;
+
+  /// The estimates are rough, so the fast path is given up only for a clear gain.
+  bool general_is_cheaper() const { return fast && 1.5 * general.microseconds < fast->microseconds; }
+};
+
+constexpr int64_t typical_rows = 100;
+
+/// `plan` may be null.
+std::map<Quantity, Costs> estimate_costs(const Model& model, const Record& record, const Plan* plan,
+                                         const std::vector<Fit>& hidden, const std::vector<Fit>& visible);
+
+/// "two matrix products" from 2 and "matrix product".
+std::string counted(int64_t count, const std::string& thing);
+
+}  // namespace harmonium::detail

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "derive/energy.hpp"
+#include "derive/natural.hpp"
+#include "structure/smoothness.hpp"
+
+namespace harmonium::detail {
+
+/// The conditional of one layer, as far as the record shows it.
+struct LayerReading {
+  /// For each block, the ways to its conditional that the energy's form allows, best first.
+  std::vector<std::vector<Fit>> fits;
+  std::string obstacle;    ///< Why there are none.
+  bool quadratic = false;  ///< Whether the energy is a polynomial of degree 2 at most in the layer.
+  bool unsettled = false;  ///< Whether the record cannot vouch for the fits, so that each batch must.
+
+  /// Whatever the wording of the obstacles.
+  bool agrees_with(const LayerReading& other) const;
+};
+
+/// What the recorded operations establish about an energy, for any parameters and any data.
+struct Reading {
+  /// From a record of this many rows. Refuses an energy that mixes them.
+  Reading(const Energy& energy, int64_t rows);
+
+  LayerReading hidden;
+  LayerReading visible;
+  Smoothness smoothness;
+  /// Whether some step is out of the record's sight, so that rows and slopes must be checked on each batch.
+  bool unsettled = false;
+  bool reorders_rows = false;
+  /// Whether any of this rests on the contents of buffers or other fixed tensors, such as a mask's zeros.
+  bool rests_on_contents = false;
+};
+
+/// Random states of both layers.
+struct States {
+  Tensor v;
+  std::vector<Tensor> h;
+};
+States sample_states(const Model& model, int64_t rows, uint64_t seed = 0);
+
+/// A record on random states, in which autograd follows v.
+Record tracked_record(const Energy& energy, int64_t rows, uint64_t seed = 0);
+
+}  // namespace harmonium::detail

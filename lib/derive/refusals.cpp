@@ -1,0 +1,36 @@
+#include "derive/refusals.hpp"
+
+#include "families/registry.hpp"
+#include "util/fail.hpp"
+
+namespace harmonium::detail {
+
+std::string mixing_message(const std::string& detail) {
+  return fmt::format(
+      "the energy mixes rows{}, as batch normalisation does, so a row has no derivative of its own; compute "
+      "each "
+      "row's energy from that row alone",
+      detail);
+}
+
+std::string coupled_message(const std::string& side, const Block& first, const Block& second,
+                            const std::string& detail) {
+  const auto which = first.name == second.name
+                         ? fmt::format("the units of {} block '{}'", side, first.name)
+                         : fmt::format("{} blocks '{}' and '{}'", side, first.name, second.name);
+  return fmt::format("{} are coupled to each other{}, so they are not independent given {}", which, detail,
+                     side == "hidden" ? "v" : "h");
+}
+
+std::string outside_message(const std::string& side, const Block& block, const std::string& detail) {
+  std::vector<std::string> names;
+  for (const auto& family : families_on(block.units.support)) names.push_back(family->name());
+  return fmt::format("the conditional of {} block '{}' is outside the families for {} units ({}){}", side,
+                     block.name, block.units.support, fmt::join(names, ", "), detail);
+}
+
+void refuse_hidden(const std::string& reason) {
+  fail("{}. Write the energy as A(v) − Σⱼ ηⱼ(v)·T(hⱼ), with the statistics T of a registered family", reason);
+}
+
+}  // namespace harmonium::detail

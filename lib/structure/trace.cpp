@@ -1,0 +1,398 @@
+#include "structure/trace.hpp"
+
+#include "structure/evaluate.hpp"
+#include "structure/interpreter.hpp"
+#include "structure/rearrange.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+/// Past this many entries a constant's zeros are not followed, and a product is taken as if it were dense.
+constexpr int64_t most_traced_entries = 1 << 23;
+
+class Tracer : public Interpreter<Dependence> {
+ public:
+  using Mark = Dependence::Mark;
+
+  /// An operation that brought two labels together where it must not, and two such labels.
+  struct Fault {
+    std::string operation;
+    int32_t lowest;
+    int32_t highest;
+  };
+
+  /// `inputs` has a fact for each input to follow. `positive` says which blocks are.
+  Tracer(const Provenance& provenance, unsigned trusted, std::map<size_t, Dependence> inputs,
+         std::vector<bool> positive = {})
+      : Interpreter(provenance),
+        trusted_(trusted),
+        inputs_(std::move(inputs)),
+        positive_(std::move(positive)) {}
+
+  std::optional<Fault> fault_in(const Dependence& x) const {
+    if (!x.marks.contains(Mark::fault)) return std::nullopt;
+    return faults_.at(x.marks.at(Mark::fault).max().item<int32_t>() - 1);
+  }
+
+  std::map<Term, std::string> origins;
+  bool used_fixed_index = false;
+
+ protected:
+  /// For an operation with no rule.
+  virtual Dependence lost(size_t output) {
+    auto all = Dependence::constant({});
+    for (const auto id : operands_of(*operation_)) {
+      const auto x = read(id);
+      all = all + x.mapped([](const Tensor& fact) { return fact.flatten(); })
+                      .summed(0)
+                      .mapped([](const Tensor& fact) { return fact.squeeze(0); });
+    }
+    return nonlinear(all + Dependence::constant(record_.values[output].shape));
+  }
+
+  Dependence blamed(Dependence x, Tensor where) {
+    if (x.marks.contains(Mark::fault)) where = where & (x.marks.at(Mark::fault) == 0);
+    if (!where.any().item<bool>()) return x;
+    const auto first = where.expand(x.shape).flatten().to(torch::kByte).argmax();
+    const auto at_first = [&](Mark mark) {
+      return x.marks.at(mark).expand(x.shape).take(first).item<int32_t>();
+    };
+    faults_.push_back(
+        {operation_->name, Dependence::label_limit - at_first(Mark::lowest), at_first(Mark::highest) - 1});
+    return x + Dependence{x.shape, {}, {{Mark::fault, where.to(torch::kInt) * std::ssize(faults_)}}};
+  }
+
+  Dependence finished(Dependence fact, size_t output) override {
+    fact.shape = record_.values[output].shape;
+    for (const auto& [term, where] : fact.terms) origins.emplace(term, operation_->name);
+    return fact;
+  }
+
+ private:
+  std::optional<Dependence> settled(size_t id) override {
+    if (inputs_.contains(id)) return inputs_.at(id);
+    const auto& value = record_.values[id];
+    const bool small = c10::multiply_integers(value.shape) <= most_traced_entries;
+    if (const auto contents = small ? provenance_.contents(id, trusted_) : Tensor(); contents.defined())
+      return Dependence::constant(value.shape, without_repeats(contents) != 0);
+    if (value.origin != Record::Origin::computed) return Dependence::constant(value.shape);
+    const auto operands = operands_of(*operation_);
+    const bool followed =
+        std::ranges::any_of(operands, [&](size_t operand) { return read(operand).depends(); });
+    const bool makes_zeros =
+        rule_->form == Form::move || rule_->form == Form::accumulate || rule_->form == Form::fresh ||
+        std::ranges::any_of(operands, [&](size_t operand) { return !read(operand).plain(); });
+    if (followed || (small && makes_zeros)) return std::nullopt;
+    return Dependence::constant(value.shape);
+  }
+
+  Dependence number(double value) override {
+    return Dependence::constant({}, torch::full({}, value != 0, torch::kBool));
+  }
+  Dependence add(const Dependence& a, const Dependence& b) override { return a + b; }
+
+  Dependence multiply(const Dependence& a, const Dependence& b) override {
+    auto product = a * b;
+    if (!a.depends() || !b.depends()) return product;
+    const auto both = (a.marks.at(Mark::highest) > 0) & (b.marks.at(Mark::highest) > 0);
+    return blamed(product, both & product.several());
+  }
+
+  Dependence nonlinear(const Dependence& x, const std::function<std::vector<Term>(const Term&)>& image = {}) {
+    return blamed(bent(x, image), x.several());
+  }
+
+  bool is_positive_power(const Term& term) const {
+    return term.logs == 0 && term.block < std::ssize(positive_) && positive_[term.block];
+  }
+
+  Dependence power(const Dependence& x, double exponent) override {
+    const bool whole = exponent == std::round(exponent);
+    if (whole && exponent >= 0 && exponent <= 8) {
+      auto product = number(1);
+      for (int i = 0; i < exponent; ++i) product = multiply(product, x);
+      return product;
+    }
+    return nonlinear(x, [&](const Term& term) {
+      if (!is_positive_power(term) && !(whole && term.logs == 0)) return std::vector<Term>();
+      return std::vector<Term>{{term.block, term.power * exponent}};
+    });
+  }
+
+  /// log(c·xᵖ) = log c + p log x.
+  Dependence logarithm(const Dependence& x) {
+    return nonlinear(x, [&](const Term& term) {
+      return is_positive_power(term) ? std::vector<Term>{{}, {term.block, 0, 1}} : std::vector<Term>();
+    });
+  }
+
+  Dependence function(size_t output) {
+    const auto& name = operation_->name;
+    if (name == "log" || name == "log2" || name == "log10") return logarithm(argument(0));
+    if (name == "xlogy") return multiply(argument(0), logarithm(argument(1)));
+    if (name == "abs" || name == "relu") {
+      return nonlinear(argument(0), [&](const Term& term) {
+        return is_positive_power(term) ? std::vector{term} : std::vector<Term>();
+      });
+    }
+    if (name == "one_hot")
+      return nonlinear(argument(0).mapped([](const Tensor& x) { return x.unsqueeze(-1); }));
+    if (name == "bucketize")
+      return read(operation_->inputs[1].front()).depends() ? lost(output) : nonlinear(argument(0));
+    auto all = number(0);
+    for (const auto id : operands_of(*operation_)) all = all + read(id);
+    // A loss may reduce what it has computed elementwise.
+    return c10::IntArrayRef(all.shape) == record_.values[output].shape ? nonlinear(all) : lost(output);
+  }
+
+  /// `yes` where the mask in the argument at `position` holds, and elsewhere `no`.
+  Dependence chosen(size_t id, const Dependence& yes, const Dependence& no) {
+    if (const auto mask = provenance_.contents(id, trusted_); mask.defined())
+      return yes.masked(mask != 0) + no.masked(mask == 0);
+    return multiply(nonlinear(read(id)), yes + no);
+  }
+
+  Dependence along_axes(size_t output) {
+    const auto operands = operands_of(*operation_);
+    const auto axes = axes_of(record_, *operation_);
+    const auto rank = record_.values[operands.front()].shape.size();
+    auto all = number(0);
+    for (const auto id : operands) {
+      const auto x = read(id);
+      if (x.depends() && x.shape.size() != rank) return lost(output);
+      all = all + (x.shape.size() == rank ? x.summed(axes) : number(1));
+    }
+    // Drops the summed axes that the output lacks; col2im's two become three.
+    const auto& shape = record_.values[output].shape;
+    if (shape.size() + axes.size() == rank) {
+      all = all.mapped([&](const Tensor& x) { return x.squeeze(axes); });
+    } else if (shape.size() != rank) {
+      auto kept = all.shape;
+      kept.resize(shape.size(), 1);
+      if (c10::multiply_integers(kept) != c10::multiply_integers(all.shape)) return lost(output);
+      all = all.mapped([&](const Tensor& x) { return x.reshape(kept); });
+    }
+    if (!at::is_expandable_to(all.shape, shape)) return lost(output);
+    return rule_->form == Form::sum ? all : nonlinear(all);
+  }
+
+  Dependence contract(size_t first) override {
+    const auto with_axis = [](const Dependence& x, int64_t axis) {
+      return x.mapped([axis](const Tensor& fact) { return fact.unsqueeze(axis); });
+    };
+    auto a = argument(first), b = argument(first + 1);
+    if (operation_->name == "addr") return multiply(with_axis(a, 1), b);
+    // Both become [..., rows, inner, columns].
+    const bool vector = b.shape.size() == 1;
+    if (!vector) {
+      a = with_axis(a, -1);
+      b = with_axis(b, -3);
+    }
+    const int64_t inner = vector ? -1 : -2;
+    const bool dense =
+        a.plain() || b.plain() ||
+        c10::multiply_integers(at::infer_size_dimvector(a.shape, b.shape)) > most_traced_entries;
+    const auto total = dense ? multiply(a.summed(inner), b.summed(inner)) : multiply(a, b).summed(inner);
+    return total.mapped([&](const Tensor& fact) { return fact.squeeze(inner); });
+  }
+
+  /// As if each output saw the whole picture, in all the channels of its group.
+  Dependence convolved(size_t output) {
+    const auto groups = operation_->named("groups").toInt();
+    const auto& shape = record_.values[output].shape;
+    const auto viewed = [](const Dependence& x, c10::DimVector as) {
+      return x.mapped([&](const Tensor& fact) { return fact.reshape(as); });
+    };
+    const auto pictures = viewed(argument(0), {shape[0], groups, -1}).summed(2);
+    const auto filters = viewed(argument(1), {1, groups, -1}).summed(2);
+    c10::DimVector channels(shape.size(), 1);
+    channels[1] = shape[1];
+    auto result = multiply(pictures, filters);
+    result.shape[2] = shape[1] / groups;
+    if (!operation_->inputs[2].empty()) result = result + viewed(argument(2), {1, groups, -1});
+    channels[0] = shape[0];
+    return viewed(result, channels);
+  }
+
+  std::optional<Dependence> rearranged(size_t output) {
+    bool indices_known = true;
+    const auto index = [&](size_t id) {
+      auto contents = provenance_.contents(id, Provenance::fixed);
+      used_fixed_index =
+          used_fixed_index || (contents.defined() && provenance_.follows(id, Provenance::fixed));
+      return contents;
+    };
+    for (size_t position = 0; position < operation_->inputs.size(); ++position) {
+      for (const auto id : operation_->inputs[position])
+        indices_known = indices_known && (!is_index(*operation_, position) || index(id).defined());
+    }
+    const Rearranged step{record_, *operation_, output, [&](size_t id) { return read(id); }, index};
+    if (rule_->form == Form::view) return through_view(step);
+    if (indices_known) return rule_->form == Form::move ? through_move(step) : through_accumulation(step);
+    if (const auto lookup = through_lookup(step))
+      return multiply(nonlinear(lookup->choosers), lookup->picked);
+    return written_by_index();
+  }
+
+  /// For a write at places that can change.
+  std::optional<Dependence> written_by_index() {
+    const auto& inputs = operation_->inputs;
+    if (operation_->name == "index_put" && operation_->arguments[1].toListRef().size() == 1) {
+      const auto& mask = record_.values[inputs[1].front()];
+      const bool fills = mask.tensor.scalar_type() == torch::kBool && mask.shape == shape_of_argument(0) &&
+                         shape_of_argument(2).empty();
+      return fills ? std::optional(chosen(inputs[1].front(), argument(2), argument(0))) : std::nullopt;
+    }
+    if (!operation_->name.starts_with("scatter")) return std::nullopt;
+    const auto axis = operation_->arguments[1].toInt();
+    const auto places = argument(2).summed(axis), base = argument(0);
+    const auto values = argument(3).shape.empty() ? argument(3) : argument(3).summed(axis);
+    if (!at::is_expandable_to(places.shape, base.shape) || !at::is_expandable_to(values.shape, base.shape))
+      return std::nullopt;
+    return multiply(nonlinear(places), values + base);
+  }
+
+  Dependence other(size_t output) override {
+    switch (rule_->form) {
+      case Form::fresh:
+        return number(operation_->name.find("zero") == std::string::npos ? 1 : 0);
+      case Form::copy:
+        return read(operands_of(*operation_).front());
+      case Form::choice:
+        return operation_->name == "where" ? chosen(operation_->inputs[0].front(), argument(1), argument(2))
+                                           : chosen(operation_->inputs[1].front(), argument(2), argument(0));
+      case Form::view:
+      case Form::move:
+      case Form::accumulate: {
+        const auto found = rearranged(output);
+        return found ? *found : lost(output);
+      }
+      case Form::function:
+        return function(output);
+      case Form::sum:
+      case Form::mix:
+        return along_axes(output);
+      case Form::convolution:
+        return convolved(output);
+      case Form::arithmetic:
+      case Form::product:
+      case Form::unknown:
+        break;
+    }
+    return lost(output);
+  }
+
+  unsigned trusted_;
+  std::map<size_t, Dependence> inputs_;
+  std::vector<bool> positive_;
+  std::vector<Fault> faults_;
+};
+
+/// Labels are rows, and even a sum must not bring two together.
+class RowTracer : public Tracer {
+ public:
+  using Tracer::Tracer;
+
+  RowTrace trace;
+  std::string shuffling;  // The first operation that moved rows to one another's places.
+
+ private:
+  Dependence lost(size_t output) override {
+    const auto operands = operands_of(*operation_);
+    if (std::ranges::any_of(operands, [&](size_t id) { return read(id).depends(); })) trace.complete = false;
+    return Dependence::constant(record_.values[output].shape);
+  }
+
+  Dependence finished(Dependence fact, size_t output) override {
+    fact = Tracer::finished(std::move(fact), output);
+    if (!fact.depends()) return fact;
+    const auto first = read(operands_of(*operation_).front());
+    const auto& name = operation_->name;
+    const bool selects = rule_->form == Form::move || rule_->form == Form::accumulate || name == "slice" ||
+                         name == "select" || name.starts_with("split") || name == "reread";
+    if (selects && works_along_rows(first)) {
+      trace.reorders = true;
+      if (shuffling.empty() && first.shape == fact.shape) shuffling = name;
+    }
+    return blamed(fact, fact.several());
+  }
+
+  bool works_along_rows(const Dependence& x) const {
+    if (!x.depends()) return false;
+    auto named = operation_->named("dim");
+    if (named.isNone()) named = operation_->named("dims");
+    const auto axes = named.isInt()       ? std::vector{named.toInt()}
+                      : named.isIntList() ? named.toIntVector()
+                                          : Index();
+    const auto labels = x.marks.at(Mark::highest).expand(x.shape);
+    return axes.empty() || std::ranges::any_of(axes, [&](int64_t axis) {
+             return axis >= labels.dim() || axis < -labels.dim() ||
+                    !labels.amax(axis).equal(labels.where(labels > 0, Dependence::label_limit).amin(axis));
+           });
+  }
+};
+
+}  // namespace
+
+RowTrace trace_rows(const Provenance& provenance, unsigned trusted) {
+  const auto& values = provenance.record().values;
+  const auto rows = torch::arange(values.front().shape[0]);
+  std::map<size_t, Dependence> inputs;
+  for (size_t id = 0; id < values.size() && values[id].origin == Record::Origin::input; ++id)
+    inputs[id] =
+        Dependence::labelled(rows.unsqueeze(1).expand(values[id].shape), {.block = 0, .other = true});
+  RowTracer tracer(provenance, trusted, inputs);
+  const auto result = tracer.run();
+  auto trace = tracer.trace;
+  trace.used_fixed_index = tracer.used_fixed_index;
+  if (!result.depends()) return trace;
+  const auto labels = result.marks.at(Dependence::Mark::highest);
+  const auto fault = tracer.fault_in(result);
+  if (fault || ((labels > 0) & (labels != rows + 1)).any().item<bool>())
+    trace.mixing = !tracer.shuffling.empty() ? tracer.shuffling : fault ? fault->operation : "view";
+  return trace;
+}
+
+UnitTrace trace_units(const Provenance& provenance, unsigned trusted, const Layer& layer, Side side) {
+  const auto rows = provenance.record().values.front().shape[0];
+  std::map<size_t, Dependence> inputs;
+  std::vector<bool> positive;
+  for (int block = 0; const auto& [name, units, offset] : layer) {
+    // A unit's label is its first column in the flat layer.
+    const auto columns = torch::arange(units.width());
+    auto fact =
+        Dependence::labelled((offset + columns - columns % units.states).expand({rows, -1}), {block, 1});
+    positive.push_back(units.support == "positive");
+    if (side == Side::visible) {
+      fact = fact.mapped([&, left = offset, right = width(layer) - offset - units.width()](const Tensor& x) {
+        return torch::constant_pad_nd(x.narrow(0, 0, 1), {left, right}).expand({rows, -1});
+      });
+    }
+    auto& input = inputs[side == Side::visible ? 0 : 1 + block];
+    input = input + fact;
+    ++block;
+  }
+  Tracer tracer(provenance, trusted, inputs, positive);
+  const auto result = tracer.run();
+  UnitTrace trace;
+  for (const auto& [term, where] : result.terms) {
+    if (!term.constant()) trace.terms[term] = tracer.origins[term];
+  }
+  if (const auto fault = tracer.fault_in(result)) {
+    const auto block_of = [&](int32_t label) -> size_t {
+      return std::ranges::count_if(layer, [&](const Block& block) { return block.offset <= label; }) - 1;
+    };
+    trace.coupling = {fault->operation, block_of(fault->lowest), block_of(fault->highest)};
+  }
+  return trace;
+}
+
+bool reads_column(const Provenance& provenance, unsigned trusted, int64_t column) {
+  const auto& shape = provenance.record().values.front().shape;
+  const auto marked =
+      Dependence::labelled(torch::zeros({}, torch::kLong).expand(shape), {.block = 0, .other = true})
+          .masked(torch::arange(shape[1]) == column);
+  return Tracer(provenance, trusted, {{0, marked + Dependence::constant(shape)}}).run().depends();
+}
+
+}  // namespace harmonium::detail

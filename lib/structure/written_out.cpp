@@ -1,0 +1,246 @@
+#include "structure/written_out.hpp"
+
+#include <torch/library.h>
+#include <torch/utils.h>
+
+namespace harmonium::detail {
+namespace {
+
+// A dispatch key above autograd for which LibTorch has no kernels of its own. Only a WrittenOut turns it on.
+constexpr auto writing_key = c10::DispatchKey::TESTING_ONLY_GenericMode;
+
+using MaybeTensor = std::optional<Tensor>;
+
+/// While it lives, calls go to LibTorch's own operations.
+struct Unwritten {
+  c10::impl::ExcludeDispatchKeyGuard excluded{writing_key};
+};
+
+bool given(const MaybeTensor& x) { return x && x->defined(); }
+
+Tensor standardised(const Tensor& x, c10::IntArrayRef axes, double epsilon) {
+  const auto centred = x - x.mean(axes, true);
+  return centred * (centred.square().mean(axes, true) + epsilon).rsqrt();
+}
+
+/// x·weight + bias, where both are first given `shape`.
+Tensor affine(Tensor x, const MaybeTensor& weight, const MaybeTensor& bias, c10::IntArrayRef shape) {
+  if (given(weight)) x = x * weight->reshape(shape);
+  return given(bias) ? x + bias->reshape(shape) : x;
+}
+
+/// The shape in which one number for each channel broadcasts against `x`.
+std::vector<int64_t> by_channel(const Tensor& x) {
+  std::vector<int64_t> shape(x.dim() - 1, 1);
+  shape.at(0) = x.size(1);
+  return shape;
+}
+
+std::vector<int64_t> last_axes(size_t count) {
+  std::vector<int64_t> axes(count);
+  std::iota(axes.begin(), axes.end(), -static_cast<int64_t>(count));
+  return axes;
+}
+
+// The normalisations save their mean and deviation as constants, which makes their third derivatives wrong.
+
+Tensor written_layer_norm(const Tensor& x, c10::IntArrayRef shape, const MaybeTensor& weight,
+                          const MaybeTensor& bias, double epsilon, bool /*cudnn*/) {
+  TORCH_CHECK(x.dim() >= std::ssize(shape) && x.sizes().slice(x.dim() - shape.size()) == shape,
+              "layer_norm over ", shape, " was given a tensor of shape ", x.sizes());
+  return affine(standardised(x, last_axes(shape.size()), epsilon), weight, bias, shape);
+}
+
+Tensor written_group_norm(const Tensor& x, int64_t groups, const MaybeTensor& weight, const MaybeTensor& bias,
+                          double epsilon, bool /*cudnn*/) {
+  const auto grouped = x.unflatten(1, {groups, -1}).flatten(2);
+  return affine(standardised(grouped, 2, epsilon).reshape(x.sizes()), weight, bias, by_channel(x));
+}
+
+/// instance_norm comes here too.
+Tensor written_batch_norm(const Tensor& x, const MaybeTensor& weight, const MaybeTensor& bias,
+                          const MaybeTensor& mean, const MaybeTensor& variance, bool training,
+                          double momentum, double epsilon, bool cudnn) {
+  const auto shape = by_channel(x);
+  if (!training) {
+    TORCH_CHECK(given(mean) && given(variance), "batch_norm needs running statistics in evaluation");
+    return affine((x - mean->reshape(shape)) * (variance->reshape(shape) + epsilon).rsqrt(), weight, bias,
+                  shape);
+  }
+  if (given(mean)) {
+    const Unwritten unwritten;
+    const torch::NoGradGuard no_gradients;
+    at::batch_norm(x, {}, {}, mean, variance, true, momentum, epsilon, cudnn);  // updates the statistics
+  }
+  auto axes = last_axes(x.dim() - 2);
+  axes.push_back(0);
+  return affine(standardised(x, axes, epsilon), weight, bias, shape);
+}
+
+Tensor written_rms_norm(const Tensor& x, c10::IntArrayRef shape, const MaybeTensor& weight,
+                        std::optional<double> epsilon) {
+  const double least = x.scalar_type() == torch::kDouble ? std::numeric_limits<double>::epsilon()
+                                                         : std::numeric_limits<float>::epsilon();
+  const auto scale = (x.square().mean(last_axes(shape.size()), true) + epsilon.value_or(least)).rsqrt();
+  return affine(x * scale, weight, {}, shape);
+}
+
+Tensor written_weight_norm(const Tensor& direction, const Tensor& length, int64_t axis) {
+  return direction * (length / at::norm_except_dim(direction, 2, axis));
+}
+
+/// LibTorch's has a NaN second derivative once the two are far apart.
+Tensor written_logaddexp(const Tensor& a, const Tensor& b) {
+  return torch::stack(torch::broadcast_tensors({a, b.to(a.device())})).logsumexp(0);
+}
+
+/// The fused kernels have no second derivative.
+Tensor written_attention(const Tensor& query, const Tensor& key, const Tensor& value, const MaybeTensor& mask,
+                         double dropout, bool causal, std::optional<double> scale, bool grouped) {
+  auto bias = mask;
+  if (given(mask) && !mask->is_floating_point())
+    bias = torch::zeros(mask->sizes(), query.options()).masked_fill(mask->logical_not(), -INFINITY);
+  return std::get<0>(
+      at::_scaled_dot_product_attention_math(query, key, value, bias, dropout, causal, {}, scale, grouped));
+}
+
+Tensor written_bilinear(const Tensor& a, const Tensor& b, const Tensor& weight, const MaybeTensor& bias) {
+  const auto projected = a.matmul(weight.transpose(0, 1).flatten(1)).unflatten(-1, {weight.size(0), -1});
+  return affine((projected * b.unsqueeze(-2)).sum(-1), {}, bias, weight.size(0));
+}
+
+/// On a GPU LibTorch fuses the draw with the product.
+Tensor written_dropout(const Tensor& x, double chance, bool training) {
+  TORCH_CHECK(chance >= 0 && chance <= 1, "dropout needs a probability from 0 to 1, not ", chance);
+  if (!training || chance == 0) return x;
+  return x * torch::empty_like(x).bernoulli_(1 - chance).div_(chance == 1 ? 1 : 1 - chance);
+}
+
+Tensor written_mse_loss(const Tensor& a, const Tensor& b, int64_t reduction) {
+  const auto squares = (a - b).square();
+  if (reduction == at::Reduction::None) return squares;
+  return reduction == at::Reduction::Mean ? squares.mean() : squares.sum();
+}
+
+// A norm has a kink at zero, and its square has none. So each norm is remembered, and its powers are taken
+// from the sum under its root.
+
+struct Root {
+  Tensor value;
+  int64_t version;
+  double order;
+  bool positive;                  // A root that has been scaled may be negative.
+  std::function<Tensor()> power;  // value^order
+};
+
+thread_local std::vector<Root> roots;
+
+int64_t version_of(const Tensor& x) { return x.is_inference() ? 0 : x._version(); }
+
+std::optional<Root> root_behind(const Tensor& x) {
+  for (const auto& root : roots) {
+    if (root.value.is_same(x) && root.version == version_of(x)) return root;
+  }
+  return std::nullopt;
+}
+
+Tensor remember_root(const Tensor& value, double order, bool positive, std::function<Tensor()> power) {
+  roots.push_back({value, version_of(value), order, positive, std::move(power)});
+  return value;
+}
+
+Tensor written_vector_norm(const Tensor& x, const at::Scalar& order, at::OptionalIntArrayRef axes, bool keep,
+                           std::optional<torch::ScalarType> type) {
+  const Unwritten unwritten;
+  auto norm = at::linalg_vector_norm(x, order, axes, keep, type);
+  const double p = order.toDouble();
+  if (type || !x.is_floating_point() || p <= 0 || std::fmod(p, 2) != 0) return norm;
+  // The copy is safe from later writes to x, and is dropped from the record if no power is taken.
+  return remember_root(norm, p, true,
+                       [copy = x.clone(), p, along = axes ? axes->vec() : std::vector<int64_t>(), keep] {
+                         return copy.pow(p).sum(along, keep);
+                       });
+}
+
+Tensor written_norm(const Tensor& x, const std::optional<at::Scalar>& order, c10::IntArrayRef axes,
+                    bool keep) {
+  if (x.layout() == torch::kStrided) return written_vector_norm(x, order.value_or(2), axes, keep, {});
+  const Unwritten unwritten;
+  return at::norm(x, order, axes, keep);
+}
+
+/// LibTorch's has no second derivative.
+Tensor written_cdist(const Tensor& a, const Tensor& b, double order, std::optional<int64_t> /*mode*/) {
+  return written_vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), order, -1, false, {});
+}
+
+Tensor written_pow(const Tensor& x, const at::Scalar& exponent) {
+  const Unwritten unwritten;
+  const auto root = root_behind(x);
+  const double times = root ? exponent.toDouble() / root->order : 0;
+  if (!root || times < 1 || (!root->positive && times != std::round(times))) return x.pow(exponent);
+  return times == 1 ? root->power() : root->power().pow(times);
+}
+
+/// `result`, which is `root` times factor^sign, remembered as a root too.
+Tensor scaled_root(const Tensor& result, const Root& root, const Tensor& factor, double sign) {
+  if (!factor.is_floating_point() && factor.dim() > 0) return result;
+  const bool plain = factor.unsafeGetTensorImpl()->is_wrapped_number();
+  const double exponent = sign * root.order;
+  return remember_root(result, root.order, false,
+                       [root, exponent, plain, copy = plain ? factor : factor.clone()] {
+                         return plain ? root.power() * std::pow(copy.item<double>(), exponent)
+                                      : root.power() * copy.pow(exponent);
+                       });
+}
+
+Tensor written_mul(const Tensor& a, const Tensor& b) {
+  const Unwritten unwritten;
+  const auto first = root_behind(a), second = root_behind(b);
+  if (first && first->order == 2 && a.is_same(b)) return first->power();
+  if (first) return scaled_root(a * b, *first, b, 1);
+  return second ? scaled_root(a * b, *second, a, 1) : a * b;
+}
+
+Tensor written_div(const Tensor& a, const Tensor& b) {
+  const Unwritten unwritten;
+  const auto root = root_behind(a);
+  return root ? scaled_root(a / b, *root, b, -1) : a / b;
+}
+
+TORCH_LIBRARY_IMPL(_, TESTING_ONLY_GenericMode, library) {
+  library.fallback(torch::CppFunction::makeFallthrough());
+}
+
+TORCH_LIBRARY_IMPL(aten, TESTING_ONLY_GenericMode, library) {
+  library.impl("layer_norm", written_layer_norm);
+  library.impl("group_norm", written_group_norm);
+  library.impl("batch_norm", written_batch_norm);
+  library.impl("rms_norm", written_rms_norm);
+  library.impl("_weight_norm", written_weight_norm);
+  library.impl("logaddexp", written_logaddexp);
+  library.impl("scaled_dot_product_attention", written_attention);
+  library.impl("bilinear", written_bilinear);
+  library.impl("dropout", written_dropout);
+  library.impl("mse_loss", written_mse_loss);
+  library.impl("linalg_vector_norm", written_vector_norm);
+  library.impl("norm.ScalarOpt_dim", written_norm);
+  library.impl("cdist", written_cdist);
+  library.impl("pow.Tensor_Scalar", written_pow);
+  library.impl("mul.Tensor", written_mul);
+  library.impl("div.Tensor", written_div);
+}
+
+}  // namespace
+
+WrittenOut::WrittenOut() : included_(writing_key), earlier_roots_(roots.size()) {}
+
+WrittenOut::~WrittenOut() { roots.resize(earlier_roots_); }
+
+bool WrittenOut::covers(const c10::OperatorHandle& handle) {
+  return handle.hasKernelForDispatchKey(writing_key) &&
+         c10::impl::tls_is_dispatch_key_included(writing_key) &&
+         !c10::impl::tls_is_dispatch_key_excluded(writing_key);
+}
+
+}  // namespace harmonium::detail

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <harmonium/model.hpp>
+
+// Derived quantities from the energy's values alone, for a handful of units. Autograd serves only for the
+// first derivatives by the parameters.
+namespace harmonium::test::brute_force {
+
+/// By a sum over all hidden states, or a grid for continuous ones that stay within about 10 of zero.
+Tensor free_energy(Model& model, const Tensor& v);
+
+struct Derivatives {
+  Tensor gradient;   ///< ∇F, [rows, width]
+  Tensor laplacian;  ///< ΔF, [rows]
+};
+/// By fourth-order differences.
+Derivatives derivatives(Model& model, const Tensor& v, double step);
+
+/// The mean of −Σ log p(unit | the other units).
+Tensor pseudo_likelihood(Model& model, const Tensor& v);
+/// E[v|h] of discrete visible units, for one row of h.
+Tensor visible_mean(Model& model, const Tensor& h);
+
+}  // namespace harmonium::test::brute_force

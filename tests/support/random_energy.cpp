@@ -1,0 +1,124 @@
+#include "support/random_energy.hpp"
+
+#include <random>
+
+namespace harmonium::test {
+namespace {
+
+using Expression = std::function<Tensor(const Tensor& x, Improvised& p)>;
+
+class Composer {
+ public:
+  Composer(uint64_t seed, RandomEnergy& result) : engine_(seed), result_(result) {}
+
+  int64_t pick(int64_t count) { return static_cast<int64_t>(engine_() % count); }
+
+  /// Mostly a smooth one. Those of the other kinds are often met, since each energy has several.
+  Expression operation() {
+    const auto draw = pick(100);
+    const auto kind = draw < 88   ? Operation::Kind::smooth
+                      : draw < 98 ? Operation::Kind::rough
+                      : draw < 99 ? Operation::Kind::cut
+                                  : Operation::Kind::mixing;
+    const Operation* chosen = nullptr;
+    while (chosen == nullptr || chosen->kind != kind) chosen = &operations()[pick(std::ssize(operations()))];
+    result_.description += chosen->name + "; ";
+    result_.smooth = result_.smooth && kind == Operation::Kind::smooth;
+    result_.has_true_score = result_.has_true_score && kind != Operation::Kind::cut;
+    result_.derivable = result_.derivable && kind != Operation::Kind::mixing;
+    return chosen->apply;
+  }
+
+  /// A function of `inputs` columns with `width` columns.
+  Expression compose(int64_t inputs, int64_t width, int64_t depth) {
+    if (depth == 0 && inputs == width && pick(2) == 0) return [](const Tensor& v, Improvised&) { return v; };
+    if (depth == 0)
+      return [=](const Tensor& v, Improvised& p) { return torch::linear(v, p({width, inputs}), p({width})); };
+    const auto form = pick(6);
+    if (form == 0) {
+      return [=, x = compose(inputs, inputs, depth)](const Tensor& v, Improvised& p) {
+        const auto inner = x(v, p);
+        return inner.matmul(p({inputs, width}));
+      };
+    }
+    const auto x = compose(inputs, width, depth - 1);
+    if (form > 2) return [x, f = operation()](const Tensor& v, Improvised& p) { return f(x(v, p), p); };
+    return [x, form, y = compose(inputs, width, depth - 1)](const Tensor& v, Improvised& p) {
+      const auto first = x(v, p);
+      return form == 1 ? first - 0.5 * y(v, p) : first * y(v, p).tanh();
+    };
+  }
+
+  Units units(int64_t support, int64_t count) {
+    auto chosen = std::vector{real(count), positive(count), binary(count), spin(count),
+                              one_hot(count, 2 + pick(2))}[support];
+    result_.description += std::to_string(count) + " " + chosen.support + "; ";
+    return chosen;
+  }
+
+  /// The part of the energy that holds one hidden block, [rows, block width].
+  std::function<Tensor(const Tensor& v, const Tensor& h, Improvised& p)> hidden_term(int64_t inputs,
+                                                                                     const Units& units) {
+    const auto first = compose(inputs, units.width(), pick(3)),
+               second = compose(inputs, units.width(), pick(2));
+    const bool varies = pick(2) == 0;
+    const auto form = pick(3), extra = pick(8);
+    const auto of_h = extra < 2 ? operation() : Expression();
+    if (extra < 3) {
+      result_.derivable = false;
+      result_.description += extra < 2 ? "that on h; " : "a faint coupling; ";
+    }
+    return [=](const Tensor& v, const Tensor& h, Improvised& p) {
+      const auto u = first(v, p);
+      const auto scale = 0.8 + (varies ? second(v, p) : p({units.width()})).sigmoid();
+      Tensor term;
+      if (units.discrete()) {
+        term = form == 0 ? 0.5 * scale * (h - u).square() : form == 1 ? (u + h).cos() : -u * h;
+      } else if (units.support == "positive" && form == 0) {
+        term = (2 + u.tanh().square()) * h - scale * h.log();
+      } else {
+        term = form == 1 ? h * (0.5 * scale * h - u.tanh()) : 0.5 * scale * (h - u.tanh()).square();
+      }
+      if (of_h) term = term + 0.1 * u.tanh() * of_h(h, p);
+      // Zero at almost all states that a probe would try.
+      if (extra == 2) term = term + 0.05 * (v.slice(1, 0, 1) - 4.5).relu() * h * h.roll(1, 1);
+      return term;
+    };
+  }
+
+ private:
+  std::mt19937_64 engine_;
+  RandomEnergy& result_;
+};
+
+}  // namespace
+
+RandomEnergy::RandomEnergy(uint64_t seed) {
+  Composer composer(seed, *this);
+  // The sizes are so small that they often equal each other, and the number of rows.
+  const auto visible =
+      composer.units(std::array{0, 0, 0, 1, 2, 3, 4}.at(composer.pick(7)), 1 + composer.pick(3));
+  std::vector<Units> hidden;
+  bool has_grid = false;
+  for (auto blocks = std::array{0, 1, 1, 1, 2}.at(composer.pick(5)); blocks > 0; --blocks) {
+    const auto support = has_grid ? 2 + composer.pick(2) : composer.pick(5);
+    const auto most = !hidden.empty() ? 1 : support < 2 ? (composer.pick(2) == 0 && blocks == 1 ? 2 : 1) : 3;
+    hidden.push_back(composer.units(support, 1 + composer.pick(most)));
+    has_grid = has_grid || support < 2;
+  }
+  std::vector<std::function<Tensor(const Tensor&, const Tensor&, Improvised&)>> terms;
+  terms.reserve(hidden.size());
+  for (const auto& units : hidden) terms.push_back(composer.hidden_term(visible.width(), units));
+  const auto rest = composer.compose(visible.width(), 1 + composer.pick(4), composer.pick(4));
+  model = std::make_unique<Improvised>(
+      visible, hidden,
+      [=](Improvised& p, const Tensor& v, const Hidden& h) {
+        auto total = rest(v, p).sum(1) + 0.5 * v.square().sum(1);
+        for (size_t i = 0; i < terms.size(); ++i)
+          total = total + terms[i](v, h[i == 0 ? "h" : "g"].flatten(1), p).sum(1);
+        return total;
+      },
+      seed);
+}
+
+}  // namespace harmonium::test
