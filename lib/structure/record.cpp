@@ -4,6 +4,7 @@
 #include <torch/utils.h>
 
 #include <bit>
+#include <set>
 #include <unordered_map>
 
 #include "structure/inspect.hpp"
@@ -51,12 +52,13 @@ class Recorder {
   };
 
   static bool opens_up(const c10::OperatorHandle& handle) {
-    // The first reads its argument's values only to check them, and the second is elementwise only as a
-    // whole.
-    const auto& name = handle.operator_name().name;
-    if (name == "aten::one_hot" || name == "aten::logaddexp") return false;
-    return WrittenOut::covers(handle) ||
-           handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
+    // The steps inside these would mislead: they read out a number to check it, or have kinks that cancel.
+    static const std::set<std::string, std::less<>> whole{
+        "aten::celu",   "aten::elu",  "aten::hardsigmoid", "aten::logaddexp",
+        "aten::logdet", "aten::mish", "aten::one_hot"};
+    return (WrittenOut::covers(handle) ||
+            handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)) &&
+           !whole.contains(handle.operator_name().name);
   }
 
   /// Marks the outermost primitive, whose own inner operations are skipped.

@@ -237,7 +237,7 @@ class Table {
         {Form::mix, Slope::kinked, like_operand, {}, Tail::linear});
     add("all any argmax argmin count_nonzero", {Form::mix, Slope::flat, always(Interval::not_negative())});
     // Whether a matrix can become singular, and where a complex number can vanish, does not show in ranges.
-    add("linalg_cholesky_ex linalg_inv_ex linalg_matrix_exp linalg_solve_triangular cholesky_solve "
+    add("logdet linalg_cholesky_ex linalg_inv_ex linalg_matrix_exp linalg_solve_triangular cholesky_solve "
         "_linalg_det "
         "_linalg_eigh _linalg_slogdet _linalg_solve_ex _linalg_svd linalg_qr linalg_pinv",
         {.form = Form::mix, .slope = Slope::unsettled, .last_axes = 2});

@@ -117,15 +117,22 @@ class Bounder : public Interpreter<Bounds> {
       x.cut = before.cut;
       x.unsettled = x.unsettled || x.follows_v;
     } else if (!*value.tracked && x.follows_v && x.cut.empty() && !flat_.contains(id)) {
-      // Subtracting a detached maximum is a common way to keep exp in range, and changes no slope.
       x.cut = producer->name == "detach" || producer->name == "reread" ? "detach" : "NoGradGuard";
-      if (is_maximum(*producer) ||
-          (producer->name == "detach" && is_maximum(producer_of_operand(*producer)))) {
-        x.cut.clear();
-        x.unsettled = true;
-        flat_.insert(id);
-      }
+      const auto& source = producer->name == "detach" ? producer_of_operand(*producer) : *producer;
+      if (is_maximum(source)) facts_[id] = x = as_shift(x, source, id);
     }
+    return x;
+  }
+
+  /// Subtracting a detached maximum is a common way to keep exp in range. It changes no slope if it cancels,
+  /// which the data can show.
+  Bounds as_shift(Bounds x, const Operation& maximum, size_t id) {
+    const auto before = Interpreter::read(operands_of(maximum).front());
+    x.roughness = before.roughness;
+    x.for_want_of_values = before.for_want_of_values;
+    x.cut.clear();
+    x.unsettled = true;
+    flat_.insert(id);
     return x;
   }
 
@@ -164,9 +171,7 @@ class Bounder : public Interpreter<Bounds> {
       flat_.insert(output);
       x.cut.clear();
     } else if (is_maximum(*operation_) && !x.cut.empty()) {
-      flat_.insert(output);
-      x.cut.clear();
-      x.unsettled = true;
+      x = as_shift(x, *operation_, output);
     }
     if (output != operation_->outputs.front() && rule_->form != Form::view) x.range = x.coefficient = {};
     return x;

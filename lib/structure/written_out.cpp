@@ -94,6 +94,27 @@ Tensor written_logaddexp(const Tensor& a, const Tensor& b) {
   return torch::stack(torch::broadcast_tensors({a, b.to(a.device())})).logsumexp(0);
 }
 
+/// LibTorch's second derivative multiplies an exp(x) that has overflowed by zero.
+Tensor written_elu(const Tensor& x, const at::Scalar& alpha, const at::Scalar& scale,
+                   const at::Scalar& input_scale) {
+  return torch::where(x > 0, x, (x.clamp_max(0) * input_scale).expm1() * alpha) * scale;
+}
+
+Tensor written_celu(const Tensor& x, const at::Scalar& alpha) {
+  return written_elu(x, alpha, 1, 1 / alpha.toDouble());
+}
+
+Tensor written_mish(const Tensor& x) { return x * torch::softplus(x).tanh(); }
+
+/// LibTorch's has no second derivative.
+Tensor written_hardsigmoid(const Tensor& x) { return (x / 6 + 0.5).clamp(0, 1); }
+
+/// LibTorch's second derivative takes the logarithm of zero.
+Tensor written_logcumsumexp(const Tensor& x, int64_t axis) {
+  const auto later = torch::ones({x.size(axis), x.size(axis)}, x.options().dtype(torch::kBool)).triu(1);
+  return x.movedim(axis, -1).unsqueeze(-2).masked_fill(later, -INFINITY).logsumexp(-1).movedim(-1, axis);
+}
+
 /// The fused kernels have no second derivative.
 Tensor written_attention(const Tensor& query, const Tensor& key, const Tensor& value, const MaybeTensor& mask,
                          double dropout, bool causal, std::optional<double> scale, bool grouped) {
@@ -219,6 +240,11 @@ TORCH_LIBRARY_IMPL(aten, TESTING_ONLY_GenericMode, library) {
   library.impl("rms_norm", written_rms_norm);
   library.impl("_weight_norm", written_weight_norm);
   library.impl("logaddexp", written_logaddexp);
+  library.impl("mish", written_mish);
+  library.impl("hardsigmoid", written_hardsigmoid);
+  library.impl("logcumsumexp", written_logcumsumexp);
+  library.impl("elu", written_elu);
+  library.impl("celu", written_celu);
   library.impl("scaled_dot_product_attention", written_attention);
   library.impl("bilinear", written_bilinear);
   library.impl("dropout", written_dropout);

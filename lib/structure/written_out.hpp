@@ -17,7 +17,7 @@ class WrittenOut {
   WrittenOut& operator=(const WrittenOut&) = delete;
   ~WrittenOut();
 
-  /// Whether a call of this operation would now be opened up.
+  /// Whether a call of this operation would now be written out.
   static bool covers(const c10::OperatorHandle& handle);
 
  private:

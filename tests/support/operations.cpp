@@ -146,10 +146,10 @@ void add_views(std::vector<Operation>& all) {
   OPERATION("constant padding", torch::constant_pad_nd(x, {1, 0}, 0.5).slice(1, 0, n));
   OPERATION("index_select", x.index_select(1, p.fixed(torch::arange(n).flip(0))));
   OPERATION("index from a vector", x.index_select(1, torch::tensor(std::vector<int64_t>(n, 0))));
-  OPERATION("gather", x.gather(1, (torch::arange(n) / 2).expand_as(x)));
+  OPERATION("gather", x.gather(1, (torch::arange(n).div(2, "floor")).expand_as(x)));
   OPERATION("indexing", x.index({torch::indexing::Slice(), torch::arange(n).roll(1)}));
-  OPERATION("index_add", x.index_add(1, torch::arange(n) / 2, x.sin()));
-  OPERATION("scatter_add", x.scatter_add(1, (torch::arange(n) / 2).expand_as(x), x.sin()));
+  OPERATION("index_add", x.index_add(1, torch::arange(n).div(2, "floor"), x.sin()));
+  OPERATION("scatter_add", x.scatter_add(1, (torch::arange(n).div(2, "floor")).expand_as(x), x.sin()));
   OPERATION("scatter", x.scatter(1, torch::arange(n).flip(0).expand_as(x), x.sin()));
   OPERATION("copies", x.to(torch::kDouble, false, true).contiguous().clone());
   OPERATION("in place", x.clone().mul_(2).add_(p({n})).tanh_());
@@ -239,7 +239,7 @@ void add_rough(std::vector<Operation>& all) {
   OPERATION("cdist", torch::cdist(x, p({n, n})));
   OPERATION("std", x + wide(x, p).std(1, true, true));
   OPERATION("hypot of two", torch::hypot(x, x.sin()));
-  OPERATION("root that touches zero", (1 - x.cos()).sqrt());
+  OPERATION("root that touches zero", (1 + (2 * x).sin()).sqrt());
   OPERATION("abs on a view", written(x, [](const Tensor& y) { y.select(1, 0).abs_(); }));
   OPERATION("relu", x.relu());
   OPERATION("relu in place", x.clone().relu_());

@@ -66,6 +66,7 @@ class Composer {
     const auto of_h = extra < 2 ? operation() : Expression();
     if (extra < 3) {
       result_.derivable = false;
+      result_.smooth = result_.smooth && extra < 2;
       result_.description += extra < 2 ? "that on h; " : "a faint coupling; ";
     }
     return [=](const Tensor& v, const Tensor& h, Improvised& p) {

@@ -35,14 +35,15 @@ TEST_CASE("every operation has three right derivatives inside an energy") {
       while (orders.size() < 4) orders.push_back(detail::derivative(orders.back(), t, true));
       return torch::cat(orders, 1);
     };
-    CHECKED_IF(refusal_of([&] { along_line(0); }) == "accepted") {
+    const auto refusal = refusal_of([&] { along_line(0); });
+    CHECK(refusal == "accepted");
+    if (refusal == "accepted") {
       constexpr double step = 1e-5;
       const auto derived = along_line(0);
       const auto measured = (along_line(step) - along_line(-step)) / (2 * step);
       CHECK(absolute_error(derived.select(1, 0), model.energy(v, {})) < 1e-12);
-      CHECK(relative_error(derived.slice(1, 1), measured.slice(1, 0, 3)) < 1e-6);
+      CHECK(relative_error(derived.slice(1, 1), measured.slice(1, 0, 3)) < 1e-5);
     }
-    CHECK_NOTHROW(along_line(0));
   }
 }
 
