@@ -51,7 +51,10 @@ class GradientTrial {
     centre_ = value.item<double>();
     if (!std::isfinite(centre_)) fail("the loss is {}", centre_);
     const auto gradients = derivatives(value, tensors, false);
-    for (size_t i = 0; const auto& [name, parameter] : parameters_) gradients_[name] = gradients[i++];
+    for (size_t i = 0; const auto& [name, parameter] : parameters_) {
+      gradients_[name] = gradients[i++].flatten();
+      start_[name] = parameter.detach().clone();
+    }
   }
 
   /// Empty if the gradient is right.
@@ -59,8 +62,7 @@ class GradientTrial {
     for (int attempt = 0; attempt < checked_directions; ++attempt) {
       NamedTensors direction;
       for (const auto& [name, parameter] : parameters_) {
-        direction[name] = torch::randn(parameter.sizes(), generator_).to(parameter.options()) /
-                          std::sqrt(parameter.numel());
+        direction[name] = unit_noise(parameter, generator_).div_(std::sqrt(parameter.numel()));
       }
       const auto whole = mismatch(direction);
       if (whole.empty()) continue;
@@ -76,32 +78,35 @@ class GradientTrial {
  private:
   double loss_at(const NamedTensors& direction, double distance) {
     const torch::NoGradGuard no_gradients;
-    NamedTensors start;
-    const auto put_back = c10::make_scope_exit([&] {
-      for (const auto& [name, values] : start) parameters_.at(name).tensor_data().copy_(values);
-    });
     for (const auto& [name, step] : direction) {
-      start[name] = parameters_.at(name).detach().clone();
-      parameters_.at(name).tensor_data().add_(step, distance);
+      auto values = parameters_.at(name).tensor_data();
+      torch::add_out(values, start_.at(name), step, distance);
     }
     return loss_().item<double>();
   }
 
   /// A step can straddle a jump of the loss, so a mismatch must show at a much shorter one too.
   std::string mismatch(const NamedTensors& direction) {
+    const auto put_back = c10::make_scope_exit([&] {
+      for (const auto& [name, step] : direction) parameters_.at(name).tensor_data().copy_(start_.at(name));
+    });
     double derived = 0, typical = 0;
     for (const auto& [name, step] : direction) {
-      derived += (gradients_.at(name) * step).sum().item<double>();
-      typical += gradients_.at(name).square().mean().item<double>();
+      const auto gradient = gradients_.at(name);
+      derived += gradient.dot(step.flatten()).item<double>();
+      typical += gradient.dot(gradient).item<double>() / static_cast<double>(gradient.numel());
     }
+    const auto along = [&](double distance) { return loss_at(direction, distance); };
+    const double tolerance = precision_.tolerance * std::sqrt(typical), short_step = precision_.step / 30;
+    // Two values mostly settle it.
+    if (std::abs(derived - (along(precision_.step) - along(-precision_.step)) / (2 * precision_.step)) <=
+        tolerance)
+      return {};
     MeasuredSlope measured{};
-    for (const double step : {precision_.step, precision_.step / 30}) {
-      measured = finite_difference([&](double t) { return loss_at(direction, t); }, centre_, step,
-                                   precision_.rounding);
+    for (const double step : {precision_.step, short_step}) {
+      measured = finite_difference(along, centre_, step, precision_.rounding);
       if (!std::isfinite(measured.value)) fail("the loss is not finite near these parameters");
-      if (std::abs(derived - measured.value) <=
-          2 * measured.uncertainty + precision_.tolerance * std::sqrt(typical))
-        return {};
+      if (std::abs(derived - measured.value) <= 2 * measured.uncertainty + tolerance) return {};
     }
     return fmt::format("along a random direction is {:.6g}, but finite differences of the loss give {:.6g}",
                        derived, measured.value);
@@ -110,7 +115,8 @@ class GradientTrial {
   std::function<Tensor()> loss_;
   NamedTensors parameters_;
   Precision precision_;
-  NamedTensors gradients_;
+  NamedTensors start_;
+  NamedTensors gradients_;  // flat
   double centre_ = 0;
   Generator generator_ = make_generator(3);
 };

@@ -236,6 +236,11 @@ std::map<Quantity, Costs> estimate_costs(const Model& model, const Record& recor
       whole(std::max<int64_t>(1, passes_for(model.visible_layer(), visible)));
   costs[Quantity::score].general = whole(2 * passes);
   costs[Quantity::score_terms].general = for_each_unit(4 * passes, 2);
+  for (const auto& block : model.hidden_layer()) {
+    // The variance takes a few operations for each pair of a one-hot unit's states.
+    costs[Quantity::score_terms].general.microseconds +=
+        8 * per_call * static_cast<double>(block.units.states * block.units.states);
+  }
   costs[Quantity::flip_differences].general = for_each_unit(passes, 0);
   if (plan != nullptr) add_fast_costs(costs, model, *plan, hidden);
   return costs;

@@ -10,6 +10,13 @@ namespace {
 // One coupled pair of bits shows in a row with probability 1/8, and so is missed with probability 4e-8.
 constexpr int64_t least_rows = 128;
 
+/// Fewer for a large model. The record has the last word there, or else each batch is tried too.
+int64_t affordable_rows(const Model& model) {
+  int64_t numbers = 1;
+  for (const auto& [name, tensor] : named_state(model)) numbers += tensor.numel();
+  return std::clamp<int64_t>((1 << 25) / numbers, 8, least_rows);
+}
+
 }  // namespace
 
 Probe::Probe(const Energy& energy, const Tensor& v, const Tensor& h)
@@ -18,7 +25,7 @@ Probe::Probe(const Energy& energy, const Tensor& v, const Tensor& h)
       options_(model_.tensor_options()),
       generator_(make_generator(1)),
       on_data_(v.defined() || h.defined()),
-      rows_(least_rows) {
+      rows_(affordable_rows(model_)) {
   // Each given row is tried several times, at different states of the other layer.
   const auto given = on_data_ ? (v.defined() ? v : h).detach().to(options_) : Tensor();
   const auto repeated =

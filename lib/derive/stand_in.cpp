@@ -3,6 +3,7 @@
 #include "model/layer.hpp"
 #include "model/modes.hpp"
 #include "util/autograd.hpp"
+#include "util/random.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -35,9 +36,8 @@ void StandIn::nudge(Nudge kind, double size) const {
     const auto values = saved.tensor.tensor_data();
     if (kind == Nudge::none || !saved.requires_grad || values.numel() == 0) continue;
     const auto longest = values.dim() == 0 ? 1 : std::ranges::max(values.sizes());
-    const auto noise =
-        torch::randn(values.sizes(), generator).to(values.options()) * (size / std::sqrt(longest));
-    values.add_(kind == Nudge::any_sign ? noise : noise.copysign(values));
+    const auto noise = unit_noise(values, generator);
+    values.add_(kind == Nudge::any_sign ? noise : noise.copysign(values), size / std::sqrt(longest));
   }
 }
 

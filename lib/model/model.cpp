@@ -42,8 +42,9 @@ const Tensor& Hidden::operator[](const std::string& name) const {
 Model::Model() : cache_(std::make_shared<detail::ModelCache>()) {}
 
 torch::TensorOptions Model::tensor_options() const {
-  for (const auto& tensors : {parameters(), buffers()}) {
-    for (const auto& tensor : tensors) {
+  // Every derived call asks, and listing the buffers too would double the time.
+  for (const auto list : {&Module::parameters, &Module::buffers}) {
+    for (const auto& tensor : (this->*list)(true)) {
       if (tensor.defined() && tensor.is_floating_point())
         return torch::dtype(tensor.dtype()).device(tensor.device());
     }

@@ -17,6 +17,12 @@ FixedDraws::~FixedDraws() {
   if (state_.defined()) generator_.set_state(state_);
 }
 
+Tensor unit_noise(const Tensor& x, Generator& generator) {
+  constexpr int64_t period = 1'000'003;
+  const auto noise = torch::randn({std::min(x.numel(), period)}, generator).to(x.options());
+  return noise.repeat({1 + (x.numel() - 1) / period}).narrow(0, 0, x.numel()).view(x.sizes());
+}
+
 uint64_t draw_seed(Generator& generator) {
   return torch::empty({}, torch::kLong).random_(generator).item<int64_t>();
 }

@@ -38,6 +38,10 @@ class FixedDraws {
   Tensor state_;
 };
 
+/// Standard normal numbers like `x`. Those of a large tensor repeat with a long prime period, since drawing
+/// millions takes longer than the tests that they serve.
+Tensor unit_noise(const Tensor& x, Generator& generator);
+
 /// From a CPU generator.
 uint64_t draw_seed(Generator& generator);
 /// `generator` itself if it can draw on `device`, and otherwise one there that it seeds. All state that must
