@@ -139,6 +139,7 @@ TEST_CASE("explain and check work without data") {
   const auto explained = run({"explain", "--model", "mpot", "--json"}).json();
   CHECK(explained["hidden"][0]["family"] == "Gamma");
   CHECK(explained["objectives"]["sm"]["path"] == "fast");
+  CHECK_THAT(student({"explain"}).ok().out, ContainsSubstring("matrix products"));
   CHECK(
       run({"explain", "--model", "rbm", "--path", "general", "--json"}).json()["objectives"]["pl"]["path"] ==
       "general");
