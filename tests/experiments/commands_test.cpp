@@ -139,7 +139,6 @@ TEST_CASE("explain and check work without data") {
   const auto explained = run({"explain", "--model", "mpot", "--json"}).json();
   CHECK(explained["hidden"][0]["family"] == "Gamma");
   CHECK(explained["objectives"]["sm"]["path"] == "fast");
-  CHECK_THAT(student({"explain"}).ok().out, ContainsSubstring("matrix products"));
   CHECK(
       run({"explain", "--model", "rbm", "--path", "general", "--json"}).json()["objectives"]["pl"]["path"] ==
       "general");
@@ -150,6 +149,7 @@ TEST_CASE("a user's model gets the same commands") {
   const Scratch scratch;
   const auto student = [](const Words& words) { return Process(words, {}, "student-t").wait(); };
   CHECK(student({"explain", "--json"}).json()["objectives"]["sm"]["path"] == "fast");
+  CHECK_THAT(student({"explain"}).ok().out, ContainsSubstring("matrix products"));
   student({"train", "--objective", "sm", "--data", "ring", "--hidden", "4", "--epochs", "1", "--out",
            scratch / "run"})
       .ok();
