@@ -1,5 +1,10 @@
 #include "harmonium/models/centred_rbm.hpp"
+#include "harmonium/models/conv_grbm.hpp"
+#include "harmonium/models/conv_net.hpp"
+#include "harmonium/models/conv_rbm.hpp"
+#include "harmonium/models/foe.hpp"
 #include "harmonium/models/grbm.hpp"
+#include "harmonium/models/hopfield.hpp"
 #include "harmonium/models/ising.hpp"
 #include "harmonium/models/mcrbm.hpp"
 #include "harmonium/models/mlp.hpp"
@@ -12,12 +17,14 @@
 namespace harmonium::models {
 namespace {
 
-const bool registered = register_model<Rbm>("harmonium/rbm") &&
-                        register_model<CentredRbm>("harmonium/centred-rbm") &&
-                        register_model<Grbm>("harmonium/grbm") && register_model<Mpot>("harmonium/mpot") &&
-                        register_model<Pot>("harmonium/pot") && register_model<Mcrbm>("harmonium/mcrbm") &&
-                        register_model<Ising>("harmonium/ising") &&
-                        register_model<Potts>("harmonium/potts") && register_model<Mlp>("harmonium/mlp");
+const bool registered =
+    register_model<Rbm>("harmonium/rbm") && register_model<CentredRbm>("harmonium/centred-rbm") &&
+    register_model<Grbm>("harmonium/grbm") && register_model<Mpot>("harmonium/mpot") &&
+    register_model<Pot>("harmonium/pot") && register_model<Mcrbm>("harmonium/mcrbm") &&
+    register_model<Ising>("harmonium/ising") && register_model<Potts>("harmonium/potts") &&
+    register_model<Mlp>("harmonium/mlp") && register_model<Foe>("harmonium/foe") &&
+    register_model<ConvRbm>("harmonium/conv-rbm") && register_model<ConvGrbm>("harmonium/conv-grbm") &&
+    register_model<ConvNet>("harmonium/conv-net") && register_model<Hopfield>("harmonium/hopfield");
 
 }  // namespace
 }  // namespace harmonium::models

@@ -9,10 +9,6 @@ namespace {
 using torch::Tensor;
 
 Tensor weights(int64_t rows, int64_t columns) { return 0.01 * torch::randn({rows, columns}); }
-Tensor learned(const Tensor& start) { return start.requires_grad_(); }
-
-// Quicker than torch::bernoulli.
-Tensor draw(const Tensor& probabilities) { return torch::rand_like(probabilities).lt_(probabilities); }
 
 Tensor hyvarinen_loss(const Tensor& data, const std::function<Tensor(const Tensor&)>& total_free_energy) {
   const auto v = data.detach().requires_grad_();

@@ -9,6 +9,13 @@ namespace harmonium::benchmark {
 
 constexpr double learning_rate = 1e-4;
 
+inline torch::Tensor learned(const torch::Tensor& start) { return start.requires_grad_(); }
+
+/// Quicker than torch::bernoulli.
+inline torch::Tensor draw(const torch::Tensor& probabilities) {
+  return torch::rand_like(probabilities).lt_(probabilities);
+}
+
 /// CD-1 for an RBM, with its gradient written out: five matrix products and no autograd. Kept chains
 /// (SML) take a sixth.
 Step cd_by_hand(const torch::Tensor& data, int64_t hidden, bool persistent = false);

@@ -21,5 +21,6 @@ int main(int argc, char** argv) {
   harmonium::detail::keep_freed_memory();
   torch::manual_seed(0);
   fmt::print("batch {}, float32 and 2 threads, unless a row says otherwise; median milliseconds\n", batch);
-  for (const auto print : {print_steps, print_kernel, print_scaling}) print(argc > 1 ? argv[1] : "");
+  for (const auto print : {print_steps, print_kernel, print_scaling, print_architectures, print_first_calls})
+    print(argc > 1 ? argv[1] : "");
 }

@@ -33,8 +33,12 @@ Step derived_leapfrog(const Tensor& data, const Options& options, int64_t forces
 
 Step derived(const std::string& model_name, Options options, const std::string& objective_name,
              const Tensor& data) {
-  const auto model =
-      make_model(model_name, options.has("columns") ? options : options.set("columns", data.size(1)));
+  return derived(
+      make_model(model_name, options.has("columns") ? options : options.set("columns", data.size(1))),
+      objective_name, data);
+}
+
+Step derived(const std::shared_ptr<Model>& model, const std::string& objective_name, const Tensor& data) {
   return [model, data, objective = make_objective(objective_name, *model), generator = make_generator(0),
           parameters = model->parameters()]() mutable {
     descend((*objective)(*model, {data}, generator).value, parameters);

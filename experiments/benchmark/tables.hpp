@@ -11,6 +11,10 @@ constexpr int64_t batch = 100;
 
 /// Derived steps beside the same written by hand.
 void print_steps(const std::string& filter);
+/// The same for convolutions, operations across a row, and hidden units of other families.
+void print_architectures(const std::string& filter);
+/// What the analysis of a convolutional energy takes, by the size of the picture.
+void print_first_calls(const std::string& filter);
 /// The flip kernel alone, by threads and instruction set, against the machine's peak.
 void print_kernel(const std::string& filter);
 /// Time and memory at ten times each size.
@@ -19,6 +23,7 @@ void print_scaling(const std::string& filter);
 /// A whole training step from a model's energy: the loss, its gradient and an SGD update.
 Step derived(const std::string& model_name, Options options, const std::string& objective_name,
              const Tensor& data);
+Step derived(const std::shared_ptr<Model>& model, const std::string& objective_name, const Tensor& data);
 
 /// Bits with the share of ones that MNIST has.
 inline Tensor random_bits(int64_t rows, int64_t columns) {

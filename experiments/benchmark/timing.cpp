@@ -2,35 +2,35 @@
 
 #include <c10/core/CPUAllocator.h>
 
-#include <atomic>
 #include <chrono>
+#include <mutex>
 
 namespace harmonium::benchmark {
 namespace {
 
 /// Counts the bytes of the tensors that it hands out, for as long as they live.
 struct CountingAllocator : c10::Allocator {
-  struct Block {
-    c10::DataPtr memory;
-    int64_t bytes;
-  };
-
   c10::DataPtr allocate(size_t bytes) override {
-    auto block = std::make_unique<Block>(inner->allocate(bytes), static_cast<int64_t>(bytes));
-    peak = std::max(peak.load(), live += block->bytes);
-    void* data = block->memory.get();
-    const auto release = [](void* context) {
-      live -= std::unique_ptr<Block>(static_cast<Block*>(context))->bytes;
-    };
-    return {data, block.release(), release, c10::kCPU};
+    void* data = inner->raw_allocate(bytes);
+    const std::lock_guard lock(mutex);
+    peak = std::max(peak, live += sizes[data] = static_cast<int64_t>(bytes));
+    return {data, data, release, c10::kCPU};
   }
+  static void release(void* data) {
+    const std::lock_guard lock(mutex);
+    live -= std::exchange(sizes[data], 0);
+    inner->raw_deallocate(data);
+  }
+  c10::DeleterFnPtr raw_deleter() const override { return release; }
   void copy_data(void* target, const void* source, size_t bytes) const override {
     inner->copy_data(target, source, bytes);
   }
 
-  c10::Allocator* inner = c10::GetCPUAllocator();
-  static inline std::atomic<int64_t> live = 0;
-  static inline std::atomic<int64_t> peak = 0;
+  static inline c10::Allocator* inner = nullptr;
+  static inline std::mutex mutex;
+  static inline std::map<void*, int64_t> sizes;
+  static inline int64_t live = 0;
+  static inline int64_t peak = 0;
 };
 
 }  // namespace
@@ -62,9 +62,10 @@ double peak_megabytes(const Step& step) {
   static CountingAllocator counting;  // Tensors keep a pointer to their allocator.
   const int64_t before = CountingAllocator::live;
   CountingAllocator::peak = before;
+  CountingAllocator::inner = c10::GetCPUAllocator();
   c10::SetCPUAllocator(&counting);
   step();
-  c10::SetCPUAllocator(counting.inner);
+  c10::SetCPUAllocator(CountingAllocator::inner);
   return static_cast<double>(CountingAllocator::peak - before) / (1 << 20);
 }
 

@@ -93,6 +93,8 @@ void add_preprocessing(CLI::App* command, Arguments& a) {
   command->option_defaults()->group(preprocessing_group);
   command->add_option("--patches", p.patches, "Cut square patches of this side from pictures");
   command->add_option("--patch-count", p.patch_count, "How many [100000]")->group("Data");
+  command->add_flag("--grey,--gray", p.grey, "Make the patches grey");
+  command->add_flag("--augment", p.augment, "Turn and mirror each patch at random");
   command->add_flag("--dequantise,--dequantize", p.dequantise, "Add uniform noise in [0, 1)");
   command->add_option("--divide", p.divide, "Divide by this number");
   command
@@ -169,6 +171,20 @@ void add_sample(CLI::App& app, Arguments& a) {
   add_reading(command, a);
 }
 
+void add_restore(CLI::App& app, Arguments& a) {
+  auto* command = add_command(app, a, "restore", "Take the noise out of pictures, and fill their gaps");
+  auto& r = a.restoration;
+  command->add_option("--data", a.data, "A PNG, or an array of pictures x height x width")->required();
+  command->add_option("--out", a.out, "FILE.png or FILE.npy")->required();
+  command->add_option("--noise", r.noise, "Its standard deviation, in the data's own units [0]")
+      ->check(CLI::NonNegativeNumber);
+  command->add_option("--mask", a.mask, "A PNG or an array that is 0 where a pixel is known");
+  command->add_option("--weight", r.weight, "Of the energy against the data, in the search for a minimum [1]")
+      ->check(CLI::PositiveNumber);
+  command->add_option("--steps", r.steps, "Of that search, at most [300]")->check(CLI::PositiveNumber);
+  add_model(command, a, "--params");
+}
+
 void add_annealing(CLI::App* command, Arguments& a) {
   command->add_option("--chains", a.likelihood.chains, "Annealing runs [100]")->check(CLI::PositiveNumber);
   command
@@ -236,6 +252,7 @@ void add_commands(CLI::App& app, Arguments& a) {
   add_model_and_data(encode, a);
 
   add_sample(app, a);
+  add_restore(app, a);
   add_measurements(app, a);
 
   auto* check = add_command(app, a, "check", "Test a model's derivations and gradients, at a small size");

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "config_file.hpp"
+#include "evaluation/restoration.hpp"
 #include "harmonium/evaluation.hpp"
 #include "harmonium/preprocessing.hpp"
 #include "harmonium/sampling.hpp"
@@ -56,6 +57,8 @@ struct Arguments {
   std::string test;
   std::string test_labels;
   NoiseOptions noise;
+  detail::RestoreOptions restoration;
+  std::string mask;
   std::vector<std::string> folders;
   std::vector<std::string> skipped_sections;
 

@@ -18,7 +18,7 @@ struct Command {
 
 void require_inputs_are_kept(const cli::Arguments& a) {
   for (const auto& output : {a.out, a.gradient}) {
-    for (const auto& input : {a.params, a.data, a.base_data, a.reading.labels, a.reading.weights}) {
+    for (const auto& input : {a.params, a.data, a.mask, a.base_data, a.reading.labels, a.reading.weights}) {
       for (const auto& file : {input, input.substr(0, input.rfind(':'))}) {
         std::error_code missing;
         if (!std::filesystem::is_regular_file(output, missing) ||
@@ -39,7 +39,8 @@ int dispatch(int argc, const char* const* argv, const std::string& default_model
       {"check", {cli::check_command}},         {"explain", {cli::explain_command}},
       {"data", {cli::data_command}},           {"classify", {cli::classify_command}},
       {"denoise", {cli::denoise_command}},     {"novelty", {cli::novelty_command}},
-      {"report", {cli::report_command}},       {"new", {cli::new_command}}};
+      {"report", {cli::report_command}},       {"new", {cli::new_command}},
+      {"restore", {cli::restore_command}}};
   cli::Arguments arguments;
   arguments.default_model = default_model;
   if (const auto status = cli::parse_arguments(argc, argv, arguments)) return *status;

@@ -19,6 +19,7 @@ Outcome train_command(const Arguments& arguments);
 Outcome loss_command(const Arguments& arguments);
 Outcome encode_command(const Arguments& arguments);
 Outcome sample_command(const Arguments& arguments);
+Outcome restore_command(const Arguments& arguments);
 Outcome loglik_command(const Arguments& arguments);
 Outcome classify_command(const Arguments& arguments);
 Outcome denoise_command(const Arguments& arguments);

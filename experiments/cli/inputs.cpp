@@ -3,6 +3,7 @@
 #include <c10/core/CPUAllocator.h>
 
 #include "data/named.hpp"
+#include "files/experts.hpp"
 #include "files/model_file.hpp"
 #include "harmonium/registry.hpp"
 #include "model/layer.hpp"
@@ -89,7 +90,25 @@ SavedModel open_saved_model(const Arguments& arguments) {
     fail("{} does not fit the options given: {}; leave out --hidden or --set", arguments.params,
          error.what());
   }
-  return {saved.name, options, changed, saved.preprocessing};
+  return {saved.name, options, changed, saved.preprocessing, saved.training_noise};
+}
+
+/// Roth and Black's experts, on grey levels from 0 to 255.
+SavedModel open_experts(const Arguments& arguments) {
+  const auto text = detail::read_file(arguments.params);
+  const auto [alpha, filters] =
+      detail::naming_file(arguments.params, [&] { return detail::parse_experts(text); });
+  const auto side = filters.size(1);
+  Options options = arguments.model_options;
+  if (!options.has("shape")) options.set("shape", std::vector{3 * side, 3 * side});
+  options.set("hidden", alpha.size(0)).set("size", side);
+  const auto model = make_model("harmonium/foe", options);
+  model->to(torch::kDouble);
+  detail::load_state(*model, {{"W", filters.unsqueeze(1)},
+                              {"log_alpha", alpha.log()},
+                              {"visible_bias", torch::full({1}, 127.5)},
+                              {"log_precision", torch::full({1}, -30.0)}});
+  return {"harmonium/foe", options, model, Preprocessing({}, options.shape())};
 }
 
 }  // namespace
@@ -118,7 +137,9 @@ SavedModel open_model(const Arguments& arguments, torch::ScalarType type_of_bare
     fail("--params is required: a run's folder, a saved model, or bare arrays with --model");
   const bool is_saved = detail::is_saved_model(arguments.params);
   auto saved = is_saved ? open_saved_model(arguments)
-                        : load_parameters(arguments.params, model_name(arguments), arguments.model_options);
+               : arguments.params.ends_with(".foe")
+                   ? open_experts(arguments)
+                   : load_parameters(arguments.params, model_name(arguments), arguments.model_options);
   auto flags = arguments;
   if (!is_saved && flags.dtype.empty())
     flags.dtype = type_of_bare_arrays == torch::kDouble ? "float64" : "float32";

@@ -20,6 +20,7 @@ Outcome report_command(const Arguments& arguments) {
       {"filters", add_filters},
       {"samples", add_samples},
       {"reconstructions", add_reconstructions},
+      {"restore", add_restoration},
       {"loglik", add_likelihoods},
       {"losses", add_losses},
       {"classify", add_classification},

@@ -21,6 +21,7 @@ void add_theorem_terms(Report& report);
 void add_filters(Report& report);
 void add_samples(Report& report);
 void add_reconstructions(Report& report);
+void add_restoration(Report& report);
 
 void add_likelihoods(Report& report);
 void add_losses(Report& report);

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "data/named.hpp"
+#include "data/pictures.hpp"
 #include "data/visible_data.hpp"
 #include "process.hpp"
 #include "util/text.hpp"
@@ -55,6 +56,21 @@ ReportedRun::ReportedRun(const std::string& folder, const Arguments& arguments, 
   read_data(folder, arguments);
 }
 
+void ReportedRun::keep_pictures(const Dataset& raw) {
+  constexpr int64_t most_pictures = 3, longest_side = 160;
+  const auto shape = detail::picture_shape(saved.preprocessing.input_shape());
+  pictures.clear();
+  if (!shape || (raw.pictures.empty() && !detail::picture_shape(raw.shape))) return;
+  for (int64_t row = 0; row < std::min(most_pictures, raw.rows()); ++row) {
+    auto picture = detail::picture_of(raw, row, shape->front());
+    for (const int64_t axis : {1, 2}) {
+      const auto side = std::min(longest_side, picture.size(axis));
+      picture = picture.narrow(axis, (picture.size(axis) - side) / 2, side);
+    }
+    pictures.push_back(picture.clone());
+  }
+}
+
 void ReportedRun::read_data(const std::string& folder, const Arguments& arguments) {
   const auto flags = reading_flags(settings);
   try {
@@ -63,6 +79,10 @@ void ReportedRun::read_data(const std::string& folder, const Arguments& argument
     data = read_splits(flags, /*with_test=*/true);
     if (checksum(data.training) != settings["data checksum"])
       detail::fail("'{}' has changed since the run", flags.data);
+    if (!flags.preprocessed)
+      keep_pictures(data.test.rows() > 0         ? data.test
+                    : data.validation.rows() > 0 ? data.validation
+                                                 : data.training);
     if (!flags.preprocessed) data = preprocessed(saved.preprocessing, data, flags.seed);
   } catch (const std::exception& error) {
     data = {};
@@ -70,7 +90,9 @@ void ReportedRun::read_data(const std::string& folder, const Arguments& argument
   }
 
   if (!arguments.data.empty()) {
-    data.test = preprocess_for(saved, arguments, load_data(arguments.data, arguments.reading));
+    const auto raw = load_data(arguments.data, arguments.reading);
+    keep_pictures(arguments.preprocessed ? Dataset() : raw);
+    data.test = preprocess_for(saved, arguments, raw);
     data_note = arguments.data;
   } else if (data.test.rows() > 0) {
     data_note = "the test split";

@@ -21,8 +21,11 @@ struct ReportedRun {
   Dataset metrics;
   Splits data;
   std::string data_note;  ///< Which rows are measured, or why there are none.
+  /// If the model takes pictures: the middles of a few raw ones, from the same source as those rows.
+  std::vector<Tensor> pictures;
 
  private:
+  void keep_pictures(const Dataset& raw);
   void read_data(const std::string& folder, const Arguments& arguments);
 };
 

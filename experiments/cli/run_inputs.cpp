@@ -8,6 +8,7 @@
 #include "model/trial_options.hpp"
 #include "ranks/transport.hpp"
 #include "splits.hpp"
+#include "util/text.hpp"
 
 namespace harmonium::cli {
 namespace {
@@ -53,6 +54,10 @@ RunInputs::RunInputs(const Arguments& arguments) : objective_options(arguments.o
       validation = validation.select(torch::arange(std::min(most_patches, validation.rows())));
   }
   objective = make_objective(arguments.objective, *saved.model, objective_options);
+  const bool denoising = arguments.objective == "dsm" || arguments.objective == "harmonium/dsm";
+  const auto& used = objective_options.used();
+  saved.training_noise =
+      denoising && used.contains("sigma") ? detail::parse<double>(used.at("sigma")).value() : 0;
 }
 
 Settings RunInputs::settings(const Arguments& arguments, const TrainOptions& options) const {

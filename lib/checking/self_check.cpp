@@ -124,7 +124,7 @@ class GradientTrial {
 /// The theorem's terms by both paths: whole where the general one is quick, and else over a few units.
 void compare_score_terms(Derivation& derivation, const Tensor& v, Finding& finding) {
   const auto& analysis = derivation.analysis();
-  const double whole_time = analysis.costs.at(Quantity::score_terms).general.microseconds *
+  const double whole_time = analysis.costs(Quantity::score_terms).general.microseconds *
                             static_cast<double>(v.size(0)) / typical_rows;
   ScoreTerms fast;
   Tensor columns;
@@ -136,7 +136,7 @@ void compare_score_terms(Derivation& derivation, const Tensor& v, Finding& findi
     const auto record = derivation.energy().record(few_v, few_h);
     const auto plan = analysis.make_plan(
         derivation.model(), record, {chosen.data_ptr<int64_t>(), chosen.data_ptr<int64_t>() + checked_units});
-    if (!plan->score_terms.path) return;
+    if (!plan->score_terms().path) return;
     fast = FastPath(derivation.model(), analysis, *plan, record).score_terms(v);
     columns = chosen.to(v.device());
   }

@@ -82,14 +82,17 @@ Preprocessing Preprocessing::fit(const Dataset& data, const PreprocessingOptions
   }
   if (options.components > 0 && options.whiten.empty())
     fail("--components belongs to whitening; add --whiten pca");
+  if ((options.grey || options.augment) && options.patches == 0)
+    fail("--grey and --augment belong to patches; add --patches SIDE");
   Preprocessing fitted({}, data.shape, data.column_names);
   auto& steps = fitted.steps_;
   if (options.patches > 0) {
-    const auto channels = detail::patch_channels(data);
+    const auto channels = options.grey ? 1 : detail::patch_channels(data);
     fitted.input_shape_ = {options.patches, options.patches};
     if (channels > 1) fitted.input_shape_.insert(fitted.input_shape_.begin(), channels);
     steps.push_back(
         {"patches", {{"side", options.patches}, {"channels", channels}, {"count", options.patch_count}}});
+    if (options.augment) steps.back().settings["augment"] = 1;
   } else {
     detail::require_table(data);
     detail::require_finite(data);

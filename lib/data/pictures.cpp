@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "data/chunks.hpp"
 #include "files/png.hpp"
 #include "util/memory.hpp"
 #include "util/text.hpp"
@@ -123,6 +124,20 @@ Dataset cut_patches(const Dataset& data, int64_t side, int64_t channels, int64_t
   result.label_names = data.label_names;
   if (data.weights.defined()) result.weights = data.weights.index_select(0, sources);
   return result;
+}
+
+void turn_at_random(Dataset& patches, Generator& generator) {
+  for (const auto& chunk : row_chunks(patches.values)) {
+    const auto squares = chunk.view({chunk.size(0), -1, patches.shape.back(), patches.shape.back()});
+    const auto chosen = torch::randint(2, {3, chunk.size(0), 1, 1, 1}, generator, torch::kBool);
+    auto turned = torch::where(chosen[0], squares.mT(), squares);
+    for (const int64_t axis : {2, 3}) turned = torch::where(chosen[axis - 1], turned.flip(axis), turned);
+    squares.copy_(turned);
+  }
+}
+
+Tensor picture_of(const Dataset& data, int64_t row, int64_t channels) {
+  return with_channels(picture_at(data, row), channels);
 }
 
 }  // namespace harmonium::detail

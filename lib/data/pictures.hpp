@@ -16,5 +16,10 @@ int64_t patch_channels(const Dataset& data);
 
 /// Square patches at random places in random pictures.
 Dataset cut_patches(const Dataset& data, int64_t side, int64_t channels, int64_t count, Generator& generator);
+/// Gives each square patch one of its eight turns and mirror images.
+void turn_at_random(Dataset& patches, Generator& generator);
+
+/// Row `row` of data that are pictures, as [channels, height, width].
+Tensor picture_of(const Dataset& data, int64_t row, int64_t channels);
 
 }  // namespace harmonium::detail

@@ -99,6 +99,7 @@ Dataset Preprocessing::apply(const Dataset& data, uint64_t seed) const {
       return static_cast<int64_t>(steps_.front().settings.at(name));
     };
     result = detail::cut_patches(data, setting("side"), setting("channels"), setting("count"), generator);
+    if (steps_.front().settings.contains("augment")) detail::turn_at_random(result, generator);
   }
   detail::require_table(result);
   detail::require_finite(result);

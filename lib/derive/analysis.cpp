@@ -7,7 +7,7 @@
 #include "derive/stand_in.hpp"
 #include "model/layer.hpp"
 #include "structure/inspect.hpp"
-#include "structure/lower.hpp"
+#include "structure/program/lower.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
@@ -65,8 +65,8 @@ bool constants_ignore_rows(const Record& many, const Record& few) {
 
 }  // namespace
 
-Constants constants_of(const Record& record) {
-  Constants constants{{}, record.values.front().tensor.options()};
+Constants constants_of(const Record& record, std::shared_ptr<const Program> program) {
+  Constants constants{std::move(program), {}, record.values.front().tensor.options()};
   for (const auto& value : record.values) constants.recorded.push_back(value.tensor);
   return constants;
 }
@@ -88,7 +88,7 @@ Analysis::Analysis(Model& model)
   } catch (const Obstacle& found) {
     obstacle = found.what();
   }
-  costs = estimate_costs(model, record, plan.get(), hidden, visible);
+  general_costs_ = general_costs(model, record, hidden, visible);
   shorten_rows(model, record);
   if (reading.rests_on_contents) keep_contents(Energy(model, 0).record(v, h));
 }
@@ -99,7 +99,7 @@ void Analysis::shorten_rows(Model& model, const Record& record) {
   const auto brief = Energy(model, 0).record(two.v, two.h);
   rows_alike = !random && !reading.reorders_rows && constants_ignore_rows(record, brief);
   const auto same_shape = [&](size_t slot) { return brief.values[slot].shape == record.values[slot].shape; };
-  if (!plan || brief.outline != outline_ || !std::ranges::all_of(plan->program.constant_slots(), same_shape))
+  if (!plan || brief.outline != outline_ || !std::ranges::all_of(plan->program->constant_slots(), same_shape))
     return;
   v = two.v;
   h = two.h;
@@ -153,16 +153,26 @@ void Analysis::test_program(const Energy& energy, const Probe& tests) {
     std::vector<Expr> inputs{program.input(few.v.size(1))};
     for (const auto& block : few.h) inputs.push_back(program.input(block.size(1)));
     const auto lowered = lower(program, record, inputs);
-    auto constants = constants_of(record);
+    auto constants = constants_of(record, nullptr);
     Evaluator evaluate(constants, other.v.size(0));
     for (size_t i = 0; i < inputs.size(); ++i) evaluate.set(inputs[i], i == 0 ? other.v : other.h[i - 1]);
     const auto expected = energy(other.v, other.h);
     if (!tests.negligible(evaluate.rows(lowered).squeeze(1) - expected, 100 * expected.abs()))
       obstacle = "the energy depends on the number of rows, or on values read outside LibTorch's operations";
-    if (reading.unsettled) obstacle = "the energy has a step that the record cannot see into";
+    if (reading.hides_steps) obstacle = "the energy has a step that the record cannot see into";
   } catch (const Obstacle& found) {
     obstacle = found.what();
+  } catch (const c10::Error&) {
+    obstacle = "an operation that has no rule is tied to the number of rows";
   }
+}
+
+const Costs& Analysis::costs(Quantity quantity) const {
+  if (!costs_.contains(quantity)) {
+    costs_[quantity] = {general_costs_.at(quantity),
+                        plan ? fast_cost(quantity, *plan, v.device()) : std::nullopt};
+  }
+  return costs_.at(quantity);
 }
 
 std::unique_ptr<const Plan> Analysis::make_plan(const Model& model, const Record& record,

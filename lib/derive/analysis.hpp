@@ -2,8 +2,8 @@
 
 #include "derive/costs.hpp"
 #include "derive/reading.hpp"
-#include "structure/evaluate.hpp"
-#include "structure/plan.hpp"
+#include "structure/program/evaluate.hpp"
+#include "structure/program/plan.hpp"
 
 namespace harmonium::detail {
 
@@ -20,6 +20,8 @@ struct Analysis {
   /// `columns` limits the theorem's sums to these visible units.
   std::unique_ptr<const Plan> make_plan(const Model& model, const Record& record,
                                         const Index& columns = {}) const;
+
+  const Costs& costs(Quantity quantity) const;
 
   // A few fixed rows, on which the energy is recorded at each call.
   Tensor v;
@@ -41,7 +43,6 @@ struct Analysis {
 
   std::unique_ptr<const Plan> plan;
   std::string obstacle;  ///< Why there is no plan.
-  std::map<Quantity, Costs> costs;
 
  private:
   void probe(Model& model);
@@ -53,8 +54,10 @@ struct Analysis {
   std::vector<uint64_t> outline_;
   std::map<size_t, Tensor> contents_;  // Copies of the fixed values that the reading rests on.
   std::map<int64_t, bool> checked_rows_;
+  std::map<Quantity, Cost> general_costs_;
+  mutable std::map<Quantity, Costs> costs_;
 };
 
-Constants constants_of(const Record& record);
+Constants constants_of(const Record& record, std::shared_ptr<const Program> program);
 
 }  // namespace harmonium::detail

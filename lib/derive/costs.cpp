@@ -1,9 +1,10 @@
 #include "derive/costs.hpp"
 
+#include "derive/moves.hpp"
 #include "model/layer.hpp"
 #include "structure/inspect.hpp"
 #include "structure/provenance.hpp"
-#include "structure/rules.hpp"
+#include "structure/rules/rules.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
@@ -72,133 +73,99 @@ std::string units_in(const Layer& layer) {
 /// The work in the nodes that some values need.
 class ProgramCost {
  public:
-  explicit ProgramCost(int64_t visible_width) : visible_width_(visible_width) {}
+  explicit ProgramCost(const Plan& plan) : plan_(plan) {}
 
-  void add(const Expr& x) {
-    if (x.node != nullptr) visit(*x.node);
-  }
-
+  void add(const std::vector<Expr>& values) { roots_.insert(roots_.end(), values.begin(), values.end()); }
   void add(const Separation& separation) {
-    for (const auto& block : separation.natural) {
-      for (const auto& eta : block) add(eta);
-    }
+    for (const auto& block : separation.natural) add(block);
   }
 
-  void add_extra(double microseconds, const std::string& words) {
-    work_.once += microseconds;
-    extras_.push_back(words);
+  void add_flips(const FlipPlan& flips, bool on_cpu) {
+    add({flips.quadratic.field, flips.quadratic.matrix});
+    const auto columns = static_cast<double>(plan_.v.width);
+    if (!flips.quadratic.matrix.is_zero())
+      add_extra(2 * per_product * typical_rows * columns * columns, "two products by the couplings");
+    for (const auto& summand : flips.summands) add_moved(summand);
+    for (size_t i = 0; i < flips.hidden.size(); ++i) {
+      const auto& [slopes, pattern, moved] = flips.hidden[i];
+      add(moved.values);
+      add(slopes);
+      if (moved.values.empty()) continue;
+      if (slopes.empty() || (pattern && !on_cpu))
+        add_moved(moved);
+      else
+        add_hidden_flips(flips.hidden[i], plan_.hidden_layer[i].units, on_cpu);
+    }
   }
 
   Cost total() const {
-    auto words = extras_;
-    if (jacobians_ > 0)
-      words.push_back(
-          fmt::format("{} for each of {} units", counted(jacobians_, "more product"), visible_width_));
-    if (products_ > 0 || words.empty())
-      words.insert(words.begin(), products_ == 0 ? "elementwise work" : counted(products_, "matrix product"));
-    return {work_.on(typical_rows), fmt::format("{}", fmt::join(words, ", and "))};
+    Work work = extra_;
+    std::map<std::string, int64_t> plain;
+    std::map<int64_t, int64_t, std::greater<>> fanned;  // by height
+    for (const auto* node : nodes_under(roots_)) {
+      const auto effort = node->kind->effort(*node);
+      const double time = time_of(effort) * static_cast<double>(node->height);
+      work.once += per_call * effort.calls + (node->inputs == 0 ? time : 0);
+      // A fan is made again in the backward pass.
+      work.each_row += node->inputs == 0 ? 0 : (node->is_fan() ? 1.3 : 1) * time;
+      if (effort.name != nullptr) ++(node->is_fan() ? fanned[node->height] : plain[effort.name]);
+    }
+    std::vector<std::string> words;
+    for (const auto& [name, count] : plain) words.push_back(counted(count, name));
+    words.insert(words.end(), extra_words_.begin(), extra_words_.end());
+    for (const auto& [height, count] : fanned) {
+      words.push_back(fmt::format("{} for each of {} {}", counted(count, "more product"), height,
+                                  height == plan_.v.width ? "units" : "directions"));
+    }
+    return {work.on(typical_rows),
+            words.empty() ? "elementwise work" : fmt::format("{}", fmt::join(words, ", and "))};
   }
 
  private:
-  void visit(const Node& node) {
-    if (!seen_.insert(&node).second || node.kind == Kind::input) return;
-    for (const auto* operand : node.operands) visit(*operand);
-    const auto columns = static_cast<double>(node.width);
-    const auto given = node.operands.empty() ? 0 : static_cast<double>(node.operands[0]->width);
-    // Autograd finds a derivative of an unknown function by running it again.
-    const double repeats = node.kind == Kind::elementwise ? static_cast<double>(1 << node.index.size()) : 1;
-    const bool indexed =
-        (node.kind == Kind::gather || node.kind == Kind::scatter) && node.width > 1 && !is_range(node.index);
-    double time = per_number * repeats * std::max(columns, given) * (indexed ? 3 : 1);
-    if (node.kind == Kind::constant || node.kind == Kind::transpose) time = 0;
-    if (node.kind == Kind::project) {
-      time += per_product * given * columns;
-      products_ += (node.inputs != 0 || node.height > 1) && node.width > 1 && given > 1 ? 1 : 0;
-    }
-    if (node.kind == Kind::chain_gram) time += time_of_chains(node);
-    work_.once += per_call * repeats + (node.inputs == 0 ? time * static_cast<double>(node.height) : 0);
-    work_.each_row += node.inputs == 0 ? 0 : time;
+  static double time_of(const Effort& effort) {
+    return per_number * effort.numbers + per_product * effort.products;
   }
 
-  /// Each Jacobian has a row for every visible unit, and is made again in the backward pass.
-  double time_of_chains(const Node& node) {
-    const auto& x = node.operands;
-    const bool square = std::equal(x.begin(), x.begin() + node.slot, x.begin() + node.slot, x.end());
-    double time = 0;
-    for (int64_t i = 1; i < (square ? node.slot : std::ssize(x)); i += 2) {
-      const auto columns = static_cast<double>(x[i]->width);
-      time += 2 * per_number * columns;
-      work_.once += 6 * per_call;
-      if (i == 1 || i == node.slot + 1) continue;
-      time += per_product * static_cast<double>(x[i]->height) * columns;
-      jacobians_ += x[i]->width > 1 ? 1 : 0;
-    }
-    return 1.3 * static_cast<double>(visible_width_) * time;
+  void add_extra(double microseconds, const std::string& words) {
+    extra_.once += microseconds;
+    if (std::ranges::count(extra_words_, words) == 0) extra_words_.push_back(words);
   }
 
-  int64_t visible_width_;
-  std::set<const Node*> seen_;
-  Work work_;
-  int64_t products_ = 0;
-  int64_t jacobians_ = 0;
-  std::vector<std::string> extras_;
+  void add_moved(const MovedPart& part) {
+    add(part.values);
+    double time = 4 * per_number * static_cast<double>(part.values.front().width + plan_.v.width);
+    for (const auto* node : nodes_under(part.values))
+      time += node->inputs == 0 ? 0 : time_of(node->kind->effort(*node));
+    const auto passes = part.colouring.count * plan_.visible_layer.front().units.states;
+    add_extra(
+        1.3 * typical_rows * static_cast<double>(passes) * time,
+        fmt::format("one pass through part of the energy for each of {}",
+                    part.colouring.plain() ? units_in(plan_.visible_layer) : counted(passes, "colour")));
+  }
+
+  /// Each flip moves the input of every hidden unit that it reaches.
+  void add_hidden_flips(const HiddenFlips& flips, const Units& units, bool on_cpu) {
+    const auto states = plan_.visible_layer.front().units.states;
+    const auto moving = std::ranges::count_if(flips.slopes, std::not_fn(&Expr::is_zero));
+    const auto reached = flips.pattern ? flips.moved.colouring.count : plan_.v.width;
+    const auto pairs = static_cast<double>(typical_rows * reached * units.width());
+    if (on_cpu && units.discrete() && states == 1) {
+      add_extra((units.states == 1 ? 2 * per_product : per_number) * pairs,
+                units.states == 1 ? "a fused kernel for all flips" : "a batched product for all flips");
+    } else if (on_cpu && moving == 1 && units.states == 1 && states <= most_interpolated_states) {
+      add_extra(10 * per_product * pairs * static_cast<double>(states),
+                "about ten products for all flips, by interpolation");
+    } else {
+      add_extra(3 * per_number * pairs, fmt::format("one pass over {} hidden units for each of {}",
+                                                    units.width(), units_in(plan_.visible_layer)));
+    }
+  }
+
+  const Plan& plan_;
+  std::vector<Expr> roots_;
+  Work extra_;
+  std::vector<std::string> extra_words_;
 };
-
-/// The hidden units' part of the flips: each flip moves every hidden unit's input.
-void add_hidden_flips(ProgramCost& cost, const Model& model, const FlipPlan& flips,
-                      const std::vector<Fit>& hidden) {
-  const auto& visible = model.visible_layer();
-  int64_t fused = 0, unfused = 0;
-  for (size_t i = 0; i < hidden.size(); ++i) {
-    for (const auto& slope : flips.slopes[i]) cost.add(slope);
-    if (std::ranges::all_of(flips.slopes[i], &Expr::is_zero)) continue;
-    const auto& units = model.hidden_layer()[i].units;
-    const bool has_kernel = units.discrete() && units.states == 1 && visible.front().units.states == 1 &&
-                            model.tensor_options().device().is_cpu();
-    (has_kernel ? fused : unfused) += units.width();
-  }
-  const auto pairs = static_cast<double>(typical_rows * width(visible));
-  if (fused > 0)
-    cost.add_extra(2 * per_product * pairs * static_cast<double>(fused), "a fused kernel for all flips");
-  if (unfused > 0) {
-    cost.add_extra(3 * per_number * pairs * static_cast<double>(unfused),
-                   fmt::format("one pass over {} hidden units for each of {}", unfused, units_in(visible)));
-  }
-}
-
-void add_fast_costs(std::map<Quantity, Costs>& costs, const Model& model, const Plan& plan,
-                    const std::vector<Fit>& hidden) {
-  const ProgramCost nothing(width(model.visible_layer()));
-  if (plan.visible.path) {
-    auto cost = nothing;
-    cost.add(*plan.visible.path);
-    costs[Quantity::visible_given].fast = cost.total();
-  }
-  if (!plan.hidden.path) return;
-  auto natural = nothing;
-  natural.add(*plan.hidden.path);
-  auto marginal = natural;
-  marginal.add(plan.hidden.path->rest);
-  costs[Quantity::free_energy].fast = marginal.total();
-  if (plan.flips.path) {
-    auto cost = natural;
-    cost.add(plan.flips.path->field);
-    cost.add(plan.flips.path->quadratic);
-    if (!plan.flips.path->quadratic.is_zero()) {
-      const auto units = static_cast<double>(width(model.visible_layer()));
-      cost.add_extra(2 * per_product * typical_rows * units * units, "two products by the couplings");
-    }
-    add_hidden_flips(cost, model, *plan.flips.path, hidden);
-    costs[Quantity::flip_differences].fast = cost.total();
-  }
-  if (!plan.score.path) return;
-  natural.add(plan.score.path->gradient);
-  costs[Quantity::score].fast = natural.total();
-  if (!plan.score_terms.path) return;
-  natural.add(plan.score_terms.path->curvature);
-  for (const auto& pair : plan.score_terms.path->pairs) natural.add(pair.gram);
-  costs[Quantity::score_terms].fast = natural.total();
-}
 
 }  // namespace
 
@@ -210,8 +177,29 @@ std::string counted(int64_t count, const std::string& thing) {
                                             : "s");
 }
 
-std::map<Quantity, Costs> estimate_costs(const Model& model, const Record& record, const Plan* plan,
-                                         const std::vector<Fit>& hidden, const std::vector<Fit>& visible) {
+std::optional<Cost> fast_cost(Quantity quantity, const Plan& plan, torch::Device device) {
+  ProgramCost cost(plan);
+  const auto& separation = (quantity == Quantity::visible_given ? plan.visible() : plan.hidden()).path;
+  if (!separation) return std::nullopt;
+  cost.add(*separation);
+  if (quantity == Quantity::free_energy) cost.add(std::vector{separation->rest});
+  if (quantity == Quantity::flip_differences) {
+    if (!plan.flips().path) return std::nullopt;
+    cost.add_flips(plan.flips().path.value(), device.is_cpu());
+  }
+  if (quantity == Quantity::score || quantity == Quantity::score_terms) {
+    if (!plan.score().path) return std::nullopt;
+    cost.add(std::vector{plan.score().path.value().gradient});
+  }
+  if (quantity == Quantity::score_terms) {
+    if (!plan.score_terms().path) return std::nullopt;
+    cost.add(plan.score_terms().path.value().values());
+  }
+  return cost.total();
+}
+
+std::map<Quantity, Cost> general_costs(const Model& model, const Record& record,
+                                       const std::vector<Fit>& hidden, const std::vector<Fit>& visible) {
   const auto energy = work_of_energy(record);
   const auto units = static_cast<double>(width(model.visible_layer()));
   const auto passes = 1 + passes_for(model.hidden_layer(), hidden);
@@ -230,19 +218,17 @@ std::map<Quantity, Costs> estimate_costs(const Model& model, const Record& recor
             fmt::format("{} through the energy for each of {}", counted(count, "pass"),
                         units_in(model.visible_layer()))};
   };
-  std::map<Quantity, Costs> costs;
-  costs[Quantity::free_energy].general = whole(passes);
-  costs[Quantity::visible_given].general =
-      whole(std::max<int64_t>(1, passes_for(model.visible_layer(), visible)));
-  costs[Quantity::score].general = whole(2 * passes);
-  costs[Quantity::score_terms].general = for_each_unit(4 * passes, 2);
+  std::map<Quantity, Cost> costs;
+  costs[Quantity::free_energy] = whole(passes);
+  costs[Quantity::visible_given] = whole(std::max<int64_t>(1, passes_for(model.visible_layer(), visible)));
+  costs[Quantity::score] = whole(2 * passes);
+  costs[Quantity::score_terms] = for_each_unit(4 * passes, 2);
   for (const auto& block : model.hidden_layer()) {
     // The variance takes a few operations for each pair of a one-hot unit's states.
-    costs[Quantity::score_terms].general.microseconds +=
+    costs[Quantity::score_terms].microseconds +=
         8 * per_call * static_cast<double>(block.units.states * block.units.states);
   }
-  costs[Quantity::flip_differences].general = for_each_unit(passes, 0);
-  if (plan != nullptr) add_fast_costs(costs, model, *plan, hidden);
+  costs[Quantity::flip_differences] = for_each_unit(passes, 0);
   return costs;
 }
 

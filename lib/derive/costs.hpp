@@ -1,7 +1,7 @@
 #pragma once
 
 #include "derive/natural.hpp"
-#include "structure/plan.hpp"
+#include "structure/program/plan.hpp"
 
 // Estimates of the work in each derived quantity, by which the cheaper path is taken.
 namespace harmonium::detail {
@@ -24,9 +24,10 @@ struct Costs {
 
 constexpr int64_t typical_rows = 100;
 
-/// `plan` may be null.
-std::map<Quantity, Costs> estimate_costs(const Model& model, const Record& record, const Plan* plan,
-                                         const std::vector<Fit>& hidden, const std::vector<Fit>& visible);
+std::map<Quantity, Cost> general_costs(const Model& model, const Record& record,
+                                       const std::vector<Fit>& hidden, const std::vector<Fit>& visible);
+/// Empty if the plan has no path to the quantity.
+std::optional<Cost> fast_cost(Quantity quantity, const Plan& plan, torch::Device device);
 
 /// "two matrix products" from 2 and "matrix product".
 std::string counted(int64_t count, const std::string& thing);

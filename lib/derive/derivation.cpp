@@ -19,17 +19,17 @@ Natural tempered(Natural natural, const Tensor& beta) {
 const std::string& obstacle_in(const Plan& plan, Quantity quantity) {
   switch (quantity) {
     case Quantity::free_energy:
-      return plan.hidden.obstacle;
+      return plan.hidden().obstacle;
     case Quantity::visible_given:
-      return plan.visible.obstacle;
+      return plan.visible().obstacle;
     case Quantity::score:
-      return plan.score.obstacle;
+      return plan.score().obstacle;
     case Quantity::score_terms:
-      return plan.score_terms.obstacle;
+      return plan.score_terms().obstacle;
     case Quantity::flip_differences:
       break;
   }
-  return plan.flips.obstacle;
+  return plan.flips().obstacle;
 }
 
 std::optional<uint64_t> fresh_seed(const Analysis& analysis) {
@@ -84,7 +84,7 @@ std::string Derivation::obstacle(Quantity quantity, int64_t rows) {
   const auto& cache = *ModelCache::of(model_);
   if (cache.force_general_path) return "the general path was asked for";
   if (!fast_) return analysis_->obstacle;
-  const auto& costs = analysis_->costs.at(quantity);
+  const auto& costs = analysis_->costs(quantity);
   if (!costs.fast) return obstacle_in(*analysis_->plan, quantity);
   if (costs.general_is_cheaper() && !cache.force_fast_path)
     return "the fast path would be slower, at " + costs.fast->words;
@@ -131,7 +131,7 @@ Tensor Derivation::hidden_free_energy(const Tensor& h) {
 
 std::optional<Pairwise> Derivation::pairwise(const Tensor& v) {
   auto* path = model_.hidden_layer().empty() ? admit(Quantity::flip_differences, v) : nullptr;
-  return path != nullptr ? std::optional(path->pairwise(v)) : std::nullopt;
+  return path != nullptr ? path->pairwise(v) : std::nullopt;
 }
 
 Marginal Derivation::marginal(const Tensor& v) {

@@ -77,7 +77,7 @@ Explanation explain(Model& model) {
   const auto route = [&](Quantity quantity, const std::string& refusal) -> Explanation::Route {
     if (!refusal.empty()) return {"refused", refusal};
     const auto obstacle = derivation.obstacle(quantity, detail::typical_rows);
-    const auto& costs = analysis.costs.at(quantity);
+    const auto& costs = analysis.costs(quantity);
     return {obstacle.empty() ? "fast" : "general", obstacle,
             (obstacle.empty() && costs.fast ? *costs.fast : costs.general).words};
   };

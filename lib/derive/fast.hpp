@@ -14,7 +14,7 @@ struct Pairwise {
 class FastPath {
  public:
   FastPath(const Model& model, const Analysis& analysis, const Plan& plan, const Record& record)
-      : model_(model), analysis_(analysis), plan_(plan), constants_(constants_of(record)) {}
+      : model_(model), analysis_(analysis), plan_(plan), constants_(constants_of(record, plan.program)) {}
 
   Natural hidden_natural(const Tensor& v);
   Natural visible_natural(const Tensor& h);
@@ -23,7 +23,8 @@ class FastPath {
   ScoreTerms score_terms(const Tensor& v);
   /// `columns` lists the columns wanted, in whole units; undefined for all.
   Tensor flip_differences(const Tensor& v, const Units& units, const Tensor& columns);
-  Pairwise pairwise(const Tensor& v);
+  /// Empty unless the energy is quadratic.
+  std::optional<Pairwise> pairwise(const Tensor& v);
 
  private:
   Evaluator at(const Tensor& v);

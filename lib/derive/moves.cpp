@@ -15,14 +15,17 @@ Tensor shifts(const Tensor& x, const Tensor& slopes, int64_t states) {
   return (by_unit - present.unsqueeze(2)).flatten(1, 2);
 }
 
+Tensor signs_of_flips(const Tensor& v, double span) { return span == 1 ? torch::rsub(v, 1, 2) : -v; }
+
 }  // namespace
 
 Moves::Moves(const Tensor& v, const Units& units, Tensor columns)
-    : columns_(std::move(columns)),
+    : v_(v.detach()),
+      columns_(std::move(columns)),
       states_(units.states),
       span_(1 - low_state(units)),
-      x_(chosen(v.detach(), 1)) {
-  if (states_ == 1) x_ = span_ == 1 ? torch::rsub(x_, 1, 2) : -x_;
+      x_(chosen(v_, 1)) {
+  if (states_ == 1) x_ = signs_of_flips(x_, span_);
 }
 
 Tensor Moves::linear(const Tensor& gradient) const {
@@ -41,22 +44,52 @@ Tensor Moves::quadratic(const Tensor& blocks) const {
   return torch::einsum("bup,upq->buq", {x_.unflatten(1, {-1, states_}), cost}).flatten(1);
 }
 
-Tensor Moves::log_normaliser(const Block& block, const Fit& fit, const std::vector<Tensor>& natural,
-                             const std::vector<Tensor>& slopes) const {
-  std::vector<size_t> moving;
+Tensor Moves::log_normaliser(const MakeConditional& conditional, const std::vector<Tensor>& natural,
+                             const std::vector<Tensor>& slopes,
+                             const std::optional<LocalPattern>& pattern) const {
   std::vector<Tensor> steps;
-  for (size_t s = 0; s < slopes.size(); ++s) {
-    if (!slopes[s].defined()) continue;
-    moving.push_back(s);
-    steps.push_back(span_ == 1 ? chosen(slopes[s], 0) : chosen(slopes[s], 0) * span_);
+  std::vector<size_t> moving;
+  for (const auto& slope : slopes) {
+    if (slope.defined()) moving.push_back(steps.size());
+    const auto step = slope.defined() && !pattern ? chosen(slope, 0) : slope;
+    steps.push_back(step.defined() && span_ != 1 ? step * span_ : step);
   }
   if (moving.empty()) return torch::zeros_like(x_);
-  const auto conditional = make_conditional(block, fit, natural);
-  const auto* kernel = dynamic_cast<const HasFlipSums*>(conditional.get());
-  if (kernel != nullptr && states_ == 1 && x_.is_cpu()) return kernel->flip_sums(steps.front(), x_);
+  Tensor sums;
+  // The quick ways choose by the slopes' values, and reading those would stall a GPU.
+  const bool quick = moving.size() == 1 && x_.is_cpu();
+  if (quick && states_ == 1) {
+    const Flips flips{steps[moving.front()], pattern && columns_.defined() ? signs_of_flips(v_, span_) : x_,
+                      pattern};
+    const auto present = conditional(natural);
+    const auto* kernel = dynamic_cast<const HasFlipSums*>(present.get());
+    if (kernel != nullptr) sums = kernel->flip_sums(flips);
+    if (!sums.defined()) sums = interpolated_flip_sums(conditional, natural, moving.front(), flips);
+  } else if (quick && states_ <= most_interpolated_states) {
+    sums = interpolated(conditional, natural, moving.front(), steps[moving.front()]);
+  }
+  if (pattern) return sums.defined() ? chosen(sums, 1) : sums;
+  return sums.defined() ? sums : one_by_one(conditional, natural, steps);
+}
 
+/// For one-hot units: the move from each state to each other, of which every row then keeps its own.
+Tensor Moves::interpolated(const MakeConditional& conditional, const std::vector<Tensor>& natural,
+                           size_t moving, const Tensor& steps) const {
+  const auto by_unit = steps.unflatten(0, {-1, states_});
+  const auto moves = (by_unit.unsqueeze(1) - by_unit.unsqueeze(2)).flatten(0, 2);
+  const auto sums = interpolated_flip_sums(conditional, natural, moving, {moves, {}, {}});
+  if (!sums.defined()) return {};
+  return (sums.unflatten(1, {-1, states_, states_}) * x_.unflatten(1, {-1, states_, 1})).sum(2).flatten(1);
+}
+
+Tensor Moves::one_by_one(const MakeConditional& conditional, const std::vector<Tensor>& natural,
+                         const std::vector<Tensor>& steps) const {
+  std::vector<size_t> moving;
+  for (size_t s = 0; s < steps.size(); ++s) {
+    if (steps[s].defined()) moving.push_back(s);
+  }
   // Inputs: η, then the moving slopes, x and Φ(η).
-  const auto change = [block, fit, moving, states = states_,
+  const auto change = [conditional, moving, states = states_,
                        count = natural.size()](const std::vector<Tensor>& in) {
     const auto& x = in[in.size() - 2];
     std::vector<Tensor> moved;
@@ -67,16 +100,15 @@ Tensor Moves::log_normaliser(const Block& block, const Fit& fit, const std::vect
       const bool shared = s > 0 && eta.size(0) * eta.size(1) == 1;
       moved.push_back((shared ? eta : eta.expand({x.size(0), x.size(1), -1})).flatten(0, 1));
     }
-    const auto after = make_conditional(block, fit, moved)->log_normaliser().unflatten(0, x.sizes());
+    const auto after = conditional(moved)->log_normaliser().unflatten(0, x.sizes());
     return (after - in.back().unsqueeze(1)).sum(2);
   };
   // A chunk should fit a CPU's cache, but must be large to keep a GPU busy.
   const int64_t numbers_per_chunk = x_.is_cpu() ? 1 << 18 : 1 << 25;
   const auto chunk = states_ * std::max<int64_t>(1, numbers_per_chunk / (natural.front().numel() * states_));
-  const auto before = conditional->log_normaliser();
+  const auto before = conditional(natural)->log_normaliser();
   std::vector<std::vector<Tensor>> step_chunks;
-  step_chunks.reserve(steps.size());
-  for (const auto& step : steps) step_chunks.push_back(step.split(chunk));
+  for (const auto s : moving) step_chunks.push_back(steps[s].split(chunk));
   std::vector<Tensor> results;
   for (const auto& x : x_.split(chunk, 1)) {
     auto inputs = natural;

@@ -1,8 +1,12 @@
 #pragma once
 
-#include "derive/natural.hpp"
+#include "derive/interpolation.hpp"
+#include "harmonium/units.hpp"
 
 namespace harmonium::detail {
+
+/// Interpolation takes a product for each pair of a one-hot unit's states, which beyond this does not pay.
+constexpr int64_t most_interpolated_states = 8;
 
 /// The changes δ to discrete rows that alter one unit each, one for each chosen column. Each function gives
 /// the resulting change in some quantity, [rows, chosen columns].
@@ -15,15 +19,23 @@ class Moves {
   Tensor linear(const Tensor& gradient) const;
   /// δ′Qδ, from each unit's own block of Q, stacked: [width, states].
   Tensor quadratic(const Tensor& blocks) const;
-  /// Σₖ Φ(ηₖ + δ·slopes) − Φ(ηₖ). An undefined slope is zero.
-  Tensor log_normaliser(const Block& block, const Fit& fit, const std::vector<Tensor>& natural,
-                        const std::vector<Tensor>& slopes) const;
+  /// Σₖ Φ(ηₖ + δ·slopes) − Φ(ηₖ). An undefined slope is zero. Local slopes give an undefined result where
+  /// neither a kernel nor interpolation serves.
+  Tensor log_normaliser(const MakeConditional& conditional, const std::vector<Tensor>& natural,
+                        const std::vector<Tensor>& slopes, const std::optional<LocalPattern>& pattern) const;
 
  private:
   Tensor chosen(const Tensor& all, int64_t axis) const {
     return columns_.defined() ? all.index_select(axis, columns_) : all;
   }
 
+  Tensor interpolated(const MakeConditional& conditional, const std::vector<Tensor>& natural, size_t moving,
+                      const Tensor& steps) const;
+  /// `steps` holds the chosen rows of each slope.
+  Tensor one_by_one(const MakeConditional& conditional, const std::vector<Tensor>& natural,
+                    const std::vector<Tensor>& steps) const;
+
+  Tensor v_;
   Tensor columns_;
   int64_t states_;
   double span_;  // The distance between a two-state unit's values.

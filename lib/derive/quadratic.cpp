@@ -3,7 +3,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "model/layer.hpp"
-#include "structure/project.hpp"
+#include "structure/rules/project.hpp"
 #include "util/autograd.hpp"
 #include "util/parallel.hpp"
 

@@ -161,20 +161,20 @@ Reading::Reading(const Energy& energy, int64_t rows) {
   reorders_rows = by_rows.reorders;
 
   // A custom function could compute anything through a raw pointer.
-  const bool unseen = !by_rows.complete || provenance.has_unseen_writes() ||
-                      std::ranges::any_of(record.operations, [&](const Record::Operation& operation) {
-                        return !operation.tracks_gradient && !operation.outputs.empty() &&
-                               record.values[operation.outputs.front()].tensor.requires_grad() &&
-                               reads(provenance, operation, either_layer);
-                      });
+  hides_steps = provenance.has_unseen_writes() ||
+                std::ranges::any_of(record.operations, [&](const Record::Operation& operation) {
+                  return !operation.tracks_gradient && !operation.outputs.empty() &&
+                         record.values[operation.outputs.front()].tensor.requires_grad() &&
+                         reads(provenance, operation, either_layer);
+                });
+  unsettled = hides_steps || !by_rows.complete;
   const auto read_layer = [&](Side side, unsigned trusted) {
     const auto& layer = side == Side::hidden ? model.hidden_layer() : model.visible_layer();
-    return layer.empty() ? LayerReading() : LayerReader(provenance, trusted, layer, side, unseen).read();
+    return layer.empty() ? LayerReading() : LayerReader(provenance, trusted, layer, side, unsettled).read();
   };
   hidden = read_layer(Side::hidden, Provenance::fixed);
   visible = read_layer(Side::visible, Provenance::fixed);
   smoothness = read_smoothness(provenance, 0, model.visible_layer(), model.hidden_layer());
-  unsettled = unseen;
 
   // What also holds for any contents need not be read again when a buffer changes.
   rests_on_contents = provenance.follows(record.result, Provenance::fixed) &&

@@ -28,6 +28,8 @@ struct Reading {
   Smoothness smoothness;
   /// Whether some step is out of the record's sight, so that rows and slopes must be checked on each batch.
   bool unsettled = false;
+  /// Whether that is more than an unknown operation, which the fast path can run as it is.
+  bool hides_steps = false;
   bool reorders_rows = false;
   /// Whether any of this rests on the contents of buffers or other fixed tensors, such as a mask's zeros.
   bool rests_on_contents = false;

@@ -1,10 +1,12 @@
+#include "families/flip_sums.hpp"
 #include "harmonium/family.hpp"
+#include "util/autograd.hpp"
 #include "util/random.hpp"
 
 namespace harmonium::detail {
 namespace {
 
-class Categorical : public Conditional {
+class Categorical : public Conditional, public HasFlipSums {
  public:
   Categorical(const Tensor& logits, int64_t states) : logits_(logits.unflatten(1, {-1, states})) {}
 
@@ -23,6 +25,22 @@ class Categorical : public Conditional {
     if (i != j) return -p * probabilities().select(2, j);
     // The other states' sum keeps its precision where 1 − p would not.
     return p * (probabilities().slice(2, 0, i).sum(2) + probabilities().slice(2, i + 1).sum(2));
+  }
+
+  /// A flip adds log Σ p·exp(±w) over each unit's states, which is a product of small matrices.
+  Tensor flip_sums(const Flips& flips) const override {
+    constexpr double largest_slope = 20;  // Past this, a probability that underflowed could matter.
+    if (flips.pattern || !(flips.slopes.detach().abs().max().item<double>() < largest_slope)) return {};
+    const auto sums = [](const std::vector<Tensor>& in) {
+      const auto &p = in[0], &w = in[1], &raised = in[2];
+      return torch::where(raised > 0, p.bmm(w.exp()), p.bmm((-w).exp())).log().sum(0);
+    };
+    const auto chunk = std::max<int64_t>(1, (1 << 19) / flips.signs.numel());
+    const auto p = probabilities().transpose(0, 1).split(chunk);
+    const auto w = flips.slopes.t().unflatten(0, {-1, logits_.size(2)}).split(chunk);
+    auto total = torch::zeros_like(flips.signs);
+    for (size_t i = 0; i < p.size(); ++i) total = total + recomputed(sums, {p[i], w[i], flips.signs});
+    return total;
   }
 
  private:

@@ -1,3 +1,5 @@
+#include <torch/csrc/autograd/custom_function.h>
+
 #include <numbers>
 
 #include "families/registry.hpp"
@@ -5,6 +7,26 @@
 
 namespace harmonium::detail {
 namespace {
+
+/// log ∫₀^∞ exp(zt − t²/2) dt. Its slope follows from its value, which spares autograd the special function.
+struct LogMass : torch::autograd::Function<LogMass> {
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& z) {
+    // From here on the integral is the whole Gaussian's, to float64's precision.
+    constexpr double whole = 10;
+    const auto beyond = z.sub(whole).relu_();
+    auto mass = torch::special_erfcx(z.clamp_max(whole).div_(-std::numbers::sqrt2))
+                    .log_()
+                    .addcmul_(beyond, beyond + 2 * whole, 0.5)
+                    .add_(0.5 * std::log(std::numbers::pi / 2));
+    context->save_for_backward({z, mass});
+    return mass;
+  }
+  static std::vector<Tensor> backward(torch::autograd::AutogradContext* context,
+                                      std::vector<Tensor> upstream) {
+    const auto saved = context->get_saved_variables();
+    return {upstream.front() * (saved[0] + (-saved[1]).exp())};
+  }
+};
 
 /// exp(η₀x + η₁x²) on x > 0. With x = σt, the density of t is ∝ exp(zt − t²/2). All of it is worked in
 /// float64, since the moments are small differences.
@@ -63,14 +85,7 @@ class TruncatedGaussian : public Conditional {
     return r;
   }
 
-  /// log ∫₀^∞ exp(zt − t²/2) dt.
-  static Tensor log_mass(const Tensor& z) {
-    // Each form is given only arguments at which it and its derivatives are finite.
-    const auto below = z.clamp_max(1) / -std::numbers::sqrt2;
-    const auto above = z.clamp_min(-1) / -std::numbers::sqrt2;
-    return 0.5 * std::log(std::numbers::pi / 2) +
-           torch::where(z < 0, torch::special_erfcx(below).log(), above.square() + above.erfc().log());
-  }
+  static Tensor log_mass(const Tensor& z) { return LogMass::apply(z); }
 
   std::vector<Tensor> ratios() const {
     auto r = tail_ratios(z_.clamp_max(tail_start + 1));

@@ -38,8 +38,9 @@ class Bernoulli : public Conditional, public HasFlipSums {
   Tensor covariance(int64_t /*i*/, int64_t /*j*/) const override {
     return probability() * (-log_odds_).sigmoid();
   }
-  Tensor flip_sums(const Tensor& slopes, const Tensor& signs) const override {
-    return softplus_flip_sums(log_odds_, slopes, signs);
+  Tensor flip_sums(const Flips& flips) const override {
+    return flips.pattern ? local_softplus_flip_sums(log_odds_, flips)
+                         : softplus_flip_sums(log_odds_, flips.slopes, flips.signs);
   }
 
  private:
@@ -62,8 +63,9 @@ class Spin : public Conditional, public HasFlipSums {
   Tensor log_normaliser() const override { return bit_.log_normaliser() - field_; }
   Tensor expected_statistic(int64_t /*s*/) const override { return field_.tanh(); }
   Tensor covariance(int64_t i, int64_t j) const override { return 4 * bit_.covariance(i, j); }
-  Tensor flip_sums(const Tensor& slopes, const Tensor& signs) const override {
-    return bit_.flip_sums(2 * slopes, signs) - signs * slopes.sum(1);
+  Tensor flip_sums(const Flips& flips) const override {
+    const auto sums = bit_.flip_sums({2 * flips.slopes, flips.signs, flips.pattern});
+    return sums.defined() ? sums - flips.signs * flips.slope_sums() : sums;
   }
 
  private:

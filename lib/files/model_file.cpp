@@ -60,6 +60,7 @@ SavedModel read_model(const detail::TensorFile& file) {
        json::parse(metadata.at("options")).get<std::map<std::string, std::string>>()) {
     saved.options.set(name, value);
   }
+  if (metadata.contains("training_noise")) saved.training_noise = json::parse(metadata.at("training_noise"));
   saved.model = make_model(saved.name, saved.options);
   if (describe_blocks(*saved.model) != json::parse(metadata.at("blocks"))) {
     fail("model '{}' now declares other blocks than it was saved with ({}); use the program that saved it",
@@ -97,6 +98,7 @@ void save_model(const std::filesystem::path& file, const SavedModel& saved) {
                                              {"column_names", saved.preprocessing.column_names()},
                                              {"steps", steps}}
                                             .dump(-1, ' ', false, json::error_handler_t::replace)}};
+  if (saved.training_noise > 0) content.metadata["training_noise"] = json(saved.training_noise).dump();
   detail::stamp_format(content, format);
   detail::write_file(file, detail::format_safetensors(content));
 }

@@ -71,6 +71,10 @@ NamedTensors draw_filters(const SavedModel& saved, const Tensor& v) {
   NamedTensors pictures;
   for (const auto& parameter : saved.model->named_parameters()) {
     const auto matrix = parameter.value().detach();
+    const auto picture = picture_shape(saved.preprocessing.input_shape());
+    if (picture && matrix.dim() == 4 && matrix.size(1) == picture->front() && matrix.size(3) > 1 &&
+        (matrix.size(1) == 1 || matrix.size(1) == 3))  // a first convolution
+      pictures[parameter.key()] = tile(matrix.flatten(1), matrix.sizes().slice(1).vec(), true);
     if (matrix.dim() != 2 || (matrix.size(0) != columns && matrix.size(1) != columns)) continue;
     const auto filters = matrix.size(0) == columns ? matrix.t() : matrix;
     constexpr int64_t most_filters = 1024;

@@ -2,7 +2,7 @@
 
 #include <ATen/ExpandUtils.h>
 
-#include "structure/evaluate.hpp"
+#include "structure/program/selection.hpp"
 
 namespace harmonium::detail {
 namespace {

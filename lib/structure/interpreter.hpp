@@ -2,7 +2,7 @@
 
 #include "structure/inspect.hpp"
 #include "structure/provenance.hpp"
-#include "structure/rules.hpp"
+#include "structure/rules/rules.hpp"
 
 namespace harmonium::detail {
 

@@ -21,16 +21,6 @@ int64_t storage_reach(const Record::Value& value) {
   return last + 1;
 }
 
-/// The argument with its tensors replaced, in order.
-c10::IValue with_tensors(const c10::IValue& argument, const std::vector<Tensor>& tensors) {
-  if (argument.isTensor()) return tensors.front();
-  auto list = argument.toList().copy();
-  for (size_t i = 0, next = 0; i < list.size(); ++i) {
-    if (list.get(i).isTensor() && list.get(i).toTensor().defined()) list.set(i, tensors[next++]);
-  }
-  return list;
-}
-
 /// The operation's result for other tensors. A number to fill with becomes 1, unless it is 0.
 std::optional<Tensor> run_with(const Record::Operation& operation,
                                const std::function<Tensor(size_t position, size_t id)>& tensor_for) {
@@ -71,6 +61,15 @@ std::map<size_t, int64_t> indexed_axes(const Rearranged& step) {
 
 }  // namespace
 
+c10::IValue with_tensors(const c10::IValue& argument, const std::vector<Tensor>& tensors) {
+  if (argument.isTensor()) return tensors.front();
+  auto list = argument.toList().copy();
+  for (size_t i = 0, next = 0; i < list.size(); ++i) {
+    if (list.get(i).isTensor() && list.get(i).toTensor().defined()) list.set(i, tensors[next++]);
+  }
+  return list;
+}
+
 bool is_index(const Record::Operation& operation, size_t position) {
   const auto& name = operation.handle.schema().arguments()[position].name();
   return name == "index" || name == "indices" || name == "mask" || name == "condition";
@@ -98,35 +97,47 @@ std::optional<Dependence> through_view(const Rearranged& step) {
   return sources.all().item<bool>() ? std::optional(picked(parts, sources)) : std::nullopt;
 }
 
-std::optional<Dependence> through_move(const Rearranged& step) {
-  std::vector<Dependence> parts;
+std::optional<Moved> sources_of_move(const Rearranged& step) {
+  std::vector<size_t> parts;
   int64_t next = 2;
   const auto sources = run_with(step.operation, [&](size_t position, size_t id) {
     if (is_index(step.operation, position)) return step.index(id);
-    parts.push_back(step.read(id));
+    parts.push_back(id);
     const auto& shape = step.record.values[id].shape;
     return numbered(shape, std::exchange(next, next + c10::multiply_integers(shape)), torch::kDouble);
   });
-  return sources ? std::optional(picked(parts, *sources)) : std::nullopt;
+  return sources ? std::optional(Moved{parts, *sources}) : std::nullopt;
 }
 
-std::optional<Dependence> through_accumulation(const Rearranged& step) {
+std::optional<Dependence> through_move(const Rearranged& step) {
+  const auto moved = sources_of_move(step);
+  if (!moved) return std::nullopt;
+  std::vector<Dependence> parts;
+  for (const auto id : moved->parts) parts.push_back(step.read(id));
+  return picked(parts, moved->sources);
+}
+
+Accumulated targets_of_accumulation(const Rearranged& step) {
   const auto& operation = step.operation;
-  const auto base = step.read(operation.inputs[0].front());
-  const auto positions = numbered(base.shape);
+  const auto positions = numbered(step.record.values[operation.inputs[0].front()].shape);
   if (operation.name == "index_put") {
     std::vector<Tensor> indices;
     for (const auto id : operation.inputs[1]) indices.push_back(step.index(id));
-    const auto targets =
-        at::index(positions, with_tensors(operation.arguments[1], indices).toOptionalTensorList());
-    return base + gathered_into(step.read(operation.inputs[2].front()), targets, base.shape);
+    return {operation.inputs[2].front(),
+            at::index(positions, with_tensors(operation.arguments[1], indices).toOptionalTensorList())};
   }
   const auto axis = operation.arguments[1].toInt();
   const auto index = step.index(operation.inputs[2].front());
-  const auto targets =
-      operation.name == "index_add" ? positions.index_select(axis, index) : positions.gather(axis, index);
-  const auto added = step.read(operation.inputs[3].front());
-  if (c10::IntArrayRef(added.shape) != targets.sizes()) return std::nullopt;
+  return {operation.inputs[3].front(), operation.name == "index_add" ? positions.index_select(axis, index)
+                                                                     : positions.gather(axis, index)};
+}
+
+std::optional<Dependence> through_accumulation(const Rearranged& step) {
+  const auto base = step.read(step.operation.inputs[0].front());
+  const auto [id, targets] = targets_of_accumulation(step);
+  const auto added = step.read(id);
+  if (step.operation.name != "index_put" && c10::IntArrayRef(added.shape) != targets.sizes())
+    return std::nullopt;
   return base + gathered_into(added, targets, base.shape);
 }
 

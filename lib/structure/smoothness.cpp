@@ -2,8 +2,8 @@
 
 #include <sstream>
 
-#include "structure/evaluate.hpp"
 #include "structure/interpreter.hpp"
+#include "structure/program/selection.hpp"
 #include "structure/rearrange.hpp"
 
 namespace harmonium::detail {

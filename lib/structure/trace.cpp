@@ -1,7 +1,7 @@
 #include "structure/trace.hpp"
 
-#include "structure/evaluate.hpp"
 #include "structure/interpreter.hpp"
+#include "structure/program/selection.hpp"
 #include "structure/rearrange.hpp"
 
 namespace harmonium::detail {

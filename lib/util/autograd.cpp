@@ -66,6 +66,15 @@ std::vector<Tensor> derivatives(const Tensor& output, const std::vector<Tensor>&
   return result;
 }
 
+Tensor pulled_back(const Tensor& output, const Tensor& input, const Tensor& weights, bool differentiable) {
+  if (!output.requires_grad()) return torch::zeros_like(input);
+  const auto found =
+      torch::autograd::grad({output}, {input}, {weights}, /*retain_graph=*/true, differentiable,
+                            /*allow_unused=*/true)
+          .front();
+  return found.defined() && !found._is_zerotensor() ? found : torch::zeros_like(input);
+}
+
 Tensor variable(const Tensor& x) {
   const auto usable = ordinary(x);
   return usable.requires_grad() ? usable.view_as(usable) : usable.detach().requires_grad_();

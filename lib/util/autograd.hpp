@@ -25,6 +25,9 @@ inline Tensor derivative(const Tensor& output, const Tensor& input, bool differe
   return derivatives(output, {input}, differentiable).front();
 }
 
+/// ∂(Σ weights·output)/∂input with the weights held fixed, though it stays differentiable in them.
+Tensor pulled_back(const Tensor& output, const Tensor& input, const Tensor& weights, bool differentiable);
+
 /// A tensor equal to `x` to differentiate by. It stays linked to `x`'s own history, but other uses of `x` do
 /// not count as uses of it. Call while `Differentiating`.
 Tensor variable(const Tensor& x);

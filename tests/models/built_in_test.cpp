@@ -14,6 +14,11 @@ TEST_CASE("every built-in model passes the check with every objective that suits
       {"mpot", reals},
       {"pot", reals},
       {"mcrbm", reals},
+      {"conv-rbm", bits},
+      {"conv-grbm", {"ae", "cd", "dsm", "fpcd", "ml", "nce", "pcd", "sm", "sml", "ssm"}},
+      {"foe", {reals.begin() + 1, reals.end()}},
+      {"conv-net", {reals.begin() + 1, reals.end()}},
+      {"hopfield", {reals.begin() + 1, reals.end()}},
       {"mlp", {reals.begin() + 1, reals.end()}}};
   for (const auto& name : model_names()) {
     CAPTURE(name);

@@ -15,6 +15,8 @@ struct SavedModel {
   Options options;   ///< The object that the model was constructed from.
   std::shared_ptr<Model> model;
   Preprocessing preprocessing{};
+  /// The deviation of the noise that was added to the preprocessed data in training, as `dsm` does.
+  double training_noise = 0;
 };
 
 /// Writes a safetensors file, atomically.

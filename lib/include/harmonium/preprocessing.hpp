@@ -21,6 +21,9 @@ struct PreprocessingOptions {
   bool standardise = false;  ///< Give each column mean 0 and variance 1.
   std::string whiten{};      ///< "", "pca" or "zca"
   int64_t components = 0;    ///< Kept by whitening; 0 for all that have any variance.
+  // These two belong to the patches.
+  bool grey = false;     ///< Make them grey.
+  bool augment = false;  ///< Turn and mirror each at random.
 };
 
 /// Fitted steps that turn raw data into a model's input.

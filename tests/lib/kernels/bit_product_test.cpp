@@ -1,4 +1,4 @@
-#include "structure/project.hpp"
+#include "structure/rules/project.hpp"
 #include "support/simd.hpp"
 #include "util/autograd.hpp"
 

@@ -57,8 +57,8 @@ TEST_CASE("pairwise energies take the fast path for flips") {
 
 TEST_CASE("explain names the operation that blocks a fast path") {
   Custom unknown({real(3)}, {}, {{"W", {3, 2}}},
-                 [](Custom& m, auto& v, auto&) { return v.mm(m["W"]).logsumexp(1); });
-  CHECK_THAT(route(unknown, "score_terms"), ContainsSubstring("general: 'logsumexp'"));
+                 [](Custom& m, auto& v, auto&) { return v.mm(m["W"]).t().cos().prod(0); });
+  CHECK_THAT(route(unknown, "score_terms"), ContainsSubstring("general: 'prod' has no rule"));
   CHECK(check(unknown));
 
   Custom deep({binary(3)}, {binary(2)}, {{"W", {3, 2}}},

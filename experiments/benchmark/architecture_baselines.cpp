@@ -1,0 +1,83 @@
+#include "architecture_baselines.hpp"
+
+#include <torch/csrc/autograd/autograd.h>
+
+#include "baselines.hpp"
+
+namespace harmonium::benchmark {
+
+using torch::Tensor;
+
+Step foe_sm_by_hand(const Tensor& pictures, int64_t filters, int64_t size) {
+  return [v = pictures, W = learned(torch::randn({filters, 1, size, size}) / size),
+          log_alpha = learned(torch::full({filters, 1, 1}, -3.0)), a = learned(torch::zeros({1})),
+          log_precision = learned(torch::full({1}, -2.0)), one = torch::ones({1})] {
+    const auto u = torch::conv2d(v, W);
+    const auto inverse = torch::addcmul(one, u, u, 0.5).reciprocal();
+    const auto scale = log_alpha.exp() * inverse;
+    const auto precision = log_precision.exp();
+    const auto slope = torch::addcmul(torch::conv_transpose2d(scale * u, W), precision, v - a);
+    // The expert's second derivative is α(2/rate² − 1/rate).
+    const auto bend = (scale * (inverse - 0.5)).sum({0, 2, 3}).dot(W.square().sum({1, 2, 3}));
+    descend((0.5 * slope.square().sum() - 2 * bend) / v.size(0) - precision.sum() * v[0].numel(),
+            {W, log_alpha, a, log_precision});
+  };
+}
+
+Step conv_grbm_sm_by_hand(const Tensor& pictures, int64_t filters, int64_t size, int64_t stride) {
+  return [v = pictures, stride, overhang = (pictures.size(2) - size) % stride,
+          W = learned(0.01 * torch::randn({filters, 1, size, size})), a = learned(torch::zeros({1})),
+          b = learned(torch::zeros({filters})), log_sigma = learned(torch::zeros({1}))] {
+    const auto inverse = (-log_sigma).exp();
+    const auto scaled = W * inverse, precision = inverse.square();
+    const auto h = torch::conv2d(v, scaled, b, stride).sigmoid();
+    const auto slope = (v - a) * precision - torch::conv_transpose2d(h, scaled, {}, stride, 0, overhang);
+    const auto variance = (h - h.square()).sum({0, 2, 3}).dot(scaled.square().sum({1, 2, 3}));
+    descend((0.5 * slope.square().sum() + variance) / v.size(0) - precision.sum() * v[0].numel(),
+            {W, a, b, log_sigma});
+  };
+}
+
+Step hopfield_sm_by_hand(const Tensor& data, int64_t patterns) {
+  return [v = data, W = learned(torch::randn({data.size(1), patterns}) / std::sqrt(data.size(1)))] {
+    const auto p = v.mm(W).softmax(1);
+    const auto recalled = p.mm(W.t());
+    const auto sum =
+        0.5 * (v - recalled).square().sum() - recalled.square().sum() + p.sum(0).dot(W.square().sum(0));
+    descend(sum / v.size(0) - v.size(1), {W});
+  };
+}
+
+Step conv_cd_by_hand(const Tensor& pictures, int64_t filters, int64_t size) {
+  return [v = pictures, W = 0.01 * torch::randn({filters, 1, size, size}), a = torch::zeros({1}),
+          b = torch::zeros({filters})] {
+    const double rate = learning_rate / static_cast<double>(v.size(0));
+    const auto h = torch::conv2d(v, W, b).sigmoid_();
+    const auto v1 = draw(torch::conv_transpose2d(draw(h), W, a).sigmoid_());
+    const auto h1 = torch::conv2d(v1, W, b).sigmoid_();
+    for (const auto& [x, y, sign] : {std::tuple(v, h, 1), std::tuple(v1, h1, -1)}) {
+      const auto [by_x, by_W, by_b] = torch::convolution_backward(y, x, W, b.sizes(), {1, 1}, {0, 0}, {1, 1},
+                                                                  false, {0, 0}, 1, {false, true, true});
+      W.add_(by_W, sign * rate);
+      b.add_(by_b, sign * rate);
+    }
+    a.add_((v - v1).sum(), rate);
+  };
+}
+
+Step conv_net_dsm_by_hand(const Tensor& pictures, int64_t filters) {
+  return [pictures, A = learned(0.2 * torch::randn({filters, 1, 3, 3})), a = learned(torch::zeros({filters})),
+          B = learned(0.05 * torch::randn({filters, filters, 3, 3})), b = learned(torch::zeros({filters})),
+          c = learned(0.25 * torch::randn({filters, 1, 1}))] {
+    constexpr double sigma = 0.3;
+    const auto noise = torch::randn_like(pictures);
+    const auto v = pictures.add(noise, sigma).requires_grad_();
+    const auto pooled = torch::avg_pool2d(torch::silu(torch::conv2d(v, A, a, 1, 1)), 2);
+    const auto network = (torch::silu(torch::conv2d(pooled, B, b, 1, 1)) * c).sum();
+    const auto slope = torch::autograd::grad({network}, {v}, {}, true, /*create_graph=*/true).front();
+    v.requires_grad_(false);
+    descend(0.5 * (slope + v).sub(noise, 1 / sigma).square().sum() / v.size(0), {A, a, B, b, c});
+  };
+}
+
+}  // namespace harmonium::benchmark

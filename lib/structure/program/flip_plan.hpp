@@ -1,0 +1,47 @@
+#pragma once
+
+#include "families/flip_sums.hpp"
+#include "structure/program/reach.hpp"
+#include "structure/program/separate.hpp"
+
+// How each part of an energy on discrete v changes when one unit does.
+namespace harmonium::detail {
+
+/// v·field + v′·matrix·v, up to a constant.
+struct Quadratic {
+  Expr field;
+  Expr matrix;
+};
+
+/// Values that are computed again with all the units of one colour moved at once.
+struct MovedPart {
+  std::vector<Expr> values;
+  Colouring colouring;
+  /// [colours, columns or units of the values]: the visible unit that each change is due to, or the number of
+  /// units for none. Undefined for a plain colouring.
+  Tensor owners;
+};
+
+struct HiddenFlips {
+  /// The natural parameters' slopes along the colours of `moved`, if they are affine in v.
+  std::vector<Expr> slopes;
+  /// Set if there are slopes and the colouring is not plain.
+  std::optional<LocalPattern> pattern;
+  /// The natural parameters; none if they ignore v.
+  MovedPart moved;
+};
+
+struct FlipPlan {
+  Quadratic quadratic;
+  std::vector<MovedPart> summands;  ///< The rest of the energy without h is the sum of their columns.
+  std::vector<HiddenFlips> hidden;
+};
+
+/// Throws an Obstacle if each flip would need the whole energy again.
+FlipPlan plan_flips(Program& program, const Expr& v, const Units& units, const Separation& separation,
+                    const Layer& hidden_layer);
+
+/// Throws an Obstacle unless `x` is quadratic in the units.
+Quadratic plan_quadratic(Program& program, const Expr& v, const Units& units, const Expr& x);
+
+}  // namespace harmonium::detail

@@ -1,0 +1,143 @@
+#include "structure/rules/call.hpp"
+
+#include <torch/utils.h>
+
+#include "structure/inspect.hpp"
+#include "structure/rearrange.hpp"
+#include "structure/rules/table.hpp"
+#include "structure/written_out.hpp"
+#include "util/autograd.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+/// An elementwise operation, differentiated by each of the operands listed in `by`.
+class Function : public Pointwise {
+ public:
+  Function(std::shared_ptr<const Call> call, SlopeRule slopes, bool flat, Index by = {})
+      : call_(std::move(call)), slopes_(slopes), flat_(flat), by_(std::move(by)) {}
+
+  static Expr of(Program& program, const Function& kind, const std::vector<Expr>& operands) {
+    const auto width = operands.front().width;
+    if (std::ranges::all_of(operands, [](const Expr& x) { return x.node == nullptr; })) {
+      std::vector<Tensor> numbers;
+      for (const auto& x : operands) numbers.push_back(torch::full({1}, x.scale, torch::kDouble));
+      return number(kind.run(numbers).item<double>(), width);
+    }
+    std::vector<const Node*> nodes;
+    for (const auto& x : operands) nodes.push_back(program.materialise(x));
+    return program.make(std::make_shared<Function>(kind), nodes, width);
+  }
+
+  std::vector<uint64_t> settings() const override {
+    const bool bare = call_->arguments.size() == 1;
+    std::vector all{bare ? std::hash<c10::OperatorHandle>()(call_->handle) : setting_of(call_.get())};
+    all.insert(all.end(), by_.begin(), by_.end());
+    return all;
+  }
+  Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
+    return run(evaluator.operands(node));
+  }
+  Effort effort(const Node& node) const override {
+    // Autograd finds a derivative by running the function again.
+    const auto repeats = static_cast<double>(1 << by_.size());
+    return {repeats * static_cast<double>(node.width), repeats};
+  }
+  Expr rebuild(Program& program, const Node& /*node*/, const std::vector<Expr>& operands) const override {
+    return of(program, *this, operands);
+  }
+  bool flat() const override { return flat_; }
+
+  Expr partial(Program& program, const Node& node, size_t k) const override {
+    const auto known = closed_form(program, node).first;
+    return known ? *known : differentiated(program, node, {static_cast<int64_t>(k)});
+  }
+  Expr second_partial(Program& program, const Node& node, size_t k, size_t l) const override {
+    const auto known = closed_form(program, node).second;
+    return known ? *known : differentiated(program, node, {static_cast<int64_t>(k), static_cast<int64_t>(l)});
+  }
+
+ private:
+  Slopes closed_form(Program& program, const Node& node) const {
+    return slopes_ == nullptr ? Slopes() : slopes_(program, *call_, node.operands[0], &node);
+  }
+
+  Expr differentiated(Program& program, const Node& node, Index by) const {
+    by.insert(by.end(), by_.begin(), by_.end());
+    return of(program, {call_, nullptr, false, by}, {node.operands.begin(), node.operands.end()});
+  }
+
+  Tensor run(std::vector<Tensor> operands) const {
+    if (operands.size() > 1) operands = torch::broadcast_tensors(operands);
+    if (by_.empty()) return flat_ ? (*call_)(operands).detach() : (*call_)(operands);
+    const bool differentiable = torch::GradMode::is_enabled();
+    const Differentiating enabled;
+    const WrittenOut written_out;
+    for (auto& x : operands) x = ordinary(x);
+    for (const auto k : std::set(by_.begin(), by_.end())) operands[k] = variable(operands[k]);
+    auto result = (*call_)(operands);
+    for (const auto k : by_) result = derivative(result, operands[k], true);
+    return differentiable ? result : result.detach();
+  }
+
+  std::shared_ptr<const Call> call_;
+  SlopeRule slopes_;
+  bool flat_;
+  Index by_;
+};
+
+}  // namespace
+
+Tensor Call::operator()(c10::ArrayRef<Tensor> tensors, size_t output) const {
+  auto stack = arguments;
+  const auto* next = tensors.begin();
+  for (size_t position = 0; position < stack.size(); ++position) {
+    std::vector<Tensor> given;
+    for (const auto type : types[position]) {
+      const auto& tensor = *next++;
+      given.push_back(c10::isFloatingType(type) ? tensor : tensor.to(type));
+    }
+    if (!given.empty()) stack[position] = with_tensors(stack[position], given);
+  }
+  handle.callBoxed(stack);
+  const auto result =
+      stack.front().isTensorList() ? stack.front().toTensorVector()[output] : stack[output].toTensor();
+  return result.dtype() == tensors.front().dtype() ? result : result.to(tensors.front().dtype());
+}
+
+Call call_of(const Lowering& lowering) {
+  const auto& operation = lowering.operation();
+  Call call{lowering.handle(), operation.arguments, {}};
+  for (size_t position = 0; position < call.arguments.size(); ++position) {
+    auto& types = call.types.emplace_back();
+    for (const auto id : operation.inputs[position])
+      types.push_back(lowering.record.values[id].tensor.scalar_type());
+    if (!types.empty() && call.arguments[position].isTensor()) call.arguments[position] = Tensor();
+  }
+  return call;
+}
+
+std::vector<Placed> lower_as_function(Lowering& lowering, SlopeRule slopes) {
+  const auto& operation = lowering.operation();
+  std::vector<Placed> operands;
+  for (const auto& ids : operation.inputs) {
+    for (const auto id : ids) operands.push_back(lowering.value(id));
+  }
+  const bool flat = rule_for(lowering.record, operation).slope == Slope::flat ||
+                    !lowering.output().tensor.is_floating_point();
+  const Function kind(std::make_shared<const Call>(call_of(lowering)), slopes, flat);
+  const auto result = lowering.placement.pointwise(
+      operands, [&](const auto& x) { return Function::of(lowering.program, kind, x); });
+  if (result.positions.sizes() != c10::IntArrayRef(lowering.output().shape))
+    return lower_as_black_box(lowering);  // as a loss that ends in a sum
+  return {result};
+}
+
+Expr called(Program& program, const char* name, const Expr& x, SlopeRule slopes) {
+  const auto handle =
+      c10::Dispatcher::singleton().findSchemaOrThrow((std::string("aten::") + name).c_str(), "");
+  const Call call{handle, {Tensor()}, {{torch::kDouble}}};
+  return Function::of(program, {std::make_shared<const Call>(call), slopes, slopes == nullptr}, {x});
+}
+
+}  // namespace harmonium::detail

@@ -1,0 +1,78 @@
+#include "structure/rules/rules.hpp"
+
+#include <sstream>
+
+#include "structure/inspect.hpp"
+#include "structure/rules/table.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+bool is_true(const c10::IValue& value) { return value.isBool() && value.toBool(); }
+
+/// The name under which the table has an operation whose arguments change its nature.
+std::string variant_of(const Record& record, const Record::Operation& operation) {
+  const auto& name = operation.name;
+  const auto floating = [&](size_t id) { return record.values[id].tensor.is_floating_point(); };
+  if (name == "div" && operation.named("rounding_mode").isString()) return "rounding";
+  if (name == "pow" && !operation.number("exponent")) return "power";
+  if (name == "index_put" && is_true(operation.named("accumulate"))) return "index_add";
+  if (name == "scatter" && operation.named("reduce").isString()) return "scatter_reduce";
+  if (name == "_to_copy" || name == "copy" || name == "view") {
+    const auto from = operands_of(operation).front(), to = operation.outputs.front();
+    if (floating(from) && !floating(to))
+      return record.values[to].tensor.is_complex() ? "complex" : "rounding";
+  }
+  return name;
+}
+
+}  // namespace
+
+RuleTable::RuleTable() {
+  for (const auto add_family : {add_arithmetic, add_functions, add_rearrangements, add_row_operations,
+                                add_products, add_convolution, add_fixed_maps, add_black_boxes})
+    add_family(*this);
+}
+
+void RuleTable::add(const std::string& names, const Rule& rule) {
+  std::istringstream words(names);
+  for (std::string name; words >> name;) rules_[name] = rule;
+}
+
+const Rule* RuleTable::find(const std::string& name) const {
+  const auto found = rules_.find(name);
+  return found == rules_.end() ? nullptr : &found->second;
+}
+
+const Rule& rule_for(const Record& record, const Record::Operation& operation) {
+  static const RuleTable table;
+  static const Rule fresh{Form::fresh}, custom{Form::unknown, Slope::unsettled};
+  static const Rule unlisted{Form::unknown, Slope::kinked}, unlisted_function{Form::function, Slope::kinked};
+  const auto* listed = table.find(variant_of(record, operation));
+  if (operands_of(operation).empty())
+    return listed != nullptr && listed->form == Form::fresh ? *listed : fresh;
+  if (listed != nullptr && listed->form != Form::fresh) return *listed;
+  if (operation.name.find("::") != std::string::npos) return custom;
+  const bool elementwise =
+      listed != nullptr || out_of_place(operation).value_or(operation.handle).hasTag(at::Tag::pointwise);
+  return elementwise ? unlisted_function : unlisted;
+}
+
+std::vector<int64_t> axes_of(const Record& record, const Record::Operation& operation) {
+  const auto rank = std::ssize(record.values[operands_of(operation).front()].shape);
+  const auto named = operation.named("dim");
+  const int last = rule_for(record, operation).last_axes;
+  std::vector<int64_t> axes;
+  if (last == 0 && named.isInt()) axes = {named.toInt()};
+  if (last == 0 && named.isIntList()) axes = named.toIntVector();
+  if (rank == 0) return {};
+  if (axes.empty()) {
+    axes.resize(last == 0 ? rank : std::min<int64_t>(last, rank));
+    std::iota(axes.begin(), axes.end(), rank - std::ssize(axes));
+  }
+  for (auto& axis : axes) axis = (axis + rank) % rank;
+  std::ranges::sort(axes);
+  return axes;
+}
+
+}  // namespace harmonium::detail
