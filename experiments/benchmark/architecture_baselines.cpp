@@ -68,15 +68,19 @@ Step conv_cd_by_hand(const Tensor& pictures, int64_t filters, int64_t size) {
 Step conv_net_dsm_by_hand(const Tensor& pictures, int64_t filters) {
   return [pictures, A = learned(0.2 * torch::randn({filters, 1, 3, 3})), a = learned(torch::zeros({filters})),
           B = learned(0.05 * torch::randn({filters, filters, 3, 3})), b = learned(torch::zeros({filters})),
-          c = learned(0.25 * torch::randn({filters, 1, 1}))] {
+          log_alpha = learned(torch::zeros({filters, 1, 1})), log_precision = learned(torch::zeros({1}))] {
     constexpr double sigma = 0.3;
     const auto noise = torch::randn_like(pictures);
-    const auto v = pictures.add(noise, sigma).requires_grad_();
-    const auto pooled = torch::avg_pool2d(torch::silu(torch::conv2d(v, A, a, 1, 1)), 2);
-    const auto network = (torch::silu(torch::conv2d(pooled, B, b, 1, 1)) * c).sum();
-    const auto slope = torch::autograd::grad({network}, {v}, {}, true, /*create_graph=*/true).front();
-    v.requires_grad_(false);
-    descend(0.5 * (slope + v).sub(noise, 1 / sigma).square().sum() / v.size(0), {A, a, B, b, c});
+    const auto v = pictures.add(noise, sigma);
+    const auto x = learned(v.detach());
+    const auto first =
+        torch::conv2d(torch::replication_pad2d(x, {1, 1, 1, 1}), A - A.mean({1, 2, 3}, true), a);
+    const auto z = torch::conv2d(torch::avg_pool2d(torch::silu(first), 2), B, b, 1, 1);
+    const auto pull = 2 * log_alpha.exp() * z / (1 + z.square());
+    const auto slope = torch::autograd::grad({z}, {x}, {pull}, true, /*create_graph=*/true).front();
+    x.requires_grad_(false);
+    descend(0.5 * slope.addcmul(log_precision.exp(), v).sub(noise, 1 / sigma).square().sum() / v.size(0),
+            {A, a, B, b, log_alpha, log_precision});
   };
 }
 

@@ -123,7 +123,7 @@ void Analysis::probe(Model& model) {
     for (const auto kind : {Nudge::any_sign, Nudge::away_from_zero, Nudge::none}) {
       const StandIn stand_in(model, type);
       stand_in.nudge(kind, 0.3);
-      Probe tests(energy);
+      Probe tests(energy, numbers_per_row);
       if (!tests.finite()) continue;
       probe_type = type;
       tests.require_separate_rows();

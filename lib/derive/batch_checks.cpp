@@ -36,15 +36,17 @@ void BatchChecks::once(int test, bool needed, const std::function<void()>& run) 
 
 void BatchChecks::hidden_given(const Tensor& v) {
   once(hidden_conditional, analysis_.reading.unsettled || analysis_.reading.hidden.unsettled, [&] {
-    Probe tests(general_.energy(), v);
+    Probe tests(general_.energy(), analysis_.numbers_per_row, v);
     tests.require_separate_rows();
     tests.fit_hidden(as_only_choices(analysis_.hidden));
   });
 }
 
 void BatchChecks::visible_given(const Tensor& h) {
-  once(visible_conditional, analysis_.reading.visible.unsettled,
-       [&] { Probe(general_.energy(), {}, h).fit_visible(as_only_choices(analysis_.visible)); });
+  once(visible_conditional, analysis_.reading.visible.unsettled, [&] {
+    Probe(general_.energy(), analysis_.numbers_per_row, {}, h)
+        .fit_visible(as_only_choices(analysis_.visible));
+  });
 }
 
 void BatchChecks::derivatives(const Tensor& v, int order) {

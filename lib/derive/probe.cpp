@@ -11,25 +11,29 @@ namespace {
 constexpr int64_t least_rows = 128;
 
 /// Fewer for a large model. The record has the last word there, or else each batch is tried too.
-int64_t affordable_rows(const Model& model) {
+int64_t affordable_rows(const Model& model, int64_t numbers_per_row) {
   int64_t numbers = 1;
   for (const auto& [name, tensor] : named_state(model)) numbers += tensor.numel();
-  return std::clamp<int64_t>((1 << 25) / numbers, 8, least_rows);
+  return std::min(std::clamp<int64_t>((1 << 25) / numbers, 8, least_rows),
+                  std::max<int64_t>((1 << 21) / numbers_per_row, 2));
 }
 
 }  // namespace
 
-Probe::Probe(const Energy& energy, const Tensor& v, const Tensor& h)
+Probe::Probe(const Energy& energy, int64_t numbers_per_row, const Tensor& v, const Tensor& h)
     : energy_(energy),
       model_(energy.model()),
       options_(model_.tensor_options()),
       generator_(make_generator(1)),
       on_data_(v.defined() || h.defined()),
-      rows_(affordable_rows(model_)) {
+      rows_(affordable_rows(model_, numbers_per_row)) {
   // Each given row is tried several times, at different states of the other layer.
   const auto given = on_data_ ? (v.defined() ? v : h).detach().to(options_) : Tensor();
   const auto repeated =
-      on_data_ ? given.repeat({std::clamp<int64_t>(least_rows * 4 / given.size(0), 1, least_rows), 1})
+      on_data_ ? given.repeat({std::clamp<int64_t>(
+                                   std::max<int64_t>((1 << 21) / numbers_per_row, 2) / given.size(0), 1,
+                                   std::clamp<int64_t>(least_rows * 4 / given.size(0), 1, least_rows)),
+                               1})
                : given;
   if (on_data_) rows_ = repeated.size(0);
   v_ = v.defined() ? repeated : random_states(model_.visible_layer(), rows_, options_, generator_);

@@ -9,7 +9,7 @@ namespace harmonium::detail {
 class Probe {
  public:
   /// At random states, or at the rows of `v` and `h` where those are given.
-  explicit Probe(const Energy& energy, const Tensor& v = {}, const Tensor& h = {});
+  explicit Probe(const Energy& energy, int64_t numbers_per_row, const Tensor& v = {}, const Tensor& h = {});
 
   /// Whether the energy can be evaluated, and is finite at these states.
   bool finite() const;

@@ -137,6 +137,23 @@ Tensor written_dropout(const Tensor& x, double chance, bool training) {
   return x * torch::empty_like(x).bernoulli_(1 - chance).div_(chance == 1 ? 1 : 1 - chance);
 }
 
+/// LibTorch's writes through views, which hides that it only moves entries.
+Tensor written_circular_pad(const Tensor& x, c10::IntArrayRef margins) {
+  auto padded = x;
+  for (int64_t axis = -1; -2 * axis <= std::ssize(margins); --axis) {
+    const auto before = margins[-2 * axis - 2], after = margins[-2 * axis - 1], size = x.size(axis);
+    if (std::min(before, after) < 0 || std::max(before, after) > size) {
+      const Unwritten unwritten;
+      return at::_pad_circular(x, margins);
+    }
+    std::vector parts{padded};
+    if (before > 0) parts.insert(parts.begin(), padded.narrow(axis, size - before, before));
+    if (after > 0) parts.push_back(padded.narrow(axis, 0, after));
+    padded = torch::cat(parts, axis);
+  }
+  return padded;
+}
+
 Tensor written_mse_loss(const Tensor& a, const Tensor& b, int64_t reduction) {
   const auto squares = (a - b).square();
   if (reduction == at::Reduction::None) return squares;
@@ -248,6 +265,7 @@ TORCH_LIBRARY_IMPL(aten, TESTING_ONLY_GenericMode, library) {
   library.impl("scaled_dot_product_attention", written_attention);
   library.impl("bilinear", written_bilinear);
   library.impl("dropout", written_dropout);
+  library.impl("_pad_circular", written_circular_pad);
   library.impl("mse_loss", written_mse_loss);
   library.impl("linalg_vector_norm", written_vector_norm);
   library.impl("norm.ScalarOpt_dim", written_norm);

@@ -16,7 +16,7 @@ class Architect {
 
   PictureLayer convolution() {
     const int64_t side = 2 + pick(2), stride = 1 + pick(3) / 2, dilation = 1 + pick(4) / 3, margin = pick(3);
-    const int64_t outputs = std::array{2, 2, 4, 8}.at(pick(4)), groups = 1 + pick(3) / 2;
+    const int64_t outputs = std::array{2, 2, 6, 8}.at(pick(4)), groups = 1 + pick(3) / 2;
     const std::string mode =
         std::array{"zeros", "zeros", "reflect", "replicate", "circular", "transposed"}.at(pick(6));
     description_ += fmt::format("{} filters of {}, stride {}, dilation {}, {} groups, margin {} {}; ",
@@ -132,7 +132,8 @@ RandomArchitecture::RandomArchitecture(uint64_t seed) {
         auto total = (p({}) * rest(picture(v), p).square()).sum({1, 2, 3}) + 0.5 * v.square().sum(1);
         if (hidden.empty()) return total;
         const auto x = h["h"].flatten(1);
-        return total + ((0.5 * p({}).exp() * x - input(picture(v), p).flatten(1)) * x).sum(1);
+        if (!hidden[0].discrete()) total = total + 0.5 * p({}).exp() * x.square().sum(1);
+        return total - (input(picture(v), p).flatten(1) * x).sum(1);
       },
       seed);
 }

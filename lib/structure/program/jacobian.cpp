@@ -1,5 +1,7 @@
 #include "structure/program/jacobian.hpp"
 
+#include "structure/rules/arithmetic.hpp"
+
 namespace harmonium::detail {
 namespace {
 
@@ -126,7 +128,7 @@ Expr Jacobians::laplacian(const Adjoints& adjoints) {
     total = program_.add(total, program_.fold(node->kind->bend(program_, *node, adjoint, moves)));
   }
   for (const auto& term : second_order_terms(program_, adjoints, input_))
-    total = program_.add(total, program_.sum(program_.multiply(term.weight, gram(term.a, term.b))));
+    total = program_.add(total, inner_product_of(program_, term.weight, gram(term.a, term.b)));
   return total;
 }
 

@@ -132,6 +132,15 @@ struct Choice : Pointwise {
   }
 };
 
+/// `x` as a constant times the rest.
+std::pair<Expr, Expr> split_constant(Program& program, const Expr& x) {
+  if (x.is_constant()) return {x, number(1, x.width)};
+  if (!is_product(*x.node)) return {number(1, x.width), x};
+  const auto [a_fixed, a_varying] = split_constant(program, x.node->operands[0]);
+  const auto [b_fixed, b_varying] = split_constant(program, x.node->operands[1]);
+  return {program.multiply(a_fixed, b_fixed), x.scale * program.multiply(a_varying, b_varying)};
+}
+
 /// The rule of a formula in the first `count` arguments. `c` is the operation's "alpha" or "value".
 Rule formula(size_t count, Expr (*combine)(Program& program, const std::vector<Expr>& x, double c),
              Form form = Form::arithmetic) {
@@ -223,6 +232,18 @@ Expr Program::power(const Expr& x, double exponent) {
 }
 
 bool is_product(const Node& node) { return node.as<Multiply>() != nullptr; }
+
+Expr without_scaling(const Node* node) {
+  const auto* scale = node->as<Scale>();
+  return scale != nullptr ? scale->c * Expr(node->operands[0]) : node;
+}
+
+Expr inner_product_of(Program& program, const Expr& a, const Expr& b) {
+  const auto [a_fixed, a_varying] = split_constant(program, a);
+  const auto [b_fixed, b_varying] = split_constant(program, b);
+  return program.sum(
+      program.multiply(program.multiply(a_fixed, b_fixed), program.multiply(a_varying, b_varying)));
+}
 
 Tensor row_sums(Evaluator& evaluate, const Node* node, const Tensor& weights) {
   if (node == nullptr) return weights.sum(-1);

@@ -8,6 +8,12 @@ namespace harmonium::detail {
 /// 1.
 Tensor row_sums(Evaluator& evaluate, const Node* node, const Tensor& weights = {});
 
+/// Σⱼ aⱼ·bⱼ. The constant factors of both are multiplied first, and then taken in the same pass as the sum.
+Expr inner_product_of(Program& program, const Expr& a, const Expr& b);
+
+/// The node as a factor times its operand, if it only scales that.
+Expr without_scaling(const Node* node);
+
 /// Whether the node is the product of its two operands.
 bool is_product(const Node& node);
 

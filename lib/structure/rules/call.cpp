@@ -4,6 +4,7 @@
 
 #include "structure/inspect.hpp"
 #include "structure/rearrange.hpp"
+#include "structure/rules/arithmetic.hpp"
 #include "structure/rules/table.hpp"
 #include "structure/written_out.hpp"
 #include "util/autograd.hpp"
@@ -59,7 +60,7 @@ class Function : public Pointwise {
 
  private:
   Slopes closed_form(Program& program, const Node& node) const {
-    return slopes_ == nullptr ? Slopes() : slopes_(program, *call_, node.operands[0], &node);
+    return slopes_ == nullptr ? Slopes() : slopes_(program, *call_, without_scaling(node.operands[0]), &node);
   }
 
   Expr differentiated(Program& program, const Node& node, Index by) const {

@@ -2,6 +2,7 @@
 // one.
 #include "structure/rules/pictures.hpp"
 #include "structure/rules/table.hpp"
+#include "structure/rules/thin_convolution.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -15,6 +16,13 @@ struct ConvolutionShape {
   Index padding;
   Index dilation;
   int64_t groups;
+  std::optional<ThinConvolution> thin{};
+
+  /// The place in the image that a tap reads along an axis; −1 on padding.
+  int64_t source(size_t axis, int64_t place, int64_t tap) const {
+    const auto found = place * stride[axis] - padding[axis] + tap * dilation[axis];
+    return found < image.shape[axis + 2] ? std::max<int64_t>(found, -1) : -1;
+  }
 
   /// How far the image reaches past the last window along an axis.
   int64_t overhang(size_t axis) const {
@@ -22,6 +30,24 @@ struct ConvolutionShape {
            dilation[axis] * (weight[axis + 2] - 1) - 1;
   }
 };
+
+/// The kernel's form of a convolution from few channels to many.
+std::optional<ThinConvolution> as_thin(const ConvolutionShape& shape) {
+  const auto& [image, response] = std::tie(shape.image, shape.response);
+  if (!response.channels_last || image.shape[1] > few_channels || shape.groups > 1) return std::nullopt;
+  const auto columns = image.width() / image.shape[0], area = shape.weight[2] * shape.weight[3];
+  const auto sources = torch::empty({response.area(), image.shape[1] * area}, torch::kInt);
+  auto* next = sources.data_ptr<int32_t>();
+  for (int64_t place = 0; place < response.area(); ++place) {
+    for (int64_t tap = 0; tap < sources.size(1); ++tap) {
+      const auto y = shape.source(0, place / response.shape[3], tap % area / shape.weight[3]);
+      const auto x = shape.source(1, place % response.shape[3], tap % shape.weight[3]);
+      *next++ = static_cast<int32_t>(x < 0 || y < 0 ? columns
+                                                    : image.column(0, tap / area, y * image.shape[3] + x));
+    }
+  }
+  return ThinConvolution{sources, columns, shape.weight[0]};
+}
 
 /// Its operands are the pictures, and the flat weights.
 class Convolution : public Linear {
@@ -47,7 +73,7 @@ class Convolution : public Linear {
   }
 
   std::vector<uint64_t> settings() const override {
-    std::vector<uint64_t> all{transposed_, shape_.image.channels_last, static_cast<uint64_t>(shape_.groups)};
+    std::vector<uint64_t> all{transposed_, static_cast<uint64_t>(shape_.groups)};
     for (const auto* sizes : {&shape_.image.shape, &shape_.response.shape, &shape_.weight, &shape_.stride,
                               &shape_.padding, &shape_.dilation})
       all.insert(all.end(), sizes->begin(), sizes->end());
@@ -56,6 +82,14 @@ class Convolution : public Linear {
 
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     const auto x = evaluator.value(node.operands[0]);
+    if (shape_.thin && x.is_cpu()) {
+      const auto rows = x.reshape({-1, from().width() / from().shape[0]});
+      const auto weights = evaluator.value(node.operands[1]);
+      auto sizes = x.sizes().vec();
+      sizes.back() = node.width;
+      return (transposed_ ? shape_.thin->apply_transposed(rows, weights) : shape_.thin->apply(rows, weights))
+          .view(sizes);
+    }
     Index overhangs;
     for (size_t axis = 0; axis < shape_.stride.size(); ++axis)
       overhangs.push_back(transposed_ ? shape_.overhang(axis) : 0);
@@ -94,9 +128,8 @@ class Convolution : public Linear {
       auto& along = windows.emplace_back(shape_.response.shape[axis + 2]);
       for (int64_t place = 0; place < std::ssize(along); ++place) {
         for (int64_t tap = 0; tap < shape_.weight[axis + 2]; ++tap) {
-          const auto source =
-              place * shape_.stride[axis] - shape_.padding[axis] + tap * shape_.dilation[axis];
-          if (source >= 0 && source < shape_.image.shape[axis + 2]) along[place].push_back(source);
+          if (const auto source = shape_.source(axis, place, tap); source >= 0)
+            along[place].push_back(source);
         }
       }
     }
@@ -125,10 +158,12 @@ Results lower_convolution(Lowering& lowering) {
     return sizes;
   };
   const bool transposed = operation.named("transposed").toBool();
-  const Convolution kind({transposed ? *to : *from, transposed ? *from : *to, weights.positions.sizes().vec(),
-                          for_each_axis("stride"), for_each_axis("padding"), for_each_axis("dilation"),
-                          operation.named("groups").toInt()},
-                         transposed);
+  ConvolutionShape shape{transposed ? *to : *from,         transposed ? *from : *to,
+                         weights.positions.sizes().vec(),  for_each_axis("stride"),
+                         for_each_axis("padding"),         for_each_axis("dilation"),
+                         operation.named("groups").toInt()};
+  shape.thin = as_thin(shape);
+  const Convolution kind(shape, transposed);
   const auto result =
       to->place(placement, kind.of(lowering.program, from->take(placement, x), placement.in_order(weights)));
   if (operation.inputs[2].empty()) return {result};

@@ -28,13 +28,11 @@ Placed PictureLayout::place(const Placement& placement, const Expr& x) const {
 
 std::optional<PictureLayout> layout_of(const Lowering& lowering, c10::IntArrayRef shape) {
   if (shape[0] % lowering.placement.rows() != 0) return std::nullopt;
-  // Between layers of many channels, LibTorch is much quicker with the channels innermost.
-  const bool deep = std::ranges::any_of(lowering.record.operations, [&](const Record::Operation& operation) {
-    if (operation.name != "convolution") return false;
-    const auto& weight = lowering.record.values[operation.inputs[1].front()].shape;
-    return weight.size() == 4 && std::min(weight[0], weight[1]) >= 8;
-  });
-  PictureLayout layout{shape.vec(), deep && shape.size() == 4};
+  // Convolutions and pooling are much quicker with the channels innermost, if those fill a vector.
+  const bool convolves =
+      std::ranges::any_of(lowering.record.operations,
+                          [](const Record::Operation& operation) { return operation.name == "convolution"; });
+  PictureLayout layout{shape.vec(), convolves && shape.size() == 4 && shape[1] > few_channels};
   layout.shape[0] /= lowering.placement.rows();
   return layout;
 }

@@ -168,19 +168,18 @@ TEST_CASE("explain gives each quantity's cost in words") {
   Custom rectified({binary(784)}, {positive(20)}, {{"W", {784, 20}}}, [](Custom& m, auto& v, auto& h) {
     return (0.5 * h["h"].square() - v.mm(m["W"]) * h["h"]).sum(1);
   });
-  CHECK_THAT(explain(rectified).routes.at("flip_differences").cost,
-             ContainsSubstring("for each of 784 units"));
+  CHECK_THAT(explain(rectified).routes.at("flip_differences").cost, ContainsSubstring("by interpolation"));
 }
 
 TEST_CASE("a fast path that would be slower is not taken") {
-  // Each residual layer doubles the routes from v, and each pair of routes needs its Jacobians.
-  Custom deep({real(32)}, {}, {{"W", {32, 32}}}, [](Custom& m, const Tensor& v, auto&) {
-    auto x = v;
-    for (int layer = 0; layer < 4; ++layer) x = x + x.mm(m["W"]).tanh();
-    return x.square().sum(1);
+  // Sixteen routes lead from v to one value, and each pair of them takes a product.
+  Custom branched({real(1)}, {}, {{"W", {1, 3000}}}, [](Custom& m, const Tensor& v, auto&) {
+    auto x = v.mm(m["W"]);
+    for (int branch = 1; branch < 16; ++branch) x = x + (v + branch).sin().mm(m["W"] * branch);
+    return x.tanh().sum(1);
   });
-  CHECK_THAT(route(deep, "score_terms"), ContainsSubstring("general: the fast path would be slower"));
-  CHECK(route(deep, "score") == "fast");
+  CHECK_THAT(route(branched, "score_terms"), ContainsSubstring("general: the fast path would be slower"));
+  CHECK(route(branched, "score") == "fast");
 }
 
 }  // namespace harmonium::test

@@ -6,31 +6,42 @@
 
 namespace harmonium::models {
 
-/// A deep, smooth energy for pictures of any size: convolutions with SiLU after each, summed over the pixels
-/// with a weight for each channel of the last, plus ½‖v‖².
+/// A deep, smooth energy for pictures of any size: E = Σ αₖ log(1 + zₖ²) + ½λ‖v‖², where z comes from
+/// convolutions with SiLU between them. The first filters sum to zero, so z ignores the overall brightness.
 struct ConvNet : Model {
   Picture picture;
-  int64_t pool;
+  int64_t margin, pool;
   std::vector<torch::nn::Conv2d> layers;
-  Tensor weights;
+  Tensor log_alpha, log_precision;
 
-  explicit ConvNet(const Options& o) : picture(o), pool(o.size("pool", 1)) {
+  explicit ConvNet(const Options& o) : picture(o), margin(o.size("size", 3) / 2), pool(o.size("pool", 1)) {
+    if (margin == 0) throw Error("option 'size' is the filters' side, and must be at least 2");
     visible("v", real(picture.size()));
-    const auto side = o.size("size", 3);
     auto inputs = picture.channels;
     for (const auto outputs : o.sizes("hidden", {16, 16})) {
-      const auto options = torch::nn::Conv2dOptions(inputs, outputs, side).padding(side / 2);
+      const auto options =
+          torch::nn::Conv2dOptions(inputs, outputs, o.size("size", 3)).padding(layers.empty() ? 0 : margin);
       layers.push_back(register_module("layer" + std::to_string(layers.size()), torch::nn::Conv2d(options)));
       inputs = outputs;
     }
-    weights = register_parameter("weights", torch::randn({inputs}) / std::sqrt(inputs));
+    log_alpha = register_parameter("log_alpha", torch::zeros({inputs}));
+    log_precision = register_parameter("log_precision", torch::zeros({1}));
   }
 
   Tensor energy(const Tensor& v, const Hidden& /*h*/) override {
-    auto x = torch::silu(layers.front()(picture(v)));
-    if (pool > 1) x = torch::avg_pool2d(x, pool, pool, 0, /*ceil_mode=*/true);
-    for (size_t i = 1; i < layers.size(); ++i) x = torch::silu(layers[i](x));
-    return (x * weights.view({-1, 1, 1})).sum({1, 2, 3}) + 0.5 * v.square().sum(1);
+    const auto& W = layers.front()->weight;
+    auto z = torch::conv2d(torch::replication_pad2d(picture(v), {margin, margin, margin, margin}),
+                           W - W.mean({1, 2, 3}, true), layers.front()->bias);
+    for (size_t i = 1; i < layers.size(); ++i) {
+      z = torch::silu(z);
+      z = layers[i](i == 1 && pool > 1 ? torch::avg_pool2d(z, pool, pool, 0, /*ceil_mode=*/true) : z);
+    }
+    return (log_alpha.exp().view({-1, 1, 1}) * z.square().log1p()).sum({1, 2, 3}) +
+           0.5 * log_precision.exp() * v.square().sum(1);
+  }
+
+  void initialise(const Batch& data) override {
+    log_precision.fill_(-2 - data.values.square().mean().clamp_min(1e-12).log());
   }
 };
 
