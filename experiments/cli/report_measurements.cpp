@@ -9,6 +9,7 @@ namespace harmonium::cli {
 namespace {
 
 using detail::Chart;
+using detail::Quantity;
 using detail::ResultTable;
 
 bool is_discrete(const ReportedRun& run) { return run.model().visible_layer().front().units.discrete(); }
@@ -55,6 +56,11 @@ void add_likelihoods(Report& report) {
     auto options = report.arguments.likelihood;
     options.seed = report.arguments.seed;
     options.base_data = run.data.training;
+    constexpr double scores_in_a_step = 2 * 8;  // forwards and in reverse
+    run.require_time_for_scores(
+        scores_in_a_step *
+            static_cast<double>(options.chains * (options.temperatures > 0 ? options.temperatures : 2000)),
+        "run loglik, or lower --temperatures");
     for (const auto* method : {"auto", "raise"}) {
       options.method = method;
       const auto result = likelihood_with_progress(run.model(), run.data.test, options);
@@ -80,7 +86,8 @@ void add_losses(Report& report) {
     const auto routes = explain(run.model()).routes;
     const auto suitable = objective_names(run.model());
     const bool fast = routes.at(is_discrete(run) ? "flip_differences" : "score_terms").path == "fast";
-    const auto data = first_rows(run.data.test, fast ? 10'000 : 200);
+    const auto data = run.affordable_rows(
+        is_discrete(run) ? Quantity::flip_differences : Quantity::score_terms, 1, fast ? 10'000 : 200);
     std::map<std::string, Estimate> found;
     for (const std::string name : {"pl", "rm", "sm", "dsm", "ae"}) {
       if (std::ranges::count(suitable, name) == 0) continue;
@@ -137,7 +144,8 @@ void add_denoising(Report& report) {
     for (const auto& method : methods)
       lines.push_back({fmt::format("{}, {}", run.name, method), {}, {}, run.index, lines.size()});
     for (const auto& result :
-         denoise(run.model(), first_rows(run.data.test, 2000), {.seed = report.arguments.seed})) {
+         denoise(run.model(), run.affordable_rows(Quantity::free_energy, is_discrete(run) ? 20 : 300, 2000),
+                 {.seed = report.arguments.seed})) {
       auto& line = lines[std::ranges::find(methods, result.method) - methods.begin()];
       line.x.push_back(result.level);
       line.y.push_back(is_discrete(run) ? result.mse : result.psnr);
@@ -157,7 +165,8 @@ void add_novelty(Report& report) {
       noise_charts("Free energy against noise", "rise in free energy (nats)", "rise in free energy (nats)");
   report.for_each_measured([&](const ReportedRun& run) {
     Chart::Series line{run.name, {}, {}, run.index};
-    for (const auto& result : novelty(run.model(), run.data.test, {.seed = report.arguments.seed})) {
+    for (const auto& result : novelty(run.model(), run.affordable_rows(Quantity::free_energy, 7, 10'000),
+                                      {.seed = report.arguments.seed})) {
       line.x.push_back(result.level);
       line.y.push_back(result.rise);
     }

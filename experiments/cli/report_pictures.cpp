@@ -77,8 +77,12 @@ void add_samples(Report& report) {
     auto generator = make_generator(report.arguments.seed);
     const auto start =
         some_rows(run, has_pictures(run) || width(run.model().visible_layer()) > 10 ? 100 : 400);
-    const auto chains =
-        advance(run.model(), {start}, sampler_method(run.model()) == "gibbs" ? steps : steps / 10, generator);
+    const bool gibbs = sampler_method(run.model()) == "gibbs";
+    constexpr int64_t leapfrog_steps = 20;
+    if (!gibbs)
+      run.require_time_for_scores(static_cast<double>(start.size(0) * steps * leapfrog_steps) / 10,
+                                  "run sample, or lower --steps");
+    const auto chains = advance(run.model(), {start}, gibbs ? steps : steps / 10, generator);
     show(report, run, "samples", raw_rows(run, start), raw_rows(run, chains.v), false);
   });
 }

@@ -76,8 +76,7 @@ void add_theorem_terms(Report& report) {
   report.for_each_measured([&](const ReportedRun& run) {
     const auto path = explain(run.model()).routes.at("score_terms").path;
     if (path == "refused") return;
-    const auto data = run.data.test.select(
-        torch::arange(std::min<int64_t>(run.data.test.rows(), path == "fast" ? 10'000 : 500)));
+    const auto data = run.affordable_rows(detail::Quantity::score_terms, 1, path == "fast" ? 10'000 : 500);
     const auto terms = detail::over_rows(run.model(), data, [&](const Tensor& v) {
       const auto [error, variance, curvature] = score_terms(run.model(), v);
       return torch::stack({error, variance, curvature}, 1);

@@ -7,6 +7,7 @@
 #include "data/named.hpp"
 #include "data/pictures.hpp"
 #include "data/visible_data.hpp"
+#include "derive/derivation.hpp"
 #include "process.hpp"
 #include "util/text.hpp"
 
@@ -54,6 +55,27 @@ ReportedRun::ReportedRun(const std::string& folder, const Arguments& arguments, 
     settings[key] = value.is_string() ? value.get<std::string>() : value.dump();
   metrics = read_metrics(folder);
   read_data(folder, arguments);
+}
+
+/// A rough figure: the estimate for training, less its backward pass.
+double ReportedRun::seconds_for_a_row(detail::Quantity quantity) const {
+  detail::Derivation derivation(model());
+  const auto& costs = derivation.analysis().costs(quantity);
+  const bool fast = costs.fast && derivation.obstacle(quantity, detail::typical_rows).empty();
+  const double speed = model().tensor_options().device().is_cpu() ? 3 : 100;
+  return 1e-6 * (fast ? costs.fast.value() : costs.general).microseconds / detail::typical_rows / speed;
+}
+
+Dataset ReportedRun::affordable_rows(detail::Quantity quantity, double passes, int64_t most) const {
+  constexpr double patience = 20, least_rows = 10;
+  const double rows = std::max(least_rows, patience / (passes * seconds_for_a_row(quantity)));
+  return data.test.select(torch::arange(std::min({data.test.rows(), most, static_cast<int64_t>(rows)})));
+}
+
+void ReportedRun::require_time_for_scores(double rows, const std::string& remedy) const {
+  if (model().visible_layer().front().units.discrete()) return;
+  const double minutes = rows * seconds_for_a_row(detail::Quantity::score) / 60;
+  if (minutes > 5) detail::fail("left out, since it would take about {:.0f} minutes; {}", minutes, remedy);
 }
 
 void ReportedRun::keep_pictures(const Dataset& raw) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "derive/costs.hpp"
 #include "inputs.hpp"
 #include "run_folder.hpp"
 #include "splits.hpp"
@@ -14,6 +15,12 @@ struct ReportedRun {
   /// A column of metrics.csv; empty if there is none.
   std::vector<double> curve(const std::string& column) const { return curve_of(metrics, column); }
 
+  /// The first rows to measure: `most`, or fewer if finding the quantity `passes` times for each would be
+  /// slow.
+  Dataset affordable_rows(detail::Quantity quantity, double passes, int64_t most) const;
+  /// Refuses, with `remedy`, work that finds the score of this many rows and would take many minutes.
+  void require_time_for_scores(double rows, const std::string& remedy) const;
+
   std::string name;
   size_t index;
   SavedModel saved;
@@ -25,6 +32,7 @@ struct ReportedRun {
   std::vector<Tensor> pictures;
 
  private:
+  double seconds_for_a_row(detail::Quantity quantity) const;
   void keep_pictures(const Dataset& raw);
   void read_data(const std::string& folder, const Arguments& arguments);
 };

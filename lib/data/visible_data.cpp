@@ -115,7 +115,7 @@ Tensor to_file_columns(const Layer& layer, const Tensor& v) {
   return join_blocks(blocks);
 }
 
-void warn_of_awkward_data(const Model& model, const Dataset& data) {
+void warn_of_awkward_data(const Model& model, const Dataset& data, bool tuned) {
   if (std::ranges::any_of(model.visible_layer(), [](const Block& block) { return block.units.discrete(); }))
     return;
   const auto columns = summarise(data);
@@ -128,7 +128,7 @@ void warn_of_awkward_data(const Model& model, const Dataset& data) {
                     constant.numel() > 1 ? fmt::format(" (as are {} more)", constant.numel() - 1) : ""));
   }
   const auto scale = (columns.mean.square() + columns.deviation.square()).max().sqrt().item<double>();
-  if (scale > 5 || scale < 0.05) {
+  if (scale > (tuned ? 11 : 5) || scale < 0.05) {
     warn(
         fmt::format("the data have a scale of {:.3g} (values from {:.4g} to {:.4g}), and the defaults suit a "
                     "scale of 1; add --standardise",

@@ -33,7 +33,8 @@ int64_t file_columns(const Layer& layer);
 /// Visible units as they are written in files.
 Tensor to_file_columns(const Layer& layer, const Tensor& v);
 
-/// Warns of constant columns and extreme scales, which continuous units learn badly.
-void warn_of_awkward_data(const Model& model, const Dataset& data);
+/// Warns of constant columns and extreme scales, which continuous units learn badly. A run that is `tuned`,
+/// with a learning rate of its own, is allowed a larger scale.
+void warn_of_awkward_data(const Model& model, const Dataset& data, bool tuned);
 
 }  // namespace harmonium::detail

@@ -37,7 +37,7 @@ Tensor MovedRows::changes(const MovedPart& part, const Measure& measure) const {
   const auto rows = inputs[position] = inputs[position].detach().contiguous();
   const auto colour_of = torch::tensor(part.colouring.colour_of).to(rows.device());
   const auto owners = part.owners.defined() ? part.owners.to(rows.device()) : Tensor();
-  const auto wanted = columns.defined()
+  const auto wanted = columns.defined() && rows.is_cpu()
                           ? std::get<0>(at::_unique(colour_of.take(columns.div(units.states, "floor"))))
                           : torch::arange(part.colouring.count, colour_of.options());
   const int64_t numbers_per_chunk = rows.is_cpu() ? 1 << 20 : 1 << 25;

@@ -3,6 +3,7 @@
 #include "derive/refusals.hpp"
 #include "families/registry.hpp"
 #include "model/layer.hpp"
+#include "model/naming.hpp"
 #include "structure/inspect.hpp"
 #include "structure/trace.hpp"
 #include "util/autograd.hpp"
@@ -138,6 +139,15 @@ States sample_states(const Model& model, int64_t rows, uint64_t seed) {
   for (const auto& block : model.hidden_layer())
     h.push_back(random_states(block.units, rows, options, generator));
   return {random_states(model.visible_layer(), rows, options, generator), h};
+}
+
+int64_t affordable_batch(Model& model, int64_t most) {
+  constexpr int64_t rows = 7, most_numbers = 1 << 26;
+  const auto numbers = naming_model(model, [&] {
+    const auto [v, h] = sample_states(model, rows);
+    return numbers_per_row(Energy(model, 0).record(v, h), rows);
+  });
+  return std::clamp<int64_t>(most_numbers / numbers, 1, most);
 }
 
 Record tracked_record(const Energy& energy, int64_t rows, uint64_t seed) {

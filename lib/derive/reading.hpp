@@ -42,6 +42,9 @@ struct States {
 };
 States sample_states(const Model& model, int64_t rows, uint64_t seed = 0);
 
+/// `most`, or fewer where that many rows of this energy would take much memory.
+int64_t affordable_batch(Model& model, int64_t most);
+
 /// A record on random states, in which autograd follows v.
 Record tracked_record(const Energy& energy, int64_t rows, uint64_t seed = 0);
 

@@ -3,6 +3,7 @@
 #include <torch/utils.h>
 
 #include "data/chunks.hpp"
+#include "derive/reading.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/derive.hpp"
 #include "model/modes.hpp"
@@ -10,11 +11,10 @@
 namespace harmonium {
 namespace detail {
 
-Tensor over_rows(const Model& model, const Dataset& data,
-                 const std::function<Tensor(const Tensor&)>& function) {
+Tensor over_rows(Model& model, const Dataset& data, const std::function<Tensor(const Tensor&)>& function) {
   const torch::NoGradGuard no_gradients;
   const VisibleData rows(model, data);
-  constexpr int64_t rows_at_once = 1000;
+  const auto rows_at_once = affordable_batch(model, 1000);
   int64_t done = 0;
   return map_rows(data.values, [&](const Tensor& chunk) {
     std::vector<Tensor> parts;

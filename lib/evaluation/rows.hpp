@@ -6,8 +6,7 @@
 namespace harmonium::detail {
 
 /// `function` of the visible units of all rows, a batch at a time and without gradients.
-Tensor over_rows(const Model& model, const Dataset& data,
-                 const std::function<Tensor(const Tensor&)>& function);
+Tensor over_rows(Model& model, const Dataset& data, const std::function<Tensor(const Tensor&)>& function);
 
 /// The mean of one value for each row, by weight if `weights` is defined.
 Estimate mean_of(const Tensor& per_row, const Tensor& weights = {});

@@ -2,6 +2,7 @@
 
 #include <torch/utils.h>
 
+#include "derive/reading.hpp"
 #include "files/safetensors.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/sampling.hpp"
@@ -54,10 +55,10 @@ Tensor with_penalty(Model& model, const Batch& batch, const Tensor& loss) {
 }
 
 Metrics measure(Model& model, Objective& objective, const VisibleData& data, uint64_t seed, Pass pass) {
-  constexpr int64_t rows_at_once = 500;
   const torch::AutoGradMode mode(pass != Pass::value);
   std::optional<Evaluating> evaluating;
   if (pass == Pass::value) evaluating.emplace(model);
+  const auto rows_at_once = affordable_batch(model, 500);
   const bool comparable = objective.traits().sum_over_rows;
   Metrics metrics;
   const auto add_rows = [&](int64_t first) {

@@ -81,7 +81,7 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
       generator_(generator_for(options.seed, Stream::training)),
       average_(options.average ? copy_of(trainable_) : NamedTensors()),
       result_(copy_of(named_state(model))) {
-  warn_of_awkward_data(model, data);
+  warn_of_awkward_data(model, data, options.learning_rate > 0);
 }
 
 NamedTensors Trainer::set_up() {
