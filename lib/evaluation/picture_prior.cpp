@@ -40,15 +40,14 @@ std::shared_ptr<Model> resized(const SavedModel& saved, int64_t channels, int64_
   }
 }
 
-/// Whether a corner of a picture gets about the same score when the picture is twice as large. It does not
-/// where the energy is a mean over the pixels, say.
-bool serves_any_size(const SavedModel& saved, const std::vector<int64_t>& shape) {
-  const auto channels = shape[0], side = std::max(shape[1], shape[2]);
+/// The model for pictures of `large_side`, if a corner of one gets about the score that it has by itself. It
+/// does not where the energy is a mean over the pixels, say.
+std::shared_ptr<Model> enlarged(const SavedModel& saved, int64_t channels, int64_t side, int64_t large_side) {
   const auto small = resized(saved, channels, side);
-  const auto large = small ? resized(saved, channels, 2 * side) : nullptr;
-  if (!large) return false;
+  auto large = small ? resized(saved, channels, large_side) : nullptr;
+  if (!large) return nullptr;
   const auto noise =
-      torch::randn({4, channels, 2 * side, 2 * side}, make_generator(0)).to(large->tensor_options());
+      torch::randn({4, channels, large_side, large_side}, make_generator(0)).to(large->tensor_options());
   const auto corner = [](const Tensor& x, int64_t size) { return x.slice(2, 0, size).slice(3, 0, size); };
   const auto strength = [&](Model& model, const Tensor& x) {
     return corner(Derivation(model).score(x.flatten(1)).view(x.sizes()), (side + 1) / 2)
@@ -56,9 +55,10 @@ bool serves_any_size(const SavedModel& saved, const std::vector<int64_t>& shape)
         .item<double>();
   };
   try {
-    return std::abs(std::log2(strength(*large, noise) / strength(*small, corner(noise, side)))) < 1;
+    const double ratio = strength(*large, noise) / strength(*small, corner(noise, side));
+    return std::abs(std::log2(ratio)) < 1 ? large : nullptr;
   } catch (const std::exception&) {
-    return false;
+    return nullptr;
   }
 }
 
@@ -76,13 +76,15 @@ PicturePrior::PicturePrior(const SavedModel& saved, int64_t wanted_side) : model
     fail("the model was not trained on grey or colour pictures; train it on some, as with --patches 16");
   shape_ = picture_shape(*raw_shape).value();
   channels_last_ = raw_shape->size() == 3 && *raw_shape != shape_;
-  any_size_ = !channels_last_ && !has_step(saved.preprocessing, {"standardise", "pca", "zca"}) &&
-              serves_any_size(saved, shape_);
-  read_preprocessing(saved);
   // Strides and pooling are likeliest to divide a multiple of 8.
-  const auto side = wanted_side / 8 * 8;
-  if (auto larger =
-          any_size_ && side > std::max(shape_[1], shape_[2]) ? resized(saved, shape_[0], side) : nullptr) {
+  const auto side = wanted_side / 8 * 8, own_side = std::max(shape_[1], shape_[2]);
+  auto larger = channels_last_ || has_step(saved.preprocessing, {"standardise", "pca", "zca"})
+                    ? nullptr
+                    : enlarged(saved, shape_[0], own_side, std::max(side, 2 * own_side));
+  any_size_ = larger != nullptr;
+  read_preprocessing(saved);
+  if (any_size_ && side < 2 * own_side) larger = side > own_side ? resized(saved, shape_[0], side) : nullptr;
+  if (larger) {
     model_ = std::move(larger);
     shape_ = {shape_[0], side, side};
   }

@@ -8,9 +8,9 @@
 namespace harmonium::detail {
 namespace {
 
-constexpr int64_t largest_tile = 160;
+constexpr int64_t largest_tile = 96;  // Larger ones waste less on overlaps, but take long to analyse.
 constexpr int64_t widest_overlap = 32;
-constexpr int64_t pixels_at_a_time = 1 << 16;
+constexpr int64_t pixels_at_a_time = 1 << 15;
 
 Tensor length_of_each(const Tensor& tiles) { return tiles.square().sum({1, 2, 3}, true).sqrt(); }
 
