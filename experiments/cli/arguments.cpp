@@ -181,7 +181,8 @@ void add_restore(CLI::App& app, Arguments& a) {
   command->add_option("--mask", a.mask, "A PNG or an array that is 0 where a pixel is known");
   command->add_option("--weight", r.weight, "Of the energy against the data, in the search for a minimum [1]")
       ->check(CLI::PositiveNumber);
-  command->add_option("--steps", r.steps, "Of that search, at most [300]")->check(CLI::PositiveNumber);
+  command->add_option("--steps", r.steps, "Of that search, at most [100, or 300 with a mask]")
+      ->check(CLI::PositiveNumber);
   add_model(command, a, "--params");
 }
 

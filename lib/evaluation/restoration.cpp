@@ -24,7 +24,9 @@ Tensor most_probable(PicturePrior& prior, const Tensor& x, const Tensor& missing
   auto before = x + 1e-2 * spread * torch::randn(x.sizes(), make_generator(0)).to(x.options());
   auto force_before = force(before);
   auto curvature = torch::zeros_like(length_of_each(x)), run = curvature;
-  for (int64_t step = 0; step < options.steps; ++step) {
+  // Gaps fill slowly. Elsewhere, late steps under a heavy-tailed prior mostly flatten texture.
+  const auto steps = options.steps > 0 ? options.steps : missing.defined() ? 300 : 100;
+  for (int64_t step = 0; step < steps; ++step) {
     const auto pull = force(ahead);
     // A step that is lost in rounding says nothing about the curvature.
     const auto moved = length_of_each(ahead - before) + 1e-6 * length_of_each(ahead) + 1e-30;
@@ -45,6 +47,14 @@ Tensor most_probable(PicturePrior& prior, const Tensor& x, const Tensor& missing
   return y;
 }
 
+/// The score of noisy pictures, from a model that has seen more noise than they have. Photographs look much
+/// the same at any contrast, so it is raised until their noise is the model's.
+Tensor score_at_low_noise(PicturePrior& prior, const Tensor& x, double noise) {
+  const auto gain = (prior.training_noise() / noise).clamp_min(1);
+  const auto mean = x.mean({2, 3}, true);
+  return gain * prior.score(mean + gain * (x - mean));
+}
+
 Tensor restored_tiles(PicturePrior& prior, const Tensor& x, const Tensor& missing,
                       const RestoreOptions& options) {
   const double variance = options.noise * options.noise;
@@ -53,7 +63,8 @@ Tensor restored_tiles(PicturePrior& prior, const Tensor& x, const Tensor& missin
   const bool has_gaps = missing.defined() && missing.any().item<bool>();
   const bool searches = has_gaps || excess.max().item<double>() > 0.02 * variance;
   const auto y = searches ? most_probable(prior, x, has_gaps ? missing : Tensor(), excess, options) : x;
-  return learned.any().item<bool>() ? y + learned * prior.score(y) : y;
+  if (!learned.any().item<bool>()) return y;
+  return y + learned * score_at_low_noise(prior, y, options.noise);
 }
 
 /// Fills the gaps from their edges inwards, for the search to start from.

@@ -9,7 +9,7 @@ namespace harmonium::detail {
 struct RestoreOptions {
   double noise = 0;   ///< The deviation of the pictures' noise, in their own units.
   double weight = 1;  ///< Of the model's energy against the data, where a minimum is sought.
-  int64_t steps = 300;
+  int64_t steps = 0;  ///< Of that search, at most; 0 for 100, or 300 with gaps.
   std::function<void(double share)> on_progress{};
 };
 
@@ -17,9 +17,9 @@ struct RestoreOptions {
 /// filled in. `missing` is undefined, or broadcasts to them. Works on overlapping tiles, from the score
 /// alone.
 ///
-/// If the model was trained on data with noise τ, and the pictures x have noise σ, it first finds the y that
-/// minimises ‖y − x‖²/2(σ² − τ²) + weight·F(y), which is x itself for σ ≤ τ, and then returns
-/// y − min(σ, τ)²∇F(y).
+/// If the model was trained on data with noise τ, and the pictures x have noise σ, it finds the y that
+/// minimises ‖y − x‖²/2(σ² − τ²) + weight·F(y), which is x itself for σ = τ, and returns y − τ²∇F(y). For σ <
+/// τ it raises the contrast by τ/σ first, and lowers it afterwards.
 Tensor restore(const SavedModel& saved, const Tensor& pictures, const Tensor& missing,
                const RestoreOptions& options);
 
