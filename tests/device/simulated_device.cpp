@@ -134,6 +134,31 @@ void compute_on_host(const c10::OperatorHandle& operation, torch::jit::Stack* st
   at::native::cpu_fallback(operation, stack);
 }
 
+// LibTorch sends convolutions on a device that it does not know to these two, which have no host version.
+Tensor convolve(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias,
+                c10::IntArrayRef stride, c10::IntArrayRef padding, c10::IntArrayRef dilation, bool transposed,
+                c10::IntArrayRef output_padding, int64_t groups) {
+  TORCH_CHECK(!x.is_cpu() && !weight.is_cpu(), "a convolution got a host tensor");
+  const auto host_bias = bias && bias->defined() ? on_host(*bias) : Tensor();
+  return at::convolution(on_host(x), on_host(weight), host_bias, stride, padding, dilation, transposed,
+                         output_padding, groups)
+      .to(device, /*non_blocking=*/true);
+}
+
+std::tuple<Tensor, Tensor, Tensor> convolve_backwards(const Tensor& upstream, const Tensor& x,
+                                                      const Tensor& weight, c10::IntArrayRef stride,
+                                                      c10::IntArrayRef padding, c10::IntArrayRef dilation,
+                                                      bool transposed, c10::IntArrayRef output_padding,
+                                                      int64_t groups, std::array<bool, 3> wanted) {
+  const auto [by_x, by_weight, by_bias] =
+      at::convolution_backward(on_host(upstream), on_host(x), on_host(weight), upstream.sizes().slice(1, 1),
+                               stride, padding, dilation, transposed, output_padding, groups, wanted);
+  const auto back = [](const Tensor& result) {
+    return result.defined() ? result.to(device, /*non_blocking=*/true) : result;
+  };
+  return {back(by_x), back(by_weight), back(by_bias)};
+}
+
 torch::Device simulate() {
   static Guard guard;
   static const c10::impl::DeviceGuardImplRegistrar registered(type, &guard);
@@ -148,6 +173,8 @@ torch::Device simulate() {
   memory.impl("resize_", give_size);
   memory.impl("_copy_from", copy_from);
   memory.impl("_copy_from_and_resize", copy_and_resize);
+  memory.impl("convolution_overrideable", convolve);
+  memory.impl("convolution_backward_overrideable", convolve_backwards);
   memory.impl("as_strided", at::native::as_strided_tensorimpl);
   memory.impl("view", at::native::view);
   memory.impl("unfold", at::native::unfold);

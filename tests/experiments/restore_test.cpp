@@ -69,6 +69,9 @@ TEST_CASE("a model trained on patches denoises and inpaints whole pictures") {
   const auto restored = read_npy(scratch / "restored.npy");
   REQUIRE(restored.sizes() == clean.sizes());
   CHECK(rms_error(restored, clean) < 15);
+  const auto milder = scratch.save("milder.npy", torch::lerp(clean, noisy, 0.6));
+  restore(milder, "milder-restored.npy", {"--noise", "15"}).ok();
+  CHECK(rms_error(read_npy(scratch / "milder-restored.npy"), clean) < rms_error(restored, clean));
 
   const auto picture =
       scratch.write("noisy.png", detail::format_png(noisy.slice(0, 0, 1).round().clamp(0, 255)));

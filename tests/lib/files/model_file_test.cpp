@@ -14,7 +14,7 @@ Path released(const std::string& name) { return source_folder() / "tests" / "fix
 TEST_CASE("every built-in model comes back from its file") {
   const Scratch scratch;
   for (const auto& name : model_names()) {
-    SavedModel saved{name, {{"columns", 3}}, nullptr};
+    SavedModel saved{name, {{"columns", 7}}, nullptr};
     if (name == "potts") saved.options.set("states", 4);
     saved.model = make_model(name, saved.options);
     saved.model->to(torch::kDouble);

@@ -35,7 +35,8 @@ double gap_between_paths(Model& model, int64_t rows = 3) {
   model.force_general_path();
   const auto general = derived_numbers(model, v);
   model.force_general_path(false);
-  return relative_error(fast, general);
+  // An energy can be constant, as Σv² is over one-hot units.
+  return absolute_error(fast, general) / std::max(general.abs().max().item<double>(), 1e-3);
 }
 
 /// How many took the fast path.

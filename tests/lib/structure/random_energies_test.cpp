@@ -61,6 +61,18 @@ std::string loss_for(const RandomEnergy& energy, const Explanation& explanation)
   return terms.path != "refused" ? "sm" : slope.path != "refused" ? "score" : "F";
 }
 
+/// With its gradient. Autograd gives NaN at the tip of hypot, where a rectifier can put both arguments.
+bool has_finite_slope(Model& model, const Tensor& v) {
+  auto generator = make_generator(0);
+  const auto& layer = model.hidden_layer();
+  const auto h = layer.empty()
+                     ? Hidden()
+                     : Hidden(layer, detail::random_states(layer, v.size(0), v.options(), generator));
+  const auto x = v.clone().requires_grad_();
+  const auto slope = detail::derivative(model.energy(x, h), x, true);
+  return with_gradient(model, slope.square().sum(), true).isfinite().all().item<bool>();
+}
+
 void compare_with_brute_force(const RandomEnergy& energy, uint64_t seed, Tally& tally) {
   auto& model = *energy.model;
   detail::ModelCache::of(model)->force_fast_path = true;
@@ -82,6 +94,8 @@ void compare_with_brute_force(const RandomEnergy& energy, uint64_t seed, Tally& 
     if (!steady || !expected.isfinite().all().item<bool>()) expected = Tensor();
   }
   if (!expected.defined()) return void(++tally["brute force has no answer"]);
+  if (name == "score" && !has_finite_slope(model, v))
+    return void(++tally["LibTorch's own derivative is NaN"]);
 
   for (const bool general : {false, true}) {
     CAPTURE(general);
