@@ -4,6 +4,7 @@ project(harmonium VERSION 0.1.0 LANGUAGES CXX)
 option(HARMONIUM_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(HARMONIUM_BUILD_PROGRAMS "Build the command line, the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(HARMONIUM_INSTALL "Generate the rules to install and package" ${PROJECT_IS_TOP_LEVEL})
+option(HARMONIUM_CORE_ONLY "Build harmonium::core alone, which needs only LibTorch, fmt and Highway" OFF)
 option(HARMONIUM_MPI "Use MPI if it is found" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -19,23 +20,37 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-# Each layer sees only the headers of those before it. They link into one shared library, so that
-# families and objectives that register themselves are never dropped.
+# Each part sees only the headers of those before it. The libraries are shared, so that families and objectives
+# that register themselves are never dropped.
 add_subdirectory(lib)
 add_subdirectory(models)
 add_subdirectory(objectives)
-add_subdirectory(experiments/cli)
 
-add_library(harmonium SHARED)
-target_link_options(harmonium PRIVATE LINKER:--no-undefined)
-add_library(harmonium::harmonium ALIAS harmonium)
-target_link_libraries(harmonium
+add_library(harmonium_core SHARED)
+add_library(harmonium::core ALIAS harmonium_core)
+set_target_properties(harmonium_core PROPERTIES EXPORT_NAME core)
+target_link_options(harmonium_core PRIVATE LINKER:--no-undefined)
+target_link_libraries(harmonium_core
   PUBLIC torch
-  PRIVATE harmonium_lib harmonium_kernels harmonium_models harmonium_objectives harmonium_cli)
-target_compile_features(harmonium PUBLIC cxx_std_20)
+  PRIVATE harmonium_lib_core harmonium_kernels harmonium_models harmonium_objectives)
+target_compile_features(harmonium_core PUBLIC cxx_std_20)
 set(public_headers lib/include models/include experiments/cli/include)
 list(TRANSFORM public_headers PREPEND ${PROJECT_SOURCE_DIR}/)
-target_include_directories(harmonium INTERFACE "$<BUILD_INTERFACE:${public_headers}>" $<INSTALL_INTERFACE:include>)
+target_include_directories(harmonium_core INTERFACE "$<BUILD_INTERFACE:${public_headers}>" $<INSTALL_INTERFACE:include>)
+
+if(HARMONIUM_CORE_ONLY)
+  set(HARMONIUM_BUILD_PROGRAMS OFF)
+  set(HARMONIUM_BUILD_TESTS OFF)
+else()
+  add_subdirectory(experiments/cli)
+  add_library(harmonium SHARED)
+  add_library(harmonium::harmonium ALIAS harmonium)
+  target_link_options(harmonium PRIVATE LINKER:--no-undefined)
+  target_link_libraries(harmonium PUBLIC harmonium_core PRIVATE harmonium_lib harmonium_cli)
+  if(TARGET harmonium_mpi)
+    add_dependencies(harmonium harmonium_mpi)
+  endif()
+endif()
 
 if(HARMONIUM_BUILD_PROGRAMS OR HARMONIUM_BUILD_TESTS)
   add_subdirectory(experiments)

@@ -9,6 +9,8 @@ dependencies:
   - fmt=12.1
   - catch2=3.16
   - cli11=2.7
+  - toml11=4.4
+  - icu=78
   - libhwy=1.4
   - nlohmann_json=3.12
   - libmatio=1.5

@@ -1,11 +1,16 @@
 find_package(Torch 2.8 REQUIRED)
 find_package(OpenMP REQUIRED) # at::parallel_for is serial in a file compiled without it
 find_package(fmt REQUIRED)
-find_package(CLI11 REQUIRED)
 find_package(hwy REQUIRED)
+if(HARMONIUM_CORE_ONLY)
+  return()
+endif()
+
+find_package(CLI11 REQUIRED)
+find_package(toml11 4.4 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(indicators REQUIRED)
-find_package(Iconv REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc i18n)
 find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(LibArchive REQUIRED)

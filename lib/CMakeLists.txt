@@ -7,17 +7,36 @@ target_compile_options(harmonium_kernels PRIVATE -Wall -Wextra -Wshadow -O3)
 target_include_directories(harmonium_kernels PRIVATE .)
 target_link_libraries(harmonium_kernels PRIVATE hwy::hwy)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(REMOVE_ITEM sources ${kernel_sources})
-add_library(harmonium_lib OBJECT ${sources})
-harmonium_target(harmonium_lib)
-harmonium_batch_sources(harmonium_lib)
-target_include_directories(harmonium_lib PRIVATE .)
+# The folders that layers.txt gives to `part`.
+function(harmonium_layers target part)
+  file(STRINGS layers.txt patterns REGEX "^${part} ")
+  list(TRANSFORM patterns REPLACE "^[a-z]+ +([a-z]+).*" "\\1/*.cpp")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  list(FILTER sources EXCLUDE REGEX "/(kernels/[a-z_]+|mpi/plugin)\\.cpp$")
+  add_library(${target} OBJECT ${sources})
+  harmonium_target(${target})
+  harmonium_batch_sources(${target})
+  target_include_directories(${target} PRIVATE .)
+endfunction()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS layers.txt)
+
+harmonium_layers(harmonium_lib_core core)
+if(HARMONIUM_CORE_ONLY)
+  return()
+endif()
+
+harmonium_layers(harmonium_lib full)
 target_include_directories(harmonium_lib SYSTEM PRIVATE ${MATIO_INCLUDE_DIR})
-target_link_libraries(harmonium_lib PRIVATE nlohmann_json::nlohmann_json PNG::PNG ZLIB::ZLIB
-  indicators::indicators LibArchive::LibArchive CURL::libcurl OpenSSL::Crypto Iconv::Iconv ${MATIO_LIBRARY})
+target_link_libraries(harmonium_lib PRIVATE nlohmann_json::nlohmann_json PNG::PNG ZLIB::ZLIB indicators::indicators
+  LibArchive::LibArchive CURL::libcurl OpenSSL::Crypto ICU::uc ICU::i18n toml11::toml11 CLI11::CLI11 ${MATIO_LIBRARY}
+  ${CMAKE_DL_LIBS})
+
 if(HARMONIUM_MPI AND MPI_CXX_FOUND)
-  set_source_files_properties(ranks/transport.cpp PROPERTIES
-    COMPILE_DEFINITIONS "HARMONIUM_WITH_MPI;${MPI_CXX_COMPILE_DEFINITIONS}" INCLUDE_DIRECTORIES "${MPI_CXX_INCLUDE_DIRS}")
-  target_link_libraries(harmonium_lib INTERFACE $<LINK_ONLY:MPI::MPI_CXX>)
+  add_library(harmonium_mpi MODULE mpi/plugin.cpp)
+  harmonium_target(harmonium_mpi)
+  target_include_directories(harmonium_mpi PRIVATE .)
+  target_include_directories(harmonium_mpi SYSTEM PRIVATE ${MPI_CXX_INCLUDE_DIRS})
+  target_compile_definitions(harmonium_mpi PRIVATE ${MPI_CXX_COMPILE_DEFINITIONS})
+  target_link_libraries(harmonium_mpi PRIVATE harmonium::core $<LINK_ONLY:MPI::MPI_CXX>)
+  set_target_properties(harmonium_mpi PROPERTIES DEFINE_SYMBOL "")
 endif()

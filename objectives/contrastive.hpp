@@ -2,8 +2,8 @@
 
 #include "harmonium/derive.hpp"
 #include "harmonium/objective.hpp"
+#include "harmonium/ranks.hpp"
 #include "harmonium/sampling.hpp"
-#include "ranks/sharing.hpp"
 
 namespace harmonium::objectives {
 
@@ -22,7 +22,7 @@ class Contrastive : public Objective {
   void require(Model& model) const override { sampler_method(model, sampler_); }
 
   void after_step(Model& /*model*/) override {
-    if (detail::ranks::count() > 1) detail::ranks::sum({step_size_.div_(detail::ranks::count())});
+    if (ranks::count() > 1) ranks::sum({step_size_.div_(ranks::count())});
   }
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {
@@ -72,17 +72,16 @@ class Persistent : public Contrastive {
 
   void after_step(Model& model) override {
     Contrastive::after_step(model);
-    if (detail::ranks::count() == 1) return;
-    v_.copy_(detail::ranks::join_parts(own_.of(v_)));
-    if (replicas_.defined())
-      by_temperature().copy_(detail::ranks::join_parts(own_.of(by_temperature(), 1), 1));
+    if (ranks::count() == 1) return;
+    v_.copy_(ranks::join_parts(own_.of(v_)));
+    if (replicas_.defined()) by_temperature().copy_(ranks::join_parts(own_.of(by_temperature(), 1), 1));
   }
 
  protected:
   void prepare(Model& model, const Batch& data) override {
     Contrastive::prepare(model, data);
-    detail::ranks::require_one_each(count_, "chains", "--set objective.chains");
-    own_ = detail::ranks::share(count_);
+    ranks::require_one_each(count_, "chains", "--set objective.chains");
+    own_ = ranks::share(count_);
     const auto rows = torch::arange(count_, data.values.options().dtype(torch::kLong)) % data.values.size(0);
     const auto chains = fresh_chains(model, data.values.index_select(0, rows));
     v_ = register_buffer("chains", chains.v);
@@ -93,7 +92,7 @@ class Persistent : public Contrastive {
   Tensor by_temperature() const { return replicas_.unflatten(0, {-1, count_}); }
 
   int64_t count_;
-  detail::ranks::Share own_{};
+  ranks::Share own_{};
   Tensor v_;
   Tensor replicas_;
 };

@@ -4,7 +4,7 @@
 
 #include "harmonium/derive.hpp"
 #include "harmonium/objective.hpp"
-#include "util/value_checks.hpp"
+#include "harmonium/value_check.hpp"
 
 namespace harmonium::objectives {
 
@@ -46,7 +46,7 @@ class FlipObjective : public Objective {
     const double limit =
         std::log((single ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max()) /
                  (4 * static_cast<double>(exponent.numel())));
-    detail::check_value(detail::Extreme::greatest, exponent, [=](double largest) {
+    check_greatest(exponent, [=](double largest) {
       if (!(largest > limit)) return;
       throw Error(fmt::format("{} overflows {}, with a term of exp({:.4g}); use {}pl or rm", objective,
                               single ? "float32" : "float64", largest, single ? "--dtype float64, " : ""));

@@ -1,6 +1,6 @@
 #include "harmonium/derive.hpp"
+#include "harmonium/distribution.hpp"
 #include "harmonium/registry.hpp"
-#include "samplers/simple_distribution.hpp"
 
 namespace harmonium::objectives {
 namespace {
@@ -28,7 +28,7 @@ class NoiseContrastive : public Objective {
 
  protected:
   void prepare(Model& model, const Batch& data) override {
-    noise_ = std::make_unique<detail::SimpleDistribution>(model.visible_layer(), data);
+    noise_ = fit_distribution(model.visible_layer(), data);
     for (const auto& [name, values] : noise_->state()) register_buffer("noise_" + name, values);
     // The loss is convex in log Z, so bisect for where its slope vanishes.
     auto generator = make_generator(0);
@@ -51,7 +51,7 @@ class NoiseContrastive : public Objective {
 
   int64_t ratio_;
   Tensor log_z_;
-  std::unique_ptr<detail::SimpleDistribution> noise_;
+  std::unique_ptr<Distribution> noise_;
 };
 
 const bool nce_registered = register_objective<NoiseContrastive>("harmonium/nce");

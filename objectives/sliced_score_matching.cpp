@@ -1,10 +1,5 @@
-#include <torch/csrc/autograd/autograd.h>
-#include <torch/utils.h>
-
-#include "derive/derivation.hpp"
 #include "harmonium/derive.hpp"
 #include "harmonium/registry.hpp"
-#include "util/autograd.hpp"
 
 namespace harmonium::objectives {
 namespace {
@@ -20,21 +15,9 @@ class SlicedScoreMatching : public Objective {
   }
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {
-    const bool differentiable = torch::GradMode::is_enabled();
-    const detail::Differentiating enabled;
-    const auto signs = detail::ordinary(draws.at("signs"));
-    const auto v = detail::variable(batch.values.detach());
-    detail::Derivation derivation(model);
-    derivation.require_smooth(v);
-    const auto slope = derivation.score(v);
-    auto loss = 0.5 * slope.square().sum(1);
-    // An energy that is linear in v has a slope with no derivative.
-    const auto change = slope.requires_grad() ? torch::autograd::grad({slope}, {v}, {signs}, true,
-                                                                      differentiable, /*allow_unused=*/true)
-                                                    .front()
-                                              : Tensor();
-    if (change.defined()) loss = loss + (change * signs).sum(1);
-    return {batch.mean(differentiable ? loss : loss.detach())};
+    const auto& signs = draws.at("signs");
+    const auto [slope, change] = score_along(model, batch.values, signs);
+    return {batch.mean(0.5 * slope.square().sum(1) + (change * signs).sum(1))};
   }
 };
 

@@ -5,6 +5,8 @@ include(${PROJECT_SOURCE_DIR}/cmake/extract_code.cmake)
 set(tutorial ${CMAKE_CURRENT_BINARY_DIR}/tutorial)
 extract_code(${PROJECT_SOURCE_DIR}/docs/tutorial.md ${tutorial})
 harmonium_program(rectified ${tutorial}/main.cpp)
+extract_code(${PROJECT_SOURCE_DIR}/docs/library.md ${tutorial})
+harmonium_program(library-example ${tutorial}/study.cpp)
 
 function(harmonium_test_code target)
   target_compile_options(${target} PRIVATE -Og)
@@ -36,13 +38,17 @@ harmonium_test_program(harmonium-tests ${sources})
 harmonium_batch_sources(harmonium-tests)
 target_sources(harmonium-tests PRIVATE fuzz/targets.cpp ${tutorial}/rectified_test.cpp)
 target_link_libraries(harmonium-tests PRIVATE hwy::hwy ZLIB::ZLIB)
-add_dependencies(harmonium-tests harmonium-demo student-t rectified
+add_dependencies(harmonium-tests harmonium-demo student-t rectified library-example
   harmonium-marlin harmonium-swersky harmonium-open-questions)
 
 # A program of their own, since LibTorch must learn of the simulated device before its first backward pass.
 harmonium_test_program(harmonium-device-tests device/device_cases.cpp device/simulated_device.cpp)
 
+add_test(NAME "an upward include is noticed" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/layers)
+
 if(HARMONIUM_INSTALL)
   add_test(NAME "a new energy is checked and trained from the unpacked archive"
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/from_archive ${PROJECT_BINARY_DIR} ${CMAKE_CPACK_COMMAND})
+  add_test(NAME "a program that links the core alone trains a model"
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/core_alone ${PROJECT_BINARY_DIR})
 endif()

@@ -9,9 +9,10 @@ namespace harmonium::benchmark {
 using torch::Tensor;
 
 Step foe_sm_by_hand(const Tensor& pictures, int64_t filters, int64_t size) {
-  return [v = pictures, W = learned(torch::randn({filters, 1, size, size}) / size),
-          log_alpha = learned(torch::full({filters, 1, 1}, -3.0)), a = learned(torch::zeros({1})),
-          log_precision = learned(torch::full({1}, -2.0)), one = torch::ones({1})] {
+  return [v = pictures, W = learned(torch::randn({filters, 1, size, size}, device) / size),
+          log_alpha = learned(torch::full({filters, 1, 1}, -3.0, device)),
+          a = learned(torch::zeros({1}, device)), log_precision = learned(torch::full({1}, -2.0, device)),
+          one = torch::ones({1}, device)] {
     const auto u = torch::conv2d(v, W);
     const auto inverse = torch::addcmul(one, u, u, 0.5).reciprocal();
     const auto scale = log_alpha.exp() * inverse;
@@ -26,8 +27,9 @@ Step foe_sm_by_hand(const Tensor& pictures, int64_t filters, int64_t size) {
 
 Step conv_grbm_sm_by_hand(const Tensor& pictures, int64_t filters, int64_t size, int64_t stride) {
   return [v = pictures, stride, overhang = (pictures.size(2) - size) % stride,
-          W = learned(0.01 * torch::randn({filters, 1, size, size})), a = learned(torch::zeros({1})),
-          b = learned(torch::zeros({filters})), log_sigma = learned(torch::zeros({1}))] {
+          W = learned(0.01 * torch::randn({filters, 1, size, size}, device)),
+          a = learned(torch::zeros({1}, device)), b = learned(torch::zeros({filters}, device)),
+          log_sigma = learned(torch::zeros({1}, device))] {
     const auto inverse = (-log_sigma).exp();
     const auto scaled = W * inverse, precision = inverse.square();
     const auto h = torch::conv2d(v, scaled, b, stride).sigmoid();
@@ -39,7 +41,7 @@ Step conv_grbm_sm_by_hand(const Tensor& pictures, int64_t filters, int64_t size,
 }
 
 Step hopfield_sm_by_hand(const Tensor& data, int64_t patterns) {
-  return [v = data, W = learned(torch::randn({data.size(1), patterns}) / std::sqrt(data.size(1)))] {
+  return [v = data, W = learned(torch::randn({data.size(1), patterns}, device) / std::sqrt(data.size(1)))] {
     const auto p = v.mm(W).softmax(1);
     const auto recalled = p.mm(W.t());
     const auto sum =
@@ -49,8 +51,8 @@ Step hopfield_sm_by_hand(const Tensor& data, int64_t patterns) {
 }
 
 Step conv_cd_by_hand(const Tensor& pictures, int64_t filters, int64_t size) {
-  return [v = pictures, W = 0.01 * torch::randn({filters, 1, size, size}), a = torch::zeros({1}),
-          b = torch::zeros({filters})] {
+  return [v = pictures, W = 0.01 * torch::randn({filters, 1, size, size}, device),
+          a = torch::zeros({1}, device), b = torch::zeros({filters}, device)] {
     const double rate = learning_rate / static_cast<double>(v.size(0));
     const auto h = torch::conv2d(v, W, b).sigmoid_();
     const auto v1 = draw(torch::conv_transpose2d(draw(h), W, a).sigmoid_());
@@ -66,9 +68,12 @@ Step conv_cd_by_hand(const Tensor& pictures, int64_t filters, int64_t size) {
 }
 
 Step conv_net_dsm_by_hand(const Tensor& pictures, int64_t filters) {
-  return [pictures, A = learned(0.2 * torch::randn({filters, 1, 3, 3})), a = learned(torch::zeros({filters})),
-          B = learned(0.05 * torch::randn({filters, filters, 3, 3})), b = learned(torch::zeros({filters})),
-          log_alpha = learned(torch::zeros({filters, 1, 1})), log_precision = learned(torch::zeros({1}))] {
+  return [pictures, A = learned(0.2 * torch::randn({filters, 1, 3, 3}, device)),
+          a = learned(torch::zeros({filters}, device)),
+          B = learned(0.05 * torch::randn({filters, filters, 3, 3}, device)),
+          b = learned(torch::zeros({filters}, device)),
+          log_alpha = learned(torch::zeros({filters, 1, 1}, device)),
+          log_precision = learned(torch::zeros({1}, device))] {
     constexpr double sigma = 0.3;
     const auto noise = torch::randn_like(pictures);
     const auto v = pictures.add(noise, sigma);

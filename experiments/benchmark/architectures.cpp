@@ -34,7 +34,7 @@ void print_architectures(const std::string& filter) {
                fmt::format("{:.2f}", times[0] / times[1])});
   };
   constexpr int64_t side = 16, filters = 16;
-  const auto pixels = torch::randn({batch, side * side}), bits = random_bits(batch, side * side);
+  const auto pixels = torch::randn({batch, side * side}, device), bits = random_bits(batch, side * side);
   const auto pictures = [](const Tensor& rows) { return rows.view({-1, 1, side, side}); };
 
   compare("`sm`, `foe` 3 × 3", derived("foe", {{"hidden", filters}, {"size", 3}}, "sm", pixels),

@@ -8,7 +8,7 @@ namespace {
 
 using torch::Tensor;
 
-Tensor weights(int64_t rows, int64_t columns) { return 0.01 * torch::randn({rows, columns}); }
+Tensor weights(int64_t rows, int64_t columns) { return 0.01 * torch::randn({rows, columns}, device); }
 
 Tensor hyvarinen_loss(const Tensor& data, const std::function<Tensor(const Tensor&)>& total_free_energy) {
   const auto v = data.detach().requires_grad_();
@@ -34,7 +34,7 @@ void descend(const Tensor& loss, const std::vector<Tensor>& parameters) {
 
 Step cd_by_hand(const Tensor& data, int64_t hidden, bool persistent) {
   return [v = data, chains = persistent ? data : Tensor(), W = weights(data.size(1), hidden),
-          a = torch::zeros({data.size(1)}), b = torch::zeros({hidden})]() mutable {
+          a = torch::zeros({data.size(1)}, device), b = torch::zeros({hidden}, device)]() mutable {
     const double rate = learning_rate / static_cast<double>(v.size(0));
     const auto h = torch::addmm(b, v, W).sigmoid_();
     const auto start = chains.defined() ? torch::addmm(b, chains, W).sigmoid_() : h;
@@ -49,8 +49,8 @@ Step cd_by_hand(const Tensor& data, int64_t hidden, bool persistent) {
 
 Step ais_by_hand(const Tensor& data, int64_t hidden, double from, double to) {
   const auto base = data.mean(0).logit(1e-3);
-  return [v = data, base, from, to, W = weights(data.size(1), hidden), b = torch::zeros({hidden}),
-          beyond_base = -base, log_weights = torch::zeros({data.size(0)})]() mutable {
+  return [v = data, base, from, to, W = weights(data.size(1), hidden), b = torch::zeros({hidden}, device),
+          beyond_base = -base, log_weights = torch::zeros({data.size(0)}, device)]() mutable {
     const auto u = torch::addmm(b, v, W);
     auto after = to * u;
     log_weights.addmv_(v, beyond_base, 1, to - from)
@@ -61,8 +61,9 @@ Step ais_by_hand(const Tensor& data, int64_t hidden, double from, double to) {
 
 Step mpot_leapfrog_by_hand(const Tensor& data, int64_t means, int64_t covariances, int64_t steps) {
   const auto d = data.size(1);
-  return [data, steps, W = weights(d, means), a = torch::zeros({d}), b = torch::zeros({means}),
-          C = 4 * weights(d, covariances), gamma = torch::ones({covariances}), one = torch::ones({1})] {
+  return [data, steps, W = weights(d, means), a = torch::zeros({d}, device),
+          b = torch::zeros({means}, device), C = 4 * weights(d, covariances),
+          gamma = torch::ones({covariances}, device), one = torch::ones({1}, device)] {
     constexpr double step = 0.01;
     const auto pull = (C * gamma).t();
     const auto v = data.clone();
@@ -78,8 +79,8 @@ Step mpot_leapfrog_by_hand(const Tensor& data, int64_t means, int64_t covariance
 
 Step grbm_sm_by_hand(const Tensor& data, int64_t hidden) {
   const auto d = data.size(1);
-  return [v = data, W = learned(weights(d, hidden)), a = learned(torch::zeros({d})),
-          b = learned(torch::zeros({hidden})), log_sigma = learned(torch::zeros({d}))] {
+  return [v = data, W = learned(weights(d, hidden)), a = learned(torch::zeros({d}, device)),
+          b = learned(torch::zeros({hidden}, device)), log_sigma = learned(torch::zeros({d}, device))] {
     const auto inverse = (-log_sigma).exp();
     const auto precision = inverse.square();
     const auto h = torch::addmm(b, v * inverse, W).sigmoid();
@@ -91,9 +92,9 @@ Step grbm_sm_by_hand(const Tensor& data, int64_t hidden) {
 
 Step mpot_sm_by_hand(const Tensor& data, int64_t means, int64_t covariances) {
   const auto d = data.size(1);
-  return [v = data, W = learned(weights(d, means)), a = learned(torch::zeros({d})),
-          b = learned(torch::zeros({means})), C = learned(4 * weights(d, covariances)),
-          log_gamma = learned(torch::zeros({covariances}))] {
+  return [v = data, W = learned(weights(d, means)), a = learned(torch::zeros({d}, device)),
+          b = learned(torch::zeros({means}, device)), C = learned(4 * weights(d, covariances)),
+          log_gamma = learned(torch::zeros({covariances}, device))] {
     const auto u = v.mm(C);
     const auto rate = 1 + 0.5 * u.square();
     const auto scale = log_gamma.exp() / rate;
@@ -108,9 +109,9 @@ Step mpot_sm_by_hand(const Tensor& data, int64_t means, int64_t covariances) {
 
 Step mcrbm_sm_by_dimension(const Tensor& data, int64_t means, int64_t filters, int64_t pools) {
   const auto d = data.size(1);
-  return [data, W = learned(weights(d, means)), a = learned(torch::zeros({d})),
-          b = learned(torch::zeros({means})), C = learned(4 * weights(d, filters)),
-          P = learned(weights(filters, pools).abs()), c = learned(torch::zeros({pools}))] {
+  return [data, W = learned(weights(d, means)), a = learned(torch::zeros({d}, device)),
+          b = learned(torch::zeros({means}, device)), C = learned(4 * weights(d, filters)),
+          P = learned(weights(filters, pools).abs()), c = learned(torch::zeros({pools}, device))] {
     const auto free_energy = [&](const Tensor& v) {
       return (0.5 * v.square() - a * v).sum() - torch::softplus(torch::addmm(b, v, W)).sum() -
              torch::softplus(torch::addmm(c, v.mm(C).square(), P, 1, -0.5)).sum();
@@ -120,8 +121,8 @@ Step mcrbm_sm_by_dimension(const Tensor& data, int64_t means, int64_t filters, i
 }
 
 Step mlp_sm_by_dimension(const Tensor& data, int64_t width) {
-  return [data, A = learned(10 * weights(data.size(1), width)), a = learned(torch::zeros({width})),
-          B = learned(5 * weights(width, width)), b = learned(torch::zeros({width})),
+  return [data, A = learned(10 * weights(data.size(1), width)), a = learned(torch::zeros({width}, device)),
+          B = learned(5 * weights(width, width)), b = learned(torch::zeros({width}, device)),
           c = learned(weights(width, 1))] {
     const auto free_energy = [&](const Tensor& v) {
       return torch::silu(torch::addmm(b, torch::silu(torch::addmm(a, v, A)), B)).mm(c).sum() +
@@ -133,7 +134,7 @@ Step mlp_sm_by_dimension(const Tensor& data, int64_t width) {
 
 Step pairwise_pl_by_hand(const Tensor& data, int64_t states) {
   const auto d = data.size(1);
-  return [v = data, states, J = torch::zeros({d, d}), field = torch::zeros({d})] {
+  return [v = data, states, J = torch::zeros({d, d}, device), field = torch::zeros({d}, device)] {
     const double rate = learning_rate / static_cast<double>(v.size(0));
     auto fields = torch::addmm(field, v, J);
     const auto residual =

@@ -1,7 +1,8 @@
-// usage: harmonium-bench [TEXT]   times the cases whose names contain TEXT
+// usage: harmonium-bench [--device cuda] [TEXT]   times the cases whose names contain TEXT
 #include <ATen/Parallel.h>
 #include <fmt/ranges.h>
 
+#include "saved/model_spec.hpp"
 #include "tables.hpp"
 #include "util/memory.hpp"
 
@@ -20,7 +21,16 @@ int main(int argc, char** argv) {
   at::set_num_threads(2);
   harmonium::detail::keep_freed_memory();
   torch::manual_seed(0);
-  fmt::print("batch {}, float32 and 2 threads, unless a row says otherwise; median milliseconds\n", batch);
-  for (const auto print : {print_steps, print_kernel, print_scaling, print_architectures, print_first_calls})
-    print(argc > 1 ? argv[1] : "");
+  std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.size() >= 2 && words[0] == "--device") {
+    device = harmonium::detail::chosen_device(words[1]);
+    words.erase(words.begin(), words.begin() + 2);
+  }
+  fmt::print("batch {}, float32 and {}, unless a row says otherwise; median milliseconds\n", batch,
+             device.is_cpu() ? "2 threads" : device.str());
+  // The other tables measure the CPU's kernels and memory.
+  for (const auto print : device.is_cpu() ? std::vector{print_steps, print_kernel, print_scaling,
+                                                        print_architectures, print_first_calls}
+                                          : std::vector{print_steps, print_architectures})
+    print(words.empty() ? "" : words.front());
 }

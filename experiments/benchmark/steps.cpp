@@ -9,11 +9,12 @@ namespace {
 Step derived_ais(const Tensor& data, int64_t hidden, double from, double to) {
   const torch::NoGradGuard no_gradients;
   const auto model = make_model("rbm", {{"columns", data.size(1)}, {"hidden", hidden}});
+  model->to(device);
   const auto derivation = std::make_shared<detail::Derivation>(*model);
   const std::shared_ptr path = detail::make_annealing_path(*derivation, {data});
   path->start(data);
   return [model, derivation, path, from, to, generator = make_generator(0),
-          log_weights = torch::zeros({data.size(0)}, torch::kDouble)]() mutable {
+          log_weights = data.new_zeros({data.size(0)}, torch::kDouble)]() mutable {
     const torch::NoGradGuard untracked;
     log_weights += path->step(from, to, generator);
   };
@@ -22,8 +23,9 @@ Step derived_ais(const Tensor& data, int64_t hidden, double from, double to) {
 /// A trajectory that takes this many forces.
 Step derived_leapfrog(const Tensor& data, const Options& options, int64_t forces) {
   const auto model = make_model("mpot", Options(options).set("columns", data.size(1)));
+  model->to(device);
   return [model, derivation = std::make_shared<detail::Derivation>(*model), data, forces,
-          step = torch::full({data.size(0), 1}, 0.01)] {
+          step = torch::full({data.size(0), 1}, 0.01, device)] {
     const torch::NoGradGuard no_gradients;
     detail::leapfrog(*derivation, {}, data, torch::zeros_like(data), step, forces - 1);
   };
@@ -39,6 +41,7 @@ Step derived(const std::string& model_name, Options options, const std::string& 
 }
 
 Step derived(const std::shared_ptr<Model>& model, const std::string& objective_name, const Tensor& data) {
+  model->to(device);
   return [model, data, objective = make_objective(objective_name, *model), generator = make_generator(0),
           parameters = model->parameters()]() mutable {
     descend((*objective)(*model, {data}, generator).value, parameters);
@@ -71,14 +74,14 @@ void print_steps(const std::string& filter) {
   compare("`pl`, `ising` 784", derived("ising", {}, "pl", 2 * bits - 1), "closed form",
           pairwise_pl_by_hand(2 * bits - 1, 1));
   const auto sequences =
-      torch::one_hot(torch::randint(21, {batch, 100}, torch::kLong), 21).flatten(1).to(torch::kFloat);
+      torch::one_hot(torch::randint(21, {batch, 100}, torch::kLong), 21).flatten(1).to(device, torch::kFloat);
   compare("`pl`, `potts` 100 × 21", derived("potts", {{"columns", 100}, {"states", 21}}, "pl", sequences),
           "closed form", pairwise_pl_by_hand(sequences, 21));
 
-  const auto pixels = torch::randn({batch, 784});
+  const auto pixels = torch::randn({batch, 784}, device);
   compare("`sm`, `grbm` 784 × 500", derived("grbm", {{"hidden", 500}}, "sm", pixels), "closed form",
           grbm_sm_by_hand(pixels, 500));
-  const auto patches = torch::randn({batch, 105});
+  const auto patches = torch::randn({batch, 105}, device);
   const Options mpot{{"hidden", 81}, {"covariance", 576}};
   compare("`sm`, `mpot` 105 × (576 + 81)", derived("mpot", mpot, "sm", patches), "closed form",
           mpot_sm_by_hand(patches, 81, 576));
@@ -88,7 +91,7 @@ void print_steps(const std::string& filter) {
   compare("`sm`, `mcrbm` 105 × (576 pooled to 288 + 81)",
           derived("mcrbm", {{"hidden", 81}, {"filters", 576}, {"covariance", 288}}, "sm", patches),
           "a backward pass a dimension", mcrbm_sm_by_dimension(patches, 81, 576, 288));
-  const auto points = torch::randn({batch, 64});
+  const auto points = torch::randn({batch, 64}, device);
   compare("`sm`, `mlp` 64–256–256–1", derived("mlp", {}, "sm", points), "a backward pass a dimension",
           mlp_sm_by_dimension(points, 256));
 }

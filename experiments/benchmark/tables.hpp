@@ -27,7 +27,7 @@ Step derived(const std::shared_ptr<Model>& model, const std::string& objective_n
 
 /// Bits with the share of ones that MNIST has.
 inline Tensor random_bits(int64_t rows, int64_t columns) {
-  return (torch::rand({rows, columns}) < 0.13).to(torch::kFloat);
+  return (torch::rand({rows, columns}, device) < 0.13).to(torch::kFloat);
 }
 
 /// Prints its heading with its first row.

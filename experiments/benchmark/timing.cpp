@@ -1,6 +1,7 @@
 #include "timing.hpp"
 
 #include <c10/core/CPUAllocator.h>
+#include <torch/cuda.h>
 
 #include <chrono>
 #include <mutex>
@@ -33,6 +34,10 @@ struct CountingAllocator : c10::Allocator {
   static inline int64_t peak = 0;
 };
 
+void finish_queued_work() {
+  if (device.is_cuda()) torch::cuda::synchronize(device.index());
+}
+
 }  // namespace
 
 std::vector<double> race(const std::vector<Step>& steps) {
@@ -45,8 +50,10 @@ std::vector<double> race(const std::vector<Step>& steps) {
   while (times[0].size() < least_rounds || Clock::now() < deadline) {
     for (size_t i = 0; i < steps.size(); ++i) {
       steps[i]();  // brings its weights back into the cache
+      finish_queued_work();
       const auto start = Clock::now();
       for (int repeat = 0; repeat < repeats; ++repeat) steps[i]();
+      finish_queued_work();
       times[i].push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count() / repeats);
     }
   }

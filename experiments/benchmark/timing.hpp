@@ -1,9 +1,14 @@
 #pragma once
 
+#include <c10/core/Device.h>
+
 #include <functional>
 #include <vector>
 
 namespace harmonium::benchmark {
+
+/// Where the steps compute.
+inline c10::Device device = c10::kCPU;
 
 using Step = std::function<void()>;
 

@@ -1,15 +1,16 @@
 #include "harmonium/cli.hpp"
 
+#include <ATen/Parallel.h>
+#include <unistd.h>
+
 #include "commands.hpp"
-#include "process.hpp"
+#include "mpi/job.hpp"
 #include "ranks/sharing.hpp"
-#include "sweep/job.hpp"
-#include "util/fail.hpp"
+#include "saved/model_spec.hpp"
+#include "util/random.hpp"
 
 namespace harmonium {
 namespace {
-
-namespace ranks = detail::ranks;
 
 struct Command {
   cli::Outcome (*run)(const cli::Arguments&);
@@ -17,8 +18,10 @@ struct Command {
 };
 
 void require_inputs_are_kept(const cli::Arguments& a) {
-  for (const auto& output : {a.out, a.gradient}) {
-    for (const auto& input : {a.params, a.data, a.mask, a.base_data, a.reading.labels, a.reading.weights}) {
+  const auto& data = a.run.data;
+  for (const auto& output : {a.run.out, a.gradient}) {
+    for (const auto& input :
+         {a.run.model.params, data.source, a.mask, a.base_data, data.reading.labels, data.reading.weights}) {
       for (const auto& file : {input, input.substr(0, input.rfind(':'))}) {
         std::error_code missing;
         if (!std::filesystem::is_regular_file(output, missing) ||
@@ -29,6 +32,19 @@ void require_inputs_are_kept(const cli::Arguments& a) {
       }
     }
   }
+}
+
+void set_up_process(const cli::Arguments& a) {
+  const int neighbours = ranks::transport().on_machine.count;
+  // A sweep hands --threads on to its cells, and needs to know how many cores it has.
+  if (a.run.threads > 0 && a.command != "sweep") {
+    at::set_num_threads(a.run.threads);
+  } else if (neighbours > 1 && std::getenv("OMP_NUM_THREADS") == nullptr) {
+    at::set_num_threads(static_cast<int>(
+        std::clamp<int64_t>(sysconf(_SC_NPROCESSORS_ONLN) / neighbours, 1, at::get_num_threads())));
+  }
+  detail::seed_default_generators(a.seed(), detail::chosen_device(a.run.model.device));
+  tune_process();
 }
 
 int dispatch(int argc, const char* const* argv, const std::string& default_model) {
@@ -42,14 +58,14 @@ int dispatch(int argc, const char* const* argv, const std::string& default_model
       {"report", {cli::report_command}},       {"new", {cli::new_command}},
       {"restore", {cli::restore_command}}};
   cli::Arguments arguments;
-  arguments.default_model = default_model;
+  arguments.run.model.default_name = default_model;
   if (const auto status = cli::parse_arguments(argc, argv, arguments)) return *status;
   const auto& command = commands.at(arguments.command);
   const bool leads = ranks::leads();
   if (!command.shared) ranks::leave();
   if (!command.shared && !leads) return 0;
   require_inputs_are_kept(arguments);
-  cli::set_up_process(arguments);
+  set_up_process(arguments);
   const auto outcome = command.run(arguments);
   if (leads) {
     fmt::print("{}", arguments.json
@@ -59,28 +75,19 @@ int dispatch(int argc, const char* const* argv, const std::string& default_model
   return outcome.status;
 }
 
-/// An error that every rank met is told once. One that leaves others waiting ends the job.
-int complain(const std::string& message) {
-  if (!ranks::all_have_failed(std::chrono::seconds(10))) {
-    fmt::print(stderr, "error on rank {}: {}\n", ranks::rank(), message);
-    ranks::abort_job();
-  }
-  if (ranks::leads()) fmt::print(stderr, "error: {}\n", message);
-  return 1;
-}
-
 }  // namespace
 
 int run_cli(int argc, const char* const* argv, const std::string& default_model) {
-  int status = 0;
+  if (const auto status = serve_sweeps(argc, argv)) return *status;
+  int status = 1;
   try {
-    if (const auto job = cli::assigned_job()) return cli::carry_out(*job, default_model);
     ranks::join();
     status = dispatch(argc, argv, default_model);
-  } catch (const std::bad_alloc&) {
-    status = complain("out of memory; use less data, a smaller batch or a smaller model");
   } catch (const std::exception& error) {
-    status = complain(detail::message_of(error));
+    // An error that every rank met is told once. One that leaves others waiting ends the job.
+    const auto message = detail::message_of(error);
+    ranks::transport().fail_together(message, std::chrono::seconds(10));
+    if (ranks::leads()) fmt::print(stderr, "error: {}\n", message);
   }
   std::fflush(stdout);
   ranks::leave();

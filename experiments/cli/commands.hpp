@@ -3,6 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "arguments.hpp"
+#include "harmonium/files.hpp"
+#include "harmonium/registry.hpp"
+#include "util/fail.hpp"
 
 namespace harmonium::cli {
 
@@ -14,6 +17,12 @@ struct Outcome {
   std::string text;
   int status = 0;
 };
+
+inline void require_extension(const std::string& flag, const std::string& file, const Words& extensions) {
+  if (std::ranges::none_of(extensions,
+                           [&](const std::string& extension) { return file.ends_with(extension); }))
+    detail::fail("{} is '{}', but must end in {}", flag, file, fmt::join(extensions, " or "));
+}
 
 Outcome train_command(const Arguments& arguments);
 Outcome loss_command(const Arguments& arguments);

@@ -1,14 +1,14 @@
 #include "commands.hpp"
-#include "data/chunks.hpp"
-#include "files/npy.hpp"
-#include "inputs.hpp"
+#include "rows/chunks.hpp"
 
 namespace harmonium::cli {
 
 Outcome data_command(const Arguments& arguments) {
-  if (!arguments.out.empty()) require_extension("--out", arguments.out, {".npy"});
-  const auto raw = load_data(arguments.data, arguments.reading);
-  const auto data = fit_preprocessing(arguments, raw, {}).apply(raw, arguments.seed);
+  const auto& run = arguments.run;
+  if (!run.out.empty()) require_extension("--out", run.out, {".npy"});
+  const auto raw = load_data(run.data.source, run.data.reading);
+  const auto data =
+      Preprocessing::fit(raw, run.data.preprocessing, arguments.seed()).apply(raw, arguments.seed());
   const auto columns = detail::summarise(data);
   const auto least = columns.least.min().item<double>();
   const auto greatest = columns.greatest.max().item<double>();
@@ -54,9 +54,9 @@ Outcome data_command(const Arguments& arguments) {
   }
   if (data.weights.defined())
     outcome.text += fmt::format("weights that sum to {:g}\n", data.weights.sum().item<double>());
-  if (!arguments.out.empty()) {
-    detail::write_file(arguments.out, detail::format_npy(data.values));
-    outcome.text += fmt::format("wrote {}\n", arguments.out);
+  if (!run.out.empty()) {
+    save_npy(run.out, data.values);
+    outcome.text += fmt::format("wrote {}\n", run.out);
   }
   return outcome;
 }

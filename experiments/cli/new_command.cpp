@@ -3,7 +3,6 @@
 #include <regex>
 
 #include "commands.hpp"
-#include "files/bytes.hpp"
 
 namespace harmonium::cli {
 namespace {
@@ -57,13 +56,21 @@ constexpr auto cmake_source = R"(cmake_minimum_required(VERSION 3.25)
 project(@NAME@ LANGUAGES CXX)
 find_package(harmonium REQUIRED)
 
+# LibTorch's headers are parsed once, and not after each change to the energy.
+file(CONFIGURE OUTPUT headers.cpp CONTENT "")
+add_library(headers OBJECT ${PROJECT_BINARY_DIR}/headers.cpp)
+target_link_libraries(headers PUBLIC harmonium::harmonium)
+target_precompile_headers(headers PRIVATE <harmonium/harmonium.hpp>)
+
 add_executable(program main.cpp)
 set_target_properties(program PROPERTIES OUTPUT_NAME @NAME@)
 target_link_libraries(program PRIVATE harmonium::harmonium)
+target_precompile_headers(program REUSE_FROM headers)
 
 add_executable(gradient-check check.cpp)
 set_target_properties(gradient-check PROPERTIES OUTPUT_NAME @NAME@-check)
 target_link_libraries(gradient-check PRIVATE harmonium::harmonium)
+target_precompile_headers(gradient-check REUSE_FROM headers)
 enable_testing()
 add_test(NAME gradients COMMAND gradient-check)
 )";
@@ -101,7 +108,7 @@ std::vector<std::string> build_commands(const fs::path& folder, const std::strin
 }  // namespace
 
 Outcome new_command(const Arguments& arguments) {
-  auto folder = fs::path(arguments.out).lexically_normal();
+  auto folder = fs::path(arguments.run.out).lexically_normal();
   if (!folder.has_filename()) folder = folder.parent_path();
   const std::string name = folder.filename();
   if (!std::regex_match(name, std::regex("[A-Za-z0-9][-A-Za-z0-9_]*")))
@@ -117,7 +124,7 @@ Outcome new_command(const Arguments& arguments) {
                                      {"check.cpp", check_source},
                                      {"CMakeLists.txt", cmake_source},
                                      {".gitignore", "build/\nruns/\n"}}) {
-    detail::write_file(folder / file, std::regex_replace(source, std::regex("@NAME@"), name));
+    save_text(folder / file, std::regex_replace(source, std::regex("@NAME@"), name));
   }
   return {{{"folder", folder.string()}, {"commands", commands}},
           fmt::format("The energy is in {}. To build, check and train it:\n\n  {}\n",

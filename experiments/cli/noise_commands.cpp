@@ -1,22 +1,19 @@
 #include "commands.hpp"
-#include "files/npy.hpp"
-#include "inputs.hpp"
-#include "report/table.hpp"
 
 namespace harmonium::cli {
 namespace {
 
 NoiseOptions noise_options(const Arguments& arguments) {
-  return {arguments.noise.levels, arguments.noise.peak, arguments.seed};
+  return {arguments.noise.levels, arguments.noise.peak, arguments.seed()};
 }
 
 }  // namespace
 
 Outcome denoise_command(const Arguments& arguments) {
-  if (!arguments.out.empty()) require_extension("--out", arguments.out, {".csv"});
-  auto saved = open_model(arguments);
-  const auto data = preprocess_for(saved, arguments, load_data(arguments.data, arguments.reading));
-  detail::ResultTable table{{"level", "method", "MSE", "PSNR (dB)"}};
+  if (!arguments.run.out.empty()) require_extension("--out", arguments.run.out, {".csv"});
+  auto saved = open_model(arguments.run.model);
+  const auto data = load_for(saved, arguments.run.data, arguments.seed());
+  ResultTable table{{"level", "method", "MSE", "PSNR (dB)"}};
   auto results = json::array();
   for (const auto& [level, method, mse, psnr] : denoise(*saved.model, data, noise_options(arguments))) {
     table.rows.push_back({level, method, mse, psnr});
@@ -27,15 +24,15 @@ Outcome denoise_command(const Arguments& arguments) {
                        {"psnr", psnr.value},
                        {"psnr_standard_error", psnr.error}});
   }
-  if (!arguments.out.empty()) detail::write_file(arguments.out, table.csv());
+  if (!arguments.run.out.empty()) save_text(arguments.run.out, table.csv());
   return {{{"results", results}, {"rows", data.rows()}}, table.text()};
 }
 
 Outcome novelty_command(const Arguments& arguments) {
-  if (!arguments.out.empty()) require_extension("--out", arguments.out, {".npy"});
-  auto saved = open_model(arguments);
-  const auto data = preprocess_for(saved, arguments, load_data(arguments.data, arguments.reading));
-  detail::ResultTable table{{"level", "free energy (nats)", "rise (nats)"}};
+  if (!arguments.run.out.empty()) require_extension("--out", arguments.run.out, {".npy"});
+  auto saved = open_model(arguments.run.model);
+  const auto data = load_for(saved, arguments.run.data, arguments.seed());
+  ResultTable table{{"level", "free energy (nats)", "rise (nats)"}};
   auto results = json::array();
   for (const auto& [level, energy, rise] : novelty(*saved.model, data, noise_options(arguments))) {
     table.rows.push_back({level, energy, rise});
@@ -45,8 +42,7 @@ Outcome novelty_command(const Arguments& arguments) {
                        {"rise", rise.value},
                        {"rise_standard_error", rise.error}});
   }
-  if (!arguments.out.empty())
-    detail::write_file(arguments.out, detail::format_npy(novelty_scores(*saved.model, data)));
+  if (!arguments.run.out.empty()) save_npy(arguments.run.out, novelty_scores(*saved.model, data));
   return {{{"results", results}, {"rows", data.rows()}}, table.text()};
 }
 

@@ -1,88 +1,20 @@
 #include "commands.hpp"
-#include "data/chunks.hpp"
-#include "data/pictures.hpp"
-#include "evaluation/restoration.hpp"
-#include "files/npy.hpp"
-#include "files/png.hpp"
-#include "inputs.hpp"
-#include "util/progress.hpp"
 
 namespace harmonium::cli {
-namespace {
-
-/// An array of pictures, and how its axes are arranged.
-class PictureArray {
- public:
-  PictureArray(const std::string& source, const ReadOptions& reading) {
-    const auto data = load_data(source, reading);
-    if (!data.values.defined())
-      detail::fail("the pictures in {} differ in size; restore one file at a time", source);
-    auto array = data.values.unflatten(1, data.shape);
-    shape_ = array.sizes().vec();
-    if (array.dim() == 2) array = array.unsqueeze(0);
-    // A last axis of 3 beside two longer ones holds the colours of one picture.
-    if (array.dim() == 3) array = array.unsqueeze(array.size(2) == 3 && array.size(0) > 3 ? 0 : 1);
-    const auto stored = array.sizes().slice(1).vec();
-    const auto planes = detail::picture_shape(stored);
-    if (!planes || array.numel() == 0) {
-      detail::fail(
-          "{} has shape {}; give pictures × height × width, with any colours before or after those two",
-          source, shape_);
-    }
-    channels_last_ = *planes != stored;
-    pictures = channels_last_ ? array.movedim(3, 1) : array;
-  }
-
-  Tensor arranged_alike(const Tensor& others) const {
-    return (channels_last_ ? others.movedim(1, 3) : others).reshape(shape_);
-  }
-
-  Tensor pictures;  ///< [count, channels, height, width]
-
- private:
-  std::vector<int64_t> shape_;
-  bool channels_last_ = false;
-};
-
-Tensor read_mask(const std::string& source, const Tensor& pictures) {
-  auto mask = PictureArray(source, {}).pictures != 0;
-  if (mask.size(1) != pictures.size(1)) mask = mask.any(1, true);
-  if (mask.sizes().slice(2) != pictures.sizes().slice(2) ||
-      (mask.size(0) != 1 && mask.size(0) != pictures.size(0))) {
-    detail::fail(
-        "the mask is {} of {} × {}, and the data {} of {} × {}; give one mask of their size, or one each",
-        mask.size(0), mask.size(2), mask.size(3), pictures.size(0), pictures.size(2), pictures.size(3));
-  }
-  return mask;
-}
-
-}  // namespace
 
 Outcome restore_command(const Arguments& arguments) {
-  require_extension("--out", arguments.out, {".png", ".npy"});
+  const auto& run = arguments.run;
+  require_extension("--out", run.out, {".png", ".npy"});
   auto options = arguments.restoration;
-  if (!std::isfinite(options.noise) || (options.noise == 0 && arguments.mask.empty()))
-    detail::fail(
-        "there is nothing to restore; give the noise's standard deviation with --noise, or a --mask");
-  const PictureArray given(arguments.data, arguments.reading);
-  const auto& pictures = given.pictures;
-  const bool as_png = arguments.out.ends_with(".png");
-  if (as_png && pictures.size(0) > 1)
-    detail::fail("a PNG holds one picture, and there are {}; give --out FILE.npy", pictures.size(0));
-  const auto missing = arguments.mask.empty() ? Tensor() : read_mask(arguments.mask, pictures);
-  const auto saved = open_model(arguments, torch::kFloat);
-
-  detail::ProgressBar bar("restoring");
-  options.on_progress = [&](double share) { bar.show(share); };
-  const auto restored = detail::restore(saved, pictures, missing, options);
-  detail::write_file(arguments.out, as_png ? detail::format_png(restored[0].round().clamp(0, 255))
-                                           : detail::format_npy(given.arranged_alike(restored)));
-  return {{{"out", arguments.out},
+  options.on_progress = terminal_observer("restoring").on_progress;
+  const auto pictures =
+      restore_file(open_model(run.model, torch::kFloat), run.data.source, arguments.mask, run.out, options);
+  return {{{"out", run.out},
            {"pictures", pictures.size(0)},
            {"height", pictures.size(2)},
            {"width", pictures.size(3)}},
           fmt::format("restored {} of {} × {} into {}\n", pictures.size(0), pictures.size(2),
-                      pictures.size(3), arguments.out)};
+                      pictures.size(3), run.out)};
 }
 
 }  // namespace harmonium::cli

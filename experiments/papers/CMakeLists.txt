@@ -1,6 +1,6 @@
+# These see the public headers alone, as a user's programs do.
 add_library(harmonium_study OBJECT study.cpp)
 harmonium_target(harmonium_study)
-target_include_directories(harmonium_study PUBLIC ${PROJECT_SOURCE_DIR}/lib ${PROJECT_SOURCE_DIR}/experiments/cli)
 target_link_libraries(harmonium_study PUBLIC nlohmann_json::nlohmann_json PRIVATE harmonium::harmonium CLI11::CLI11)
 
 foreach(paper marlin swersky open_questions)

@@ -1,9 +1,6 @@
 // Marlin, Swersky, Chen and de Freitas, "Inductive Principles for Restricted Boltzmann Machine Learning"
 // (2010).
-#include "derive/enumerate.hpp"
-#include "files/npy.hpp"
 #include "rbm_measures.hpp"
-#include "report/tiles.hpp"
 
 namespace harmonium::papers {
 namespace {
@@ -20,11 +17,11 @@ int64_t temperatures(const Study& study) { return study.choose(20'000, 20); }
 
 /// The paper's first search: SGD's settings, by each method's own loss on a subset. Returns them as keys.
 std::string search_optimiser(Study& study, const std::string& set, const std::string& method,
-                             const cli::Splits& data) {
+                             const Splits& data) {
   const auto subset = [&](const Dataset& rows, const char* name) {
     const auto file = study.folder() / fmt::format("{}-{}-subset.npy", set, name);
     const auto chosen = torch::randperm(rows.rows(), make_generator(0)).slice(0, 0, 1000);
-    detail::write_file(file, detail::format_npy(rows.values.index_select(0, chosen)));
+    save_npy(file, rows.values.index_select(0, chosen));
     return json(file.string()).dump();
   };
   const std::string momenta = "0, 0.3, 0.5, 0.8";
@@ -39,10 +36,10 @@ std::string search_optimiser(Study& study, const std::string& set, const std::st
                              "'sgd'\nepochs = {}\n[grid]\n{}\n",
                              rbm_keys(study), method, subset(data.training, "training"),
                              subset(data.validation, "validation"), study.choose(100, 1), grid))
-          .result({{"measure", "loss"}});
+          .best();
   std::string keys = "optimiser = 'sgd'\n";
   for (const auto* key : {"lr", "momentum", "average"})
-    keys += fmt::format("{} = {}\n", key, best.at(key).get<std::string>());
+    keys += fmt::format("{} = {}\n", key, best.setting.at(key));
   return keys;
 }
 
@@ -85,24 +82,22 @@ void compare_methods(Study& study, const std::string& set) {
   for (size_t colour = 0; const auto& method : methods) {
     auto optimiser = search_optimiser(study, set, method, data);
     const auto sweep = full_runs(study, set, method, optimiser);
-    const auto best = [&](const std::string& task) { return sweep.result({{"measure", task}}); };
-    const auto denoisers = sweep.runs(best("denoise"));
+    const auto best = [&](const std::string& task) { return sweep.best(task); };
+    const auto denoisers = best("denoise").runs;
     denoising.series.push_back(against_noise({.name = method, .colour = colour}, "denoise", sweep, data));
     rises.series.push_back(against_noise({.name = method, .colour = colour++}, "novelty", sweep, data));
-    results.rows.push_back({method, test_value(best("classify")), test_value(best("loglik")),
-                            reverse_annealing(sweep.runs(best("loglik")), data, temperatures(study)),
-                            test_value(best("denoise")), denoising.series.back().y.back(),
-                            test_value(best("novelty")), mean_over_runs(denoisers, bits_in_a_filter)});
+    results.rows.push_back({method, best("classify").test, best("loglik").test,
+                            reverse_annealing(best("loglik").runs, data, temperatures(study)),
+                            best("denoise").test, denoising.series.back().y.back(), best("novelty").test,
+                            mean_over_runs(denoisers, bits_in_a_filter)});
     std::ranges::replace(optimiser, '\n', ' ');
     settings.rows.push_back({method, optimiser});
-    for (const auto& task : tasks)
-      settings.rows.back().emplace_back(best(task).at("weight-decay").get<std::string>());
+    for (const auto& task : tasks) settings.rows.back().emplace_back(best(task).setting.at("weight-decay"));
     if (denoisers.empty()) continue;
     const auto saved = load_model(denoisers.front());
     study.page.picture(
         fmt::format("{}-{}-filters", set, method), method,
-        detail::draw_filters(saved, to_batch(*saved.model, saved.preprocessing.apply(data.test)).values)
-            .at("W"));
+        draw_filters(saved, to_batch(*saved.model, saved.preprocessing.apply(data.test)).values).at("W"));
   }
   study.page.table(set, results);
   study.page.table(set + "-settings", settings);
@@ -126,13 +121,13 @@ void tuned_likelihood(Study& study, const std::string& set) {
                                   study.data_keys(set), large ? "binarise = 'random'\n" : "",
                                   study.choose(500, 4), study.choose(large ? 40 : 200, 2), grid,
                                   study.sweep_table(5, large ? 3 : 5), temperatures(study)));
-  const auto best = sweep.result({{"measure", "loglik"}});
-  const auto setting = [&](const char* key) { return best.at(key).get<std::string>(); };
+  const auto best = sweep.best("loglik");
+  const auto setting = [&](const char* key) { return best.setting.at(key); };
   study.page.section(set + ", tuned", "The test log-likelihood of a centred RBM by SML, in nats.");
   study.page.table(set + "-tuned",
                    {{"learning rate", "weight decay", "Gibbs steps", "by AIS", "by reverse AIS"},
-                    {{setting("lr"), setting("weight-decay"), setting("objective.k"), test_value(best),
-                      reverse_annealing(sweep.runs(best), study.load(set), temperatures(study))}}});
+                    {{setting("lr"), setting("weight-decay"), setting("objective.k"), best.test,
+                      reverse_annealing(best.runs, study.load(set), temperatures(study))}}});
 }
 
 /// Past the paper: ratio matching's features after a few epochs of large steps, each over some of the flips.
@@ -146,12 +141,10 @@ void tuned_features(Study& study) {
                              "objective.flips = [{}]\n{}measure = 'classify'\n{}",
                              study.data_keys("mnist"), rbm_keys(study), study.choose(8, 1), grid,
                              study.choose(98, 5), study.sweep_table(5, 3), classifier_table))
-          .result({{"measure", "classify"}});
+          .best("classify");
   study.page.section("mnist, ratio matching tuned", "The test error of features from a short run.");
-  study.page.table(
-      "mnist-rm-tuned",
-      {{"learning rate", "weight decay", "error (%)"},
-       {{best.at("lr").get<std::string>(), best.at("weight-decay").get<std::string>(), test_value(best)}}});
+  study.page.table("mnist-rm-tuned", {{"learning rate", "weight decay", "error (%)"},
+                                      {{best.setting.at("lr"), best.setting.at("weight-decay"), best.test}}});
 }
 
 void time_methods(Study& study) {
@@ -167,7 +160,7 @@ void time_methods(Study& study) {
                                    /*timed=*/true);
     table.rows.push_back({set});
     for (const auto& method : methods)
-      table.rows.back().emplace_back(seconds_an_epoch(sweep.runs(sweep.result({{"objective", method}}))));
+      table.rows.back().emplace_back(seconds_an_epoch(sweep.best("loss", {{"objective", method}}).runs));
   }
   study.page.table("time", table);
 }
@@ -190,7 +183,8 @@ void nine_bits(Study& study) {
           torch::manual_seed(seed);
           const auto model = make_model("rbm", {{"columns", 9}, {"hidden", 10}});
           model->to(torch::kDouble);
-          Dataset states(detail::enumerate_states(model->visible_layer(), 0, 512, torch::kDouble));
+          Dataset states(
+              (torch::arange(512).unsqueeze(1).bitwise_right_shift(torch::arange(9)) % 2).to(torch::kDouble));
           states.weights = torch::full({512}, std::pow(10, exponent), torch::kDouble)
                                .index_fill_(0, torch::randperm(512).slice(0, 0, 6), 1);
           train(*model, *make_objective(method, *model), states,
@@ -198,7 +192,7 @@ void nine_bits(Study& study) {
           return -log_likelihood(*model, states).log_likelihood.value;
         }));
       }
-      line.y.push_back(mean_over_seeds(values));
+      line.y.push_back(mean_with_error(values));
     }
   }
   study.page.chart("nine-bits", chart);

@@ -1,7 +1,6 @@
 // What the two papers leave open, each on one data set.
 #include <torch/utils.h>
 
-#include "files/npy.hpp"
 #include "study.hpp"
 
 namespace harmonium::papers {
@@ -30,14 +29,14 @@ void fewer_flips(Study& study, const std::string& objective) {
                                 fmt::format("objective = '{}'\nepochs = 1", objective), "", true);
   ResultTable table{{"flips", "seconds an epoch", "test loss", "error (%)"}};
   Chart chart{objective + " against time", "seconds of updates", "validation loss over all flips"};
-  for (const auto& timed : timing.outcome.at("results")) {
-    const std::string flips = timed.at("objective.flips"), label = flips == "0" ? "all" : flips;
+  for (const auto& timed : timing.selections) {
+    const std::string flips = timed.setting.at("objective.flips"), label = flips == "0" ? "all" : flips;
     const auto result = [&](const std::string& measure) {
-      return sweep.result({{"objective.flips", flips}, {"measure", measure}});
+      return sweep.best(measure, {{"objective.flips", flips}});
     };
-    const auto seconds = seconds_an_epoch(timing.runs(timed));
-    table.rows.push_back({label, seconds, test_value(result(objective)), test_value(result("classify"))});
-    const auto runs = sweep.runs(result(objective));
+    const auto seconds = seconds_an_epoch(timed.runs);
+    table.rows.push_back({label, seconds, result(objective).test, result("classify").test});
+    const auto runs = result(objective).runs;
     if (runs.empty()) continue;
     // The untrained model's loss would flatten the rest of the chart.
     Chart::Series line{.name = label + " flips", .colour = chart.series.size()};
@@ -77,10 +76,10 @@ void gaussian_rbm(Study& study) {
   for (const std::string objective : {"sm", "sml"}) {
     table.rows.push_back({objective});
     for (const auto* measure : {"loglik", "sm"}) {
-      const auto best = sweep.result({{"objective", objective}, {"measure", measure}});
-      table.rows.back().insert(table.rows.back().end(), {test_value(best), best.at("lr").get<std::string>()});
+      const auto best = sweep.best(measure, {{"objective", objective}});
+      table.rows.back().insert(table.rows.back().end(), {best.test, best.setting.at("lr")});
     }
-    table.rows.back().emplace_back(seconds_an_epoch(timing.runs(timing.result({{"objective", objective}}))));
+    table.rows.back().emplace_back(seconds_an_epoch(timing.best("loss", {{"objective", objective}}).runs));
   }
   study.page.table("grbm", table);
 }
@@ -92,21 +91,20 @@ void second_layer(Study& study) {
   const auto keys = fmt::format("model = 'rbm'\nobjective = 'rm'\nweight-decay = 1e-4\n{}",
                                 study.choose<std::string>("epochs = 20\n", "epochs = 2\nhidden = 4\n"));
   const auto first = study.sweep("layer-1", study.data_keys("mnist") + keys + study.sweep_table(3, 3));
-  const auto runs = first.runs(first.result({{"measure", "loss"}}));
+  const auto runs = first.best().runs;
   std::map<std::string, std::vector<double>> errors;
   for (size_t seed = 0; seed < runs.size(); ++seed) {
     const torch::NoGradGuard no_gradients;
     const auto lower = load_model(runs[seed]);
-    const auto data = cli::preprocessed(lower.preprocessing, study.load("mnist", seed), seed);
+    const auto data = preprocessed(lower.preprocessing, study.load("mnist", seed), seed);
     const std::array below{features(*lower.model, data.training), features(*lower.model, data.validation),
                            features(*lower.model, data.test)};
     const auto file = runs[seed] / "hidden.npy";
-    detail::write_file(
-        file, detail::format_npy(torch::bernoulli(below[0].values, make_generator(seed)).to(torch::kByte)));
+    save_npy(file, torch::bernoulli(below[0].values, make_generator(seed)).to(torch::kByte));
     const auto second = study.sweep(fmt::format("layer-2-{}", seed),
                                     fmt::format("data = {}\nvalidation = 0.05\n{}[sweep]\nseeds = {}\n",
                                                 json(file.string()).dump(), keys, seed));
-    const auto upper = load_model(second.runs(second.result({{"measure", "loss"}})).at(0));
+    const auto upper = load_model(second.best().runs.at(0));
     for (const std::string layers : {"first", "second", "both"}) {
       errors[layers].push_back(Study::remembered(second.folder / (layers + ".json"), [&] {
         auto codes = below;
@@ -123,7 +121,7 @@ void second_layer(Study& study) {
   }
   ResultTable table{{"features of", "error (%)"}};
   for (const auto* layers : {"first", "second", "both"})
-    table.rows.push_back({layers, mean_over_seeds(errors[layers])});
+    table.rows.push_back({layers, mean_with_error(errors[layers])});
   study.page.table("layers", table);
 }
 

@@ -2,6 +2,8 @@
 
 #include <torch/utils.h>
 
+#include "harmonium/evaluation.hpp"
+
 namespace harmonium::papers {
 namespace {
 
@@ -26,8 +28,7 @@ Dataset pooled_features(const SavedModel& saved, const Dataset& pictures, int64_
 
 }  // namespace
 
-Accuracy classify_pictures(const SavedModel& saved, const cli::Splits& pictures, int64_t side,
-                           int64_t stride) {
+Accuracy classify_pictures(const SavedModel& saved, const Splits& pictures, int64_t side, int64_t stride) {
   const auto training = pooled_features(saved, pictures.training, side, stride);
   const auto [deviation, mean] = torch::std_mean(training.values, 0);
   // The floor keeps the rounding noise of dead units small.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harmonium/model_file.hpp"
-#include "splits.hpp"
+#include "harmonium/splits.hpp"
 
 namespace harmonium::papers {
 
@@ -13,7 +13,6 @@ struct Accuracy {
 /// Classifies whole pictures by a model of their patches. Its hidden means, taken every `stride` pixels, are
 /// averaged over a 3 × 3 grid and standardised for logistic regression. The validation pictures choose the
 /// penalty.
-Accuracy classify_pictures(const SavedModel& saved, const cli::Splits& pictures, int64_t side,
-                           int64_t stride);
+Accuracy classify_pictures(const SavedModel& saved, const Splits& pictures, int64_t side, int64_t stride);
 
 }  // namespace harmonium::papers

@@ -4,19 +4,19 @@ namespace harmonium::papers {
 namespace {
 
 /// `measure` of a run's model and its preprocessed data, kept in the run's folder.
-json measured(const Path& run, const std::string& name, const cli::Splits& raw,
-              const std::function<json(Model&, const cli::Splits&, uint64_t seed)>& measure) {
+json measured(const Path& run, const std::string& name, const Splits& raw,
+              const std::function<json(Model&, const Splits&, uint64_t seed)>& measure) {
   return Study::remembered(run / (name + ".json"), [&] {
     const auto saved = load_model(run);
     const auto seed = seed_of(run);
-    return measure(*saved.model, cli::preprocessed(saved.preprocessing, raw, seed), seed);
+    return measure(*saved.model, preprocessed(saved.preprocessing, raw, seed), seed);
   });
 }
 
 }  // namespace
 
-Estimate reverse_annealing(const std::vector<Path>& runs, const cli::Splits& raw, int64_t temperatures) {
-  const auto anneal = [&](Model& model, const cli::Splits& data, uint64_t seed) {
+Estimate reverse_annealing(const std::vector<Path>& runs, const Splits& raw, int64_t temperatures) {
+  const auto anneal = [&](Model& model, const Splits& data, uint64_t seed) {
     return log_likelihood(
                model, data.test,
                {.method = "raise", .temperatures = temperatures, .base_data = data.training, .seed = seed})
@@ -27,10 +27,10 @@ Estimate reverse_annealing(const std::vector<Path>& runs, const cli::Splits& raw
 }
 
 Chart::Series against_noise(Chart::Series line, const std::string& task, const Sweep& sweep,
-                            const cli::Splits& raw) {
+                            const Splits& raw) {
   line.x = NoiseOptions().levels;
-  return mean_line(line, sweep.runs(sweep.result({{"measure", task}})), [&](const Path& run) {
-    return measured(run, task, raw, [&](Model& model, const cli::Splits& data, uint64_t seed) {
+  return mean_line(line, sweep.best(task).runs, [&](const Path& run) {
+    return measured(run, task, raw, [&](Model& model, const Splits& data, uint64_t seed) {
       std::vector<double> values;
       for (const double level : line.x) {
         const NoiseOptions noise{.levels = {level}, .seed = seed};

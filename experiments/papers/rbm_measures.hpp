@@ -6,12 +6,12 @@
 namespace harmonium::papers {
 
 /// The test log-likelihood, as a mean over the runs.
-Estimate reverse_annealing(const std::vector<Path>& runs, const cli::Splits& raw, int64_t temperatures);
+Estimate reverse_annealing(const std::vector<Path>& runs, const Splits& raw, int64_t temperatures);
 
 /// Fills `line` from the runs that `task` selected: with the mean squared error for "denoise", and with the
 /// rise in free energy for "novelty".
 Chart::Series against_noise(Chart::Series line, const std::string& task, const Sweep& sweep,
-                            const cli::Splits& raw);
+                            const Splits& raw);
 
 /// The median over the filters of (Σw²)²/Σw⁴, which is n for n equal weights.
 double bits_in_a_filter(const Path& run);

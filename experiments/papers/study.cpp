@@ -2,20 +2,11 @@
 
 #include <CLI/CLI.hpp>
 
-#include "evaluation/rows.hpp"
-#include "files/npy.hpp"
-#include "process.hpp"
-#include "sweep/job.hpp"
+#include <fstream>
+#include <harmonium/sweep_file.hpp>
 
 namespace harmonium::papers {
 namespace {
-
-using detail::fail;
-
-bool has_all(const json& row, const json& entries) {
-  return std::ranges::all_of(entries.items(),
-                             [&](const auto& entry) { return row.at(entry.key()) == entry.value(); });
-}
 
 /// Noisy 12 × 12 colour pictures, or 6 × 6 bits, with stripes that run across (label 0) or down (label 1).
 void write_stripes(const Path& file, int64_t rows, bool colour) {
@@ -27,39 +18,23 @@ void write_stripes(const Path& file, int64_t rows, bool colour) {
   const auto stripes = torch::where(labels.view({-1, 1, 1, 1}) == 0, across, across.mT());
   const auto noise = torch::rand(stripes.sizes(), generator);
   const auto pictures = colour ? 150 * stripes + 100 * noise : (stripes ^ (noise < 0.05)).squeeze(1);
-  detail::write_file(file, detail::format_npz({{"pictures", pictures.to(torch::kByte)}, {"labels", labels}}));
+  save_npz(file, {{"pictures", pictures.to(torch::kByte)}, {"labels", labels}});
 }
 
 }  // namespace
 
-json Sweep::result(const json& entries) const {
-  for (const auto& row : outcome.at("results")) {
-    if (has_all(row, entries)) return row;
+const Selection& Sweep::best(const std::string& measure,
+                             const std::map<std::string, std::string>& row) const {
+  for (const auto& selection : selections) {
+    if (selection.measure == measure && std::ranges::includes(selection.setting, row)) return selection;
   }
-  fail("{} has no result with {}", folder.string(), entries.dump());
-}
-
-std::vector<Path> Sweep::runs(const json& result) const {
-  json setting = json::object();
-  for (const auto& [key, value] : result.items()) {
-    if (value.is_string() && key != "measure") setting[key] = value;
-  }
-  setting["state"] = "trained";
-  std::vector<Path> folders;
-  for (const auto& cell : outcome.at("cells")) {
-    if (has_all(cell, setting)) folders.push_back(folder / cell.at("folder").get<std::string>());
-  }
-  return folders;
-}
-
-Estimate mean_over_seeds(const std::vector<double>& values) {
-  return values.empty() ? Estimate{NAN, NAN} : detail::mean_of(torch::tensor(values, torch::kDouble));
+  throw Error(fmt::format("{} has no result for {} with {}", folder.string(), measure, row));
 }
 
 Estimate mean_over_runs(const std::vector<Path>& runs, const std::function<double(const Path&)>& measure) {
   std::vector<double> values;
   std::ranges::transform(runs, std::back_inserter(values), measure);
-  return mean_over_seeds(values);
+  return mean_with_error(values);
 }
 
 Chart::Series mean_line(Chart::Series line, const std::vector<Path>& runs,
@@ -69,13 +44,11 @@ Chart::Series mean_line(Chart::Series line, const std::vector<Path>& runs,
     const auto measured = measure(run);
     for (size_t i = 0; i < values.size(); ++i) values[i].push_back(number(measured.at(i)));
   }
-  std::ranges::transform(values, std::back_inserter(line.y), mean_over_seeds);
+  std::ranges::transform(values, std::back_inserter(line.y), mean_with_error);
   return line;
 }
 
-uint64_t seed_of(const Path& run) {
-  return std::stoull(json::parse(detail::read_file(run / "settings.json")).at("seed").get<std::string>());
-}
+uint64_t seed_of(const Path& run) { return std::stoull(read_settings(run).at("seed")); }
 
 Estimate seconds_an_epoch(const std::vector<Path>& runs) {
   return mean_over_runs(runs, [](const Path& run) {
@@ -93,55 +66,60 @@ std::string Study::sweep_table(int64_t seeds, int64_t trimmed_seeds) const {
 Sweep Study::sweep(const std::string& name, const std::string& toml, bool timed) {
   const auto file = Path(out_) / (name + ".toml");
   const auto cells = Path(out_) / name;
-  detail::write_file(file, toml);
+  save_text(file, toml);
   fmt::print(stderr, "sweep {}\n", file.string());
-  auto arguments = cli::parse_words({"sweep", file, "--out", cells, "--device", device_});
-  arguments.jobs = timed ? 1 : jobs_;
-  arguments.command_line = command_line_;
-  const auto outcome = cli::sweep_command(arguments);
-  if (outcome.status != 0) throw Error(outcome.text);
-  return {cells, json::parse(outcome.fields.dump())};
+  auto spec = read_sweep(file);
+  spec.out = cells;
+  spec.jobs = timed ? 1 : jobs_;
+  spec.device = device_;
+  const auto summary = run_sweep(spec, terminal_observer(name));
+  if (summary.stopped) throw Error("interrupted and saved; repeat the command to continue");
+  if (!summary.failures.empty())
+    throw Error(
+        fmt::format("{} cells failed, and will be tried again if you repeat the command. The first was {}",
+                    summary.failures.size(), summary.failures.front()));
+  return {cells, summary.selections};
 }
 
-std::map<std::string, std::string> Study::sources(const std::string& set) const {
+DataSpec Study::sources(const std::string& set) const {
   const bool colour = set == "cifar10";
-  if (!quick_) return {{"data", set}, {"validation", colour ? "0.1" : set + ":validation"}};
+  if (!quick_) return {.source = set, .validation = colour ? "0.1" : set + ":validation"};
   const auto stripes = [&](int64_t rows) {
     const auto file = Path(out_) / fmt::format("{}-stripes-{}.npz", colour ? "colour" : "binary", rows);
     write_stripes(file, rows, colour);
     return file.string() + ":pictures";
   };
-  return {{"data", stripes(300)}, {"labels", "labels"}, {"validation", "0.2"}, {"test", stripes(100)}};
+  return {.source = stripes(300), .reading = {.labels = "labels"}, .validation = "0.2", .test = stripes(100)};
 }
 
 std::string Study::data_keys(const std::string& set) const {
+  const auto data = sources(set);
   std::string keys;
-  for (const auto& [key, value] : sources(set))
-    keys += fmt::format("{} = {}\n", key == "test" ? "sweep.test" : key, json(value).dump());
+  for (const auto& [key, value] : {std::pair("data", data.source),
+                                   {"labels", data.reading.labels},
+                                   {"sweep.test", data.test},
+                                   {"validation", data.validation}}) {
+    if (!value.empty()) keys += fmt::format("{} = {}\n", key, json(value).dump());
+  }
   return keys;
 }
 
-cli::Splits Study::load(const std::string& set, uint64_t seed) const {
-  Words words{"classify", fmt::format("--seed={}", seed)};
-  for (const auto& [key, value] : sources(set)) words.push_back(fmt::format("--{}={}", key, value));
-  return cli::read_splits(cli::parse_words(words), /*with_test=*/true);
-}
+Splits Study::load(const std::string& set, uint64_t seed) const { return read_splits(sources(set), seed); }
 
 json Study::remembered(const Path& file, const std::function<json()>& compute) {
-  if (!std::filesystem::exists(file)) detail::write_file(file, compute().dump() + "\n");
-  return json::parse(detail::read_file(file));
+  if (!std::filesystem::exists(file)) save_text(file, compute().dump() + "\n");
+  return json::parse(std::ifstream(file));
 }
 
 int Study::run(int argc, const char* const* argv, const std::string& title, const Parts& parts) {
-  if (cli::assigned_job()) return run_cli(argc, argv);
+  if (const auto status = serve_sweeps(argc, argv)) return *status;
   Study study(title);
-  Words chosen;
+  Words names, chosen;
+  for (const auto& [name, part] : parts) names.push_back(name);
   CLI::App app(title);
   app.add_option("--out", study.out_, "The folder for runs and the report; the same command continues it")
       ->required();
-  app.add_option("--only", chosen, "The parts to run [all]")
-      ->delimiter(',')
-      ->check(CLI::IsMember(detail::keys(parts)));
+  app.add_option("--only", chosen, "The parts to run [all]")->delimiter(',')->check(CLI::IsMember(names));
   app.add_flag("--quick", study.quick_, "Go through the motions, on tiny models and generated data");
   app.add_flag("--trim", study.trim_, "Shorten the searches, as for the published tables");
   app.add_option("--seeds", study.seeds_, "How many [the protocol's]")->check(CLI::PositiveNumber);
@@ -149,8 +127,7 @@ int Study::run(int argc, const char* const* argv, const std::string& title, cons
   app.add_option("--device", study.device_, "Where cells run: cpu, cuda or cuda:N [cpu]");
   try {
     app.parse(argc, argv);
-    study.command_line_.assign(argv, argv + argc);
-    cli::set_up_process({});
+    tune_process();
     const auto report = Path(study.out_) / "report.html";
     for (const auto& [name, part] : parts) {
       if (!chosen.empty() && std::ranges::count(chosen, name) == 0) continue;
@@ -162,7 +139,7 @@ int Study::run(int argc, const char* const* argv, const std::string& title, cons
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   } catch (const std::exception& error) {
-    fmt::print(stderr, "error: {}\n", detail::message_of(error));
+    fmt::print(stderr, "error: {}\n", error.what());
     return 1;
   }
 }

@@ -1,40 +1,31 @@
 #pragma once
 
-#include <harmonium/harmonium.hpp>
+#include <fmt/ranges.h>
 
-#include "commands.hpp"
-#include "report/page.hpp"
-#include "run_folder.hpp"
-#include "splits.hpp"
+#include <harmonium/files.hpp>
+#include <harmonium/harmonium.hpp>
+#include <harmonium/sweeps.hpp>
+#include <nlohmann/json.hpp>
 
 // What the papers' experiments share. Each is a list of parts, which run sweeps and add to one report.
 namespace harmonium::papers {
 
-using cli::json;
-using cli::Words;
-using detail::Chart;
-using detail::Path;
-using detail::ResultTable;
+using nlohmann::json;
+using Path = std::filesystem::path;
+using Words = std::vector<std::string>;
 
-/// What `harmonium sweep --json` prints, with the sweep's folder.
 struct Sweep {
   Path folder;
-  json outcome;
+  std::vector<Selection> selections;
 
-  /// The first line of the results that has all of these entries.
-  json result(const json& entries) const;
-  /// The folders of the trained cells behind a line of the results, by seed.
-  std::vector<Path> runs(const json& result) const;
+  /// What this measure selected, in the row that has these values.
+  const Selection& best(const std::string& measure = "loss",
+                        const std::map<std::string, std::string>& row = {}) const;
 };
 
 /// JSON writes NaN as null.
 inline double number(const json& value) { return value.is_number() ? value.get<double>() : NAN; }
 
-inline Estimate test_value(const json& result) {
-  return {number(result.at("test")), number(result.at("test_standard_error"))};
-}
-
-Estimate mean_over_seeds(const std::vector<double>& values);
 Estimate mean_over_runs(const std::vector<Path>& runs, const std::function<double(const Path&)>& measure);
 
 /// The mean over the runs of `measure`, which gives one value for each `x`.
@@ -45,7 +36,7 @@ uint64_t seed_of(const Path& run);
 Estimate seconds_an_epoch(const std::vector<Path>& runs);
 
 inline std::vector<double> curve(const Path& run, const std::string& column) {
-  return cli::curve_of(cli::read_metrics(run), column);
+  return read_curves(run)[column];
 }
 
 class Study {
@@ -76,15 +67,15 @@ class Study {
   /// The lines of a sweep file that give a named set. Under --quick they give generated pictures with labels.
   std::string data_keys(const std::string& set) const;
   /// The raw splits that those lines lead to.
-  cli::Splits load(const std::string& set, uint64_t seed = 0) const;
+  Splits load(const std::string& set, uint64_t seed = 0) const;
   /// `compute`, or its result from an earlier time. The path must tell apart all settings that it depends on.
   static json remembered(const Path& file, const std::function<json()>& compute);
 
-  detail::Page page;
+  Page page;
 
  private:
   explicit Study(const std::string& title) : page(title) {}
-  std::map<std::string, std::string> sources(const std::string& set) const;
+  DataSpec sources(const std::string& set) const;
 
   std::string out_;
   bool quick_ = false;
@@ -92,7 +83,6 @@ class Study {
   int64_t seeds_ = 0;
   int jobs_ = 0;
   std::string device_ = "cpu";
-  Words command_line_;
 };
 
 }  // namespace harmonium::papers

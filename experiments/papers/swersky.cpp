@@ -1,7 +1,6 @@
 // Swersky et al., the poster on autoencoders and score matching for energy-based models (2011). It gives no
 // protocol, so this one is ours.
 #include "picture_classifier.hpp"
-#include "report/tiles.hpp"
 #include "study.hpp"
 
 namespace harmonium::papers {
@@ -37,7 +36,7 @@ std::vector<Path> train_method(Study& study, const Method& method) {
                                             "components = 6\npatch-count = 256\nepochs = 1\nhidden = 3"),
                   method.keys, study.sweep_table(3, 1), study.choose<std::string>("", "covariance = 4\n"),
                   method.filter_norm));
-  return sweep.runs(sweep.result({{"measure", "loss"}}));
+  return sweep.best().runs;
 }
 
 /// In percent, on the validation pictures and on the test pictures.
@@ -98,7 +97,7 @@ void compare_methods(Study& study, const std::string& part, const std::vector<Me
         line.y.push_back({loss});
       results.rows.back().emplace_back(line.y.back().value);
     }
-    const auto filters = detail::draw_filters(load_model(runs.front()), {});
+    const auto filters = draw_filters(load_model(runs.front()), {});
     study.page.picture(method.name + "-mean", method.name + ": mean filters", filters.at("W"));
     study.page.picture(method.name + "-covariance", method.name + ": covariance filters", filters.at("C"));
   }

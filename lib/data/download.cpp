@@ -4,7 +4,7 @@
 
 #include "files/archive.hpp"
 #include "files/digest.hpp"
-#include "util/progress.hpp"
+#include "terminal/progress.hpp"
 
 namespace harmonium::detail {
 namespace {

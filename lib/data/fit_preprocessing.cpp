@@ -1,6 +1,6 @@
-#include "data/chunks.hpp"
 #include "data/pictures.hpp"
 #include "harmonium/preprocessing.hpp"
+#include "rows/chunks.hpp"
 #include "util/memory.hpp"
 #include "util/text.hpp"
 

@@ -1,13 +1,13 @@
 #include <set>
 
-#include "data/chunks.hpp"
 #include "data/named.hpp"
 #include "data/pictures.hpp"
+#include "data/tables/table.hpp"
 #include "files/arrays.hpp"
 #include "files/idx.hpp"
 #include "files/npy.hpp"
 #include "files/png.hpp"
-#include "files/table.hpp"
+#include "rows/chunks.hpp"
 #include "util/text.hpp"
 
 namespace harmonium {
@@ -172,10 +172,13 @@ Dataset assign_roles(Raw raw, const ReadOptions& options) {
     if (!weights.words.empty()) fail("the weights '{}' are text; give numbers", options.weights);
     data.weights = weights.values;
   }
-  for (const auto& name : options.drop_columns) {
-    const auto column = find_column(data, name);
-    if (!column) fail("cannot drop column '{}'; give a number, or one of {}", name, data.column_names);
-    taken.insert(*column);
+  for (const auto& item : options.drop_columns) {
+    // An item with commas is one column if there is one of that name.
+    for (const auto& name : find_column(data, item) ? std::vector{item} : split_list(item)) {
+      const auto column = find_column(data, name);
+      if (!column) fail("cannot drop column '{}'; give a number, or one of {}", name, data.column_names);
+      taken.insert(*column);
+    }
   }
   require_numbers(raw, taken);
   if (!taken.empty()) remove_columns(data, taken);

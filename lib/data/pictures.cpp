@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "data/chunks.hpp"
 #include "files/png.hpp"
+#include "rows/chunks.hpp"
 #include "util/memory.hpp"
 #include "util/text.hpp"
 

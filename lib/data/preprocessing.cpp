@@ -5,8 +5,8 @@
 #include <ranges>
 #include <span>
 
-#include "data/chunks.hpp"
 #include "data/pictures.hpp"
+#include "rows/chunks.hpp"
 #include "util/random.hpp"
 
 namespace harmonium {

@@ -5,6 +5,7 @@
 #include "model/naming.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
+#include "util/upload.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -45,13 +46,13 @@ Derivation::Refreshed Derivation::refresh(Model& model) {
   const auto options = model.tensor_options();
   return naming_model(model, [&]() -> Refreshed {
     for (auto known = analyses.begin(); known != analyses.end(); ++known) {
-      const auto analysis = *known;
+      const auto& analysis = *known;
       if (analysis->v.dtype() != options.dtype() || analysis->v.device() != options.device()) continue;
       auto record = Energy(model, analysis->random ? std::optional<uint64_t>(0) : std::nullopt)
                         .record(analysis->v, analysis->h);
       if (!analysis->describes(record)) continue;
       std::rotate(analyses.begin(), known, known + 1);
-      return {analysis, std::move(record)};
+      return {analyses.front(), std::move(record)};
     }
     const Differentiating outside_inference;
     make_state_ordinary(model);
@@ -192,8 +193,8 @@ Tensor Derivation::flip_differences(const Tensor& v, const Tensor& units) {
     if (units.dim() != 1 || units.numel() == 0 || units.scalar_type() != torch::kLong) {
       fail("the units to flip must be a non-empty list of int64 indices");
     }
-    columns =
-        (units.to(integers).unsqueeze(1) * all->states + torch::arange(all->states, integers)).flatten();
+    columns = (uploaded(units, integers).unsqueeze(1) * all->states + torch::arange(all->states, integers))
+                  .flatten();
   }
   if (path != nullptr) return path->flip_differences(v, *all, columns);
   return general_.flip_differences(v, *all, columns.defined() ? columns : torch::arange(v.size(1), integers));

@@ -5,6 +5,7 @@
 #include "derive/derivation.hpp"
 #include "model/layer.hpp"
 #include "model/naming.hpp"
+#include "util/autograd.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium {
@@ -48,6 +49,17 @@ Conditionals visible_given(Model& model, const Tensor& h) { return Derivation(mo
 Tensor free_energy(Model& model, const Tensor& v) { return Derivation(model).free_energy(v); }
 Tensor score(Model& model, const Tensor& v) { return Derivation(model).score(v); }
 ScoreTerms score_terms(Model& model, const Tensor& v) { return Derivation(model).score_terms(v); }
+
+std::pair<Tensor, Tensor> score_along(Model& model, const Tensor& v, const Tensor& directions) {
+  const bool differentiable = torch::GradMode::is_enabled();
+  const detail::Differentiating enabled;
+  const auto x = detail::variable(v.detach());
+  Derivation derivation(model);
+  derivation.require_smooth(x);
+  const auto slope = derivation.score(x);
+  return {differentiable ? slope : slope.detach(),
+          detail::pulled_back(slope, x, detail::ordinary(directions), differentiable)};
+}
 
 void require_smooth(Model& model) {
   Derivation derivation(model);

@@ -4,6 +4,7 @@
 #include "model/layer.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
+#include "util/upload.hpp"
 
 namespace harmonium {
 namespace detail {
@@ -57,8 +58,8 @@ Tensor enumerate_states(const Layer& layer, int64_t begin, int64_t end, const to
     const auto codes = numbers.div(torch::tensor(places), "floor").remainder(choices(units));
     const auto low = low_state(units);
     blocks.push_back(
-        (units.states > 1 ? torch::one_hot(codes, units.states).flatten(1) : low + (1 - low) * codes)
-            .to(options));
+        uploaded(units.states > 1 ? torch::one_hot(codes, units.states).flatten(1) : low + (1 - low) * codes,
+                 options));
   }
   return torch::cat(blocks, 1);
 }

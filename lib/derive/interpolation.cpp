@@ -188,8 +188,7 @@ Tensor interpolate(const MovedNormaliser& normaliser, const Flips& flips) {
   const auto coefficients = coefficients_of(normaliser, radius.to(torch::kDouble), slopes);
   if (!coefficients.defined()) return {};
   const auto parts = chunked_polynomial_sums(coefficients, slopes / radius, owners, visible).unbind();
-  const auto sums =
-      flips.signs.defined() ? torch::addcmul(parts[1], flips.signs, parts[0]) : parts[0] + parts[1];
+  auto sums = flips.signs.defined() ? torch::addcmul(parts[1], flips.signs, parts[0]) : parts[0] + parts[1];
   if (!outliers.defined()) return sums;
   return outliers.isfinite().all().item<bool>() ? sums + outliers : Tensor();
 }

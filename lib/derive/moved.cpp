@@ -1,5 +1,7 @@
 #include "derive/moved.hpp"
 
+#include "util/upload.hpp"
+
 #include "model/layer.hpp"
 #include "structure/program/subprogram.hpp"
 #include "util/autograd.hpp"
@@ -35,8 +37,9 @@ Tensor MovedRows::changes(const MovedPart& part, const Measure& measure) const {
 
   const auto position = std::ranges::find(run.given(), v.node) - run.given().begin();
   const auto rows = inputs[position] = inputs[position].detach().contiguous();
-  const auto colour_of = torch::tensor(part.colouring.colour_of).to(rows.device());
-  const auto owners = part.owners.defined() ? part.owners.to(rows.device()) : Tensor();
+  const auto colour_of =
+      uploaded(torch::tensor(part.colouring.colour_of), rows.options().dtype(torch::kLong));
+  const auto owners = part.owners.defined() ? uploaded(part.owners, colour_of.options()) : Tensor();
   const auto wanted = columns.defined() && rows.is_cpu()
                           ? std::get<0>(at::_unique(colour_of.take(columns.div(units.states, "floor"))))
                           : torch::arange(part.colouring.count, colour_of.options());

@@ -1,7 +1,7 @@
 #include <torch/utils.h>
 
-#include "data/chunks.hpp"
 #include "evaluation/rows.hpp"
+#include "rows/chunks.hpp"
 #include "training/lbfgs.hpp"
 #include "util/fail.hpp"
 

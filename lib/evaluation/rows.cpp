@@ -2,11 +2,11 @@
 
 #include <torch/utils.h>
 
-#include "data/chunks.hpp"
 #include "derive/reading.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/derive.hpp"
 #include "model/modes.hpp"
+#include "rows/chunks.hpp"
 
 namespace harmonium {
 namespace detail {

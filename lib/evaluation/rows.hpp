@@ -1,7 +1,7 @@
 #pragma once
 
-#include "data/visible_data.hpp"
 #include "harmonium/evaluation.hpp"
+#include "rows/visible_data.hpp"
 
 namespace harmonium::detail {
 

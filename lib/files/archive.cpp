@@ -2,10 +2,11 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <zlib.h>
 
 #include <clocale>
 
-#include "util/fail.hpp"
+#include "files/bytes.hpp"
 #include "util/memory.hpp"
 
 namespace harmonium::detail {
@@ -27,38 +28,73 @@ class Utf8Locale {
   locale_t outer_;
 };
 
+class ArchiveReader {
+ public:
+  ArchiveReader(std::string_view bytes, std::initializer_list<int (*)(archive*)> formats) {
+    for (const auto support : formats) support(reader_.get());
+    archive_read_support_filter_gzip(reader_.get());
+    require(archive_read_open_memory(reader_.get(), bytes.data(), bytes.size()) == ARCHIVE_OK);
+  }
+
+  Members members() {
+    Members all;
+    double total = 0;
+    std::vector<char> piece(size_t{1} << 18U);
+    archive_entry* entry = nullptr;
+    for (int status = 0; (status = archive_read_next_header(reader_.get(), &entry)) != ARCHIVE_EOF;) {
+      require(status >= ARCHIVE_WARN && archive_entry_pathname(entry) != nullptr);
+      const bool sized = archive_entry_size_is_set(entry) != 0;
+      require_memory(2 * (total + static_cast<double>(archive_entry_size(entry))), "unpacking it",
+                     "use part of the data");
+      auto& content = all[archive_entry_pathname(entry)];
+      for (la_ssize_t count = 0;
+           (count = archive_read_data(reader_.get(), piece.data(), piece.size())) != 0;) {
+        require(count > 0 && (!sized || std::ssize(content) + count <= archive_entry_size(entry)));
+        require_memory((sized ? 2 : 3) * (total += static_cast<double>(count)), "unpacking it",
+                       "use part of the data");
+        content.append(piece.data(), count);
+      }
+    }
+    return all;
+  }
+
+  size_t packed_bytes_read() const { return archive_filter_bytes(reader_.get(), -1); }
+
+  void require(bool holds) const {
+    if (holds) return;
+    const char* reason = archive_error_string(reader_.get());
+    fail("the archive is cut off or damaged ({}); copy it again",
+         reason != nullptr ? reason : "it does not end as it should");
+  }
+
+ private:
+  Utf8Locale locale_;
+  std::unique_ptr<archive, decltype(&archive_read_free)> reader_{archive_read_new(), archive_read_free};
+};
+
 }  // namespace
 
 Members unpack_archive(std::string_view bytes) {
-  const Utf8Locale locale;
-  const std::unique_ptr<archive, decltype(&archive_read_free)> reader(archive_read_new(), archive_read_free);
-  const auto require = [&](bool holds) {
-    if (holds) return;
-    const char* reason = archive_error_string(reader.get());
-    fail("the archive is cut off or damaged ({}); copy it again",
-         reason != nullptr ? reason : "it ends early");
-  };
   // Reading a zip from its directory at the end notices a file that was cut between two members.
-  archive_read_support_format_zip_seekable(reader.get());
-  archive_read_support_format_tar(reader.get());
-  archive_read_support_filter_gzip(reader.get());
-  require(archive_read_open_memory(reader.get(), bytes.data(), bytes.size()) == ARCHIVE_OK);
+  return ArchiveReader(bytes, {archive_read_support_format_zip_seekable, archive_read_support_format_tar})
+      .members();
+}
 
-  Members members;
-  double total = 0;
-  std::vector<char> piece(size_t{1} << 18U);
-  archive_entry* entry = nullptr;
-  for (int status = 0; (status = archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
-    require(status >= ARCHIVE_WARN && archive_entry_pathname(entry) != nullptr);
-    total += static_cast<double>(archive_entry_size(entry));
-    require_memory(2 * total, "unpacking the archive", "use part of the data");
-    auto& content = members[archive_entry_pathname(entry)];
-    for (la_ssize_t count = 0; (count = archive_read_data(reader.get(), piece.data(), piece.size())) != 0;) {
-      require(count > 0 && std::ssize(content) + count <= archive_entry_size(entry));
-      content.append(piece.data(), count);
-    }
-  }
-  return members;
+std::string gunzip(std::string_view bytes) {
+  ArchiveReader reader(bytes, {archive_read_support_format_raw, archive_read_support_format_empty});
+  auto members = reader.members();
+  auto content = members.empty() ? "" : std::move(members.begin()->second);
+  // libarchive skips gzip's trailer, so a flipped bit would pass as other data. It holds the CRC and the
+  // size, modulo 2³², of the last of any streams that were joined end to end.
+  const auto end = reader.packed_bytes_read();
+  reader.require(end >= 8);
+  const auto sum = read_unsigned(bytes, end - 8, 4, false);
+  bool sound = false;
+  for (auto size = read_unsigned(bytes, end - 4, 4, false); size <= content.size() && !sound;
+       size += uint64_t{1} << 32U)
+    sound = crc32_z(0, reinterpret_cast<const Bytef*>(content.data() + content.size() - size), size) == sum;
+  reader.require(sound);
+  return content;
 }
 
 std::string pack_zip(const Members& members) {

@@ -1,14 +1,12 @@
 #include "files/bytes.hpp"
 
-#include <c10/util/ScopeExit.h>
 #include <fcntl.h>
 #include <unistd.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
 #include <fstream>
 #include <numeric>
 
+#include "files/archive.hpp"
 #include "util/memory.hpp"
 
 namespace harmonium::detail {
@@ -28,29 +26,6 @@ bool write_all(int file, std::string_view bytes) {
 }
 
 }  // namespace
-
-std::string gunzip(std::string_view bytes) {
-  z_stream stream{};
-  if (inflateInit2(&stream, 16 + MAX_WBITS) != Z_OK) throw std::bad_alloc();
-  const auto ending = c10::make_scope_exit([&] { inflateEnd(&stream); });
-  std::string unpacked;
-  std::vector<Bytef> piece(size_t{1} << 20U);
-  for (int status = Z_OK; status != Z_STREAM_END || bytes.starts_with(gzip_magic);) {
-    if (status == Z_STREAM_END) inflateReset(&stream);  // Streams may be joined end to end.
-    const auto offered = std::min(bytes.size(), piece.size());
-    stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
-    stream.avail_in = offered;
-    stream.next_out = piece.data();
-    stream.avail_out = piece.size();
-    status = inflate(&stream, Z_NO_FLUSH);
-    if (status != Z_OK && status != Z_STREAM_END)
-      fail("the gzip stream is cut off or damaged; copy the file again");
-    bytes.remove_prefix(offered - stream.avail_in);
-    unpacked.append(reinterpret_cast<const char*>(piece.data()), piece.size() - stream.avail_out);
-    require_memory(3 * static_cast<double>(unpacked.size()), "unpacking it", "use part of the data");
-  }
-  return unpacked;
-}
 
 std::string read_file(const Path& path) {
   if (std::filesystem::is_directory(path)) fail("{} is a folder, where a file is needed", path.string());

@@ -10,8 +10,6 @@ namespace harmonium::detail {
 
 using Path = std::filesystem::path;
 
-std::string gunzip(std::string_view bytes);
-
 /// A whole file, unpacked if it is gzipped.
 std::string read_file(const Path& path);
 

@@ -1,90 +1,59 @@
 #include "files/text_encoding.hpp"
 
-#include <iconv.h>
+#include <unicode/ucnv.h>
+#include <unicode/ucsdet.h>
+#include <unicode/unistr.h>
+
+#include <algorithm>
+#include <set>
+#include <span>
 
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
 namespace {
 
-using namespace std::string_view_literals;
+constexpr size_t piece_size = 1 << 16;
 
-std::optional<std::string> convert(std::string_view bytes, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
-  std::string text;
-  std::vector<char> piece(size_t{1} << 16U);
-  auto* input = const_cast<char*>(bytes.data());  // iconv does not write to it
-  size_t left = bytes.size();
-  for (bool stuck = false; left > 0 && !stuck;) {
-    auto* output = piece.data();
-    size_t room = piece.size();
-    stuck = iconv(converter, &input, &left, &output, &room) == static_cast<size_t>(-1) && errno != E2BIG;
-    text.append(piece.data(), output);
+/// ICU knows Unicode by its structure. Its other guesses rest on the letter frequencies of prose, which a
+/// table of numbers lacks.
+std::string encoding_of(std::string_view sample) {
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
+  ucsdet_setText(detector.getAlias(), sample.data(), static_cast<int32_t>(sample.size()), &status);
+  int32_t count = 0;
+  const auto* matches = ucsdet_detectAll(detector.getAlias(), &count, &status);
+  std::set<std::string>
+      likely;  // In order, so that UTF-16 comes before UTF-32, as which a column of digits can pass.
+  for (const auto* match : std::span(matches, count)) {
+    const std::string name = ucsdet_getName(match, &status);
+    if (name.starts_with("UTF-") && ucsdet_getConfidence(match, &status) >= 30) likely.insert(name);
   }
-  iconv_close(converter);
-  return left == 0 ? std::optional(std::move(text)) : std::nullopt;
-}
-
-const char* wide_encoding(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xFE\0\0"sv)) return "UTF-32LE";
-  if (bytes.starts_with("\0\0\xFE\xFF"sv)) return "UTF-32BE";
-  if (bytes.starts_with("\xFF\xFE")) return "UTF-16LE";
-  if (bytes.starts_with("\xFE\xFF")) return "UTF-16BE";
-  // Without a byte-order mark, ASCII characters show as alternating zeros.
-  if (bytes.size() >= 4 && bytes[0] != 0 && bytes[1] == 0 && bytes[2] != 0 && bytes[3] == 0)
-    return "UTF-16LE";
-  if (bytes.size() >= 4 && bytes[0] == 0 && bytes[1] != 0 && bytes[2] == 0 && bytes[3] != 0)
-    return "UTF-16BE";
-  return nullptr;
-}
-
-void simplify(std::string& text) {
-  static constexpr std::array<std::pair<std::string_view, std::string_view>, 10> replacements{
-      {{"\r\r\n", "\n"},
-       {"\r\n", "\n"},
-       {"\r", "\n"},
-       {"\x1A", ""},  // DOS's end of file
-       {"\uFEFF", ""},
-       {"\u200B", ""},
-       {"\u00A0", " "},
-       {"\u202F", " "},
-       {"\u2009", " "},
-       {"\u2212", "-"}}};
-  size_t kept = 0;
-  for (std::string_view rest = text; !rest.empty();) {
-    const bool plain = rest.front() >= ' ' && static_cast<unsigned char>(rest.front()) < 0x80;
-    const auto* found =
-        plain ? replacements.end() : std::ranges::find_if(replacements, [&](const auto& pair) {
-          return rest.starts_with(pair.first);
-        });
-    const bool replaces = found != replacements.end();
-    for (const char letter : replaces ? found->second : rest.substr(0, 1)) text[kept++] = letter;
-    rest.remove_prefix(replaces ? found->first.size() : 1);
-  }
-  text.resize(kept);
+  return likely.empty() ? "windows-1252" : *likely.begin();
 }
 
 }  // namespace
 
 std::string decode_text(std::string_view bytes) {
-  std::optional<std::string> text;
-  if (const auto* wide = wide_encoding(bytes)) {
-    text = convert(bytes, wide);
-  } else if (std::ranges::all_of(bytes, [](unsigned char letter) { return letter < 0x80; })) {
-    text = std::string(bytes);
-  } else {
-    for (const auto* encoding : {"UTF-8", "CP1252", "ISO-8859-1"}) {
-      if (!text) text = convert(bytes, encoding);
-    }
+  const size_t ascii =
+      std::ranges::find_if(bytes, [](unsigned char byte) { return byte == 0 || byte >= 0x80; }) -
+      bytes.begin();
+  if (ascii == bytes.size()) return std::string(bytes);
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUConverterPointer converter(
+      ucnv_open(encoding_of(bytes.substr(ascii / 4 * 4, piece_size)).c_str(), &status));
+  std::string text;
+  std::u16string units(2 * piece_size, 0);
+  for (const char* next = bytes.begin(); next != bytes.end();) {
+    const char* end = next + std::min<size_t>(piece_size, bytes.end() - next);
+    auto* written = units.data();
+    ucnv_toUnicode(converter.getAlias(), &written, written + units.size(), &next, end, nullptr,
+                   static_cast<UBool>(end == bytes.end()), &status);
+    if (U_FAILURE(status) != 0)
+      fail("the text cannot be decoded ({}); save it as UTF-8", u_errorName(status));
+    icu::UnicodeString(units.data(), static_cast<int32_t>(written - units.data())).toUTF8String(text);
   }
-  if (!text || text->find('\0') != std::string::npos) {
-    fail(
-        "this is not a text table, nor a whole .npy, .npz, .mat, .safetensors, IDX, CIFAR-10 or PNG file; "
-        "save it as one of those");
-  }
-  simplify(*text);
-  return std::move(*text);
+  return text.starts_with("\uFEFF") ? text.substr(3) : text;
 }
 
 }  // namespace harmonium::detail

@@ -4,6 +4,8 @@
 #include <array>
 #include <bit>
 
+#include "kernels/targets.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/bernoulli.cpp"
 #include <hwy/foreach_target.h>

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/targets.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/bit_product.cpp"
 #include <hwy/foreach_target.h>

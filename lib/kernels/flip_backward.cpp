@@ -6,6 +6,8 @@
 
 #include "kernels/flip.hpp"
 
+#include "kernels/targets.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/flip_backward.cpp"
 #include <hwy/foreach_target.h>

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "kernels/targets.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/local_flip.cpp"
 #include <hwy/foreach_target.h>

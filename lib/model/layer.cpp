@@ -1,6 +1,9 @@
 #include "model/layer.hpp"
 
+#include <torch/utils.h>
+
 #include "util/fail.hpp"
+#include "util/upload.hpp"
 
 namespace harmonium::detail {
 
@@ -35,7 +38,7 @@ Tensor random_states(const Units& units, int64_t rows, const torch::TensorOption
     states = torch::randn(shape, generator, torch::kDouble);
     if (units.support == "positive") states = (0.5 * states).exp();
   }
-  return states.to(options);
+  return uploaded(states, options);
 }
 
 Tensor random_states(const Layer& layer, int64_t rows, const torch::TensorOptions& options,
@@ -88,6 +91,21 @@ NamedTensors named_state(const torch::nn::Module& module) {
     }
   }
   return state;
+}
+
+void load_state(const torch::nn::Module& module, const NamedTensors& arrays, const std::string& prefix) {
+  const auto state = named_state(module);
+  for (const auto& [name, tensor] : state) {
+    const auto array = arrays.find(prefix + name);
+    if (array == arrays.end())
+      fail("there is no array named '{}'; the file has {}", prefix + name, keys(arrays));
+    if (array->second.sizes() != tensor.sizes()) {
+      fail("'{}' has shape {}, but the model needs {}", name, array->second.sizes().vec(),
+           tensor.sizes().vec());
+    }
+  }
+  const torch::NoGradGuard no_gradients;
+  for (const auto& [name, tensor] : state) tensor.copy_(arrays.at(prefix + name));
 }
 
 }  // namespace harmonium::detail

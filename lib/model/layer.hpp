@@ -32,5 +32,7 @@ NamedTensors distinct_parameters(const torch::nn::Module& module);
 
 /// The model's parameters and buffers, by name.
 NamedTensors named_state(const torch::nn::Module& module);
+/// Copies `arrays` into the module's parameters and buffers. Refuses a missing one or a wrong shape.
+void load_state(const torch::nn::Module& module, const NamedTensors& arrays, const std::string& prefix = "");
 
 }  // namespace harmonium::detail

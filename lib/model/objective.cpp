@@ -3,8 +3,9 @@
 #include <torch/utils.h>
 
 #include "model/modes.hpp"
-#include "model/registry.hpp"
+#include "model/suitability.hpp"
 #include "util/autograd.hpp"
+#include "util/fail.hpp"
 #include "util/random.hpp"
 
 namespace harmonium {
@@ -29,6 +30,17 @@ Loss Objective::operator()(Model& model, const Batch& batch, Generator& generato
   start(model, batch);
   auto local = detail::generator_on(batch.values.device(), generator);
   return evaluate(model, batch, draw(model, batch, local));
+}
+
+void detail::require_suitable(const Objective& objective, Model& model) {
+  const auto supports = objective.traits().supports;
+  for (const auto& block : model.visible_layer()) {
+    if (!supports.empty() && std::ranges::find(supports, block.units.support) == supports.end()) {
+      detail::fail("it needs {} visible units, and block '{}' is {}", fmt::join(supports, " or "), block.name,
+                   block.units.support);
+    }
+  }
+  objective.require(model);
 }
 
 }  // namespace harmonium

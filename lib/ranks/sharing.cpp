@@ -2,24 +2,30 @@
 
 #include <torch/utils.h>
 
-#include "files/safetensors.hpp"
+#include "util/fail.hpp"
+#include "util/random.hpp"
 
-namespace harmonium::detail::ranks {
+namespace harmonium::ranks {
 
 Share share(int64_t total) { return {rank() * total / count(), (rank() + 1) * total / count()}; }
 
 void require_one_each(int64_t total, const char* what, const char* flag) {
   if (total < count())
-    fail("there are more ranks ({}) than {} ({}); start fewer ranks, or raise {}", count(), what, total,
-         flag);
+    detail::fail("there are more ranks ({}) than {} ({}); start fewer ranks, or raise {}", count(), what,
+                 total, flag);
+}
+
+Generator own_generator(Generator& shared) {
+  if (count() == 1) return shared;
+  return detail::generator_for(detail::draw_seed(shared), detail::Stream::training, rank());
 }
 
 void sum(const std::vector<Tensor>& tensors) {
   if (count() == 1 || tensors.empty()) return;
   const torch::NoGradGuard no_gradients;
   const auto sum_in_place = [](const Tensor& x) {
-    x.scalar_type() == torch::kDouble ? sum(x.data_ptr<double>(), x.numel())
-                                      : sum(x.data_ptr<float>(), x.numel());
+    x.scalar_type() == torch::kDouble ? transport().sum(x.data_ptr<double>(), x.numel())
+                                      : transport().sum(x.data_ptr<float>(), x.numel());
   };
   std::vector<Tensor> parts;
   for (const auto& tensor : tensors) parts.push_back(tensor.flatten());
@@ -36,7 +42,7 @@ void sum_gradients(const std::vector<Tensor>& parameters) {
   if (count() == 1) return;
   std::vector<float> present;
   for (const auto& parameter : parameters) present.push_back(parameter.grad().defined() ? 1 : 0);
-  sum(present.data(), std::ssize(present));
+  transport().sum(present.data(), present.size());
   std::vector<Tensor> gradients;
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (present[i] == 0) continue;
@@ -48,10 +54,15 @@ void sum_gradients(const std::vector<Tensor>& parameters) {
 
 Tensor join_parts(const Tensor& part, int64_t axis) {
   if (count() == 1) return part;
-  std::vector<Tensor> parts;
-  for (const auto& bytes : gather(format_safetensors({{{"part", part}}, {}})))
-    parts.push_back(parse_safetensors(bytes).tensors.at("part"));
-  return torch::cat(parts, axis).to(part.device());
+  const auto own = part.detach().movedim(axis, 0).cpu().contiguous();
+  std::string all;
+  for (const auto& bytes : transport().gather({static_cast<const char*>(own.data_ptr()), own.nbytes()}))
+    all += bytes;
+  auto shape = own.sizes().vec();
+  shape.front() = -1;
+  const auto flat = torch::empty({std::ssize(all) / own.element_size()}, own.options());
+  std::ranges::copy(all, static_cast<char*>(flat.data_ptr()));
+  return flat.view(shape).movedim(0, axis).contiguous().to(part.device());
 }
 
 void broadcast(const NamedTensors& tensors) {
@@ -59,7 +70,7 @@ void broadcast(const NamedTensors& tensors) {
   const torch::NoGradGuard no_gradients;
   for (const auto& [name, tensor] : tensors) {
     const auto values = tensor.cpu().clone(torch::MemoryFormat::Contiguous);
-    broadcast(values.data_ptr(), values.nbytes());
+    transport().broadcast(values.data_ptr(), values.nbytes());
     if (!leads()) tensor.copy_(values);
   }
 }
@@ -72,7 +83,7 @@ void together(const std::function<void()>& work) {
   } catch (const Error& error) {
     complaint = error.what();
   }
-  for (const auto& any : gather(complaint)) {
+  for (const auto& any : transport().gather(complaint)) {
     if (!any.empty()) throw Error(any);
   }
 }
@@ -83,4 +94,4 @@ void on_leader(const std::function<void()>& work) {
   });
 }
 
-}  // namespace harmonium::detail::ranks
+}  // namespace harmonium::ranks

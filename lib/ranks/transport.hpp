@@ -4,36 +4,41 @@
 #include <string>
 #include <vector>
 
-// The few things that are asked of MPI. A process that has not joined a job is a group of one, for which each
-// of them is trivial. All ranks must make the same calls in the same order.
-namespace harmonium::detail::ranks {
+#include "harmonium/ranks.hpp"
 
-/// Joins the job if mpirun or srun started this process.
-void join();
-void leave();
-/// Ends every rank's process.
-[[noreturn]] void abort_job();
+namespace harmonium::ranks {
 
-int64_t rank();
-int64_t count();
-/// The same among the ranks on this machine.
-int64_t local_rank();
-int64_t local_count();
+/// The few things that are asked of MPI. This base class is the group of one.
+class Transport {
+ public:
+  struct Place {
+    int rank = 0;
+    int count = 1;
+  };
 
-/// Replaces each entry by its sum over the ranks. T is float or double.
-template <typename T>
-void sum(T* values, int64_t size);
-/// Every rank's bytes, in the order of the ranks.
-std::vector<std::string> gather(const std::string& bytes);
-/// The first rank's bytes.
-void broadcast(void* bytes, size_t size);
+  virtual ~Transport() = default;
 
-/// Waits for the others without keeping a core busy.
-void rest_until_all_arrive();
-/// Whether all ranks call this within `patience`, whatever they were doing.
-bool all_have_failed(std::chrono::seconds patience);
+  /// Replaces each entry by its sum over the ranks.
+  virtual void sum(float* /*values*/, size_t /*size*/) {}
+  virtual void sum(double* /*values*/, size_t /*size*/) {}
+  /// Every rank's bytes, in the order of the ranks.
+  virtual std::vector<std::string> gather(const std::string& bytes) { return {bytes}; }
+  /// The first rank's bytes.
+  virtual void broadcast(void* /*bytes*/, size_t /*size*/) {}
+  /// Waits for the others without keeping a core busy.
+  virtual void rest_until_all_arrive() {}
+  /// Ends every rank's process, unless all call this within `patience`, whatever they were doing.
+  virtual void fail_together(const std::string& /*message*/, std::chrono::seconds /*patience*/) {}
+  virtual void leave() {}
 
-/// Whether a launcher's environment variable, "NAME=VALUE", must be kept from a child that is to run alone.
-bool belongs_to_launcher(std::string_view variable);
+  Place in_job;
+  Place on_machine;
+};
 
-}  // namespace harmonium::detail::ranks
+Transport& transport();
+/// Null for the group of one.
+void use_transport(std::unique_ptr<Transport> other);
+
+inline int64_t rank() { return transport().in_job.rank; }
+
+}  // namespace harmonium::ranks

@@ -1,9 +1,12 @@
-#include "report/chart.hpp"
+#include "harmonium/report.hpp"
 
+#include "report/markup.hpp"
 #include "util/fail.hpp"
 
-namespace harmonium::detail {
+namespace harmonium {
 namespace {
+
+using detail::escape_markup;
 
 constexpr double chart_width = 440, left = 72, right = 414, top = 36, bottom = 250, legend_top = 308,
                  legend_step = 19;
@@ -98,16 +101,6 @@ std::string draw_series(const Chart::Series& series, const Axis& x, const Axis& 
 
 }  // namespace
 
-std::string escape_markup(std::string_view text) {
-  std::string escaped;
-  for (const char letter : text) {
-    const bool special = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
-    escaped += special ? fmt::format("&#{};", int{letter})
-                       : std::string(1, letter >= 0 && letter < ' ' ? ' ' : letter);
-  }
-  return escaped;
-}
-
 std::string Chart::svg() const {
   std::vector<double> xs;
   std::vector<double> ys;
@@ -141,4 +134,4 @@ ResultTable Chart::table() const {
   return result;
 }
 
-}  // namespace harmonium::detail
+}  // namespace harmonium

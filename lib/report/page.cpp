@@ -1,11 +1,17 @@
-#include "report/page.hpp"
+#include "harmonium/report.hpp"
 
 #include <openssl/evp.h>
 
 #include "files/png.hpp"
+#include "report/markup.hpp"
 
-namespace harmonium::detail {
+namespace harmonium {
 namespace {
+
+using detail::escape_markup;
+using detail::format_png;
+using detail::Path;
+using detail::write_file;
 
 constexpr auto head = R"(<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -91,4 +97,4 @@ Path Page::write(const Path& file) const {
   return folder;
 }
 
-}  // namespace harmonium::detail
+}  // namespace harmonium

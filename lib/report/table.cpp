@@ -1,22 +1,28 @@
-#include "report/table.hpp"
+#include "harmonium/report.hpp"
 
+#include <iomanip>
+#include <sstream>
+
+#include "evaluation/rows.hpp"
 #include "util/fail.hpp"
 
-namespace harmonium::detail {
+namespace harmonium {
 namespace {
 
 std::string csv_text(const std::string& text) {
   const bool formula =
       !text.empty() && std::string_view("=+-@\t\r").find(text.front()) != std::string_view::npos;
   if (!formula && text.find_first_of(",\"\n\r") == std::string::npos) return text;
-  std::string quoted = formula ? "\"'" : "\"";
-  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
-  return quoted + '"';
+  return (std::ostringstream() << std::quoted(formula ? "'" + text : text, '"', '"')).str();
 }
 
 std::string csv_number(double value) { return std::isnan(value) ? "" : fmt::format("{}", value); }
 
 }  // namespace
+
+Estimate mean_with_error(const std::vector<double>& values) {
+  return values.empty() ? Estimate{NAN, NAN} : detail::mean_of(torch::tensor(values, torch::kDouble));
+}
 
 std::string readable(const ResultTable::Cell& cell) {
   if (const auto* text = std::get_if<std::string>(&cell)) return *text;
@@ -63,4 +69,4 @@ std::string ResultTable::text() const {
   return fmt::format("{}\n", fmt::join(lines, "\n"));
 }
 
-}  // namespace harmonium::detail
+}  // namespace harmonium

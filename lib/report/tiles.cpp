@@ -4,11 +4,12 @@
 #include <torch/utils.h>
 
 #include "data/pictures.hpp"
-#include "data/visible_data.hpp"
 #include "harmonium/derive.hpp"
+#include "rows/visible_data.hpp"
 #include "util/autograd.hpp"
 
-namespace harmonium::detail {
+namespace harmonium {
+namespace detail {
 namespace {
 
 /// How active the unit of each of `count` filters is: its mean, or for continuous units, whose mean says
@@ -66,7 +67,18 @@ Tensor draw_rows(const Tensor& rows, const std::vector<int64_t>& shape, bool sig
   return tile(enlarged.reshape({1, -1}), enlarged.sizes().vec(), signed_values);
 }
 
+}  // namespace detail
+
+Tensor draw_pictures(const SavedModel& saved, const Tensor& rows) {
+  const auto shape = detail::drawing_shape(saved);
+  if (!shape) throw Error("the model's rows are not pictures; write the samples to FILE.npy");
+  if (rows.size(1) != c10::multiply_integers(*shape))
+    throw Error("preprocessed rows are not pictures; leave out --preprocessed");
+  return detail::tile(rows, *shape, false);
+}
+
 NamedTensors draw_filters(const SavedModel& saved, const Tensor& v) {
+  using namespace detail;
   const auto columns = width(saved.model->visible_layer());
   NamedTensors pictures;
   for (const auto& parameter : saved.model->named_parameters()) {
@@ -87,4 +99,4 @@ NamedTensors draw_filters(const SavedModel& saved, const Tensor& v) {
   return pictures;
 }
 
-}  // namespace harmonium::detail
+}  // namespace harmonium

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harmonium/model_file.hpp"
+#include "harmonium/report.hpp"
 
 namespace harmonium::detail {
 
@@ -13,9 +13,5 @@ Tensor draw_rows(const Tensor& rows, const std::vector<int64_t>& shape, bool sig
 
 /// The shape in which a model's rows are drawn: that of its raw data, or a square. Nothing if there is none.
 std::optional<std::vector<int64_t>> drawing_shape(const SavedModel& saved);
-
-/// A picture of each matrix whose columns are directions in the visible space, mapped back through the
-/// preprocessing. Filters are sorted by their units' activation on `v`, or without `v` by their length.
-NamedTensors draw_filters(const SavedModel& saved, const Tensor& v);
 
 }  // namespace harmonium::detail

@@ -123,3 +123,7 @@ NamedTensors SimpleDistribution::state() const {
 }
 
 }  // namespace harmonium::detail
+
+std::unique_ptr<harmonium::Distribution> harmonium::fit_distribution(const Layer& layer, const Batch& data) {
+  return std::make_unique<detail::SimpleDistribution>(layer, data);
+}

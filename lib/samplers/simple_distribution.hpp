@@ -1,17 +1,17 @@
 #pragma once
 
-#include "harmonium/model.hpp"
+#include "harmonium/distribution.hpp"
 
 namespace harmonium::detail {
 
-/// A normalised distribution fitted to data, with independent blocks: independent units if they are discrete,
-/// a Gaussian with full covariance if they are real, and a log-normal if they are positive.
-class SimpleDistribution {
+/// What `fit_distribution` returns, with what annealing needs besides.
+class SimpleDistribution : public Distribution {
  public:
   SimpleDistribution(const Layer& layer, const Batch& data);
 
-  Tensor sample(int64_t rows, Generator& generator) const;
-  Tensor log_density(const Tensor& v) const;
+  Tensor sample(int64_t rows, Generator& generator) const override;
+  Tensor log_density(const Tensor& v) const override;
+  NamedTensors state() const override;
 
   /// For a discrete layer: log_density(v) = v·field + a constant. [1, width].
   Tensor field() const;
@@ -19,9 +19,6 @@ class SimpleDistribution {
   Tensor score(const Tensor& v) const;
   /// For a continuous layer: the least standard deviation of a coordinate given those before it.
   double least_deviation() const;
-
-  /// The fitted values, which an owner may checkpoint and overwrite in place.
-  NamedTensors state() const;
 
  private:
   struct Part {

@@ -142,7 +142,7 @@ class Bounder : public Interpreter<Bounds> {
 
   const Operation& producer_of_operand(const Operation& operation) const {
     const auto* producer = producers_[operands_of(operation).front()];
-    return producer == nullptr ? operation : *producer;
+    return *(producer == nullptr ? &operation : producer);
   }
 
   /// The history of whatever entered the stretch without gradients that ends with this operation.

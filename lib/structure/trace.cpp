@@ -114,7 +114,7 @@ class Tracer : public Interpreter<Dependence> {
       return product;
     }
     return nonlinear(x, [&](const Term& term) {
-      if (!is_positive_power(term) && !(whole && term.logs == 0)) return std::vector<Term>();
+      if (!is_positive_power(term) && (!whole || term.logs != 0)) return std::vector<Term>();
       return std::vector<Term>{{term.block, term.power * exponent}};
     });
   }

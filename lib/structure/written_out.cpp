@@ -25,8 +25,8 @@ Tensor standardised(const Tensor& x, c10::IntArrayRef axes, double epsilon) {
 
 /// x·weight + bias, where both are first given `shape`.
 Tensor affine(Tensor x, const MaybeTensor& weight, const MaybeTensor& bias, c10::IntArrayRef shape) {
-  if (given(weight)) x = x * weight->reshape(shape);
-  return given(bias) ? x + bias->reshape(shape) : x;
+  if (given(weight)) x = x * weight.value().reshape(shape);
+  return given(bias) ? x + bias.value().reshape(shape) : x;
 }
 
 /// The shape in which one number for each channel broadcasts against `x`.
@@ -64,8 +64,8 @@ Tensor written_batch_norm(const Tensor& x, const MaybeTensor& weight, const Mayb
   const auto shape = by_channel(x);
   if (!training) {
     TORCH_CHECK(given(mean) && given(variance), "batch_norm needs running statistics in evaluation");
-    return affine((x - mean->reshape(shape)) * (variance->reshape(shape) + epsilon).rsqrt(), weight, bias,
-                  shape);
+    return affine((x - mean.value().reshape(shape)) * (variance.value().reshape(shape) + epsilon).rsqrt(),
+                  weight, bias, shape);
   }
   if (given(mean)) {
     const Unwritten unwritten;
@@ -119,8 +119,9 @@ Tensor written_logcumsumexp(const Tensor& x, int64_t axis) {
 Tensor written_attention(const Tensor& query, const Tensor& key, const Tensor& value, const MaybeTensor& mask,
                          double dropout, bool causal, std::optional<double> scale, bool grouped) {
   auto bias = mask;
-  if (given(mask) && !mask->is_floating_point())
-    bias = torch::zeros(mask->sizes(), query.options()).masked_fill(mask->logical_not(), -INFINITY);
+  if (given(mask) && !mask.value().is_floating_point())
+    bias = torch::zeros(mask.value().sizes(), query.options())
+               .masked_fill(mask.value().logical_not(), -INFINITY);
   return std::get<0>(
       at::_scaled_dot_product_attention_math(query, key, value, bias, dropout, causal, {}, scale, grouped));
 }
@@ -155,7 +156,7 @@ Tensor written_circular_pad(const Tensor& x, c10::IntArrayRef margins) {
 }
 
 Tensor written_mse_loss(const Tensor& a, const Tensor& b, int64_t reduction) {
-  const auto squares = (a - b).square();
+  auto squares = (a - b).square();
   if (reduction == at::Reduction::None) return squares;
   return reduction == at::Reduction::Mean ? squares.mean() : squares.sum();
 }

@@ -3,13 +3,13 @@
 #include <torch/utils.h>
 
 #include "derive/reading.hpp"
-#include "files/safetensors.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/sampling.hpp"
 #include "model/modes.hpp"
 #include "ranks/sharing.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
+#include "util/text.hpp"
 
 namespace harmonium {
 namespace detail {
@@ -30,11 +30,15 @@ Loss reconstruction_error(Model& model, const Batch& batch, Generator& generator
 
 Metrics summed_over_ranks(const Metrics& own) {
   if (ranks::count() == 1) return own;
-  TensorFile file;
-  for (const auto& [name, value] : own) file.tensors[name] = torch::scalar_tensor(value, torch::kDouble);
+  std::string lines;
+  for (const auto& [name, value] : own) lines += fmt::format("{} {}\n", value, name);
   Metrics total;
-  for (const auto& bytes : ranks::gather(format_safetensors(file))) {
-    for (const auto& [name, value] : parse_safetensors(bytes).tensors) total[name] += value.item<double>();
+  for (const auto& text : ranks::transport().gather(lines)) {
+    for (const auto line : split(text, '\n')) {
+      const auto space = line.find(' ');
+      if (!line.empty())
+        total[std::string(line.substr(space + 1))] += parse<double>(line.substr(0, space)).value();
+    }
   }
   return total;
 }
@@ -64,7 +68,8 @@ Metrics measure(Model& model, Objective& objective, const VisibleData& data, uin
   const auto add_rows = [&](int64_t first) {
     auto generator = generator_for(seed, Stream::measuring, first);
     // L-BFGS needs the same dropout at each evaluation.
-    const FixedDraws same_noise(derive_seed(seed, Stream::measuring, first));
+    const auto noise = derive_seed(seed, Stream::measuring, first);
+    const FixedDraws on_host(noise), on_device(noise, model.tensor_options().device());
     const auto batch = data.batch(first, std::min(rows_at_once, data.rows() - first));
     const double share = static_cast<double>(batch.values.size(0)) / static_cast<double>(data.rows());
     Loss loss;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "data/visible_data.hpp"
 #include "harmonium/training.hpp"
+#include "rows/visible_data.hpp"
 
 namespace harmonium::detail {
 

@@ -6,7 +6,6 @@
 #include <chrono>
 
 #include "checking/slips.hpp"
-#include "files/model_file.hpp"
 #include "harmonium/check.hpp"
 #include "harmonium/derive.hpp"
 #include "harmonium/registry.hpp"
@@ -15,6 +14,7 @@
 #include "ranks/sharing.hpp"
 #include "training/measure.hpp"
 #include "util/autograd.hpp"
+#include "util/fail.hpp"
 #include "util/random.hpp"
 
 namespace harmonium {
@@ -184,7 +184,7 @@ void Trainer::differentiate(const Tensor& rows) {
   if (!watch_.has_seen_parameters()) watch_.require_no_blow_up();
   const auto own = ranks::share(rows.size(0));
   const auto batch = data_.batch(own.of(rows));
-  auto generator = generator_of_rank(generator_);
+  auto generator = ranks::own_generator(generator_);
   auto loss = objective_(model_, batch, generator).value;
   if (ranks::count() > 1) loss = loss * (static_cast<double>(own.size()) / static_cast<double>(rows.size(0)));
   // A penalty need not be a sum over rows, so one rank takes it whole.

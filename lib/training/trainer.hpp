@@ -1,7 +1,6 @@
 #pragma once
 
-#include "data/visible_data.hpp"
-#include "files/safetensors.hpp"
+#include "rows/visible_data.hpp"
 #include "training/divergence.hpp"
 #include "training/lbfgs.hpp"
 #include "training/updater.hpp"
@@ -29,10 +28,6 @@ class Trainer {
   /// Gives the model these values, and returns those that it had.
   NamedTensors install(const NamedTensors& values);
 
-  /// Everything that the remaining steps depend on.
-  TensorFile checkpoint() const;
-  void restore(const TensorFile& checkpoint);
-
   const TrainOptions& options() const { return options_; }
   int64_t step() const { return progress_.step; }
   int64_t total_steps() const { return options_.epochs * batches_; }
@@ -49,6 +44,13 @@ class Trainer {
     std::string reason;  ///< Empty until the epochs are over.
     std::vector<EpochReport> history;
   };
+  /// Everything that the remaining steps depend on.
+  struct State {
+    Progress progress;
+    NamedTensors tensors;
+  };
+  State state() const;
+  void restore(const State& state);
 
  private:
   /// Stops gradients to some parameters for as long as it lives.

@@ -6,13 +6,19 @@
 #include <random>
 #include <set>
 
-#include "ranks/transport.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium {
+namespace {
+
+bool warnings_are_silent = false;
+
+}  // namespace
+
+void detail::silence_warnings(bool silent) { warnings_are_silent = silent; }
 
 void warn(const std::string& message) {
-  if (detail::ranks::rank() > 0) return;
+  if (warnings_are_silent) return;
   static std::mutex mutex;
   static std::set<std::string> printed;
   const std::scoped_lock lock(mutex);
@@ -33,6 +39,8 @@ Generator make_generator(uint64_t seed) {
 }
 
 std::string detail::message_of(const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr)
+    return "out of memory; use less data, a smaller batch or a smaller model";
   const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
   return from_torch != nullptr ? from_torch->what_without_backtrace() : error.what();
 }

@@ -15,6 +15,9 @@ template <typename... Arguments>
 /// What went wrong, without the backtrace that LibTorch appends.
 std::string message_of(const std::exception& error);
 
+/// For ranks other than the first, which would repeat its warnings.
+void silence_warnings(bool silent);
+
 template <typename Map>
 std::vector<std::string> keys(const Map& map) {
   std::vector<std::string> names;

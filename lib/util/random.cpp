@@ -2,13 +2,18 @@
 
 #include <ATen/Context.h>
 
-#include "ranks/transport.hpp"
-
 namespace harmonium::detail {
+
+Generator default_generator(torch::Device device) { return at::globalContext().defaultGenerator(device); }
+
+void seed_default_generators(uint64_t seed, torch::Device device) {
+  default_generator(torch::kCPU).set_state(generator_for(seed, Stream::parameters).get_state());
+  if (!device.is_cpu()) default_generator(device).set_current_seed(derive_seed(seed, Stream::parameters, 1));
+}
 
 FixedDraws::FixedDraws(std::optional<uint64_t> seed, torch::Device device) {
   if (!seed) return;
-  generator_ = at::globalContext().defaultGenerator(device);
+  generator_ = default_generator(device);
   state_ = generator_.get_state();
   generator_.set_current_seed(*seed);
 }
@@ -29,14 +34,9 @@ uint64_t draw_seed(Generator& generator) {
 
 Generator generator_on(torch::Device device, Generator& generator) {
   if (device.is_cpu() || !generator.defined() || !generator.device().is_cpu()) return generator;
-  auto local = at::globalContext().defaultGenerator(device).clone();
+  auto local = default_generator(device).clone();
   local.set_current_seed(draw_seed(generator));
   return local;
-}
-
-Generator generator_of_rank(Generator& shared) {
-  if (ranks::count() == 1) return shared;
-  return generator_for(draw_seed(shared), Stream::training, ranks::rank());
 }
 
 }  // namespace harmonium::detail

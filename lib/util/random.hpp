@@ -25,6 +25,12 @@ inline Generator generator_for(uint64_t seed, Stream stream, uint64_t index = 0)
   return make_generator(derive_seed(seed, stream, index));
 }
 
+/// What LibTorch draws from on this device when it is given no generator, as in a model's constructor or
+/// energy.
+Generator default_generator(torch::Device device);
+/// Seeds those of the CPU and of `device`.
+void seed_default_generators(uint64_t seed, torch::Device device);
+
 /// Given a seed, sets a device's default generator to it, and puts the generator back afterwards.
 class FixedDraws {
  public:
@@ -47,7 +53,5 @@ uint64_t draw_seed(Generator& generator);
 /// `generator` itself if it can draw on `device`, and otherwise one there that it seeds. All state that must
 /// be saved thus stays in CPU generators.
 Generator generator_on(torch::Device device, Generator& generator);
-/// `shared` itself in a group of one, and otherwise a different generator for each rank, which it seeds.
-Generator generator_of_rank(Generator& shared);
 
 }  // namespace harmonium::detail

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <charconv>
+#include <iomanip>
 #include <optional>
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +25,25 @@ inline std::vector<std::string_view> split(std::string_view text, char separator
   }
   parts.push_back(text);
   return parts;
+}
+
+/// Items separated by commas. One that holds a comma stands in double quotes.
+inline std::string join_list(const std::vector<std::string>& items) {
+  std::ostringstream text;
+  for (const auto& item : items) {
+    if (&item != items.data()) text << ',';
+    item.find(',') == std::string::npos && !item.starts_with('"') ? text << item : text << std::quoted(item);
+  }
+  return text.str();
+}
+
+inline std::vector<std::string> split_list(const std::string& list) {
+  std::istringstream text(list);
+  std::vector<std::string> items;
+  for (std::string item; text.peek() == '"' ? text >> std::quoted(item) : std::getline(text, item, ',');) {
+    if (!item.empty()) items.push_back(item);
+  }
+  return items;
 }
 
 /// The number that the whole of `text` spells, in any locale.

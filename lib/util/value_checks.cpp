@@ -1,5 +1,11 @@
 #include "util/value_checks.hpp"
 
+#include "harmonium/value_check.hpp"
+
+void harmonium::check_greatest(const Tensor& values, std::function<void(double)> judge) {
+  detail::check_value(detail::Extreme::greatest, values, std::move(judge));
+}
+
 namespace harmonium::detail {
 namespace {
 

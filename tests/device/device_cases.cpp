@@ -1,6 +1,6 @@
-#include "data/visible_data.hpp"
 #include "device/simulated_device.hpp"
 #include "model/layer.hpp"
+#include "rows/visible_data.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
 #include "training/trainer.hpp"
@@ -22,6 +22,36 @@ Dataset rows_for(const Model& model, int64_t rows) {
   return detail::to_file_columns(model.visible_layer(), random_visible(model, rows).cpu());
 }
 
+struct NoisyGaussian : Model {
+  explicit NoisyGaussian(const Options& o) : mean(register_parameter("mean", torch::zeros({o.columns()}))) {
+    visible("v", real(o.columns()));
+  }
+  Tensor energy(const Tensor& v, const Hidden& /*h*/) override {
+    return 0.5 * (v - mean - torch::randn_like(mean)).square().sum(1);
+  }
+  Tensor penalty(const Batch& /*batch*/) override { return mean.dot(torch::randn_like(mean)); }
+  Tensor mean;
+};
+
+/// The worst relative difference between weights that were trained on the device and on the CPU.
+double gap_after_training(torch::ScalarType type) {
+  double worst = 0;
+  for (const auto& [name, objective] : {std::pair("rbm", "pl"), {"mpot", "sm"}, {"conv-grbm", "sm"}}) {
+    const auto here = small_model(name, {}, 0.3), there = on_device(name);
+    const auto start = parameter(*here, "W").clone();
+    const auto rows = rows_for(*here, 20);
+    for (const auto& model : {here, there}) {
+      model->to(type);
+      train(*model, *make_objective(objective, *model), rows,
+            {.epochs = 3, .batch = 5, .optimiser = "sgd", .initialise = false});
+    }
+    CHECK(parameter(*there, "W").device() == test_device());
+    worst =
+        std::max(worst, relative_error(parameter(*there, "W").cpu() - start, parameter(*here, "W") - start));
+  }
+  return worst;
+}
+
 int command(Words words) {
   words.insert(words.begin(), "harmonium");
   words.insert(words.end(), {"--device", test_device().str()});
@@ -32,20 +62,41 @@ int command(Words words) {
 
 }  // namespace
 
-TEST_CASE("device: these tests ran on a real GPU") {
+TEST_CASE("device: a real GPU trains to the CPU's parameters, in either type") {
   if (!test_device().is_cuda()) SKIP("there is no GPU, so the other device tests ran on a simulated one");
-  CHECK(torch::ones({2}, test_device()).sum().item<double>() == 2);
+  CHECK(gap_after_training(torch::kDouble) < 1e-9);
+  CHECK(gap_after_training(torch::kFloat) < 1e-3);
 }
 
-TEST_CASE("device: the simulation refuses what a GPU refuses, and counts reads") {
+TEST_CASE("device: training gives the CPU's parameters") { CHECK(gap_after_training(torch::kDouble) < 1e-9); }
+
+TEST_CASE("device: noise that an energy draws there follows the seed, and resumes") {
+  register_model<NoisyGaussian>("noisy-gaussian");
+  const Scratch scratch;
+  const auto data = scratch.save("data.npy", torch::randn({12, 3}, make_generator(3)));
+  const auto trained = [&](const std::string& folder, const char* seed, const char* epochs) {
+    torch::rand({5}, test_device());  // Whatever the process drew before must not matter.
+    REQUIRE(command({"train", "--model", "noisy-gaussian", "--objective", "dsm", "--data", data, "--batch",
+                     "4", "--seed", seed, "--epochs", epochs, "--out", scratch / folder, "--resume"}) == 0);
+    return parameter(*load_model(scratch / folder).model, "mean");
+  };
+  const auto whole = trained("whole", "1", "2");
+  CHECK(!trained("parts", "1", "1").equal(whole));
+  CHECK(trained("parts", "1", "2").equal(whole));
+  CHECK(!trained("other", "2", "2").equal(whole));
+}
+
+TEST_CASE("device: the simulation refuses what a GPU refuses, and counts copies that block") {
   if (test_device().is_cuda()) SKIP("a real GPU is used");
   const auto x = torch::ones({2}, test_device());
   CHECK_THROWS(x + torch::ones({2}));
   CHECK_THROWS(torch::rand({2}, make_generator(0), x.options()));
-  const auto before = copies_to_host();
+  const auto before = blocking_copies();
   CHECK((x + x).sum().item<double>() == 4);
   CHECK(x.cpu().size(0) == 2);
-  CHECK(copies_to_host() == before + 2);
+  CHECK(blocking_copies() == before + 2);
+  torch::ones({2}).to(test_device());
+  CHECK(blocking_copies() == before + 3);
 }
 
 TEST_CASE("device: every objective gives the CPU's loss and gradient for the same draws") {
@@ -72,7 +123,7 @@ TEST_CASE("device: every objective gives the CPU's loss and gradient for the sam
   }
 }
 
-TEST_CASE("device: no training step copies to the host") {
+TEST_CASE("device: no training step waits for a copy, in either direction") {
   const auto name = GENERATE(from_range(model_names()));
   const bool general = GENERATE(false, true);
   for (const auto& objective_name : objective_names(*on_device(name))) {
@@ -88,9 +139,9 @@ TEST_CASE("device: no training step copies to the host") {
     detail::Trainer trainer(*model, *objective, rows_for(*model, 12), {.epochs = 1, .batch = 4});
     trainer.advance();  // measures the start
     trainer.advance();  // meets the batch's size
-    const auto before = copies_to_host();
+    const auto before = blocking_copies();
     trainer.advance();
-    CHECK(copies_to_host() == before);
+    CHECK(blocking_copies() == before);
     CHECK(trainer.step() == 2);
   }
 }

@@ -21,7 +21,7 @@ constexpr auto type = c10::DeviceType::PrivateUse1;
 constexpr auto key = c10::DispatchKey::PrivateUse1;
 const torch::Device device(type, 0);
 
-std::atomic<int64_t> reads = 0;
+std::atomic<int64_t> waits = 0;
 thread_local bool inside_operation = false;
 
 struct Allocator : c10::Allocator {
@@ -101,8 +101,9 @@ const Tensor& give_size(const Tensor& x, c10::IntArrayRef size, std::optional<c1
   return x;
 }
 
-Tensor copy_from(const Tensor& source, const Tensor& target, bool /*non_blocking*/) {
-  if (target.is_cpu() && !inside_operation) ++reads;
+Tensor copy_from(const Tensor& source, const Tensor& target, bool non_blocking) {
+  if ((target.is_cpu() || (source.is_cpu() && source.dim() > 0 && !non_blocking)) && !inside_operation)
+    ++waits;
   on_host(target).copy_(on_host(source));
   return target;
 }
@@ -113,8 +114,10 @@ Tensor copy_and_resize(const Tensor& source, const Tensor& target) {
 
 void compute_on_host(const c10::OperatorHandle& operation, torch::jit::Stack* stack) {
   const auto& name = operation.operator_name().name;
-  for (auto argument = stack->end() - std::ssize(operation.schema().arguments()); argument != stack->end();
-       ++argument) {
+  const auto& declared = operation.schema().arguments();
+  for (auto argument = stack->end() - std::ssize(declared); argument != stack->end(); ++argument) {
+    if (argument->isNone() && declared.end()[argument - stack->end()].name() == "generator")
+      *argument = at::globalContext().defaultGenerator(device);
     if (argument->isGenerator()) {
       TORCH_CHECK(argument->toGenerator().device() == device, name, " got a host generator");
       *argument = argument->toGenerator().get<DeviceGenerator>()->host;
@@ -128,7 +131,7 @@ void compute_on_host(const c10::OperatorHandle& operation, torch::jit::Stack* st
   // These hand over a value, or give a result whose size depends on the values.
   for (const auto* reader :
        {"_local_scalar_dense", "equal", "nonzero", "masked_select", "_linalg_check_errors"})
-    reads += name == std::string("aten::") + reader ? 1 : 0;
+    waits += name == std::string("aten::") + reader ? 1 : 0;
   const auto leave =
       c10::make_scope_exit([before = std::exchange(inside_operation, true)] { inside_operation = before; });
   at::native::cpu_fallback(operation, stack);
@@ -195,6 +198,6 @@ torch::Device test_device() {
   return chosen;
 }
 
-int64_t copies_to_host() { return reads; }
+int64_t blocking_copies() { return waits; }
 
 }  // namespace harmonium::test

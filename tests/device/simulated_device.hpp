@@ -8,7 +8,7 @@ namespace harmonium::test {
 /// refuses host tensors and host generators among its operands.
 torch::Device test_device();
 
-/// How often values have been read back from the simulated device.
-int64_t copies_to_host();
+/// How often the host would have waited for the simulated device: to read values back, or to send them there.
+int64_t blocking_copies();
 
 }  // namespace harmonium::test

@@ -1,7 +1,7 @@
-#include "evaluation/restoration.hpp"
 #include "files/experts.hpp"
 #include "files/npy.hpp"
 #include "files/png.hpp"
+#include "harmonium/restoration.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
 
@@ -37,7 +37,7 @@ TEST_CASE("restoring gives the Gaussian posterior mean, in tiles of either kind 
   const auto [height, width] = GENERATE(std::pair(1, 3), std::pair(17, 41));
   const auto noisy = waves(2, height, width).unsqueeze(1).to(torch::kDouble);
   const auto expected = 100 + (noisy - 100) * 400 / (400 + 225);
-  CHECK(absolute_error(detail::restore(saved, noisy, {}, {.noise = 15}), expected) < 0.01);
+  CHECK(absolute_error(harmonium::restore(saved, noisy, {}, {.noise = 15}), expected) < 0.01);
 }
 
 TEST_CASE("tiles of a large picture leave no seams") {
@@ -47,7 +47,7 @@ TEST_CASE("tiles of a large picture leave no seams") {
   const auto whole = small_model("conv-net", {{"shape", "170,330"}, {"hidden", "3,3"}});
   const auto noisy = torch::randn({1, 1, 170, 330}, make_generator(0), torch::kDouble);
   const auto expected = noisy + 0.25 * score(*whole, noisy.flatten(1)).view(noisy.sizes());
-  CHECK(absolute_error(detail::restore(saved, noisy, {}, {.noise = 0.5}), expected) < 1e-3);
+  CHECK(absolute_error(harmonium::restore(saved, noisy, {}, {.noise = 0.5}), expected) < 1e-3);
 }
 
 TEST_CASE("a model trained on patches denoises and inpaints whole pictures") {

@@ -1,11 +1,12 @@
 #include "fuzz/targets.hpp"
 
+#include "data/tables/table.hpp"
 #include "files/archive.hpp"
+#include "files/config.hpp"
 #include "files/experts.hpp"
 #include "files/idx.hpp"
 #include "files/npy.hpp"
 #include "files/safetensors.hpp"
-#include "files/table.hpp"
 
 namespace harmonium::test {
 namespace {
@@ -43,6 +44,8 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
       {"idx", {detail::parse_idx, {"\0\0\x0B\x02\0\0\0\x01\0\0\0\x02zzzz"s}}},
       {"experts",
        {[](std::string_view text) { detail::parse_experts(std::string(text)); }, {"1 2 0 0 0.5 1e-1 3 -4"}}},
+      {"config",
+       {detail::parse_config, {"a = bars # b\n[ t ]\nn = [1_0, [2e-3], \"x,y\"]\nm = {k = '''v'''}\n"}}},
       {"cifar", {detail::parse_cifar, {std::string(3073, 1)}}},
       {"gzip", {detail::gunzip, {"\x1F\x8B\x08\0\0\0\0\0\0\x03\x4B\x04\0\x43\xBE\xB7\xE8\x01\0\0\0"s}}},
       {"table",

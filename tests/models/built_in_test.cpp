@@ -1,6 +1,35 @@
 #include "support/models.hpp"
+#include "util/autograd.hpp"
 
 namespace harmonium::test {
+namespace {
+
+/// Along a random direction in the parameters: from the gradient, and by a central difference.
+std::pair<double, double> slopes_of_loss(Model& model, const std::string& name) {
+  const auto objective = make_objective(name, model);
+  const Batch batch{random_visible(model, 8)};
+  auto generator = make_generator(0);
+  objective->start(model, {random_visible(model, 20, 1)});
+  const auto draws = objective->draw(model, batch, generator);
+  const auto loss = [&] { return objective->evaluate(model, batch, draws).value; };
+  const auto parameters = model.parameters(), gradients = detail::derivatives(loss(), parameters, false);
+  std::vector<Tensor> directions;
+  double derived = 0;
+  for (const auto& gradient : gradients)
+    derived += (gradient * directions.emplace_back(torch::randn(gradient.sizes(), generator, torch::kDouble)))
+                   .sum()
+                   .item<double>();
+  const auto moved = [&](double distance) {
+    for (size_t i = 0; i < parameters.size(); ++i) parameters[i].detach().add_(directions[i], distance);
+    return loss().item<double>();
+  };
+  constexpr double step = 1e-6;
+  const double ahead = moved(step), behind = moved(-2 * step);
+  moved(step);
+  return {derived, (ahead - behind) / (2 * step)};
+}
+
+}  // namespace
 
 TEST_CASE("every built-in model passes the check with every objective that suits it") {
   const std::vector<std::string> bits{"cd", "fpcd", "gsm", "ml", "mpf", "nce", "pcd", "pl", "rm", "sml"};
@@ -30,6 +59,64 @@ TEST_CASE("every built-in model passes the check with every objective that suits
       CAPTURE(row.check, row.detail);
       if (row.parameters == "random") CHECK(row.status == "ok");
     }
+    // A report that left an objective out would pass too, and so would a check that is blind.
+    for (const auto& objective : suitable.at(name)) {
+      CAPTURE(objective);
+      CHECK(std::ranges::count(report.rows, "gradient of " + objective, &CheckReport::Row::check) == 3);
+      const auto [derived, measured] = slopes_of_loss(*model, objective);
+      CHECK(std::abs(derived) > 1e-6);
+      CHECK(std::abs(measured / derived - 1) < 1e-5);
+    }
+  }
+}
+
+TEST_CASE("the built-in models without reference values have the free energies of the manual") {
+  using Parameters = std::function<Tensor(const std::string&)>;
+  // [rows, filters, places], of 4 × 4 pictures and 3 × 3 filters, without a convolution.
+  static const auto responses = [](const Tensor& v, const Tensor& W) {
+    return W.flatten(1).matmul(torch::im2col(v.view({-1, 1, 4, 4}), {3, 3}, {1, 1}, {0, 0}, {1, 1}));
+  };
+  static const auto softplus = [](const Tensor& x) { return x.exp().log1p().sum({1, 2}); };
+  const Options picture{{"shape", "4,4"}, {"size", 3}, {"hidden", 2}};
+  const std::vector<std::tuple<std::string, Options, Tensor (*)(const Parameters&, const Tensor&)>> cases{
+      {"pot",
+       {{"hidden", 6}},
+       [](const Parameters& p, const Tensor& v) {
+         const auto shape = p("log_gamma").exp();
+         return (0.5 * v.mm(p("C")).square()).log1p().mv(shape) - shape.lgamma().sum();
+       }},
+      {"mlp",
+       {{"hidden", 3}},
+       [](const Parameters& p, const Tensor& v) {
+         const auto x = v.mm(p("layer0.weight").t()) + p("layer0.bias");
+         return (x / (1 + (-x).exp())).mv(p("layer1.weight")[0]) + p("layer1.bias") + 0.5 * v.square().sum(1);
+       }},
+      {"hopfield",
+       {{"beta", 2}},
+       [](const Parameters& p, const Tensor& v) {
+         return 0.5 * (v.square().sum(1) - (2 * v.mm(p("W"))).exp().sum(1).log());
+       }},
+      {"foe", picture,
+       [](const Parameters& p, const Tensor& v) {
+         return (0.5 * responses(v, p("W")).square()).log1p().sum(2).mv(p("log_alpha").exp()) +
+                0.5 * p("log_precision").exp() * (v - p("visible_bias")).square().sum(1);
+       }},
+      {"conv-rbm", picture,
+       [](const Parameters& p, const Tensor& v) {
+         return -p("visible_bias") * v.sum(1) -
+                softplus(responses(v, p("W")) + p("hidden_bias").unsqueeze(1));
+       }},
+      {"conv-grbm", picture, [](const Parameters& p, const Tensor& v) {
+         const auto sigma = p("log_sigma").exp();
+         return 0.5 * ((v - p("visible_bias")) / sigma).square().sum(1) -
+                softplus(responses(v / sigma, p("W")) + p("hidden_bias").unsqueeze(1));
+       }}};
+  for (const auto& [name, options, formula] : cases) {
+    CAPTURE(name);
+    const auto model = small_model(name, options);
+    const auto v = random_visible(*model, 6);
+    CHECK(relative_error(free_energy(*model, v),
+                         formula([&](const std::string& key) { return parameter(*model, key); }, v)) < 1e-12);
   }
 }
 

@@ -125,6 +125,60 @@ TEST_CASE("a row of weight 3 counts as three rows") {
   CHECK(std::abs(loss(weighted) - loss(repeated)) < 1e-12);
 }
 
+TEST_CASE("the chains of cd weigh as the rows that they start from") {
+  const auto model = small_model("rbm");
+  const Batch batch{random_visible(*model, 4), torch::tensor({3.0, 0.0, 0.0, 1.0}, torch::kDouble)};
+  const auto objective = make_objective("cd", *model);
+  auto generator = make_generator(0);
+  objective->start(*model, batch);
+  const auto draws = objective->draw(*model, batch, generator);
+  const auto gaps = free_energy(*model, batch.values) - free_energy(*model, draws.at("samples"));
+  CHECK(relative_error(objective->evaluate(*model, batch, draws).value, (3 * gaps[0] + gaps[3]) / 4) < 1e-12);
+}
+
+TEST_CASE("kept chains forget where they began") {
+  const auto model = small_model("rbm", {}, 1);
+  const auto mean = exact_probabilities(*model).matmul(all_states(model->visible_layer()));
+  const Batch unlikely{(mean < 0.5).to(torch::kDouble).unsqueeze(0)};
+  const auto objective = make_objective(GENERATE("sml", "fpcd"), *model, {{"chains", 20'000}});
+  auto generator = make_generator(0);
+  objective->start(*model, unlikely);
+  const auto next = [&] { return objective->draw(*model, unlikely, generator).at("samples"); };
+  REQUIRE(z_score(next(), mean) > 9);  // One step is not enough.
+  for (int step = 0; step < 40; ++step) next();
+  CHECK(z_score(next(), mean) < 4.5);
+}
+
+TEST_CASE("dsm on positive units matches the density of their logarithms") {
+  // v is Gamma with shape 3 and rate 2, so u = log v has the score 3 − 2·exp u.
+  Custom model({positive(2)}, {}, {{"unused", {1}}},
+               [](Custom&, auto& v, auto&) { return (2 * v - 2 * v.log()).sum(1); });
+  const Batch batch{random_visible(model, 5)};
+  const auto objective = make_objective("dsm", model, {{"sigma", 0.5}});
+  objective->start(model, batch);
+  const auto noise = torch::randn({5, 2}, make_generator(0), torch::kDouble);
+  const auto residual = 3 - 2 * (batch.values.log() + 0.5 * noise).exp() + noise / 0.5;
+  CHECK(relative_error(objective->evaluate(model, batch, {{"noise", noise}}).value,
+                       0.5 * residual.square().sum(1).mean()) < 1e-12);
+}
+
+TEST_CASE("nce is the cross-entropy of the chance that a row is data, among three times as many of noise") {
+  const auto model = small_model("rbm");
+  const Batch batch{all_states(model->visible_layer())};  // so that the noise is fair bits
+  const auto objective = make_objective("nce", *model, {{"ratio", 3}});
+  auto generator = make_generator(0);
+  objective->start(*model, batch);
+  const auto draws = objective->draw(*model, batch, generator);
+  const auto [loss, terms] = objective->evaluate(*model, batch, draws);
+  const auto is_data = [&, log_z = terms.at("log_z")](const Tensor& v) {
+    const auto density = (-free_energy(*model, v) - log_z).exp();
+    return density / (density + 3.0 / 32);
+  };
+  REQUIRE(draws.at("noise").size(0) == 3 * 32);
+  CHECK(relative_error(loss, -is_data(batch.values).log().mean() -
+                                 3 * (1 - is_data(draws.at("noise"))).log().mean()) < 1e-10);
+}
+
 TEST_CASE("pl for one-hot units is the cross-entropy of each site's exact conditional") {
   const auto model = small_model("potts", {{"columns", 2}, {"states", 3}});
   const auto joint = exact_probabilities(*model).view({3, 3});

@@ -2,7 +2,7 @@
 
 #include "derive/enumerate.hpp"
 #include "model/layer.hpp"
-#include "model/trial_options.hpp"
+#include "registry/trial_options.hpp"
 
 namespace harmonium::test {
 

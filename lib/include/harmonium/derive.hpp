@@ -43,6 +43,9 @@ void require_enumerable(Model& model);
 /// ∇ᵥ log p(v) = −∇F, [rows, width]. Differentiable in `v` too.
 Tensor score(Model& model, const Tensor& v);
 
+/// The score, and its derivative −(∇²F)r along a direction r for each row. Refuses as `require_smooth` does.
+std::pair<Tensor, Tensor> score_along(Model& model, const Tensor& v, const Tensor& directions);
+
 /// The latent-variable theorem: ½‖∇F‖² − ΔF = error + variance − curvature. Each is [rows].
 struct ScoreTerms {
   Tensor error;      ///< Σᵢ ½ E[∂E/∂vᵢ]²

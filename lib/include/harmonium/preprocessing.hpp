@@ -24,6 +24,8 @@ struct PreprocessingOptions {
   // These two belong to the patches.
   bool grey = false;     ///< Make them grey.
   bool augment = false;  ///< Turn and mirror each at random.
+
+  bool operator==(const PreprocessingOptions&) const = default;
 };
 
 /// Fitted steps that turn raw data into a model's input.

@@ -19,7 +19,7 @@ Jacobians::Jacobians(Program& program, const Expr& input, const Index& columns)
                               : program.scatter(number(1, std::ssize(columns)), columns, input.width)),
       whole_{{}, Reach(input, 1, true)},
       without_cuts_{[this](const Node* node) { return sources_of(node).is_cut; },
-                    Reach(input, 1, true, without_cuts_.frozen)} {}
+                    Reach(input, 1, true, [this](const Node* node) { return sources_of(node).is_cut; })} {}
 
 const Jacobians::Sources& Jacobians::sources_of(const Node* node) {
   if (const auto known = sources_.find(node); known != sources_.end()) return known->second;

@@ -23,7 +23,7 @@ Tensor with_slope(const Tensor& value, const Tensor& slope, const Tensor& x) {
   return value.detach() + slope.detach() * (x - x.detach());
 }
 
-std::string table(const CheckReport& report) { return (std::ostringstream() << report).str(); }
+std::string printed(const CheckReport& report) { return (std::ostringstream() << report).str(); }
 
 /// A Gaussian whose variance has the wrong sign.
 class FaultyFamily : public Family {
@@ -60,7 +60,7 @@ TEST_CASE("the check catches a detached moment") {
   });
   const auto report = check(*model, objective);
   CHECK(static_cast<bool>(report) == !detached);
-  if (detached) CHECK_THAT(table(report), ContainsSubstring("FAILED") && ContainsSubstring("]: "));
+  if (detached) CHECK_THAT(printed(report), ContainsSubstring("FAILED") && ContainsSubstring("]: "));
 }
 
 TEST_CASE("the check catches a wrong sign in a gradient") {

@@ -1,4 +1,4 @@
-#include "data/visible_data.hpp"
+#include "rows/visible_data.hpp"
 #include "support/models.hpp"
 
 namespace harmonium::test {

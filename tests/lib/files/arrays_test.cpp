@@ -89,6 +89,27 @@ TEST_CASE("a cut-off file is refused by name, wherever it is cut") {
   }
 }
 
+TEST_CASE("gzip streams may be joined or padded, and no flipped bit passes as other data") {
+  const Scratch scratch;
+  const auto packed = [&](const std::string& text) {
+    std::ifstream file(gzipped(scratch, "packed.gz", text), std::ios::binary);
+    return std::string(std::istreambuf_iterator(file), {});
+  };
+  const auto unpacked = [&](const std::string& bytes) {
+    return detail::read_file(scratch.write("x.gz", bytes));
+  };
+  const std::string text = "1,2,3\n4,5,6\n";
+  CHECK(unpacked(packed(text) + packed("7,8,9\n") + std::string(600, '\0')) == text + "7,8,9\n");
+  CHECK(unpacked(packed("")).empty());
+  constexpr size_t header = 10;
+  for (size_t i = header, size = packed(text).size(); i < size; ++i) {
+    CAPTURE(i);
+    auto damaged = packed(text);
+    damaged[i] ^= 1;
+    CHECK_THROWS_WITH(unpacked(damaged), ContainsSubstring("damaged"));
+  }
+}
+
 TEST_CASE("a header that claims too much, or pickled objects, is refused") {
   const Scratch scratch;
   CHECK_THROWS_WITH(load_data(scratch.write("x.npy", npy("<f8", "(4611686018427387904, 4)", "12345678"))),

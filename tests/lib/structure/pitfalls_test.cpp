@@ -2,7 +2,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/nn/modules/dropout.h>
 
-#include "data/visible_data.hpp"
+#include "rows/visible_data.hpp"
 #include "support/brute_force.hpp"
 #include "support/models.hpp"
 #include "training/measure.hpp"

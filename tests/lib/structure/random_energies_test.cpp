@@ -26,7 +26,7 @@ double disagreement(const Tensor& actual, const Tensor& expected) {
 
 /// The loss of this name, with F added so that it is tested too.
 Tensor derived_loss(Model& model, const std::string& name, const Tensor& v) {
-  const auto energy = free_energy(model, v).mean();
+  auto energy = free_energy(model, v).mean();
   if (name == "F") return energy;
   if (name == "score") return energy + 0.5 * score(model, v).square().sum(1).mean();
   auto generator = make_generator(0);
@@ -34,7 +34,7 @@ Tensor derived_loss(Model& model, const std::string& name, const Tensor& v) {
 }
 
 Tensor brute_loss(Model& model, const std::string& name, const Tensor& v, double step) {
-  const auto energy = brute_force::free_energy(model, v).mean();
+  auto energy = brute_force::free_energy(model, v).mean();
   if (name == "F") return energy;
   if (name == "pl") return energy + brute_force::pseudo_likelihood(model, v);
   const auto [gradient, laplacian] = brute_force::derivatives(model, v, step);
@@ -94,14 +94,14 @@ void compare_with_brute_force(const RandomEnergy& energy, uint64_t seed, Tally& 
     if (!steady || !expected.isfinite().all().item<bool>()) expected = Tensor();
   }
   if (!expected.defined()) return void(++tally["brute force has no answer"]);
-  if (name == "score" && !has_finite_slope(model, v))
-    return void(++tally["LibTorch's own derivative is NaN"]);
 
   for (const bool general : {false, true}) {
     CAPTURE(general);
     model.force_general_path(general);
-    CHECK(disagreement(with_gradient(model, derived_loss(model, name, v), energy.has_true_score), expected) <
-          1e-5);
+    const auto derived = with_gradient(model, derived_loss(model, name, v), energy.has_true_score);
+    if (name == "score" && derived.isnan().any().item<bool>() && !has_finite_slope(model, v))
+      return void(++tally["LibTorch's own derivative is NaN"]);
+    CHECK(disagreement(derived, expected) < 1e-5);
     if (name != "pl" || explanation.visible_families.empty()) continue;
     auto generator = make_generator(seed);
     const auto h = detail::random_states(model.hidden_layer(), 1, torch::kDouble, generator);

@@ -63,11 +63,22 @@ TEST_CASE("a branch on item() takes effect") {
 }
 
 TEST_CASE("random draws in an energy take effect") {
-  auto model =
-      rbm_with([](Custom& m, const Tensor& v) { return v.mm(m["W"]) + torch::randn({2}, v.options()); });
+  Tensor noise;
+  auto model = rbm_with(
+      [&](Custom& m, const Tensor& v) { return v.mm(m["W"]) + (noise = torch::randn({2}, v.options())); });
   CHECK_THAT(route(model, "free_energy"), ContainsSubstring("general") && ContainsSubstring("random"));
   const auto v = random_visible(model, 9);
-  CHECK(!free_energy(model, v).equal(free_energy(model, v)));
+  torch::manual_seed(0);
+  std::vector<Tensor> draws;
+  double worst = 0;
+  for (int call = 0; call < 200; ++call) {
+    const auto energies = free_energy(model, v);
+    worst = std::max(worst, absolute_error(energies, -(v.mm(model["W"]) + noise).exp().log1p().sum(1)));
+    draws.push_back(torch::cat({noise, noise.square()}));
+  }
+  // Each call is exact for one draw, and the draws are fresh.
+  CHECK(worst < 1e-12);
+  CHECK(z_score(torch::stack(draws), torch::tensor({0.0, 0.0, 1.0, 1.0}, torch::kDouble)) < 4.5);
 }
 
 TEST_CASE("the number of rows takes effect") {

@@ -1,0 +1,98 @@
+#include "data/splits.hpp"
+
+#include "data/named.hpp"
+#include "files/bytes.hpp"
+#include "files/digest.hpp"
+#include "util/random.hpp"
+#include "util/text.hpp"
+
+namespace harmonium {
+namespace {
+
+/// Labels or weights that come from a file of their own belong to the training rows alone.
+std::string inherit(const std::string& own, const std::string& training) {
+  return !own.empty() || std::filesystem::exists(training.substr(0, training.rfind(':'))) ? own : training;
+}
+
+}  // namespace
+
+using detail::derive_seed;
+using detail::Stream;
+
+Splits read_splits(const DataSpec& spec, uint64_t seed) {
+  Splits splits{load_data(spec.source, spec.reading), {}, {}};
+  const auto named = detail::find_named(spec.source);
+  const auto held_out = [&](const std::string& name, std::string source, const std::string& labels,
+                            const std::string& weights) {
+    Dataset part;
+    if (const auto fraction = detail::parse<double>(source)) {
+      std::tie(splits.training, part) = split(splits.training, *fraction, seed);
+      return part;
+    }
+    const bool disjoint = named && (named->split == "train" || (named->split == "full" && name == "test"));
+    if (source.empty() && disjoint && std::ranges::count(named->set->splits, name) > 0)
+      source = named->name + ":" + name;
+    auto reading = spec.reading;
+    reading.labels = inherit(labels, reading.labels);
+    reading.weights = inherit(weights, reading.weights);
+    return source.empty() || source == "none" ? part : load_data(source, reading);
+  };
+  splits.validation =
+      held_out("validation", spec.validation, spec.validation_labels, spec.validation_weights);
+  if (splits.training.weights.defined() && splits.validation.rows() > 0 &&
+      !splits.validation.weights.defined()) {
+    warn("the training rows have weights and the validation rows none; give them with --validation-weights");
+  }
+  splits.test = held_out("test", spec.test, spec.test_labels, "");
+  return splits;
+}
+
+Splits preprocessed(const Preprocessing& preprocessing, Splits raw, uint64_t seed) {
+  const auto apply = [&](Dataset& part, uint64_t own_seed) {
+    if (part.rows() > 0) part = preprocessing.apply(part, own_seed);
+  };
+  apply(raw.training, seed);
+  apply(raw.validation, derive_seed(seed, Stream::validation));
+  apply(raw.test, derive_seed(seed, Stream::validation, 1));
+  return raw;
+}
+
+namespace detail {
+
+Splits read_training_splits(DataSpec spec, uint64_t seed) {
+  spec.test = "none";
+  return read_splits(spec, seed);
+}
+
+bool asks_for_preprocessing(const DataSpec& spec) {
+  return spec.preprocessing_given ||
+         spec.preprocessing != PreprocessingOptions{.patch_count = spec.preprocessing.patch_count};
+}
+
+Preprocessing fit_preprocessing(const DataSpec& spec, const Dataset& raw, const Layer& visible,
+                                uint64_t seed) {
+  auto options = spec.preprocessing;
+  const auto named = asks_for_preprocessing(spec) ? std::nullopt : find_named(spec.source);
+  if (!named || visible.empty() || spec.preprocessed) return Preprocessing::fit(raw, options, seed);
+  const auto& units = visible.front().units;
+  options = units.discrete() ? named->set->for_discrete : named->set->for_continuous;
+  options.spins = units.support == "spin";
+  options.patch_count = spec.preprocessing.patch_count;
+  // Bare parameters meet the test split through steps that were fitted to the training split.
+  return Preprocessing::fit(!options.whiten.empty() && named->split != "train" ? load_data(named->name) : raw,
+                            options, seed);
+}
+
+std::string checksum(const Dataset& data) {
+  auto parts = data.pictures;
+  parts.insert(parts.end(), {data.values, data.weights});
+  std::string digests;
+  for (const auto& part : parts) {
+    if (!part.defined()) continue;
+    digests += fmt::format("{}{}", part.sizes().vec(), digest(bytes_of(part.contiguous()), "SHA256"));
+  }
+  return digest(digests, "SHA256").substr(0, 16);
+}
+
+}  // namespace detail
+}  // namespace harmonium

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// The lexical level of a text table.
+namespace harmonium::detail {
+
+using Cells = std::vector<std::string_view>;
+
+/// Makes every line end "\n", and typographic spaces and minus signs plain.
+void simplify(std::string& text);
+
+/// Splits text into rows of trimmed, unquoted cells. Skips rows that are empty or comments.
+class RowScanner {
+ public:
+  /// A space as `separator` stands for any run of spaces and tabs.
+  RowScanner(std::string_view text, char separator, int64_t first_line)
+      : rest_(text), separator_(separator), next_line_(first_line) {}
+
+  bool next(Cells& cells);
+  /// The line on which the last row began, from 1.
+  int64_t line() const { return line_; }
+
+ private:
+  std::string_view next_cell();
+  void skip_blanks();
+
+  std::string_view rest_;
+  char separator_;
+  int64_t line_ = 0;
+  int64_t next_line_;
+};
+
+/// A number, a truth value as 0 or 1, or a missing value as NaN; nothing for text. With `grouped`, the mark
+/// that is not `decimal` may separate thousands.
+std::optional<double> cell_value(std::string_view cell, char decimal, bool grouped);
+
+bool is_missing(std::string_view cell);
+/// Whether it is a number with either decimal mark.
+bool looks_numeric(std::string_view cell);
+/// Whether it could be a whole number with `mark` between thousands, as 1,234 could.
+bool could_be_thousands(std::string_view cell, char mark);
+
+}  // namespace harmonium::detail

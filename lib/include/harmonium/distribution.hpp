@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+
+#include "harmonium/model.hpp"
+
+namespace harmonium {
+
+/// A normalised distribution over a flat layer, such as the noise that an objective contrasts with data.
+class Distribution {
+ public:
+  virtual ~Distribution() = default;
+
+  virtual Tensor sample(int64_t rows, Generator& generator) const = 0;
+  virtual Tensor log_density(const Tensor& v) const = 0;
+  /// The fitted values. An objective that registers them as buffers has them checkpointed.
+  virtual NamedTensors state() const = 0;
+};
+
+/// Fits each block alone: independent units if they are discrete, a Gaussian with full covariance if they are
+/// real, and a log-normal if they are positive.
+std::unique_ptr<Distribution> fit_distribution(const Layer& layer, const Batch& data);
+
+}  // namespace harmonium

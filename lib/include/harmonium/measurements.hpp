@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+
+#include "harmonium/derive.hpp"
+#include "harmonium/evaluation.hpp"
+#include "harmonium/model_spec.hpp"
+#include "harmonium/observer.hpp"
+#include "harmonium/sampling.hpp"
+#include "harmonium/training.hpp"
+
+// The commands that do more than call one function of evaluation.hpp.
+namespace harmonium {
+
+/// As `measure`, with the loss's gradient by each parameter.
+std::pair<Metrics, NamedTensors> measure_gradient(Model& model, Objective& objective, const Dataset& data,
+                                                  uint64_t seed = 0);
+
+/// The autoencoder's output for each row, in the model's own space.
+Tensor reconstructions(Model& model, const Dataset& data);
+
+struct DataLikelihood {
+  Likelihood likelihood;
+  int64_t rows = 0;
+  std::string space;  ///< That it is in, such as "the preprocessed data (standardise)".
+  /// Of the raw data; nothing if there is no preprocessing, or if it loses information.
+  std::optional<double> raw{};
+};
+/// Annealing's base distribution is fitted to `base_source`, if one is given.
+DataLikelihood measure_likelihood(const ModelSpec& model, const DataSpec& data,
+                                  LikelihoodOptions options = {}, const std::string& base_source = "");
+
+struct Classification {
+  LinearClassifier classifier;
+  Estimate error;  ///< A fraction of the test rows.
+  int64_t rows = 0;
+};
+/// By the hidden units' means. Without validation rows, a fifth of the training rows choose the penalty.
+Classification measure_classification(const ModelSpec& model, const DataSpec& data,
+                                      const ClassifierOptions& options = {}, uint64_t seed = 0);
+
+struct SampleOptions {
+  int64_t count = 100;  ///< Each from a chain of its own.
+  int64_t steps = 1000;
+  SamplerOptions sampler{};
+  Dataset start{};  ///< Preprocessed rows to start the chains at; if empty, they start widely spread.
+  uint64_t seed = 0;
+};
+/// Final states, on the CPU and with one-hot units as codes. Step sizes adapt in the first half only.
+Chains draw_samples(Model& model, const SampleOptions& options, const Observer& observer = {});
+
+/// The slowest path among those that the objective uses, and the cost of them all.
+Explanation::Route explain_objective(Model& model, const Objective& objective);
+
+}  // namespace harmonium

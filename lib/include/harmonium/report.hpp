@@ -1,0 +1,89 @@
+#pragma once
+
+#include <filesystem>
+#include <variant>
+
+#include "harmonium/evaluation.hpp"
+#include "harmonium/model_file.hpp"
+
+// Tables, charts and pictures, and a page to show them on.
+namespace harmonium {
+
+/// With its standard error; NaN for no values.
+Estimate mean_with_error(const std::vector<double>& values);
+
+/// Results in rows and columns. A cell is text, a number, or a number with its standard error.
+struct ResultTable {
+  using Cell = std::variant<std::string, double, Estimate>;
+
+  std::vector<std::string> header;
+  std::vector<std::vector<Cell>> rows{};
+
+  /// In full precision, with a column of its own for each standard error. Text stays text in a spreadsheet.
+  std::string csv() const;
+  /// Aligned, for a terminal.
+  std::string text() const;
+};
+
+/// A cell for reading: an estimate is rounded to two digits of its error.
+std::string readable(const ResultTable::Cell& cell);
+
+struct Chart {
+  struct Series {
+    std::string name;
+    std::vector<double> x{};
+    std::vector<Estimate> y{};
+    size_t colour = 0;  ///< Colours have markers of their own, so that they need not be told apart by hue.
+    size_t dash = 0;
+    bool joined = true;
+  };
+
+  std::string title;
+  std::string x_label;
+  std::string y_label;
+  std::vector<Series> series{};
+
+  /// A whole SVG document, with its legend. Bars span one standard error each way.
+  std::string svg() const;
+  ResultTable table() const;
+};
+
+/// One self-contained HTML page. Each figure and table is also saved, under its `name`, in a folder beside
+/// it. All text that it is given stays text.
+class Page {
+ public:
+  explicit Page(std::string title) : title_(std::move(title)) {}
+
+  /// A section that gets no content is left out.
+  void section(const std::string& heading, const std::string& explanation);
+  void note(const std::string& text);
+  void table(const std::string& name, const ResultTable& table);
+  void chart(const std::string& name, const Chart& chart);
+  /// `picture` is bytes, [channels, height, width].
+  void picture(const std::string& name, const std::string& caption, const Tensor& picture);
+
+  /// Returns the folder of figures and tables.
+  std::filesystem::path write(const std::filesystem::path& file) const;
+
+ private:
+  struct Section {
+    std::string heading;
+    std::string explanation;
+    std::string blocks{};
+    std::string figures{};
+  };
+
+  std::string title_;
+  std::vector<Section> sections_;
+  std::map<std::string, std::string> files_;
+};
+
+/// Raw rows side by side as one picture of bytes. Refuses a model whose rows are neither pictures nor
+/// squares.
+Tensor draw_pictures(const SavedModel& saved, const Tensor& rows);
+
+/// A picture of each matrix whose columns are directions in the visible space, mapped back through the
+/// preprocessing. Filters are sorted by their units' activation on `v`, or without `v` by their length.
+NamedTensors draw_filters(const SavedModel& saved, const Tensor& v = {});
+
+}  // namespace harmonium

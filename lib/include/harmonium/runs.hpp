@@ -1,0 +1,46 @@
+#pragma once
+
+#include "harmonium/model_spec.hpp"
+#include "harmonium/observer.hpp"
+#include "harmonium/training.hpp"
+
+// Training into a folder, as `harmonium train` does it.
+namespace harmonium {
+
+struct RunSpec {
+  ModelSpec model{};
+  std::string objective{};
+  Options objective_options{};
+  DataSpec data{};
+  /// Its seed also draws the parameters and the splits. The run fills in `validation` and `initialise`.
+  TrainOptions training{};
+
+  std::string out{};       ///< The run's folder.
+  bool resume = false;     ///< Continue from its checkpoint, if it has one.
+  bool overwrite = false;  ///< Replace the run that it holds.
+  double checkpoint_seconds = 60;
+  int threads = 0;  ///< 0 leaves LibTorch's number as it is.
+};
+
+struct RunSummary {
+  TrainSummary training;
+  int64_t steps = 0;
+  bool finished = false;  ///< If not, it was stopped and saved, and can be resumed.
+  int signal = 0;         ///< That stopped it, if one did.
+  std::filesystem::path model_file{};
+  std::vector<std::filesystem::path> pictures{};  ///< Of the filters.
+};
+
+/// Seeds LibTorch's default generators. If training diverges, saves the last good model and throws an Error.
+RunSummary train_run(const RunSpec& spec, const Observer& observer = {});
+
+/// A run's settings.json, by the names of the flags.
+std::map<std::string, std::string> read_settings(const std::filesystem::path& folder);
+/// A run's metrics.csv, by column. A gap is NaN.
+std::map<std::string, std::vector<double>> read_curves(const std::filesystem::path& folder);
+
+/// What the command line does to its process, for a `main` of your own: malloc keeps freed blocks, which
+/// speeds up steps, and a limit on file sizes fails a write where it would kill.
+void tune_process();
+
+}  // namespace harmonium

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "harmonium/preprocessing.hpp"
+
+namespace harmonium {
+
+/// Where data come from and how they are prepared. Each field is the flag of the same name.
+struct DataSpec {
+  std::string source;  ///< As for `load_data`; the flag is --data.
+  ReadOptions reading{};
+  /// If it asks for nothing, a named set gets the steps that suit the model, unless `preprocessing_given`.
+  PreprocessingOptions preprocessing{};
+  bool preprocessing_given = false;
+  bool preprocessed = false;  ///< The data have had the model's saved steps, or the named set's.
+
+  /// A source, a fraction of `source` to hold out, "none", or empty for a named set's own split.
+  std::string validation{};
+  std::string validation_labels{};
+  std::string validation_weights{};
+  std::string test{};  ///< Given like `validation`.
+  std::string test_labels{};
+};
+
+/// A part that there is none of has no rows.
+struct Splits {
+  Dataset training;
+  Dataset validation{};
+  Dataset test{};
+};
+
+/// The raw data. `seed` draws the fractions.
+Splits read_splits(const DataSpec& spec, uint64_t seed = 0);
+
+/// Each part after the steps, with noise of its own.
+Splits preprocessed(const Preprocessing& preprocessing, Splits raw, uint64_t seed = 0);
+
+}  // namespace harmonium

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "harmonium/registry.hpp"
+
+namespace harmonium::detail {
+
+/// The name under which `name` is registered: "harmonium/rbm" for "rbm", unless a user has taken "rbm".
+std::string full_model_name(const std::string& name);
+
+std::vector<std::string> all_objective_names();
+
+}  // namespace harmonium::detail

@@ -1,0 +1,146 @@
+#include "rows/visible_data.hpp"
+
+#include "model/layer.hpp"
+#include "rows/chunks.hpp"
+#include "util/fail.hpp"
+#include "util/upload.hpp"
+
+namespace harmonium {
+namespace detail {
+namespace {
+
+void require_support(const Dataset& data, int64_t first, const Block& block) {
+  const auto& units = block.units;
+  const auto refuse = [&](const auto& is_bad, const std::string& takes) {
+    refuse_first(data, first, units.count(), is_bad,
+                 fmt::format("but block '{}' takes {}", block.name, takes));
+  };
+  if (units.support == "binary") {
+    refuse([](const Tensor& x) { return x * (x - 1) != 0; }, "only 0 and 1; add --binarise");
+  } else if (units.support == "spin") {
+    refuse([](const Tensor& x) { return x.abs() != 1; },
+           "only -1 and 1; add --spins for 0 and 1, with --binarise for other values");
+  } else if (units.support == "positive") {
+    refuse([](const Tensor& x) { return x <= 0; }, "only positive values; for counts, add --dequantise");
+  } else if (units.states > 1) {
+    refuse([&](const Tensor& x) { return x.round().clamp(0, units.states - 1) != x; },
+           fmt::format("whole codes from 0 to {}; recode the data, or change --set model.states",
+                       units.states - 1));
+  }
+}
+
+Tensor normalised_weights(const Dataset& data) {
+  if (!data.weights.defined()) return {};
+  const auto weights = data.weights.to(torch::kDouble);
+  if (weights.sizes() != c10::IntArrayRef(data.rows())) {
+    fail("there are weights of shape {} for {} rows; give one for each row", weights.sizes().vec(),
+         data.rows());
+  }
+  const auto bad = (weights.isfinite() & (weights >= 0)).logical_not().nonzero();
+  if (bad.numel() > 0) {
+    const auto row = bad[0].item<int64_t>();
+    fail("the weight of row {} is {}, but weights must be finite and not negative", row,
+         weights[row].item<double>());
+  }
+  if (weights.sum().item<double>() == 0) fail("every row has weight 0; give some a positive weight");
+  return weights / weights.mean();
+}
+
+}  // namespace
+
+VisibleData::VisibleData(const Model& model, const Dataset& data)
+    : layer_(model.visible_layer()), options_(model.tensor_options()), values_(data.values) {
+  require_table(data);
+  if (values_.size(1) != file_columns(layer_)) {
+    fail("the data have {} columns and the model takes {}; {}", values_.size(1), file_columns(layer_),
+         values_.size(0) == file_columns(layer_) ? "add --transpose"
+                                                 : "give data of the kind that it was made for");
+  }
+  require_finite(data);
+  int64_t first = 0;
+  for (const auto& block : layer_) {
+    require_support(data, first, block);
+    first += block.units.count();
+  }
+  weights_ = normalised_weights(data);
+}
+
+Batch VisibleData::batch(const Tensor& row_indices) const {
+  const auto rows = values_.index_select(0, row_indices.to(values_.device()));
+  std::vector<Tensor> blocks;
+  int64_t first = 0;
+  for (const auto& block : layer_) {
+    const auto part = rows.narrow(1, first, block.units.count());
+    const auto states = block.units.states;
+    blocks.push_back(
+        uploaded(states > 1 ? torch::one_hot(part.to(torch::kLong), states).flatten(1) : part, options_));
+    first += block.units.count();
+  }
+  return {join_blocks(blocks),
+          weights_.defined() ? uploaded(weights_.index_select(0, row_indices.to(weights_.device())), options_)
+                             : Tensor()};
+}
+
+Tensor VisibleData::draw_indices(int64_t count, Generator& generator) const {
+  const auto points = torch::rand({count}, generator, torch::kDouble) * rows();
+  return (weights_.defined() ? torch::searchsorted(weights_.cpu().cumsum(0), points, false, true)
+                             : points.to(torch::kLong))
+      .clamp_max(rows() - 1);
+}
+
+VisibleData VisibleData::sample(int64_t count, Generator generator) const {
+  auto chosen = torch::randperm(rows(), generator).slice(0, 0, count);
+  VisibleData part = *this;
+  if (weights_.defined() && rows() > count) {
+    chosen = draw_indices(count, generator);
+    part.weights_ = Tensor();
+  } else if (weights_.defined()) {
+    part.weights_ = weights_.index_select(0, chosen.to(weights_.device()));
+  }
+  part.values_ = values_.index_select(0, chosen.to(values_.device()));
+  return part;
+}
+
+int64_t file_columns(const Layer& layer) {
+  int64_t columns = 0;
+  for (const auto& block : layer) columns += block.units.count();
+  return columns;
+}
+
+Tensor to_file_columns(const Layer& layer, const Tensor& v) {
+  auto blocks = split_blocks(layer, v);
+  for (size_t i = 0; i < layer.size(); ++i) {
+    const auto states = layer[i].units.states;
+    if (states > 1) blocks[i] = blocks[i].unflatten(1, {-1, states}).argmax(2).to(v.dtype());
+  }
+  return join_blocks(blocks);
+}
+
+void warn_of_awkward_data(const Model& model, const Dataset& data, bool tuned) {
+  if (std::ranges::any_of(model.visible_layer(), [](const Block& block) { return block.units.discrete(); }))
+    return;
+  const auto columns = summarise(data);
+  const auto constant = (columns.least == columns.greatest).nonzero();
+  if (constant.numel() > 0) {
+    warn(
+        fmt::format("{} is constant{}, so no density fits it; leave it out with --drop-columns, or add noise "
+                    "with --dequantise",
+                    describe_column(data, constant[0].item<int64_t>()),
+                    constant.numel() > 1 ? fmt::format(" (as are {} more)", constant.numel() - 1) : ""));
+  }
+  const auto scale = (columns.mean.square() + columns.deviation.square()).max().sqrt().item<double>();
+  if (scale > (tuned ? 11 : 5) || scale < 0.05) {
+    warn(
+        fmt::format("the data have a scale of {:.3g} (values from {:.4g} to {:.4g}), and the defaults suit a "
+                    "scale of 1; add --standardise",
+                    scale, columns.least.min().item<double>(), columns.greatest.max().item<double>()));
+  }
+}
+
+}  // namespace detail
+
+Batch to_batch(const Model& model, const Dataset& data) {
+  return detail::VisibleData(model, data).batch(0, data.rows());
+}
+
+}  // namespace harmonium

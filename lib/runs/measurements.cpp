@@ -1,0 +1,99 @@
+#include "runs/measurements.hpp"
+
+#include <c10/util/accumulate.h>
+
+#include "derive/enumerate.hpp"
+#include "evaluation/rows.hpp"
+#include "harmonium/autoencoder.hpp"
+#include "model/modes.hpp"
+#include "training/measure.hpp"
+#include "util/fail.hpp"
+
+namespace harmonium {
+namespace {
+
+/// What to add to a log-likelihood to make it one of the raw data; nothing if the steps lose information.
+std::optional<double> log_jacobian(const Preprocessing& preprocessing) {
+  const auto columns = c10::multiply_integers(preprocessing.input_shape());
+  double total = 0;
+  for (const auto& [kind, settings, arrays] : preprocessing.steps()) {
+    if (kind == "threshold" || kind == "bernoulli") return std::nullopt;
+    if (kind == "divide") total -= static_cast<double>(columns) * std::log(settings.at("by"));
+    if (kind == "standardise") total -= arrays.at("deviation").log().sum().item<double>();
+    if (!arrays.contains("forward")) continue;
+    const auto gains = torch::linalg_svdvals(arrays.at("forward"));
+    if ((gains > 1e-9 * gains.max()).sum().item<int64_t>() < columns) return std::nullopt;
+    total += gains.log().sum().item<double>();
+  }
+  return total;
+}
+
+}  // namespace
+
+std::string detail::describe_space(const Preprocessing& preprocessing) {
+  std::vector<std::string> kinds;
+  for (const auto& step : preprocessing.steps()) kinds.push_back(step.kind);
+  return kinds.empty() ? "the raw data" : fmt::format("the preprocessed data ({})", fmt::join(kinds, ", "));
+}
+
+std::pair<Dataset, Dataset> detail::training_features(Model& model, const Dataset& training,
+                                                      const Dataset& validation, uint64_t seed) {
+  const auto codes = features(model, training);
+  return validation.rows() > 0 ? std::pair(codes, features(model, validation)) : split(codes, 0.2, seed);
+}
+
+std::pair<Metrics, NamedTensors> measure_gradient(Model& model, Objective& objective, const Dataset& data,
+                                                  uint64_t seed) {
+  model.zero_grad();
+  const auto metrics = detail::start_and_measure(model, objective, data, seed, detail::Pass::gradient);
+  NamedTensors gradients;
+  for (const auto& item : model.named_parameters())
+    gradients[item.key()] = item->grad().defined() ? item->grad() : torch::zeros_like(item.value());
+  model.zero_grad();
+  return {metrics, gradients};
+}
+
+Tensor reconstructions(Model& model, const Dataset& data) {
+  const detail::Evaluating evaluating(model);
+  return detail::over_rows(model, data, [&](const Tensor& v) { return reconstruct(model, v); });
+}
+
+DataLikelihood measure_likelihood(const ModelSpec& model, const DataSpec& data, LikelihoodOptions options,
+                                  const std::string& base_source) {
+  auto saved = open_model(model);
+  // Annealing's own noise dwarfs float32's rounding, at half the cost.
+  const bool anneals =
+      options.method != "exact" && (options.method != "auto" || !detail::enumerable(*saved.model));
+  constexpr int64_t small_layer = 64;
+  if (anneals && model.dtype.empty() && width(saved.model->visible_layer()) > small_layer)
+    saved.model->to(torch::kFloat);
+  const auto rows = load_for(saved, data, options.seed);
+  if (!base_source.empty())
+    options.base_data = prepare(saved, data, {load_data(base_source, data.reading)}, options.seed).training;
+  DataLikelihood result{log_likelihood(*saved.model, rows, options), rows.rows(),
+                        detail::describe_space(saved.preprocessing)};
+  if (const auto shift = log_jacobian(saved.preprocessing); shift && !saved.preprocessing.steps().empty())
+    result.raw = result.likelihood.log_likelihood.value + *shift;
+  return result;
+}
+
+Classification measure_classification(const ModelSpec& model, const DataSpec& data,
+                                      const ClassifierOptions& options, uint64_t seed) {
+  auto saved = open_model(model, torch::kFloat);
+  auto splits = read_splits(data, seed);
+  if (splits.test.rows() == 0)
+    detail::fail("there are no test data; give --test, as a source or as a fraction of --data");
+  for (const auto* part : {&splits.training, &splits.validation, &splits.test}) {
+    if (part->rows() > 0 && !part->labels.defined())
+      detail::fail(
+          "some of the data have no labels; give --labels, and --validation-labels and --test-labels for "
+          "separate files");
+  }
+  splits = prepare(saved, data, splits, seed);
+  const auto [training, validation] =
+      detail::training_features(*saved.model, splits.training, splits.validation, seed);
+  const auto classifier = fit_classifier(training, validation, options);
+  return {classifier, classifier.error(features(*saved.model, splits.test)), splits.test.rows()};
+}
+
+}  // namespace harmonium

@@ -1,0 +1,34 @@
+#include "harmonium/measurements.hpp"
+#include "util/fail.hpp"
+
+namespace harmonium {
+
+Explanation::Route explain_objective(Model& model, const Objective& objective) {
+  const auto explanation = explain(model);
+  const auto uses = objective.traits().uses;
+  if (uses.empty()) return {"unknown", "its traits do not list what it uses"};
+  Explanation::Route slowest{"fast", ""};
+  std::vector<std::string> costs;
+  const auto take = [&](const std::string& quantity, const std::string& purpose) {
+    const auto route = explanation.routes.find(quantity);
+    if (route == explanation.routes.end()) return;
+    if (route->second.path != "fast") slowest = route->second;
+    if (!route->second.cost.empty()) costs.push_back(purpose + route->second.cost);
+  };
+  for (const auto& use : uses) {
+    if (use == "log_partition") costs.emplace_back("the same for each state of the smaller layer");
+    if (use != "sampler") {
+      take(use, "");
+    } else if (const auto method = sampler_method(model); method == "gibbs") {
+      take("visible_given", "for each Gibbs step the same, and ");
+    } else if (method == "single-site") {
+      take("flip_differences", "for each sweep of the sampler, ");
+    } else if (explanation.routes.at("score").path != "refused") {
+      take("score", "for each leapfrog step, ");
+    }
+  }
+  slowest.cost = fmt::format("{}", fmt::join(costs, "; "));
+  return slowest;
+}
+
+}  // namespace harmonium

@@ -1,0 +1,56 @@
+#include "runs/report/sections.hpp"
+#include "terminal/observer.hpp"
+
+namespace harmonium {
+
+void detail::Report::for_each_measured(const std::function<void(const ReportedRun&)>& add) {
+  for (const auto& run : runs) {
+    try {
+      if (run.data.test.rows() > 0) add(run);
+    } catch (const Error& error) {
+      page.note(fmt::format("{}: {}.", run.name, error.what()));
+    }
+  }
+}
+
+std::filesystem::path write_report(const ReportSpec& spec, const Observer& observer) {
+  using namespace detail;
+  const std::vector<std::pair<std::string, void (*)(Report&)>> sections{
+      {"curves", add_learning_curves},
+      {"terms", add_theorem_terms},
+      {"filters", add_filters},
+      {"samples", add_samples},
+      {"reconstructions", add_reconstructions},
+      {"restore", add_restoration},
+      {"loglik", add_likelihoods},
+      {"losses", add_losses},
+      {"classify", add_classification},
+      {"denoise", add_denoising},
+      {"novelty", add_novelty},
+      {"settings", add_settings}};
+  const auto names = keys(sections);
+  for (const auto& name : spec.skip) {
+    if (std::ranges::count(names, name) == 0)
+      fail("the report has no section '{}' to skip; it has {}", name, fmt::join(names, ", "));
+  }
+
+  Report report{spec, completed(observer), {}, Page("Harmonium report")};
+  ResultTable overview{{"run", "model", "objective", "data", "measured on"}};
+  for (const auto& folder : spec.runs) {
+    auto& run = report.runs.emplace_back(
+        naming_file(folder, [&] { return ReportedRun(folder, spec, report.runs.size()); }));
+    if (run.data.test.rows() == 0) warn(fmt::format("rows to measure {} on: {}", folder, run.data_note));
+    overview.rows.push_back(
+        {run.name, run.settings["model"], run.settings["objective"], run.settings["data"], run.data_note});
+  }
+  report.page.section("Runs", "");
+  report.page.table("runs", overview);
+  for (const auto& [name, add] : sections) {
+    if (std::ranges::count(spec.skip, name) > 0) continue;
+    report.observer.on_message("report: " + name);
+    add(report);
+  }
+  return report.page.write(spec.out);
+}
+
+}  // namespace harmonium

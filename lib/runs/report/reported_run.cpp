@@ -1,0 +1,98 @@
+#include "runs/report/reported_run.hpp"
+
+#include <c10/util/ScopeExit.h>
+
+#include "data/pictures.hpp"
+#include "derive/derivation.hpp"
+#include "rows/visible_data.hpp"
+#include "runs/run_inputs.hpp"
+
+namespace harmonium::detail {
+
+ReportedRun::ReportedRun(const std::string& folder, const ReportSpec& spec, size_t position)
+    : name(folder), index(position), settings(read_settings(folder)) {
+  saved = open_model({.params = folder, .device = spec.device});
+  curves = read_curves(folder);
+  read_data(folder, spec);
+}
+
+/// A rough figure: the estimate for training, less its backward pass.
+double ReportedRun::seconds_for_a_row(Quantity quantity) const {
+  Derivation derivation(model());
+  const auto& costs = derivation.analysis().costs(quantity);
+  const bool fast = costs.fast && derivation.obstacle(quantity, typical_rows).empty();
+  const double speed = model().tensor_options().device().is_cpu() ? 3 : 100;
+  return 1e-6 * (fast ? costs.fast.value() : costs.general).microseconds / typical_rows / speed;
+}
+
+Dataset ReportedRun::affordable_rows(Quantity quantity, double passes, int64_t most) const {
+  constexpr double patience = 20, least_rows = 10;
+  const double rows = std::max(least_rows, patience / (passes * seconds_for_a_row(quantity)));
+  return data.test.select(torch::arange(std::min({data.test.rows(), most, static_cast<int64_t>(rows)})));
+}
+
+void ReportedRun::require_time_for_scores(double rows, const std::string& remedy) const {
+  if (model().visible_layer().front().units.discrete()) return;
+  const double minutes = rows * seconds_for_a_row(Quantity::score) / 60;
+  if (minutes > 5) fail("left out, since it would take about {:.0f} minutes; {}", minutes, remedy);
+}
+
+void ReportedRun::keep_pictures(const Dataset& raw) {
+  constexpr int64_t most_pictures = 3, longest_side = 160;
+  const auto shape = picture_shape(saved.preprocessing.input_shape());
+  pictures.clear();
+  if (!shape || (raw.pictures.empty() && !picture_shape(raw.shape))) return;
+  for (int64_t row = 0; row < std::min(most_pictures, raw.rows()); ++row) {
+    auto picture = picture_of(raw, row, shape->front());
+    for (const int64_t axis : {1, 2}) {
+      const auto side = std::min(longest_side, picture.size(axis));
+      picture = picture.narrow(axis, (picture.size(axis) - side) / 2, side);
+    }
+    pictures.push_back(picture.clone());
+  }
+}
+
+void ReportedRun::read_data(const std::string& folder, const ReportSpec& spec) {
+  namespace fs = std::filesystem;
+  const auto run = reading_of(settings);
+  try {
+    const auto back = c10::make_scope_exit([here = fs::current_path()] { fs::current_path(here); });
+    fs::current_path(fs::path(folder) / settings["started in"]);
+    data = read_splits(run.data, run.training.seed);
+    if (checksum(data.training) != settings["data checksum"])
+      fail("'{}' has changed since the run", run.data.source);
+    if (!run.data.preprocessed || run.model.params.empty())
+      keep_pictures(data.test.rows() > 0         ? data.test
+                    : data.validation.rows() > 0 ? data.validation
+                                                 : data.training);
+    data = splits_of_run(run, saved, data);
+  } catch (const std::exception& error) {
+    data = {};
+    data_note = fmt::format("none: {}. Give --data", message_of(error));
+  }
+
+  if (!spec.data.source.empty()) {
+    const auto raw = load_data(spec.data.source, spec.data.reading);
+    keep_pictures(spec.data.preprocessed ? Dataset() : raw);
+    data.test = prepare(saved, spec.data, {raw}, spec.seed).training;
+    data_note = spec.data.source;
+  } else if (data.test.rows() > 0) {
+    data_note = "the test split";
+  } else if (data.validation.rows() > 0) {
+    data.test = std::exchange(data.validation, {});
+    data_note = "the validation rows";
+  } else if (data.training.rows() > 0) {
+    data.test = std::exchange(data.training, {});
+    data_note = "the training rows, since none were held out";
+  }
+  constexpr int64_t most_rows = 10'000;
+  if (data.test.rows() > most_rows) {
+    data.test =
+        data.test.select(torch::randperm(data.test.rows(), make_generator(spec.seed)).slice(0, 0, most_rows));
+  }
+  if (data.test.rows() == 0) return;
+  const VisibleData checked(model(), data.test);
+  data_note += fmt::format(" ({} rows)", checked.rows());
+}
+
+}  // namespace harmonium::detail

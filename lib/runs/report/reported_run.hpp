@@ -1,0 +1,42 @@
+#pragma once
+
+#include "data/splits.hpp"
+#include "derive/costs.hpp"
+#include "harmonium/run_report.hpp"
+#include "runs/run_folder.hpp"
+
+namespace harmonium::detail {
+
+/// A run's folder, with the data that it was trained on and rows to measure it on, all preprocessed.
+struct ReportedRun {
+  ReportedRun(const std::string& folder, const ReportSpec& spec, size_t position);
+
+  Model& model() const { return *saved.model; }
+  /// A column of metrics.csv; empty if there is none.
+  std::vector<double> curve(const std::string& column) const {
+    return curves.contains(column) ? curves.at(column) : std::vector<double>();
+  }
+
+  /// The first rows to measure: `most`, or fewer if finding the quantity `passes` times for each would be
+  /// slow.
+  Dataset affordable_rows(Quantity quantity, double passes, int64_t most) const;
+  /// Refuses, with `remedy`, work that finds the score of this many rows and would take many minutes.
+  void require_time_for_scores(double rows, const std::string& remedy) const;
+
+  std::string name;
+  size_t index;
+  SavedModel saved;
+  Settings settings;
+  std::map<std::string, std::vector<double>> curves;
+  Splits data;
+  std::string data_note;  ///< Which rows are measured, or why there are none.
+  /// If the model takes pictures: the middles of a few raw ones, from the same source as those rows.
+  std::vector<Tensor> pictures;
+
+ private:
+  double seconds_for_a_row(Quantity quantity) const;
+  void keep_pictures(const Dataset& raw);
+  void read_data(const std::string& folder, const ReportSpec& spec);
+};
+
+}  // namespace harmonium::detail

@@ -1,0 +1,210 @@
+#include <ATen/Parallel.h>
+#include <c10/util/ScopeExit.h>
+
+#include <chrono>
+
+#include "data/pictures.hpp"
+#include "harmonium/files.hpp"
+#include "harmonium/report.hpp"
+#include "ranks/sharing.hpp"
+#include "runs/checkpoint.hpp"
+#include "runs/run_inputs.hpp"
+#include "saved/model_spec.hpp"
+#include "terminal/interruption.hpp"
+#include "terminal/observer.hpp"
+#include "util/autograd.hpp"
+#include "util/memory.hpp"
+#include "util/random.hpp"
+
+namespace harmonium {
+namespace detail {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Only the first rank has the folder.
+std::unique_ptr<RunFolder> open_folder(const RunSpec& spec) {
+  std::unique_ptr<RunFolder> folder;
+  ranks::on_leader([&] { folder = std::make_unique<RunFolder>(spec.out, spec.resume || spec.overwrite); });
+  return folder;
+}
+
+std::string describe(const EpochReport& report) {
+  auto line = fmt::format("epoch {:>4}  step {:>6}  {:6.1f} s  loss {:<11.6g}", report.epoch, report.step,
+                          report.seconds, report.metrics.at("loss"));
+  if (report.metrics.contains("validation_loss"))
+    line += fmt::format(" validation {:.6g}", report.metrics.at("validation_loss"));
+  return line;
+}
+
+/// The ranks must stop and save after the same step.
+std::array<bool, 4> on_any_rank(std::array<bool, 4> conditions) {
+  std::array<float, 4> votes{};
+  std::ranges::copy(conditions, votes.begin());
+  ranks::transport().sum(votes.data(), votes.size());
+  std::ranges::transform(votes, conditions.begin(), [](float count) { return count > 0; });
+  return conditions;
+}
+
+class Run {
+ public:
+  Run(const RunSpec& spec, const Observer& observer)
+      : spec_(spec),
+        observer_(completed(observer)),
+        folder_(open_folder(spec)),
+        inputs_(spec),
+        trainer_(*inputs_.saved.model, *inputs_.objective, inputs_.data, training_options()),
+        settings_(inputs_.settings(spec, trainer_.options())) {}
+
+  RunSummary carry_out() {
+    const Interruption interruption(observer_.catches_signals);
+    start();
+    auto saved_at = Clock::now();
+    int signal = 0;
+    while (!trainer_.done()) {
+      keeping_last_good([&] { trainer_.advance(); });
+      observer_.on_progress(static_cast<double>(trainer_.step()) /
+                            static_cast<double>(std::max<int64_t>(1, trainer_.total_steps())));
+      const auto [due, asked, interrupted, terminated] = on_any_rank(
+          {std::chrono::duration<double>(Clock::now() - saved_at).count() >= spec_.checkpoint_seconds,
+           observer_.should_stop(), Interruption::signal() == SIGINT, Interruption::signal() == SIGTERM});
+      signal = interrupted ? SIGINT : terminated ? SIGTERM : 0;
+      if (asked || signal != 0) break;
+      if (!due) continue;
+      save();
+      saved_at = Clock::now();
+    }
+    save();
+    RunSummary summary{trainer_.summary(), trainer_.step(), trainer_.done(), trainer_.done() ? 0 : signal};
+    ranks::on_leader([&] {
+      summary.model_file = folder_->model_file();
+      if (summary.finished) summary.pictures = save_filters();
+    });
+    return summary;
+  }
+
+ private:
+  TrainOptions training_options() {
+    auto options = spec_.training;
+    options.initialise = spec_.model.params.empty();
+    options.validation = inputs_.validation;
+    options.on_epoch = [this](const EpochReport& report) {
+      if (spec_.training.on_epoch) spec_.training.on_epoch(report);
+      constexpr int64_t most_lines = 40;
+      const auto total = trainer_.options().epochs + trainer_.options().lbfgs_iterations;
+      if (report.epoch % (1 + total / most_lines) == 0 || report.epoch == total)
+        observer_.on_message(describe(report));
+    };
+    return options;
+  }
+
+  void start() {
+    // How the data are named and read may change, since their values are compared. Where the work is done
+    // moves only the rounding and the random draws.
+    std::vector<std::string> free{"data",
+                                  "validation",
+                                  "labels",
+                                  "weights",
+                                  "validation-labels",
+                                  "validation-weights",
+                                  "drop-columns",
+                                  "drop-missing",
+                                  "separator",
+                                  "decimal",
+                                  "header",
+                                  "skip-lines",
+                                  "started in",
+                                  "ranks",
+                                  "device",
+                                  "threads"};
+    const auto& options = trainer_.options();
+    if (!has_horizon(options.schedule) && options.lbfgs_iterations == 0) free.emplace_back("epochs");
+    if (const auto checkpoint = spec_.resume ? shared_checkpoint(free) : std::nullopt) {
+      naming_file(spec_.out, [&] { trainer_.restore(state_of(*checkpoint)); });
+      observer_.on_message(fmt::format("resuming at step {} of {}", trainer_.step(), trainer_.total_steps()));
+      return;
+    }
+    const auto& steps = settings_.at("preprocessing");
+    observer_.on_message(fmt::format("training {} by {} on {} rows of {} columns{}, for {} epochs",
+                                     inputs_.saved.name, spec_.objective, inputs_.data.rows(),
+                                     inputs_.data.values.size(1), steps.empty() ? "" : " (" + steps + ")",
+                                     options.epochs));
+    // An earlier run is replaced only once this one is known to be able to start.
+    trainer_.advance();
+    save();
+    ranks::on_leader([&] { folder_->remove_pictures(); });
+  }
+
+  /// The first rank reads it, so the others need not see the folder.
+  std::optional<TensorFile> shared_checkpoint(const std::vector<std::string>& free) {
+    std::optional<TensorFile> checkpoint;
+    ranks::on_leader([&] { checkpoint = folder_->checkpoint(settings_, free); });
+    if (ranks::count() == 1) return checkpoint;
+    const auto bytes = ranks::transport().gather(checkpoint ? format_safetensors(*checkpoint) : "").front();
+    return bytes.empty() ? std::nullopt : std::optional(parse_safetensors(bytes));
+  }
+
+  void keeping_last_good(const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const Diverged& error) {
+      if (!folder_) throw;
+      save_results(trainer_.last_good());
+      throw Diverged(
+          fmt::format("{}. The last good model is in {}", error.what(), folder_->model_file().string()));
+    }
+  }
+
+  /// The checkpoint goes first: everything else can be written again from it.
+  void save() {
+    keeping_last_good([&] { trainer_.require_sound(); });
+    ranks::on_leader([&] {
+      folder_->save_checkpoint(as_checkpoint(trainer_.state()), settings_);
+      save_results(trainer_.current());
+    });
+  }
+
+  void save_results(const NamedTensors& values) {
+    const auto put_back =
+        c10::make_scope_exit([this, iterate = trainer_.install(values)] { trainer_.install(iterate); });
+    folder_->save_results(inputs_.saved, settings_, trainer_.summary().history);
+  }
+
+  std::vector<Path> save_filters() {
+    std::vector<Path> files;
+    if (!picture_shape(inputs_.saved.preprocessing.input_shape())) return files;
+    trainer_.install(trainer_.last_good());
+    for (const auto& [parameter, picture] : draw_filters(inputs_.saved))
+      save_png(files.emplace_back(folder_->path() / fmt::format("filters-{}.png", parameter)), picture);
+    return files;
+  }
+
+  const RunSpec& spec_;
+  Observer observer_;
+  std::unique_ptr<RunFolder> folder_;
+  RunInputs inputs_;
+  Trainer trainer_;
+  Settings settings_;
+};
+
+}  // namespace
+}  // namespace detail
+
+RunSummary train_run(const RunSpec& spec, const Observer& observer) {
+  for (const auto& [name, value] :
+       {std::pair("out", spec.out), {"data", spec.data.source}, {"objective", spec.objective}}) {
+    if (value.empty()) detail::fail("the run has no {}; give one", name);
+  }
+  if (spec.resume && spec.overwrite) throw Error("a run cannot be both resumed and overwritten; choose one");
+  if (spec.threads > 0) at::set_num_threads(spec.threads);
+  const detail::Differentiating enabled;
+  detail::seed_default_generators(spec.training.seed, detail::chosen_device(spec.model.device));
+  return detail::Run(spec, observer).carry_out();
+}
+
+void tune_process() {
+  detail::keep_freed_memory();
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+}  // namespace harmonium

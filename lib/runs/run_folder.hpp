@@ -1,0 +1,40 @@
+#pragma once
+
+#include "files/safetensors.hpp"
+#include "harmonium/runs.hpp"
+
+namespace harmonium::detail {
+
+/// What a run's result depends on, by the name of the flag or option.
+using Settings = std::map<std::string, std::string>;
+
+/// A run's folder, locked against other processes for as long as this lives.
+class RunFolder {
+ public:
+  /// Refuses a folder that is in use, and one that holds a run unless `may_hold_run`.
+  RunFolder(Path path, bool may_hold_run);
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+  ~RunFolder();
+
+  /// The checkpoint, if one was reached. Refuses settings that differ from its own, except those in `free`.
+  std::optional<TensorFile> checkpoint(const Settings& settings, const std::vector<std::string>& free) const;
+
+  /// Removes an earlier run's pictures, so that they cannot be taken for this one's.
+  void remove_pictures() const;
+  void save_checkpoint(TensorFile checkpoint, const Settings& settings) const;
+  void save_results(const SavedModel& saved, const Settings& settings,
+                    const std::vector<EpochReport>& history) const;
+
+  const Path& path() const { return path_; }
+  Path model_file() const { return path_ / "model.safetensors"; }
+
+ private:
+  Path checkpoint_file() const { return path_ / "checkpoint.safetensors"; }
+
+  Path path_;
+  bool created_;
+  int lock_;
+};
+
+}  // namespace harmonium::detail

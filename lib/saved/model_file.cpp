@@ -1,0 +1,126 @@
+#include "saved/model_file.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "files/safetensors.hpp"
+#include "model/layer.hpp"
+#include "registry/registry.hpp"
+
+namespace harmonium {
+namespace {
+
+using detail::fail;
+using nlohmann::json;
+
+constexpr auto format = "harmonium-model";
+constexpr std::string_view built_in_prefix = "harmonium/";
+
+json describe_blocks(const Model& model) {
+  const auto describe = [](const Layer& layer) {
+    auto blocks = json::array();
+    for (const auto& [name, units, offset] : layer) {
+      blocks.push_back(
+          {{"name", name}, {"support", units.support}, {"shape", units.shape}, {"states", units.states}});
+    }
+    return blocks;
+  };
+  return {{"visible", describe(model.visible_layer())}, {"hidden", describe(model.hidden_layer())}};
+}
+
+std::string array_name(size_t step, const std::string& name) {
+  return fmt::format("preprocessing/{}/{}", step, name);
+}
+
+Preprocessing read_preprocessing(const detail::TensorFile& file) {
+  const auto described = json::parse(file.metadata.at("preprocessing"));
+  std::vector<Preprocessing::Step> steps;
+  for (const auto& entry : described.at("steps")) {
+    Preprocessing::Step step{entry.at("kind"), entry.at("settings")};
+    const auto prefix = array_name(steps.size(), "");
+    for (const auto& [name, array] : file.tensors) {
+      if (name.starts_with(prefix)) step.arrays[name.substr(prefix.size())] = array;
+    }
+    steps.push_back(std::move(step));
+  }
+  return {std::move(steps), described.at("input_shape"), described.at("column_names")};
+}
+
+SavedModel read_model(const detail::TensorFile& file) {
+  detail::require_format(file, format);
+  const auto& metadata = file.metadata;
+  SavedModel saved{metadata.at("model"), {}, nullptr, read_preprocessing(file)};
+  if (metadata.at("built_in") == "true") saved.name.insert(0, built_in_prefix);
+  if (detail::full_model_name(saved.name) != saved.name) {
+    fail("model '{}' is a user's own, not the built-in one; open it with the program that defines it",
+         saved.name);
+  }
+  for (const auto& [name, value] :
+       json::parse(metadata.at("options")).get<std::map<std::string, std::string>>()) {
+    saved.options.set(name, value);
+  }
+  if (metadata.contains("training_noise")) saved.training_noise = json::parse(metadata.at("training_noise"));
+  saved.model = make_model(saved.name, saved.options);
+  if (describe_blocks(*saved.model) != json::parse(metadata.at("blocks"))) {
+    fail("model '{}' now declares other blocks than it was saved with ({}); use the program that saved it",
+         saved.name, metadata.at("blocks"));
+  }
+  const auto state = detail::named_state(*saved.model);
+  for (const auto& [name, array] : file.tensors) {
+    if (name.starts_with("preprocessing/")) continue;
+    if (!state.contains(name))
+      fail("model '{}' has no place for the saved '{}'; use the program that saved it", saved.name, name);
+    state.at(name).set_data(state.at(name).to(array.dtype()));
+  }
+  detail::load_state(*saved.model, file.tensors);
+  return saved;
+}
+
+}  // namespace
+
+void save_model(const std::filesystem::path& file, const SavedModel& saved) {
+  detail::TensorFile content{detail::named_state(*saved.model), {}};
+  auto steps = json::array();
+  for (const auto& step : saved.preprocessing.steps()) {
+    for (const auto& [name, array] : step.arrays) content.tensors[array_name(steps.size(), name)] = array;
+    steps.push_back({{"kind", step.kind}, {"settings", step.settings}});
+  }
+  auto options = saved.options.given();
+  options.insert(saved.options.used().begin(), saved.options.used().end());
+  const auto name = detail::full_model_name(saved.name);
+  const bool built_in = name.starts_with(built_in_prefix);
+  content.metadata = {{"model", name.substr(built_in ? built_in_prefix.size() : 0)},
+                      {"built_in", built_in ? "true" : "false"},
+                      {"options", json(options).dump()},
+                      {"blocks", describe_blocks(*saved.model).dump()},
+                      {"preprocessing", json{{"input_shape", saved.preprocessing.input_shape()},
+                                             {"column_names", saved.preprocessing.column_names()},
+                                             {"steps", steps}}
+                                            .dump(-1, ' ', false, json::error_handler_t::replace)}};
+  if (saved.training_noise > 0) content.metadata["training_noise"] = json(saved.training_noise).dump();
+  detail::stamp_format(content, format);
+  detail::write_file(file, detail::format_safetensors(content));
+}
+
+SavedModel load_model(const std::filesystem::path& path) {
+  const auto file = std::filesystem::is_directory(path) ? path / "model.safetensors" : path;
+  const auto bytes = detail::read_file(file);
+  return detail::naming_file(file, [&] {
+    try {
+      return read_model(detail::parse_safetensors(bytes));
+    } catch (const json::exception& error) {
+      fail("the model's description is damaged ({})", error.what());
+    } catch (const std::out_of_range&) {
+      fail("the model's description is incomplete; the file is damaged");
+    }
+  });
+}
+
+bool detail::is_saved_model(const std::filesystem::path& path) {
+  if (std::filesystem::is_directory(path)) return true;
+  const auto bytes = read_file(path);
+  if (!is_safetensors(bytes)) return false;
+  const auto metadata = naming_file(path, [&] { return parse_safetensors(bytes).metadata; });
+  return metadata.contains("format") && metadata.at("format").starts_with("harmonium");
+}
+
+}  // namespace harmonium

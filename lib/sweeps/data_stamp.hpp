@@ -1,0 +1,23 @@
+#pragma once
+
+#include "sweeps/grid.hpp"
+
+namespace harmonium::detail {
+
+/// Checksums by which results are tied to the values and labels that they came from.
+struct DataStamp {
+  std::string training;    ///< With the validation data.
+  std::string test_split;  ///< What results on the test data are filed under; empty if there are none.
+};
+
+/// Reads each of a grid's sources of data once. Refuses data that a sweep cannot use.
+class DataStamps {
+ public:
+  explicit DataStamps(const Grid& grid);
+  const DataStamp& of(const Setting& setting) const { return stamps_.at(data_part(setting)); }
+
+ private:
+  std::map<Setting, DataStamp> stamps_;
+};
+
+}  // namespace harmonium::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "files/bytes.hpp"
+#include "runs/flags.hpp"
+
+namespace harmonium::detail {
+
+/// What is known of one cell of a sweep: its folder's cell.json.
+struct CellRecord {
+  Words flags;       ///< Of `train`.
+  std::string data;  ///< `DataStamp::training`
+  bool trained = false;
+  std::string diverged;  ///< How, if it did.
+  double seconds = 0;    ///< Spent on updates.
+  /// By the rows measured, then by the measure's key.
+  std::map<std::string, std::map<std::string, double>> values;
+
+  /// An empty record if there is none yet.
+  static CellRecord read(const Path& folder);
+  void write(const Path& folder) const;
+  bool has(const std::string& split, const std::string& key) const {
+    return values.contains(split) && values.at(split).contains(key);
+  }
+  /// NaN if it is not known.
+  double value(const std::string& split, const std::string& key) const {
+    return has(split, key) ? values.at(split).at(key) : NAN;
+  }
+};
+
+}  // namespace harmonium::detail

@@ -1,0 +1,68 @@
+#include "model/layer.hpp"
+#include "training/trainer.hpp"
+#include "util/fail.hpp"
+#include "util/random.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+void add_with_prefix(NamedTensors& all, const std::string& prefix, const NamedTensors& some) {
+  for (const auto& [name, tensor] : some) all[prefix + name] = tensor;
+}
+
+/// The generators that an energy draws from, as for dropout, by their names in a checkpoint.
+std::map<std::string, Generator> default_generators(torch::Device device) {
+  std::map<std::string, Generator> generators{{"generator/default", default_generator(torch::kCPU)}};
+  if (!device.is_cpu())
+    generators["generator/" + c10::DeviceTypeName(device.type(), true)] = default_generator(device);
+  return generators;
+}
+
+}  // namespace
+
+Trainer::State Trainer::state() const {
+  NamedTensors tensors;
+  add_with_prefix(tensors, "model/", named_state(model_));
+  add_with_prefix(tensors, "objective/", named_state(objective_));
+  add_with_prefix(tensors, "average/", average_);
+  add_with_prefix(tensors, "result/", result_);
+  tensors["generator/training"] = generator_.get_state();
+  for (const auto& [name, generator] : default_generators(model_.tensor_options().device()))
+    tensors[name] = generator.get_state();
+  updater_.save(tensors);
+  lbfgs_.save(tensors);
+  return {progress_, tensors};
+}
+
+void Trainer::restore(const State& state) {
+  const auto& tensors = state.tensors;
+  progress_ = state.progress;
+  try {
+    load_state(model_, tensors, "model/");
+    load_state(objective_, tensors, "objective/");
+    updater_.restore(tensors);
+    lbfgs_.restore(tensors);
+    if (lbfgs_.started()) average_.clear();
+    for (const auto& [name, mean] : average_) mean.copy_(tensors.at("average/" + name));
+    for (const auto& [name, value] : result_) value.copy_(tensors.at("result/" + name));
+    generator_.set_state(tensors.at("generator/training"));
+    // A run that comes from another kind of device has no state for this one's.
+    for (auto [name, generator] : default_generators(model_.tensor_options().device())) {
+      if (generator.device().is_cpu() || tensors.contains(name)) generator.set_state(tensors.at(name));
+    }
+  } catch (const std::exception& error) {
+    fail("the checkpoint is damaged, or belongs to another model ({}); start again with --overwrite",
+         message_of(error));
+  }
+  if (progress_.step > total_steps()) {
+    fail("the run has already passed {} epochs; give --epochs {} or more", options_.epochs,
+         (progress_.step + batches_ - 1) / batches_);
+  }
+  // A finished run may be given more epochs.
+  const bool out_of_patience = options_.patience > 0 && progress_.epochs_since_best >= options_.patience;
+  if (progress_.step < total_steps() && !out_of_patience && !lbfgs_.started()) progress_.reason.clear();
+  if (progress_.step == total_steps() && progress_.reason.empty() && !progress_.history.empty())
+    progress_.reason = "all epochs done";
+}
+
+}  // namespace harmonium::detail
