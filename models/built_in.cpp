@@ -2,16 +2,19 @@
 #include "harmonium/models/conv_grbm.hpp"
 #include "harmonium/models/conv_net.hpp"
 #include "harmonium/models/conv_rbm.hpp"
+#include "harmonium/models/factor_analysis.hpp"
 #include "harmonium/models/foe.hpp"
 #include "harmonium/models/grbm.hpp"
 #include "harmonium/models/hopfield.hpp"
 #include "harmonium/models/ising.hpp"
 #include "harmonium/models/mcrbm.hpp"
+#include "harmonium/models/mixture.hpp"
 #include "harmonium/models/mlp.hpp"
 #include "harmonium/models/mpot.hpp"
 #include "harmonium/models/pot.hpp"
 #include "harmonium/models/potts.hpp"
 #include "harmonium/models/rbm.hpp"
+#include "harmonium/models/ssrbm.hpp"
 #include "harmonium/registry.hpp"
 
 namespace harmonium::models {
@@ -24,7 +27,9 @@ const bool registered =
     register_model<Ising>("harmonium/ising") && register_model<Potts>("harmonium/potts") &&
     register_model<Mlp>("harmonium/mlp") && register_model<Foe>("harmonium/foe") &&
     register_model<ConvRbm>("harmonium/conv-rbm") && register_model<ConvGrbm>("harmonium/conv-grbm") &&
-    register_model<ConvNet>("harmonium/conv-net") && register_model<Hopfield>("harmonium/hopfield");
+    register_model<ConvNet>("harmonium/conv-net") && register_model<Hopfield>("harmonium/hopfield") &&
+    register_model<Ssrbm>("harmonium/ssrbm") && register_model<Mixture>("harmonium/mixture") &&
+    register_model<FactorAnalysis>("harmonium/factor-analysis");
 
 }  // namespace
 }  // namespace harmonium::models

@@ -89,4 +89,24 @@ Step conv_net_dsm_by_hand(const Tensor& pictures, int64_t filters) {
   };
 }
 
+// With m = u/α + μ, the log-odds x have the slope m·W − v·Φ and the Laplacian ‖W‖²/α − ΣΦ.
+Step ssrbm_sm_by_hand(const torch::Tensor& data, int64_t hidden) {
+  const auto d = data.size(1);
+  return [v = data, W = learned(0.01 * torch::randn({d, hidden}, device)),
+          Phi = learned(torch::full({d, hidden}, 1e-3, device)),
+          log_precision = learned(torch::zeros({d}, device)),
+          log_alpha = learned(torch::zeros({hidden}, device)), mu = learned(torch::zeros({hidden}, device)),
+          b = learned(torch::zeros({hidden}, device))] {
+    const auto precision = log_precision.exp(), variance = (-log_alpha).exp(), squares = v * v;
+    const auto u = v.mm(W), m = torch::addcmul(mu, u, variance);
+    const auto p = torch::addmm(b, squares, Phi, 1, -0.5).addcmul(u, m + mu, 0.5).sigmoid();
+    const auto slope = torch::addmm(v * torch::addmm(precision, p, Phi.t()), p * m, W.t(), 1, -1);
+    const auto lengths = (W * W).sum(0);
+    const auto steepness = squares.mm(Phi * Phi).addcmul(m, torch::addmm(m * lengths, v, W * Phi, 1, -2));
+    const auto bend = p * (lengths * variance - Phi.sum(0)).addcmul(1 - p, steepness);
+    descend((0.5 * (slope * slope).sum() + bend.sum()) / v.size(0) - precision.sum(),
+            {W, Phi, log_precision, log_alpha, mu, b});
+  };
+}
+
 }  // namespace harmonium::benchmark

@@ -18,4 +18,7 @@ Step conv_cd_by_hand(const torch::Tensor& pictures, int64_t filters, int64_t siz
 /// Denoising score matching for two convolutions with pooling between them, by two passes of autograd.
 Step conv_net_dsm_by_hand(const torch::Tensor& pictures, int64_t filters);
 
+/// Score matching for the spike-and-slab RBM, from the closed-form loss.
+Step ssrbm_sm_by_hand(const torch::Tensor& data, int64_t hidden);
+
 }  // namespace harmonium::benchmark

@@ -58,6 +58,16 @@ void print_architectures(const std::string& filter) {
   }
 }
 
+void print_coupled(const std::string& filter) {
+  const std::string name = "`sm`, `ssrbm` 784 × 500";
+  if (name.find(filter) == std::string::npos) return;
+  const auto pixels = torch::randn({batch, 784}, device);
+  const auto times = race({derived("ssrbm", {{"hidden", 500}}, "sm", pixels), ssrbm_sm_by_hand(pixels, 500)});
+  Table({"Coupled units", "ms", "By hand", "ms", "Ratio"})
+      .row({name, fmt::format("{:.2f}", times[0]), "closed form", fmt::format("{:.2f}", times[1]),
+            fmt::format("{:.2f}", times[0] / times[1])});
+}
+
 void print_first_calls(const std::string& filter) {
   Table table(
       {"First call, 16 filters, 4 rows", "32 × 32, s", "64 × 64, s", "128 × 128, s", "then ms", "MB"});

@@ -30,7 +30,7 @@ int main(int argc, char** argv) {
              device.is_cpu() ? "2 threads" : device.str());
   // The other tables measure the CPU's kernels and memory.
   for (const auto print : device.is_cpu() ? std::vector{print_steps, print_kernel, print_scaling,
-                                                        print_architectures, print_first_calls}
-                                          : std::vector{print_steps, print_architectures})
+                                                        print_architectures, print_first_calls, print_coupled}
+                                          : std::vector{print_steps, print_architectures, print_coupled})
     print(words.empty() ? "" : words.front());
 }

@@ -13,6 +13,8 @@ constexpr int64_t batch = 100;
 void print_steps(const std::string& filter);
 /// The same for convolutions, operations across a row, and hidden units of other families.
 void print_architectures(const std::string& filter);
+/// The same for hidden units that depend on each other.
+void print_coupled(const std::string& filter);
 /// What the analysis of a convolutional energy takes, by the size of the picture.
 void print_first_calls(const std::string& filter);
 /// The flip kernel alone, by threads and instruction set, against the machine's peak.

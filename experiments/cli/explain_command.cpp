@@ -33,6 +33,10 @@ Outcome explain_command(const Arguments& arguments) {
 
   outcome.text += model.hidden_layer().empty() ? "\n\nno hidden units\n" : "\n\np(h|v)\n";
   describe_layer(model.hidden_layer(), explanation.hidden_families, "hidden", outcome);
+  if (!explanation.order.empty()) {
+    outcome.fields["order"] = explanation.order;
+    outcome.text += fmt::format("  coupled, and summed out exactly: {}\n", explanation.order);
+  }
   outcome.text +=
       !explanation.visible_families.empty()
           ? "p(v|h)\n"

@@ -94,15 +94,19 @@ class Integration {
     const auto centred = statistics - means;
     const auto covariance = (centred.t() * p).mm(centred);
     const auto label = fmt::format("of {}[{}] in row {}", name, unit, row);
+    // A moment can be far smaller than the terms of its sum, whose size is the statistic's own.
+    const auto spread = [&](int64_t s) { return covariance[s][s].sqrt().item<double>(); };
+    const auto size = [&](int64_t s) { return std::max({1.0, spread(s), means[s].abs().item<double>()}); };
     finding.compare("mean " + label, of_unit(conditional.mean(), units.states).squeeze(),
-                    means.narrow(0, 0, units.states).squeeze());
+                    means.narrow(0, 0, units.states).squeeze(), size(0));
     for (int64_t s = 0; s < means.size(0); ++s) {
       const auto expected =
           of_unit(conditional.expected_statistic(s / units.states), units.states)[s % units.states];
-      finding.compare(fmt::format("E[T{}] {}", s, label), expected, means[s]);
+      finding.compare(fmt::format("E[T{}] {}", s, label), expected, means[s], size(s));
       for (int64_t t = s; t < means.size(0); ++t) {
         finding.compare(fmt::format("Cov[T{}, T{}] {}", s, t, label),
-                        of_unit(conditional.covariance(s, t), 1)[0], covariance[s][t]);
+                        of_unit(conditional.covariance(s, t), 1)[0], covariance[s][t],
+                        std::max(1.0, spread(s) * spread(t)));
       }
     }
     return log_terms.logsumexp(0).item<double>();
@@ -132,8 +136,16 @@ Finding check_hidden_conditional(Model& model, const Tensor& v) {
                                 v.options());
   const auto derived = derivation.free_energy(v);
   Finding finding;
+  const auto& analysis = derivation.analysis();
+  if (analysis.order) {
+    // A grid cannot hold many coupled units. But the terms that are integrated must add up to the energy.
+    const auto h = sample_states(model, v.size(0)).h;
+    finding.compare("E from its terms",
+                    energy_from(derivation.general().joint_terms(v), *analysis.order, analysis.hidden, h),
+                    derivation.energy()(v, h));
+  }
   for (int64_t row = 0; row < v.size(0); ++row) {
-    auto expected = layer.empty() ? std::nullopt : integration.check_row(row, finding);
+    auto expected = layer.empty() || analysis.order ? std::nullopt : integration.check_row(row, finding);
     // A joint sum does not even assume that the units are independent.
     constexpr double most_bits = 14;
     if (state_bits(layer) <= most_bits) {

@@ -2,6 +2,7 @@
 
 #include <torch/utils.h>
 
+#include "derive/joint_terms.hpp"
 #include "derive/probe.hpp"
 #include "derive/refusals.hpp"
 #include "derive/stand_in.hpp"
@@ -74,6 +75,7 @@ Constants constants_of(const Record& record, std::shared_ptr<const Program> prog
 Analysis::Analysis(Model& model)
     : distinct_rows(distinctive_rows(model)), reading(first_reading(model, distinct_rows)) {
   if (!reading.hidden.obstacle.empty()) refuse_hidden(reading.hidden.obstacle);
+  order = reading.hidden.order;
   const auto states = sample_states(model, distinct_rows);
   v = states.v;
   h = states.h;
@@ -88,8 +90,12 @@ Analysis::Analysis(Model& model)
   } catch (const Obstacle& found) {
     obstacle = found.what();
   }
-  general_costs_ = general_costs(model, record, hidden, visible);
+  general_costs_ = general_costs(model, record, hidden, visible, order.get());
   shorten_rows(model, record);
+  if (order) {
+    numbers_per_row *= order->states * (order->gaussians ? order->gaussians->size : 1);
+    test_order(model);
+  }
   if (reading.rests_on_contents) keep_contents(Energy(model, 0).record(v, h));
 }
 
@@ -104,6 +110,22 @@ void Analysis::shorten_rows(Model& model, const Record& record) {
   v = two.v;
   h = two.h;
   fingerprint_ = brief.fingerprint;
+}
+
+/// The terms that the order leads to must add up to the energy again.
+void Analysis::test_order(Model& model) const {
+  const torch::NoGradGuard no_gradients;
+  const StandIn stand_in(model, probe_type);
+  stand_in.nudge(Nudge::any_sign, 0.3);
+  const Energy energy(model, 0);
+  const auto [rows, blocks] = sample_states(model, std::clamp<int64_t>((1 << 20) / numbers_per_row, 2, 32));
+  const auto expected = energy(rows, blocks);
+  const auto rebuilt =
+      energy_from(joint_terms(energy, *order, hidden, rows, plan && rows_alike), *order, hidden, blocks);
+  const double tolerance = probe_type == torch::kDouble ? 1e-7 : 1e-2;
+  if (expected.isfinite().all().item<bool>() &&
+      !((rebuilt - expected).abs() <= tolerance * (1 + expected.abs().max())).all().item<bool>())
+    refuse_hidden("the hidden units are coupled in another way than the energy's operations show");
 }
 
 void Analysis::keep_contents(const Record& record) {
@@ -127,7 +149,9 @@ void Analysis::probe(Model& model) {
       if (!tests.finite()) continue;
       probe_type = type;
       tests.require_separate_rows();
-      hidden = tests.fit_hidden(reading.hidden.fits);
+      if (!order) hidden = tests.fit_hidden(reading.hidden.fits);
+      for (size_t block = 0; order && block < order->layer.size(); ++block)
+        hidden.push_back(reading.hidden.fits[block].front());
       visible_obstacle = reading.visible.obstacle;
       try {
         if (visible_obstacle.empty()) visible = tests.fit_visible(reading.visible.fits);
@@ -178,7 +202,7 @@ const Costs& Analysis::costs(Quantity quantity) const {
 std::unique_ptr<const Plan> Analysis::make_plan(const Model& model, const Record& record,
                                                 const Index& columns) const {
   return std::make_unique<const Plan>(record, model.visible_layer(), families_of(visible),
-                                      model.hidden_layer(), families_of(hidden), columns);
+                                      model.hidden_layer(), families_of(hidden), order, columns);
 }
 
 bool Analysis::describes(const Record& record) const {
@@ -197,6 +221,7 @@ bool Analysis::holds_for(Model& model, int64_t rows) {
     const Reading other(energy, rows);
     if (!other.hidden.obstacle.empty()) refuse_hidden(other.hidden.obstacle);
     if (other.hidden.fits != reading.hidden.fits ||
+        (order ? !other.hidden.agrees_with(reading.hidden) : other.hidden.order != nullptr) ||
         (!visible.empty() && other.visible.fits != reading.visible.fits) ||
         other.smoothness.roughness != reading.smoothness.roughness) {
       fail(

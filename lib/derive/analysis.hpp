@@ -38,7 +38,8 @@ struct Analysis {
   torch::ScalarType probe_type = torch::kDouble;
 
   std::vector<Fit> hidden;
-  std::vector<Fit> visible;  ///< Empty where p(v|h) does not factorise.
+  std::shared_ptr<const Elimination> order;  ///< Null unless the hidden units are coupled.
+  std::vector<Fit> visible;                  ///< Empty where p(v|h) does not factorise.
   std::string visible_obstacle;
 
   std::unique_ptr<const Plan> plan;
@@ -48,6 +49,7 @@ struct Analysis {
   void probe(Model& model);
   void test_program(const Energy& energy, const class Probe& tests);
   void shorten_rows(Model& model, const Record& record);
+  void test_order(Model& model) const;
   void keep_contents(const Record& record);
 
   std::vector<uint64_t> fingerprint_;

@@ -199,19 +199,25 @@ std::optional<Cost> fast_cost(Quantity quantity, const Plan& plan, torch::Device
 }
 
 std::map<Quantity, Cost> general_costs(const Model& model, const Record& record,
-                                       const std::vector<Fit>& hidden, const std::vector<Fit>& visible) {
+                                       const std::vector<Fit>& hidden, const std::vector<Fit>& visible,
+                                       const Elimination* order) {
   const auto energy = work_of_energy(record);
   const auto units = static_cast<double>(width(model.visible_layer()));
-  const auto passes = 1 + passes_for(model.hidden_layer(), hidden);
+  auto passes = 1 + passes_for(model.hidden_layer(), hidden);
+  if (order != nullptr) {
+    const auto groups = std::ssize(order->enumerated_groups());
+    passes += groups < 2 ? 0 : order->degree < 0 ? groups : order->degree + 1;
+    passes = order->states * (passes + (order->gaussians ? order->gaussians->size : 0));
+  }
   const auto whole = [&](int64_t count) -> Cost {
     return {static_cast<double>(count) * energy.on(typical_rows),
             counted(count, "pass") + " through the energy"};
   };
   // The pairs of a row and a unit go in chunks, which the backward pass computes again.
-  const auto for_each_unit = [&](int64_t count, int order) -> Cost {
+  const auto for_each_unit = [&](int64_t count, int derivatives) -> Cost {
     const double numbers =
         typical_rows * units * static_cast<double>(numbers_per_row(record, record.values.front().shape[0]));
-    const double chunks = std::ceil(numbers / (1 << (21 - order)));
+    const double chunks = std::ceil(numbers / (1 << (21 - derivatives)));
     return {static_cast<double>(count) *
                 (2 * energy.once +
                  (chunks > 1 ? 1.3 : 1) * (chunks * energy.once + typical_rows * units * energy.each_row)),

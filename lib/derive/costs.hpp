@@ -25,7 +25,8 @@ struct Costs {
 constexpr int64_t typical_rows = 100;
 
 std::map<Quantity, Cost> general_costs(const Model& model, const Record& record,
-                                       const std::vector<Fit>& hidden, const std::vector<Fit>& visible);
+                                       const std::vector<Fit>& hidden, const std::vector<Fit>& visible,
+                                       const Elimination* order);
 /// Empty if the plan has no path to the quantity.
 std::optional<Cost> fast_cost(Quantity quantity, const Plan& plan, torch::Device device);
 

@@ -103,7 +103,15 @@ FastPath* Derivation::admit(Quantity quantity, const Tensor& values) {
   return open ? fast_.get() : nullptr;
 }
 
+JointTerms Derivation::joint_terms(const Tensor& v) {
+  auto* path = admit(Quantity::free_energy, v);
+  return path != nullptr ? path->joint_terms(v) : general_.joint_terms(v);
+}
+
 Conditionals Derivation::hidden_given(const Tensor& v, const Tensor& beta) {
+  if (analysis_->order)
+    return std::make_shared<Joint>(analysis_->order, analysis_->hidden, joint_terms(v).tempered(beta))
+        ->conditionals();
   auto* path = admit(Quantity::free_energy, v);
   const auto natural = path != nullptr ? path->hidden_natural(v) : general_.hidden_natural(v);
   return {model_.hidden_layer(),
@@ -141,6 +149,7 @@ Marginal Derivation::marginal(const Tensor& v) {
 }
 
 Tensor Derivation::free_energy(const Tensor& v) {
+  if (analysis_->order) return Joint(analysis_->order, analysis_->hidden, joint_terms(v)).free_energy();
   const auto [rest, natural] = marginal(v);
   return marginalise(rest, make_conditionals(model_.hidden_layer(), analysis_->hidden, natural));
 }

@@ -21,6 +21,7 @@ class Derivation {
   /// The free energy's form, if it is quadratic in discrete units.
   std::optional<Pairwise> pairwise(const Tensor& v);
   Natural visible_natural(const Tensor& h);
+  /// For independent hidden units.
   Marginal marginal(const Tensor& v);
   Tensor free_energy(const Tensor& v);
   Tensor score(const Tensor& v);
@@ -53,6 +54,7 @@ class Derivation {
 
   /// Checks a layer of values, and returns the fast path if it is open to them.
   FastPath* admit(Quantity quantity, const Tensor& values);
+  JointTerms joint_terms(const Tensor& v);
   void require_continuous(const Tensor& v) const;
 
   Model& model_;

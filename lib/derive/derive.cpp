@@ -24,8 +24,9 @@ Tensor joined(const std::vector<std::shared_ptr<const Conditional>>& blocks, con
 
 using detail::Derivation;
 
-Conditionals::Conditionals(Layer layer, std::vector<std::shared_ptr<const Conditional>> blocks)
-    : layer_(std::move(layer)), blocks_(std::move(blocks)) {}
+Conditionals::Conditionals(Layer layer, std::vector<std::shared_ptr<const Conditional>> blocks,
+                           std::function<Tensor(Generator&)> joint_sample)
+    : layer_(std::move(layer)), blocks_(std::move(blocks)), joint_sample_(std::move(joint_sample)) {}
 
 const Conditional& Conditionals::operator[](const std::string& name) const {
   std::vector<std::string> names;
@@ -41,6 +42,7 @@ Tensor Conditionals::mean() const {
 }
 
 Tensor Conditionals::sample(Generator& generator) const {
+  if (joint_sample_) return joint_sample_(generator);
   return joined(blocks_, [&](const Conditional& block) { return block.sample(generator); });
 }
 
@@ -79,6 +81,7 @@ Explanation explain(Model& model) {
   detail::naming_model(model, [&] { derivation.hidden_given(analysis.v); });
 
   Explanation result;
+  if (analysis.order) result.order = analysis.order->describe();
   const auto& visible = model.visible_layer();
   for (size_t i = 0; i < analysis.hidden.size(); ++i) {
     result.hidden_families[model.hidden_layer()[i].name] = analysis.hidden[i].family->name();

@@ -10,8 +10,6 @@ namespace harmonium {
 namespace detail {
 namespace {
 
-int64_t choices(const Units& units) { return std::max<int64_t>(units.states, 2); }
-
 constexpr int most_bits = 25;
 
 double enumeration_bits(const Derivation& derivation) {
@@ -56,10 +54,7 @@ Tensor enumerate_states(const Layer& layer, int64_t begin, int64_t end, const to
     for (int64_t i = 0; i < units.count(); ++i)
       places.push_back(std::exchange(place, place * choices(units)));
     const auto codes = numbers.div(torch::tensor(places), "floor").remainder(choices(units));
-    const auto low = low_state(units);
-    blocks.push_back(
-        uploaded(units.states > 1 ? torch::one_hot(codes, units.states).flatten(1) : low + (1 - low) * codes,
-                 options));
+    blocks.push_back(uploaded(states_from_codes(units, codes), options));
   }
   return torch::cat(blocks, 1);
 }

@@ -36,15 +36,49 @@ Evaluator FastPath::at(const Tensor& v) {
   return evaluate;
 }
 
-BlockConditionals FastPath::hidden_conditionals(Evaluator& evaluate) {
-  return make_conditionals(model_.hidden_layer(), analysis_.hidden,
-                           natural_of(evaluate, plan_.hidden().path.value()));
+JointTerms FastPath::joint_terms(Evaluator& evaluate, bool with_base) const {
+  const auto& joint = plan_.hidden().path.value();
+  const auto in_states = [&](size_t i, double sign, bool may_be_shared) {
+    const auto& first = joint.natural.front()[i];
+    if (may_be_shared && first.is_constant() &&
+        std::ranges::all_of(joint.natural, [&](const auto& state) { return state[i] == first; }))
+      return evaluate(first).unsqueeze(0);
+    std::vector<Tensor> values;
+    for (const auto& state : joint.natural) values.push_back(evaluate.rows(sign * state[i]));
+    return torch::stack(values, 1);
+  };
+  JointTerms terms{evaluate.rows(with_base ? joint.rest : number(0, 1)).squeeze(1), in_states(0, -1, false),
+                   Natural(plan_.h.size())};
+  for (size_t i = 1; i < plan_.statistics.size(); ++i) {
+    const auto [block, s] = plan_.statistics[i].value();
+    terms.natural[block].push_back(in_states(i, 1, s > 0));
+  }
+  return terms;
 }
 
-void FastPath::set_moments(Evaluator& evaluate, const BlockConditionals& conditionals) const {
-  for (const auto& moment : plan_.score().path.value().moments) {
-    evaluate.set(moment.input, conditionals[moment.block]->expected_statistic(moment.statistic));
+JointTerms FastPath::joint_terms(const Tensor& v) {
+  auto evaluate = at(v);
+  return joint_terms(evaluate, true);
+}
+
+FastPath::Covariance FastPath::set_moments(Evaluator& evaluate) const {
+  const auto& moments = plan_.score().path.value().moments;
+  if (plan_.order) {
+    const Joint joint(plan_.order, analysis_.hidden, joint_terms(evaluate, false));
+    for (const auto& [state, i, input] : moments)
+      evaluate.set(input, joint.moment(static_cast<int64_t>(state), plan_.statistics[i]));
+    return [this, joint](const ScoreTermsPlan::Pair& pair) {
+      const auto& slots = plan_.score_terms().path.value().slots;
+      return joint.covariance(slots[pair.i], slots[pair.j]);
+    };
   }
+  const auto conditionals = make_conditionals(model_.hidden_layer(), analysis_.hidden,
+                                              natural_of(evaluate, plan_.hidden().path.value()));
+  for (const auto& [block, s, input] : moments)
+    evaluate.set(input, conditionals[block]->expected_statistic(s));
+  return [conditionals](const ScoreTermsPlan::Pair& pair) {
+    return conditionals[pair.block]->covariance(pair.i, pair.j);
+  };
 }
 
 Natural FastPath::hidden_natural(const Tensor& v) {
@@ -68,19 +102,19 @@ Marginal FastPath::marginal(const Tensor& v) {
 
 Tensor FastPath::score(const Tensor& v) {
   auto evaluate = at(v);
-  set_moments(evaluate, hidden_conditionals(evaluate));
+  set_moments(evaluate);
   return evaluate.rows(-1 * plan_.score().path.value().gradient);
 }
 
 ScoreTerms FastPath::score_terms(const Tensor& v) {
   auto evaluate = at(v);
-  const auto conditionals = hidden_conditionals(evaluate);
-  set_moments(evaluate, conditionals);
+  const auto covariance_of = set_moments(evaluate);
   const auto& terms = plan_.score_terms().path.value();
   evaluate_fans(evaluate, terms.values());
   auto variance = torch::zeros({v.size(0)}, v.options());
-  for (const auto& [block, i, j, gram] : terms.pairs) {
-    auto covariance = conditionals[block]->covariance(i, j);
+  for (const auto& pair : terms.pairs) {
+    const auto& gram = pair.gram;
+    auto covariance = covariance_of(pair);
     if (covariance.dim() != 2 || covariance.size(1) != gram.width)
       covariance = covariance.expand({v.size(0), gram.width});
     variance = variance.add(row_sums(evaluate, gram.node, covariance), gram.scale);

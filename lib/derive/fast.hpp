@@ -1,6 +1,7 @@
 #pragma once
 
 #include "derive/analysis.hpp"
+#include "derive/joint.hpp"
 
 namespace harmonium::detail {
 
@@ -19,6 +20,7 @@ class FastPath {
   Natural hidden_natural(const Tensor& v);
   Natural visible_natural(const Tensor& h);
   Marginal marginal(const Tensor& v);
+  JointTerms joint_terms(const Tensor& v);
   Tensor score(const Tensor& v);
   ScoreTerms score_terms(const Tensor& v);
   /// `columns` lists the columns wanted, in whole units; undefined for all.
@@ -28,8 +30,10 @@ class FastPath {
 
  private:
   Evaluator at(const Tensor& v);
-  BlockConditionals hidden_conditionals(Evaluator& evaluate);
-  void set_moments(Evaluator& evaluate, const BlockConditionals& conditionals) const;
+  JointTerms joint_terms(Evaluator& evaluate, bool with_base) const;
+  using Covariance = std::function<Tensor(const ScoreTermsPlan::Pair&)>;
+  /// Gives the program E[T(h)], and returns the covariances under the same p(h|v).
+  Covariance set_moments(Evaluator& evaluate) const;
 
   const Model& model_;
   const Analysis& analysis_;

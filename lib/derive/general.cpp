@@ -62,7 +62,16 @@ Marginal GeneralPath::marginal(const Tensor& v) const {
           natural};
 }
 
+JointTerms GeneralPath::joint_terms(const Tensor& v) const {
+  const auto& order = *analysis_->order;
+  const bool at_once = analysis_->plan && analysis_->rows_alike &&
+                       analysis_->holds_for(energy_.model(), v.size(0)) &&
+                       analysis_->holds_for(energy_.model(), v.size(0) * order.states);
+  return detail::joint_terms(energy_, order, analysis_->hidden, v, at_once);
+}
+
 Tensor GeneralPath::free_energy(const Tensor& v) const {
+  if (analysis_->order) return Joint(analysis_->order, analysis_->hidden, joint_terms(v)).free_energy();
   const auto [rest, natural] = marginal(v);
   return marginalise(rest, make_conditionals(energy_.model().hidden_layer(), analysis_->hidden, natural));
 }
@@ -142,11 +151,45 @@ Tensor GeneralPath::variance_and_curvature(const std::vector<Tensor>& rows, cons
   return torch::cat({variance.unsqueeze(1), slopes.front().gather(1, pick)}, 1);
 }
 
+/// The same for coupled units, where `rows` holds v alone. The terms θ are linear in E, so the moments are
+/// μ = ∂F/∂θ and their covariance is −∂μ/∂θ.
+Tensor GeneralPath::joint_variance_and_curvature(const std::vector<Tensor>& rows,
+                                                 const Tensor& column) const {
+  const bool differentiable = torch::GradMode::is_enabled();
+  const Differentiating enabled;
+  const auto x = variable(rows.front());
+  auto terms = joint_terms(x);
+  std::vector<Tensor> moving, held;
+  for (auto* part : terms.parts()) {
+    moving.push_back(*part);
+    held.push_back(*part = variable(*part));
+  }
+  const auto moments =
+      derivatives(Joint(analysis_->order, analysis_->hidden, terms).free_energy(), held, true);
+  const auto dot = [&](const std::vector<Tensor>& a, const std::vector<Tensor>& b) {
+    auto total = torch::zeros({x.size(0)}, x.options());
+    for (size_t i = 0; i < a.size(); ++i) total = total + (a[i] * b[i]).reshape({x.size(0), -1}).sum(1);
+    return total;
+  };
+  // Along the unit, θ has the slope t and the curvature u. Both come from a product with stand-ins for μ.
+  std::vector<Tensor> stand_ins;
+  for (const auto& moment : moments) stand_ins.push_back(torch::zeros_like(moment).requires_grad_());
+  const auto pick = ordinary(column).unsqueeze(1);
+  const auto slope = derivative(dot(stand_ins, moving), x, true).gather(1, pick);
+  const auto t = derivatives(slope, stand_ins, differentiable);
+  const auto u = derivatives(derivative(slope, x, true).gather(1, pick), stand_ins, differentiable);
+  const auto result =
+      torch::stack({-dot(t, derivatives(dot(moments, t), held, differentiable)), dot(moments, u)}, 1);
+  return differentiable ? result : result.detach();
+}
+
 ScoreTerms GeneralPath::score_terms(const Tensor& v, const Tensor& columns) const {
   std::vector<Tensor> inputs{v};
-  for (const auto& block : hidden_natural(v)) inputs.insert(inputs.end(), block.begin(), block.end());
+  for (const auto& block : analysis_->order ? Natural() : hidden_natural(v))
+    inputs.insert(inputs.end(), block.begin(), block.end());
   const auto terms = [self = *this](const auto& rows, const Tensor& column) {
-    return self.variance_and_curvature(rows, column);
+    return self.analysis_->order ? self.joint_variance_and_curvature(rows, column)
+                                 : self.variance_and_curvature(rows, column);
   };
   const auto wanted = columns.defined() ? columns : torch::arange(v.size(1), v.options().dtype(torch::kLong));
   const auto sums = over_pairs(terms, inputs, wanted, 2).sum(1);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "derive/analysis.hpp"
+#include "derive/joint.hpp"
 
 namespace harmonium::detail {
 
@@ -14,6 +15,7 @@ class GeneralPath {
   Natural hidden_natural(const Tensor& v) const;
   Natural visible_natural(const Tensor& h) const;
   Marginal marginal(const Tensor& v) const;
+  JointTerms joint_terms(const Tensor& v) const;
   Tensor free_energy(const Tensor& v) const;
   Tensor score(const Tensor& v) const;
   /// Where `columns` is given, the variance and the curvature are sums over these alone.
@@ -35,6 +37,7 @@ class GeneralPath {
   Tensor over_pairs(const PairFunction& function, const std::vector<Tensor>& inputs, const Tensor& columns,
                     int order) const;
   Tensor variance_and_curvature(const std::vector<Tensor>& rows, const Tensor& column) const;
+  Tensor joint_variance_and_curvature(const std::vector<Tensor>& rows, const Tensor& column) const;
 
   Energy energy_;
   std::shared_ptr<Analysis> analysis_;

@@ -1,5 +1,7 @@
 #include "derive/reading.hpp"
 
+#include "derive/analysis.hpp"
+#include "derive/order.hpp"
 #include "derive/refusals.hpp"
 #include "families/registry.hpp"
 #include "model/layer.hpp"
@@ -71,12 +73,8 @@ std::set<Term> terms_of(const Family& family) {
 
 class LayerReader {
  public:
-  LayerReader(const Provenance& provenance, unsigned trusted, const Layer& layer, Side side, bool unseen)
-      : layer_(layer),
-        side_(side == Side::hidden ? "hidden" : "visible"),
-        trace_(trace_units(provenance, trusted, layer, side)),
-        opaque_(unseen || hides_derivatives(
-                              provenance, side == Side::hidden ? Provenance::hidden : Provenance::visible)) {}
+  LayerReader(const UnitTrace& trace, const Layer& layer, Side side, bool opaque)
+      : layer_(layer), side_(side == Side::hidden ? "hidden" : "visible"), trace_(trace), opaque_(opaque) {}
 
   LayerReading read() {
     reading_.unsettled = opaque_;
@@ -124,12 +122,16 @@ class LayerReader {
 
   const Layer& layer_;
   std::string side_;
-  UnitTrace trace_;
+  const UnitTrace& trace_;
   bool opaque_;
   LayerReading reading_;
 };
 
 }  // namespace
+
+LayerReading read_layer(const UnitTrace& trace, const Layer& layer, Side side, bool opaque) {
+  return LayerReader(trace, layer, side, opaque).read();
+}
 
 States sample_states(const Model& model, int64_t rows, uint64_t seed) {
   const Differentiating outside_inference;
@@ -143,10 +145,14 @@ States sample_states(const Model& model, int64_t rows, uint64_t seed) {
 
 int64_t affordable_batch(Model& model, int64_t most) {
   constexpr int64_t rows = 7, most_numbers = 1 << 26;
-  const auto numbers = naming_model(model, [&] {
+  auto numbers = naming_model(model, [&] {
     const auto [v, h] = sample_states(model, rows);
     return numbers_per_row(Energy(model, 0).record(v, h), rows);
   });
+  // Only an analysis knows how many states coupled units have.
+  for (const auto& analysis : ModelCache::of(model)->analyses) {
+    if (analysis->order) numbers = std::max(numbers, analysis->numbers_per_row);
+  }
   return std::clamp<int64_t>(most_numbers / numbers, 1, most);
 }
 
@@ -158,7 +164,8 @@ Record tracked_record(const Energy& energy, int64_t rows, uint64_t seed) {
 }
 
 bool LayerReading::agrees_with(const LayerReading& other) const {
-  return fits == other.fits && quadratic == other.quadratic && unsettled == other.unsettled;
+  const bool same_order = order && other.order ? *order == *other.order : order == other.order;
+  return same_order && fits == other.fits && quadratic == other.quadratic && unsettled == other.unsettled;
 }
 
 Reading::Reading(const Energy& energy, int64_t rows) {
@@ -178,19 +185,30 @@ Reading::Reading(const Energy& energy, int64_t rows) {
                          reads(provenance, operation, either_layer);
                 });
   unsettled = hides_steps || !by_rows.complete;
-  const auto read_layer = [&](Side side, unsigned trusted) {
+  const auto read_side = [&](Side side, unsigned trusted) {
     const auto& layer = side == Side::hidden ? model.hidden_layer() : model.visible_layer();
-    return layer.empty() ? LayerReading() : LayerReader(provenance, trusted, layer, side, unsettled).read();
+    if (layer.empty()) return LayerReading();
+    const auto trace = trace_units(provenance, trusted, layer, side);
+    const bool opaque =
+        unsettled ||
+        hides_derivatives(provenance, side == Side::hidden ? Provenance::hidden : Provenance::visible);
+    auto reading = read_layer(trace, layer, side, opaque);
+    if (side == Side::visible || !trace.coupling) return reading;
+    reading.obstacle += opaque ? ", and a step that the record cannot see into rules out summing them jointly"
+                               : ", and no exact order sums them out: they are not jointly Gaussian, and "
+                                 "fixing discrete ones of up "
+                                 "to 4096 states leaves the rest neither so nor independent";
+    return opaque ? reading : find_order(provenance, trusted, layer).value_or(reading);
   };
-  hidden = read_layer(Side::hidden, Provenance::fixed);
-  visible = read_layer(Side::visible, Provenance::fixed);
+  hidden = read_side(Side::hidden, Provenance::fixed);
+  visible = read_side(Side::visible, Provenance::fixed);
   smoothness = read_smoothness(provenance, 0, model.visible_layer(), model.hidden_layer());
 
   // What also holds for any contents need not be read again when a buffer changes.
-  rests_on_contents = provenance.follows(record.result, Provenance::fixed) &&
-                      (by_rows.used_fixed_index || !trace_rows(provenance, 0).mixing.empty() ||
-                       !hidden.agrees_with(read_layer(Side::hidden, 0)) ||
-                       !visible.agrees_with(read_layer(Side::visible, 0)));
+  rests_on_contents =
+      provenance.follows(record.result, Provenance::fixed) &&
+      (by_rows.used_fixed_index || !trace_rows(provenance, 0).mixing.empty() ||
+       !hidden.agrees_with(read_side(Side::hidden, 0)) || !visible.agrees_with(read_side(Side::visible, 0)));
 }
 
 }  // namespace harmonium::detail

@@ -2,6 +2,7 @@
 
 #include "derive/energy.hpp"
 #include "derive/natural.hpp"
+#include "structure/elimination.hpp"
 #include "structure/smoothness.hpp"
 
 namespace harmonium::detail {
@@ -13,6 +14,9 @@ struct LayerReading {
   std::string obstacle;    ///< Why there are none.
   bool quadratic = false;  ///< Whether the energy is a polynomial of degree 2 at most in the layer.
   bool unsettled = false;  ///< Whether the record cannot vouch for the fits, so that each batch must.
+
+  /// For coupled hidden units. The fits are then those given the units that it enumerates.
+  std::shared_ptr<const Elimination> order;
 
   /// Whatever the wording of the obstacles.
   bool agrees_with(const LayerReading& other) const;

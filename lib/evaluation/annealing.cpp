@@ -143,7 +143,7 @@ std::unique_ptr<AnnealingPath> make_annealing_path(Derivation& derivation, const
   const auto discrete =
       std::ranges::count_if(layer, [](const Block& block) { return block.units.discrete(); });
   if (discrete == 0) return std::make_unique<HamiltonianPath>(derivation, data);
-  if (discrete == std::ssize(layer) && !derivation.analysis().visible.empty())
+  if (discrete == std::ssize(layer) && !derivation.analysis().visible.empty() && !derivation.analysis().order)
     return std::make_unique<GibbsPath>(derivation, data);
   if (!uniform_discrete_units(layer))
     fail(

@@ -55,6 +55,43 @@ class Categorical : public Conditional, public HasFlipSums {
   mutable Tensor probabilities_;
 };
 
+/// A categorical unit with one more state, which has no column and a logit of 0.
+class Pool : public Conditional, public HasFlipSums {
+ public:
+  Pool(const Tensor& logits, int64_t size) : size_(size), whole_(with_empty_state(logits), size + 1) {}
+
+  Tensor sample(Generator& generator) const override { return without_empty_state(whole_.sample(generator)); }
+  Tensor log_normaliser() const override { return whole_.log_normaliser(); }
+  Tensor expected_statistic(int64_t s) const override {
+    return without_empty_state(whole_.expected_statistic(s));
+  }
+  Tensor covariance(int64_t i, int64_t j) const override { return whole_.covariance(i + 1, j + 1); }
+  Tensor flip_sums(const Flips& flips) const override {
+    return flips.pattern ? Tensor() : whole_.flip_sums({with_empty_state(flips.slopes), flips.signs, {}});
+  }
+
+ private:
+  Tensor with_empty_state(const Tensor& x) const {
+    return torch::constant_pad_nd(x.unflatten(1, {-1, size_}), {1, 0}).flatten(1);
+  }
+  Tensor without_empty_state(const Tensor& x) const {
+    return x.unflatten(1, {-1, size_ + 1}).slice(2, 1).flatten(1);
+  }
+
+  int64_t size_;
+  Categorical whole_;
+};
+
+class PoolFamily : public Family {
+ public:
+  std::string name() const override { return "max-pooling"; }
+  std::string support() const override { return "pool"; }
+  std::unique_ptr<Conditional> conditional(const std::vector<Tensor>& natural,
+                                           int64_t states) const override {
+    return std::make_unique<Pool>(natural.front(), states);
+  }
+};
+
 class CategoricalFamily : public Family {
  public:
   std::string name() const override { return "categorical"; }
@@ -65,7 +102,8 @@ class CategoricalFamily : public Family {
   }
 };
 
-const bool categorical_registered = register_family(std::make_shared<CategoricalFamily>());
+const bool categorical_registered =
+    register_family(std::make_shared<CategoricalFamily>()) && register_family(std::make_shared<PoolFamily>());
 
 }  // namespace
 }  // namespace harmonium::detail

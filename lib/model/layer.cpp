@@ -18,10 +18,15 @@ Tensor join_blocks(const std::vector<Tensor>& blocks) {
   return blocks.size() == 1 ? blocks.front() : torch::cat(blocks, 1);
 }
 
+Tensor states_from_codes(const Units& units, const Tensor& codes) {
+  if (units.states == 1) return low_state(units) + (1 - low_state(units)) * codes;
+  return torch::one_hot(codes, choices(units)).slice(2, choices(units) - units.states).flatten(1);
+}
+
 Tensor reference_state(const Units& units, const torch::TensorOptions& options) {
   auto state =
       torch::full({units.count(), units.states}, units.support == "positive" ? 1 : low_state(units), options);
-  if (units.states > 1) state.select(1, 0).fill_(1);
+  if (choices(units) == units.states) state.select(1, 0).fill_(1);
   return state.view({1, -1});
 }
 
@@ -29,11 +34,8 @@ Tensor random_states(const Units& units, int64_t rows, const torch::TensorOption
                      Generator& generator) {
   const std::vector shape{rows, units.count()};
   Tensor states;
-  if (units.states > 1) {
-    states =
-        torch::one_hot(torch::randint(units.states, shape, generator, torch::kLong), units.states).flatten(1);
-  } else if (units.discrete()) {
-    states = low_state(units) + (1 - low_state(units)) * torch::randint(2, shape, generator, torch::kLong);
+  if (units.discrete() || units.states > 1) {
+    states = states_from_codes(units, torch::randint(choices(units), shape, generator, torch::kLong));
   } else {
     states = torch::randn(shape, generator, torch::kDouble);
     if (units.support == "positive") states = (0.5 * states).exp();

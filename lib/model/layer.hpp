@@ -13,6 +13,13 @@ Tensor join_blocks(const std::vector<Tensor>& blocks);
 /// The lower of a two-state unit's values; the upper is 1. Also the "off" value of a one-hot column.
 inline double low_state(const Units& units) { return units.support == "spin" ? -1 : 0; }
 
+/// The number of a discrete unit's states.
+inline int64_t choices(const Units& units) {
+  return units.states == 1 || units.support == "pool" ? units.states + 1 : units.states;
+}
+/// Discrete units, [rows, width], from the numbers of their states, [rows, units]. State 0 is the reference.
+Tensor states_from_codes(const Units& units, const Tensor& codes);
+
 /// A fixed valid state of the block, [1, width].
 Tensor reference_state(const Units& units, const torch::TensorOptions& options);
 /// Valid states spread over the support: uniform if discrete, and of size about 1 if not. [rows, width].

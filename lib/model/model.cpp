@@ -54,7 +54,12 @@ torch::TensorOptions Model::tensor_options() const {
 
 void Model::force_general_path(bool force) { cache_->force_general_path = force; }
 
-void Model::visible(const std::string& name, const Units& units) { add_block(visible_, name, units); }
+void Model::visible(const std::string& name, const Units& units) {
+  if (units.support == "pool")
+    detail::fail("block '{}' is a pool, which only hidden units can be; use one_hot with one state more",
+                 name);
+  add_block(visible_, name, units);
+}
 
 void Model::hidden(const std::string& name, const Units& units) { add_block(hidden_, name, units); }
 

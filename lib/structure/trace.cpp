@@ -36,6 +36,8 @@ class Tracer : public Interpreter<Dependence> {
 
   std::map<Term, std::string> origins;
   bool used_fixed_index = false;
+  /// If it is given, gets the lowest and the highest label of every entry that is at fault.
+  std::set<std::pair<int64_t, int64_t>>* joined = nullptr;
 
  protected:
   /// For an operation with no rule.
@@ -50,7 +52,16 @@ class Tracer : public Interpreter<Dependence> {
     return nonlinear(all + Dependence::constant(record_.values[output].shape));
   }
 
+  void note_joined(const Dependence& x, const Tensor& where) const {
+    const auto pairs =
+        (Dependence::label_limit - x.marks.at(Mark::lowest)).to(torch::kLong) * Dependence::label_limit +
+        (x.marks.at(Mark::highest) - 1);
+    for (const auto pair : index_from(std::get<0>(at::_unique(pairs.masked_select(where)))))
+      joined->emplace(pair / Dependence::label_limit, pair % Dependence::label_limit);
+  }
+
   Dependence blamed(Dependence x, Tensor where) {
+    if (joined != nullptr && x.depends()) note_joined(x, where);
     if (x.marks.contains(Mark::fault)) where = where & (x.marks.at(Mark::fault) == 0);
     if (!where.any().item<bool>()) return x;
     const auto first = where.expand(x.shape).flatten().to(torch::kByte).argmax();
@@ -99,7 +110,9 @@ class Tracer : public Interpreter<Dependence> {
   }
 
   Dependence nonlinear(const Dependence& x, const std::function<std::vector<Term>(const Term&)>& image = {}) {
-    return blamed(bent(x, image), x.several());
+    auto result = blamed(bent(x, image), x.several());
+    for (const auto& [term, where] : result.terms) origins.emplace(term, operation_->name);
+    return result;
   }
 
   bool is_positive_power(const Term& term) const {
@@ -332,6 +345,30 @@ class RowTracer : public Tracer {
   }
 };
 
+UnitTrace traced_units(Tracer& tracer, const Layer& layer) {
+  const auto result = tracer.run();
+  UnitTrace trace;
+  for (const auto& [term, where] : result.terms) {
+    if (!term.constant()) trace.terms[term] = tracer.origins[term];
+  }
+  // A term on the way counts too: x·y⁻¹ of two units with one label would pass for a constant.
+  trace.degrees.assign(layer.size(), 0);
+  for (const auto& [term, origin] : tracer.origins) {
+    if (term.constant()) continue;
+    auto& degree = trace.degrees[term.block];
+    const bool monomial =
+        !term.other && term.logs == 0 && term.power >= 0 && term.power == std::round(term.power);
+    degree = monomial && degree >= 0 ? std::max(degree, static_cast<int>(term.power)) : -1;
+  }
+  if (const auto fault = tracer.fault_in(result)) {
+    const auto block_of = [&](int32_t label) -> size_t {
+      return std::ranges::count_if(layer, [&](const Block& block) { return block.offset <= label; }) - 1;
+    };
+    trace.coupling = {fault->operation, block_of(fault->lowest), block_of(fault->highest)};
+  }
+  return trace;
+}
+
 }  // namespace
 
 RowTrace trace_rows(const Provenance& provenance, unsigned trusted) {
@@ -373,17 +410,27 @@ UnitTrace trace_units(const Provenance& provenance, unsigned trusted, const Laye
     ++block;
   }
   Tracer tracer(provenance, trusted, inputs, positive);
-  const auto result = tracer.run();
-  UnitTrace trace;
-  for (const auto& [term, where] : result.terms) {
-    if (!term.constant()) trace.terms[term] = tracer.origins[term];
+  return traced_units(tracer, layer);
+}
+
+UnitTrace trace_hidden(const Provenance& provenance, unsigned trusted, const Layer& layer,
+                       const Index& labels) {
+  const auto rows = provenance.record().values.front().shape[0];
+  std::map<size_t, Dependence> inputs;
+  std::vector<bool> positive;
+  for (int block = 0; const auto& [name, units, offset] : layer) {
+    if (labels[offset] >= 0) {
+      const auto own = torch::tensor(c10::IntArrayRef(labels).slice(offset, units.width()));
+      inputs[1 + block] = Dependence::labelled(own.expand({rows, -1}), {block, 1});
+    }
+    positive.push_back(units.support == "positive");
+    ++block;
   }
-  if (const auto fault = tracer.fault_in(result)) {
-    const auto block_of = [&](int32_t label) -> size_t {
-      return std::ranges::count_if(layer, [&](const Block& block) { return block.offset <= label; }) - 1;
-    };
-    trace.coupling = {fault->operation, block_of(fault->lowest), block_of(fault->highest)};
-  }
+  std::set<std::pair<int64_t, int64_t>> joined;
+  Tracer tracer(provenance, trusted, inputs, positive);
+  tracer.joined = &joined;
+  auto trace = traced_units(tracer, layer);
+  trace.joined = joined;
   return trace;
 }
 

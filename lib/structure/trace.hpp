@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "harmonium/units.hpp"
 #include "structure/dependence.hpp"
 #include "structure/provenance.hpp"
@@ -27,10 +29,20 @@ struct UnitTrace {
   std::optional<Coupling> coupling;
   /// The functions of single units that the result is a sum of, and the operation that each first came from.
   std::map<Term, std::string> terms;
+  /// Some pairs of labels that were seen together; if there is a coupling, at least one.
+  std::set<std::pair<int64_t, int64_t>> joined{};
+  /// For each block, the highest degree of a product that starts with its units; −1 if another function sees
+  /// them.
+  std::vector<int> degrees{};
 };
 
 enum class Side : uint8_t { visible, hidden };
 UnitTrace trace_units(const Provenance& provenance, unsigned trusted, const Layer& layer, Side side);
+
+/// The same for the hidden layer with a label for each column. Units that share one count as a single unit,
+/// and a block whose labels are −1 as a constant.
+UnitTrace trace_hidden(const Provenance& provenance, unsigned trusted, const Layer& layer,
+                       const std::vector<int64_t>& labels);
 
 /// Whether the result depends on this column of the first input.
 bool reads_column(const Provenance& provenance, unsigned trusted, int64_t column);

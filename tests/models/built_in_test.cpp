@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "support/models.hpp"
 #include "util/autograd.hpp"
 
@@ -41,6 +43,9 @@ TEST_CASE("every built-in model passes the check with every objective that suits
       {"potts", {"cd", "fpcd", "ml", "nce", "pcd", "pl", "sml"}},
       {"grbm", {"ae", "cd", "dsm", "fpcd", "ml", "nce", "pcd", "sm", "sml", "ssm"}},
       {"mpot", reals},
+      {"ssrbm", reals},
+      {"factor-analysis", reals},
+      {"mixture", {"ae", "cd", "dsm", "fpcd", "ml", "nce", "pcd", "sm", "sml", "ssm"}},
       {"pot", reals},
       {"mcrbm", reals},
       {"conv-rbm", bits},
@@ -96,6 +101,15 @@ TEST_CASE("the built-in models without reference values have the free energies o
        [](const Parameters& p, const Tensor& v) {
          return 0.5 * (v.square().sum(1) - (2 * v.mm(p("W"))).exp().sum(1).log());
        }},
+      {"ssrbm",
+       {},
+       [](const Parameters& p, const Tensor& v) {
+         const auto u = v.mm(p("W")), alpha = p("log_alpha").exp();
+         const auto log_odds =
+             u.square() / (2 * alpha) + u * p("mu") + p("hidden_bias") - 0.5 * v.square().mm(p("Phi"));
+         return 0.5 * v.square().mv(p("log_precision").exp()) -
+                (log_odds.exp().log1p() + 0.5 * (2 * std::numbers::pi / alpha).log()).sum(1);
+       }},
       {"foe", picture,
        [](const Parameters& p, const Tensor& v) {
          return (0.5 * responses(v, p("W")).square()).log1p().sum(2).mv(p("log_alpha").exp()) +
@@ -142,6 +156,21 @@ TEST_CASE("centred-rbm is an rbm with moved biases") {
   parameter(*plain, "hidden_bias").copy_(parameter(*centred, "hidden_bias") - v.mean(0).matmul(W));
   CHECK(relative_error(free_energy(*centred, v) + log_partition(*centred),
                        free_energy(*plain, v) + log_partition(*plain)) < 1e-12);
+}
+
+TEST_CASE("conv-rbm pools its units as probabilistic max-pooling does") {
+  const auto model = small_model("conv-rbm", {{"shape", "7,6"}, {"size", 3}, {"hidden", 2}, {"pool", 2}});
+  const auto v = random_visible(*model, 4);
+  const auto odds =
+      torch::conv2d(v.view({-1, 1, 7, 6}), parameter(*model, "W"), parameter(*model, "hidden_bias")).exp();
+  CHECK(relative_error(free_energy(*model, v), -parameter(*model, "visible_bias") * v.sum(1) -
+                                                   (4 * torch::avg_pool2d(odds, 2)).log1p().sum({1, 2, 3})) <
+        1e-12);
+  CHECK(check(*model, {.objectives = {"pl", "sml"}}));
+  auto generator = make_generator(0);
+  const auto drawn = hidden_given(*model, v[0].repeat({4000, 1})).sample(generator);
+  CHECK(drawn.view({4000, -1, 4}).sum(2).max().item<double>() == 1);
+  CHECK(z_score(drawn, encode(*model, v)[0]) < 4.5);
 }
 
 TEST_CASE("mcrbm has the pooled free energy") {

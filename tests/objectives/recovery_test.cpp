@@ -113,4 +113,48 @@ TEST_CASE("nce recovers a density on the positive half-line") {
   CHECK(std::abs(model["log_rate"].item<double>() - std::log(2)) < 5 * std::sqrt(3.0 / n));
 }
 
+// The bounds are 4.5 standard errors of moments that are measured directly, doubled since sm is less
+// efficient.
+TEST_CASE("sm recovers a planted factor analyser") {
+  constexpr int64_t rows = 2000;
+  auto generator = make_generator(0);
+  const auto normal = [&](int64_t columns) {
+    return torch::randn({rows, columns}, generator, torch::kDouble);
+  };
+  const auto W = torch::tensor({{1.0, 0.0}, {0.8, 0.5}, {-0.6, 0.7}, {0.0, 1.0}, {0.7, -0.7}, {0.5, 0.6}},
+                               torch::kDouble);
+  const auto sigma = torch::linspace(0.5, 0.8, 6, torch::kDouble);
+  const auto factors = normal(2);
+  const auto data = 1 + factors.mm(W.t()) + sigma * normal(6);
+  torch::manual_seed(0);
+  const auto model = make_model("factor-analysis", {{"columns", 6}, {"hidden", 2}});
+  model->to(torch::kDouble);
+  train(*model, *make_objective("sm", *model), data, {.epochs = 0, .lbfgs_iterations = 25});
+  const auto found = parameter(*model, "W");
+  const double bound = 9 * std::sqrt(2.0 / rows);
+  CHECK(absolute_error(found.mm(found.t()), W.mm(W.t())) < bound);  // The factors may turn.
+  CHECK(absolute_error((2 * parameter(*model, "log_sigma")).exp(), sigma.square()) < bound / 2);
+  CHECK(absolute_error(parameter(*model, "visible_bias"), torch::ones_like(sigma)) < bound);
+}
+
+TEST_CASE("sm recovers a planted mixture") {
+  constexpr int64_t rows = 9000;
+  auto generator = make_generator(0);
+  const auto means = torch::tensor({{-1.5, 0.0}, {1.5, 1.0}}, torch::kDouble),
+             sigma = torch::tensor({{1.0, 0.6}, {0.8, 1.2}}, torch::kDouble);
+  const auto second = (torch::rand({rows}, generator) < 1.0 / 3).to(torch::kLong);
+  const auto data = means.index_select(0, second) +
+                    sigma.index_select(0, second) * torch::randn({rows, 2}, generator, torch::kDouble);
+  const auto model = make_model("mixture", {{"columns", 2}, {"hidden", 2}});
+  model->to(torch::kDouble);
+  train(*model, *make_objective("sm", *model), data, {.epochs = 0, .lbfgs_iterations = 40});
+  const auto order = parameter(*model, "means")[0].argsort();
+  const double bound = 9 / std::sqrt(rows / 3);
+  CHECK(absolute_error(parameter(*model, "means").t().index_select(0, order), means) < bound);
+  CHECK(absolute_error(parameter(*model, "log_sigma").t().index_select(0, order), sigma.log()) <
+        bound / std::sqrt(2));
+  CHECK(std::abs(parameter(*model, "hidden_bias").softmax(0).take(order[1]).item<double>() - 1.0 / 3) <
+        bound / 2);
+}
+
 }  // namespace harmonium::test

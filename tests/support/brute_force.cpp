@@ -10,6 +10,9 @@ struct Grid {
 };
 
 Grid grid_of_one(const Units& units) {
+  if (units.support == "pool")
+    return {torch::eye(units.states + 1, torch::kDouble).slice(1, 0, -1),
+            torch::zeros({units.states + 1}, torch::kDouble)};
   if (units.discrete()) {
     const auto states =
         units.states > 1
@@ -41,13 +44,20 @@ Grid grid_of(const Layer& layer) {
   return all;
 }
 
-}  // namespace
-
-Tensor free_energy(Model& model, const Tensor& v) {
+/// Of each row with each state of the hidden layer's grid.
+Tensor log_masses(Model& model, const Tensor& v) {
   const auto [h, log_weights] = grid_of(model.hidden_layer());
   const auto energies =
       model.energy(v.repeat_interleave(h.size(0), 0), Hidden(model.hidden_layer(), h.repeat({v.size(0), 1})));
-  return -(log_weights - energies.view({v.size(0), -1})).logsumexp(1);
+  return log_weights - energies.view({v.size(0), -1});
+}
+
+}  // namespace
+
+Tensor free_energy(Model& model, const Tensor& v) { return -log_masses(model, v).logsumexp(1); }
+
+std::pair<Tensor, Tensor> posterior(Model& model, const Tensor& v) {
+  return {grid_of(model.hidden_layer()).states, log_masses(model, v).softmax(1)};
 }
 
 Derivatives derivatives(Model& model, const Tensor& v, double step) {

@@ -21,4 +21,7 @@ Tensor pseudo_likelihood(Model& model, const Tensor& v);
 /// E[v|h] of discrete visible units, for one row of h.
 Tensor visible_mean(Model& model, const Tensor& h);
 
+/// A grid of hidden states, [states, width], and the probability of each given each row, [rows, states].
+std::pair<Tensor, Tensor> posterior(Model& model, const Tensor& v);
+
 }  // namespace harmonium::test::brute_force

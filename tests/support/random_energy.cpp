@@ -49,9 +49,10 @@ class Composer {
     };
   }
 
-  Units units(int64_t support, int64_t count) {
+  Units units(int64_t support, int64_t count, bool hidden = false) {
     auto chosen = std::vector{real(count), positive(count), binary(count), spin(count),
                               one_hot(count, 2 + pick(2))}[support];
+    if (support == 4 && hidden && pick(2) == 0) chosen = at_most_one(count, chosen.states);
     result_.description += std::to_string(count) + " " + chosen.support + "; ";
     return chosen;
   }
@@ -104,20 +105,27 @@ RandomEnergy::RandomEnergy(uint64_t seed) {
   for (auto blocks = std::array{0, 1, 1, 1, 2}.at(composer.pick(5)); blocks > 0; --blocks) {
     const auto support = has_grid ? 2 + composer.pick(2) : composer.pick(5);
     const auto most = !hidden.empty() ? 1 : support < 2 ? (composer.pick(2) == 0 && blocks == 1 ? 2 : 1) : 3;
-    hidden.push_back(composer.units(support, 1 + composer.pick(most)));
+    hidden.push_back(composer.units(support, 1 + composer.pick(most), /*hidden=*/true));
     has_grid = has_grid || support < 2;
   }
   std::vector<std::function<Tensor(const Tensor&, const Tensor&, Improvised&)>> terms;
   terms.reserve(hidden.size());
   for (const auto& units : hidden) terms.push_back(composer.hidden_term(visible.width(), units));
   const auto rest = composer.compose(visible.width(), 1 + composer.pick(4), composer.pick(4));
+  // The first block with the second, or with itself. It is weak enough to leave any conditional normalisable.
+  const bool coupled = !hidden.empty() && composer.pick(3) == 0;
+  const auto strength = coupled ? composer.compose(visible.width(), 1, composer.pick(2)) : nullptr;
+  if (coupled) description += "a coupling; ";
+  derivable = derivable && !(coupled && hidden.size() == 1 && hidden[0].support == "positive");
   model = std::make_unique<Improvised>(
       visible, hidden,
       [=](Improvised& p, const Tensor& v, const Hidden& h) {
         auto total = rest(v, p).sum(1) + 0.5 * v.square().sum(1);
         for (size_t i = 0; i < terms.size(); ++i)
           total = total + terms[i](v, h[i == 0 ? "h" : "g"].flatten(1), p).sum(1);
-        return total;
+        if (!coupled) return total;
+        const auto x = h["h"].flatten(1), y = terms.size() > 1 ? h["g"].flatten(1) : x.flip(1);
+        return total + 0.2 * strength(v, p).tanh().squeeze(1) * x.select(1, 0) * y.select(1, 0);
       },
       seed);
 }

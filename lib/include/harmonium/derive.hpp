@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -13,8 +14,10 @@ namespace harmonium {
 /// The conditional distribution of one layer given the other.
 class Conditionals {
  public:
-  Conditionals(Layer layer, std::vector<std::shared_ptr<const Conditional>> blocks);
+  Conditionals(Layer layer, std::vector<std::shared_ptr<const Conditional>> blocks,
+               std::function<Tensor(Generator&)> joint_sample = {});
 
+  /// Where units are coupled, this is the marginal of the block, and has no `log_normaliser`.
   const Conditional& operator[](const std::string& name) const;
   /// [rows, layer width]
   Tensor mean() const;
@@ -24,6 +27,7 @@ class Conditionals {
  private:
   Layer layer_;
   std::vector<std::shared_ptr<const Conditional>> blocks_;
+  std::function<Tensor(Generator&)> joint_sample_;
 };
 
 /// p(h|v).
@@ -73,6 +77,8 @@ struct Explanation {
   std::map<std::string, std::string> visible_families;  ///< By block; empty where p(v|h) does not factorise.
   /// For "free_energy", "score", "score_terms", "flip_differences" and "visible_given".
   std::map<std::string, Route> routes;
+  /// How coupled hidden units are summed out, in words; empty if they are independent.
+  std::string order{};
 };
 Explanation explain(Model& model);
 

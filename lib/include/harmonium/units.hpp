@@ -12,7 +12,7 @@ namespace harmonium {
 struct Units {
   std::string support;
   std::vector<int64_t> shape;
-  int64_t states = 1;  ///< Columns taken by each unit: more than one only for one-hot units.
+  int64_t states = 1;  ///< Columns taken by each unit: more than one only for one-hot units and pools.
 
   int64_t count() const;
   int64_t width() const { return count() * states; }
@@ -23,6 +23,8 @@ struct Units {
 Units binary(c10::IntArrayRef shape);  ///< 0 or 1
 Units spin(c10::IntArrayRef shape);    ///< −1 or 1
 Units one_hot(c10::IntArrayRef shape, int64_t states);
+/// Hidden pools of `size` bits, of which at most one is on. They are laid out like one-hot units.
+Units at_most_one(c10::IntArrayRef shape, int64_t size);
 Units real(c10::IntArrayRef shape);
 Units positive(c10::IntArrayRef shape);
 

@@ -41,10 +41,23 @@ ScorePlan plan_score(Program& program, const Expr& v, const Separation& hidden, 
   return plan;
 }
 
+/// `layer` has the blocks of independent units, and `slots` stand for coupled ones.
 ScoreTermsPlan plan_score_terms(Program& program, const Expr& v, const Separation& hidden, const Layer& layer,
-                                const Adjoints& adjoints, const Index& columns) {
+                                std::vector<JointSlot> slots, const Adjoints& adjoints,
+                                const Index& columns) {
   Jacobians jacobians(program, v, columns);
-  ScoreTermsPlan plan;
+  ScoreTermsPlan plan{{}, {}, std::move(slots)};
+  const auto add_pairs = [&](size_t block, const std::vector<Expr>& parts) {
+    for (int64_t i = 0; i < std::ssize(parts); ++i) {
+      for (int64_t j = i; j < std::ssize(parts); ++j) {
+        const auto gram = (i == j ? 1 : 2) * jacobians.gram(parts[i], parts[j]);
+        if (!gram.is_zero()) plan.pairs.push_back({block, i, j, gram});
+      }
+    }
+  };
+  std::vector<Expr> coupled;
+  for (const auto& slot : plan.slots) coupled.push_back(slot.natural);
+  add_pairs(0, coupled);
   for (size_t block = 0; block < layer.size(); ++block) {
     const auto& units = layer[block].units;
     std::vector<Expr> parts;
@@ -53,12 +66,7 @@ ScoreTermsPlan plan_score_terms(Program& program, const Expr& v, const Separatio
         parts.push_back(program.gather(natural, index_range(state, units.count(), units.states)));
       }
     }
-    for (int64_t i = 0; i < std::ssize(parts); ++i) {
-      for (int64_t j = i; j < std::ssize(parts); ++j) {
-        const auto gram = (i == j ? 1 : 2) * jacobians.gram(parts[i], parts[j]);
-        if (!gram.is_zero()) plan.pairs.push_back({block, i, j, gram});
-      }
-    }
+    add_pairs(block, parts);
   }
   plan.curvature = jacobians.laplacian(adjoints);
   // The general path takes one direction at a time, and so needs less memory.
@@ -79,11 +87,12 @@ std::vector<Expr> ScoreTermsPlan::values() const {
 }
 
 Plan::Plan(const Record& record, Layer visible_blocks, const Families& visible_families, Layer hidden_blocks,
-           const Families& hidden_families, Index columns)
+           const Families& hidden_families, std::shared_ptr<const Elimination> elimination, Index columns)
     : visible_layer(std::move(visible_blocks)),
       hidden_layer(std::move(hidden_blocks)),
       program(std::make_shared<Program>()),
       v(program->input(width(visible_layer))),
+      order(std::move(elimination)),
       columns_(std::move(columns)) {
   for (size_t i = 0; i < hidden_layer.size(); ++i) {
     h.push_back(program->input(hidden_layer[i].units.width()));
@@ -91,13 +100,17 @@ Plan::Plan(const Record& record, Layer visible_blocks, const Families& visible_f
   }
   for (size_t i = 0; i < visible_families.size(); ++i)
     visible_targets_.push_back({v, visible_layer[i].offset, visible_layer[i].units, visible_families[i]});
+  if (order) statistics = joint_statistics(*order, hidden_targets_);
   auto inputs = h;
   inputs.insert(inputs.begin(), v);
   energy = lower(*program, record, inputs);
 }
 
 const Attempt<Separation>& Plan::hidden() const {
-  return attempt(hidden_, [&] { return separate(*program, energy, hidden_targets_); });
+  return attempt(hidden_, [&] {
+    return order ? plan_joint(*program, energy, *order, hidden_targets_)
+                 : separate(*program, energy, hidden_targets_);
+  });
 }
 
 const Attempt<Separation>& Plan::visible() const {
@@ -114,7 +127,11 @@ const Attempt<ScorePlan>& Plan::score() const {
 const Attempt<ScoreTermsPlan>& Plan::score_terms() const {
   return attempt(score_terms_, [&] {
     required(score());
-    return plan_score_terms(*program, v, required(hidden()), hidden_layer, adjoints_, columns_);
+    const auto& separation = required(hidden());
+    return plan_score_terms(
+        *program, v, separation, order ? Layer() : hidden_layer,
+        order ? moving_slots(*program, separation, *order, statistics) : std::vector<JointSlot>(), adjoints_,
+        columns_);
   });
 }
 
@@ -125,8 +142,10 @@ Units Plan::discrete_units() const {
 }
 
 const Attempt<FlipPlan>& Plan::flips() const {
-  return attempt(flips_,
-                 [&] { return plan_flips(*program, v, discrete_units(), required(hidden()), hidden_layer); });
+  return attempt(flips_, [&] {
+    if (order) throw Obstacle("the hidden units are coupled");
+    return plan_flips(*program, v, discrete_units(), required(hidden()), hidden_layer);
+  });
 }
 
 const Attempt<Quadratic>& Plan::couplings() const {

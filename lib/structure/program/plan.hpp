@@ -2,6 +2,7 @@
 
 #include "structure/program/calculus.hpp"
 #include "structure/program/flip_plan.hpp"
+#include "structure/program/joint_plan.hpp"
 #include "structure/record.hpp"
 
 namespace harmonium::detail {
@@ -35,6 +36,7 @@ struct ScoreTermsPlan {
   };
   std::vector<Pair> pairs;
   Expr curvature;
+  std::vector<JointSlot> slots;  ///< For coupled units, what i and j count.
 
   std::vector<Expr> values() const;
 };
@@ -47,8 +49,9 @@ class Plan {
   /// `visible_families` is empty where p(v|h) does not factorise. Throws an Obstacle if there is no program.
   /// Unless `columns` is empty, the variance and the curvature are sums over these visible units alone.
   Plan(const Record& record, Layer visible_blocks, const Families& visible_families, Layer hidden_blocks,
-       const Families& hidden_families, Index columns);
+       const Families& hidden_families, std::shared_ptr<const Elimination> elimination, Index columns);
 
+  /// For coupled units, as `plan_joint` gives it.
   const Attempt<Separation>& hidden() const;
   const Attempt<Separation>& visible() const;
   const Attempt<ScorePlan>& score() const;
@@ -63,6 +66,8 @@ class Plan {
   Expr v;
   std::vector<Expr> h;
   Expr energy;
+  std::shared_ptr<const Elimination> order;  ///< Null unless the hidden units are coupled.
+  std::vector<JointStatistic> statistics;
 
  private:
   Units discrete_units() const;

@@ -60,8 +60,9 @@ TEST_CASE("a model that cannot be derived is refused by block and reason") {
     }
     return "accepted";
   };
-  CHECK_THAT(refusal({binary(2), binary(2)}, [](auto&, auto&, auto& h) { return (h["h"] * h["g"]).sum(1); }),
-             ContainsSubstring("blocks 'h' and 'g' are coupled"));
+  CHECK_THAT(
+      refusal({positive(2), positive(2)}, [](auto&, auto&, auto& h) { return (h["h"] * h["g"]).sum(1); }),
+      ContainsSubstring("blocks 'h' and 'g' are coupled"));
   CHECK_THAT(
       refusal({real(2)}, [](Custom& m, auto&,
                             auto& h) { return (0.5 * h["h"].square() + m["W"][0] * h["h"].abs()).sum(1); }),

@@ -64,7 +64,8 @@ TEST_CASE("a changed index is noticed") {
   const auto v = random_visible(model, 3);
   CHECK(absolute_error(free_energy(model, v), brute_force::free_energy(model, v)) < 1e-12);
   partner.copy_(partner.flip(0));
-  CHECK_THROWS_WITH(free_energy(model, v), ContainsSubstring("coupled"));
+  CHECK(absolute_error(free_energy(model, v), brute_force::free_energy(model, v)) < 1e-12);
+  CHECK(!explain(model).order.empty());
 }
 
 TEST_CASE("a term that is zero wherever a probe looks still counts") {
@@ -72,7 +73,8 @@ TEST_CASE("a term that is zero wherever a probe looks still counts") {
   Custom coupled({real(2)}, {binary(2)}, {{"W", {2, 2}}}, [&](Custom& m, auto& v, auto& h) {
     return (v.mm(m["W"]) * h["h"]).sum(1) + gate(v) * h["h"].select(1, 0) * h["h"].select(1, 1);
   });
-  CHECK_THROWS_WITH(explain(coupled), ContainsSubstring("block 'h' are coupled to each other by 'mul'"));
+  const auto open = random_visible(coupled, 3) + 12;
+  CHECK(absolute_error(free_energy(coupled, open), brute_force::free_energy(coupled, open)) < 1e-12);
 
   Custom bent({real(2)}, {spin(2)}, {{"W", {2, 2}}}, [&](Custom& m, auto& v, auto& h) {
     return (v.mm(m["W"]) * h["h"] + gate(v).unsqueeze(1) * h["h"].exp()).sum(1);

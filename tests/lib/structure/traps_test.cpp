@@ -1,5 +1,6 @@
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "support/brute_force.hpp"
 #include "support/models.hpp"
 
 namespace harmonium::test {
@@ -47,7 +48,7 @@ TEST_CASE("parameters that start at zero hide no structure") {
   Custom coupled({binary(3)}, {binary(2)}, {{"L", {2, 2}}},
                  [](Custom& m, auto& v, auto& h) { return (h["h"].mm(m["L"]) * h["h"]).sum(1) + v.sum(1); });
   set_all(coupled["L"], 0);
-  CHECK_THROWS_WITH(explain(coupled), ContainsSubstring("block 'h' are coupled"));
+  CHECK(explain(coupled).order == "'h' over 4 states");
   CHECK(coupled["L"].abs().sum().item<double>() == 0);
 }
 
@@ -111,9 +112,9 @@ TEST_CASE("a coupling that a member or a buffer switches on later is refused the
   });
   model.register_buffer("buffer", buffer);
   const auto v = random_visible(model, 5);
-  CHECK_NOTHROW(free_energy(model, v));
+  CHECK(explain(model).order.empty());
   GENERATE(true, false) ? void(strength = 1) : void(buffer.fill_(1));
-  CHECK_THROWS_WITH(free_energy(model, v), ContainsSubstring("coupled"));
+  CHECK(absolute_error(free_energy(model, v), brute_force::free_energy(model, v)) < 1e-12);
 }
 
 TEST_CASE("an energy that mixes rows is refused") {

@@ -4,25 +4,33 @@
 
 namespace harmonium::models {
 
-/// The convolutional binary RBM: E = −Σ hₖ·(Wₖ∗v + bₖ) − a·v, with one a for each channel.
+/// The convolutional binary RBM: E = −Σ hₖ·(Wₖ∗v + bₖ) − a·v, with one a for each channel. With `pool`, at
+/// most one unit is on in each square of that side: probabilistic max-pooling.
 struct ConvRbm : Model {
   Picture picture;
-  int64_t stride;
+  int64_t stride, pool;
   Tensor W, visible_bias, hidden_bias;
 
-  explicit ConvRbm(const Options& o) : picture(o), stride(o.size("stride", 1)) {
+  explicit ConvRbm(const Options& o) : picture(o), stride(o.size("stride", 1)), pool(o.size("pool", 1)) {
     const auto k = o.size("hidden", 16);
     W = register_parameter("W", 0.01 * torch::randn(picture.filters(k, o.size("size", 5))));
     visible_bias = register_parameter("visible_bias", torch::zeros({picture.channels}));
     hidden_bias = register_parameter("hidden_bias", torch::zeros({k}));
     visible("v", binary(picture.size()));
-    hidden("h", binary(picture.responses(W, stride)));
+    const auto maps = picture.responses(W, stride);
+    if (maps[1] < pool_height() || maps[2] < pool)
+      throw Error("a pool is larger than the filters' responses; lower it with --set model.pool=N");
+    hidden("h", at_most_one({k, maps[1] / pool_height(), maps[2] / pool}, pool_height() * pool));
   }
+
+  int64_t pool_height() const { return picture.height == 1 ? 1 : pool; }
 
   Tensor energy(const Tensor& v, const Hidden& h) override {
     const auto x = picture(v);
-    return -(torch::conv2d(x, W, hidden_bias, stride) * h["h"]).sum({1, 2, 3}) -
-           (x * visible_bias.view({-1, 1, 1})).sum({1, 2, 3});
+    auto u = torch::conv2d(x, W, hidden_bias, stride);
+    // Responses past the last whole pool have no units.
+    if (pool > 1) u = u.unfold(2, pool_height(), pool_height()).unfold(3, pool, pool).flatten(4);
+    return -(u * h["h"]).flatten(1).sum(1) - (x * visible_bias.view({-1, 1, 1})).sum({1, 2, 3});
   }
 
   void initialise(const Batch& data) override {

@@ -1,0 +1,163 @@
+#include "structure/program/joint_plan.hpp"
+
+#include "model/layer.hpp"
+#include "structure/program/calculus.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+using Role = Elimination::Role;
+
+/// Each state is a copy of the program.
+constexpr int64_t most_planned_states = 32;
+constexpr size_t most_slots = 32;
+
+/// A row of numbers, of which few differ, as a constant.
+Expr pattern_of(Program& program, const Tensor& values) {
+  std::map<double, Index> places;
+  const auto numbers = values.flatten().contiguous();
+  for (int64_t j = 0; j < numbers.numel(); ++j) places[numbers.const_data_ptr<double>()[j]].push_back(j);
+  if (places.size() == 1) return number(places.begin()->first, numbers.numel());
+  auto total = number(0, numbers.numel());
+  for (const auto& [value, columns] : places) {
+    if (value != 0)
+      total =
+          program.add(total, program.scatter(number(value, std::ssize(columns)), columns, numbers.numel()));
+  }
+  return total;
+}
+
+class JointPlanner {
+ public:
+  JointPlanner(Program& program, const Expr& energy, const Elimination& order,
+               const std::vector<Target>& targets)
+      : program_(program),
+        energy_(energy),
+        order_(order),
+        targets_(targets),
+        settings_(split_blocks(order.layer, order.settings)) {}
+
+  Separation plan() {
+    Separation joint{at(energy_, 0, 1), {}};
+    std::vector<Target> independent;
+    for (size_t block = 0; block < targets_.size(); ++block) {
+      if (order_.roles[block] == Role::independent) independent.push_back(targets_[block]);
+    }
+    for (int64_t k = 0; k < order_.states; ++k) {
+      const auto given =
+          independent.empty() ? Separation() : separate(program_, at(energy_, k, 1, false), independent);
+      auto& natural = joint.natural.emplace_back(1, -1 * change(k, joint.rest));
+      for (size_t block = 0, i = 0; block < targets_.size(); ++block) {
+        if (order_.roles[block] != Role::independent) continue;
+        const auto references = targets_[block].family->statistics(settings_[block][0]);
+        for (size_t s = 0; const auto& eta : given.natural[i++]) {
+          natural.push_back(eta);
+          natural.front() = program_.add(
+              natural.front(),
+              -1 * by_group(block, program_.multiply(eta, pattern_of(program_, references[s++]))));
+        }
+      }
+    }
+    return joint;
+  }
+
+ private:
+  /// `x` with the enumerated units at this point of the path to state k, and if `all`, the others at their
+  /// references.
+  Expr at(const Expr& x, int64_t k, double point, bool all = true) {
+    return program_.rewrite(x, [&](const Node* node) -> std::optional<Expr> {
+      for (size_t block = 0; block < targets_.size(); ++block) {
+        if (node == targets_[block].input.node && (all || order_.roles[block] == Role::enumerated))
+          return pattern_of(program_, settings_[block][0].lerp(settings_[block][k], point));
+      }
+      return std::nullopt;
+    });
+  }
+
+  Expr by_group(size_t block, const Expr& x) {
+    return program_.scatter(x, order_.column_groups[block].index(), order_.groups);
+  }
+
+  /// Each group's change of energy from state 0 to state k, as `joint_terms` finds it.
+  Expr change(int64_t k, const Expr& base) {
+    auto total = number(0, order_.groups);
+    const auto groups = order_.enumerated_groups();
+    if (k == 0) return total;
+    if (order_.degree < 0) {
+      if (groups.size() > 1) throw Obstacle("the energy is no polynomial in the units that are enumerated");
+      return program_.scatter(program_.add(at(energy_, k, 1), -1 * base), groups, order_.groups);
+    }
+    for (size_t block = 0; block < targets_.size(); ++block) {
+      if (order_.roles[block] != Role::enumerated) continue;
+      Adjoints adjoints;
+      seed(program_, adjoints, energy_, number(1, 1));
+      const auto slope = differentiate(program_, adjoints, targets_[block].input);
+      const auto step = pattern_of(program_, settings_[block][k] - settings_[block][0]);
+      for (const auto& [point, weight] : path_rule(order_.degree))
+        total = program_.add(total, weight * by_group(block, program_.multiply(at(slope, k, point), step)));
+    }
+    return total;
+  }
+
+  Program& program_;
+  Expr energy_;
+  const Elimination& order_;
+  const std::vector<Target>& targets_;
+  std::vector<Tensor> settings_;
+};
+
+}  // namespace
+
+std::vector<JointStatistic> joint_statistics(const Elimination& order, const std::vector<Target>& targets) {
+  std::vector<JointStatistic> statistics{std::nullopt};
+  for (size_t block = 0; block < targets.size(); ++block) {
+    const auto count =
+        order.roles[block] == Role::independent ? std::ssize(targets[block].family->probe_points()) : 0;
+    for (int64_t s = 0; s < count; ++s) statistics.emplace_back(std::pair(block, s));
+  }
+  return statistics;
+}
+
+Separation plan_joint(Program& program, const Expr& energy, const Elimination& order,
+                      const std::vector<Target>& targets) {
+  if (order.gaussians) throw Obstacle("some hidden units are jointly Gaussian");
+  if (order.states > most_planned_states) throw Obstacle("a group of hidden units has more than 32 states");
+  return JointPlanner(program, energy, order, targets).plan();
+}
+
+std::vector<JointSlot> moving_slots(Program& program, const Separation& joint, const Elimination& order,
+                                    const std::vector<JointStatistic>& statistics) {
+  std::vector<JointSlot> slots;
+  const auto add = [&](JointSlot slot) {
+    if (!slot.natural.is_constant()) slots.push_back(std::move(slot));
+    if (slots.size() > most_slots)
+      throw Obstacle("v moves more than 32 statistics in a group of hidden units");
+  };
+  std::map<std::pair<size_t, size_t>, std::shared_ptr<const Selection>>
+      selections;  // by block and place in the group
+  for (int64_t k = 0; k < order.states; ++k) {
+    add({joint.natural[k].front(), k, std::nullopt});
+    for (size_t i = 1; i < statistics.size(); ++i) {
+      if (joint.natural[k][i].is_constant()) continue;
+      const auto block = statistics[i].value().first;
+      const auto& units = order.layer[block].units;
+      const auto members = order.members(block);
+      for (size_t place = 0; place < std::ranges::max(members, {}, &Index::size).size(); ++place) {
+        Index chosen;
+        for (const auto& group : members) chosen.push_back(place < group.size() ? group[place] : -1);
+        auto present = chosen;
+        std::ranges::replace(present, -1, 0);
+        const auto selection =
+            selections.try_emplace({block, place}, std::make_shared<const Selection>(present, units.count()))
+                .first->second;
+        for (int64_t column = 0; column < units.states; ++column) {
+          const auto columns = composed(index_range(column, units.count(), units.states), chosen);
+          add({program.gather(joint.natural[k][i], columns), k, statistics[i], selection, column});
+        }
+      }
+    }
+  }
+  return slots;
+}
+
+}  // namespace harmonium::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "harmonium/model.hpp"
+
+namespace harmonium::models {
+
+/// The spike-and-slab RBM: each bit h switches a real unit s on, and adds Φ ≥ 0 to the visible units'
+/// precision. E = ½v′(Λ + Σ Φᵢhᵢ)v + Σᵢ [½αs² − hs(v′W + αμ) + h(½αμ² − b)].
+struct Ssrbm : Model {
+  Tensor W, Phi, log_precision, log_alpha, mu, hidden_bias;
+
+  explicit Ssrbm(const Options& o) {
+    const auto d = o.columns(), k = o.size("hidden", 500);
+    visible("v", real(d));
+    hidden("spike", binary(k));
+    hidden("slab", real(k));
+    W = register_parameter("W", 0.5 * torch::randn({d, k}) / std::sqrt(d + k));
+    Phi = register_parameter("Phi", torch::full({d, k}, 1.0 / static_cast<double>(d + k)));
+    log_precision = register_parameter("log_precision", torch::zeros({d}));
+    log_alpha = register_parameter("log_alpha", torch::zeros({k}));
+    mu = register_parameter("mu", torch::zeros({k}));
+    hidden_bias = register_parameter("hidden_bias", torch::full({k}, -2.0));
+  }
+
+  Tensor energy(const Tensor& v, const Hidden& h) override {
+    const auto& s = h["slab"];
+    const auto alpha = log_alpha.exp(), squares = v.square();
+    const auto when_on = 0.5 * squares.matmul(Phi) - s * (v.matmul(W) + alpha * mu) +
+                         (0.5 * alpha * mu.square() - hidden_bias);
+    return (h["spike"] * when_on + 0.5 * alpha * s.square()).sum(1) +
+           0.5 * squares.matmul(log_precision.exp());
+  }
+
+  void constrain() override { Phi.clamp_min_(0); }
+};
+
+}  // namespace harmonium::models
