@@ -42,17 +42,32 @@ JointTerms FastPath::joint_terms(Evaluator& evaluate, bool with_base) const {
     const auto& first = joint.natural.front()[i];
     if (may_be_shared && first.is_constant() &&
         std::ranges::all_of(joint.natural, [&](const auto& state) { return state[i] == first; }))
-      return evaluate(first).unsqueeze(0);
+      return evaluate(sign * first).unsqueeze(0);
     std::vector<Tensor> values;
     for (const auto& state : joint.natural) values.push_back(evaluate.rows(sign * state[i]));
     return torch::stack(values, 1);
   };
   JointTerms terms{evaluate.rows(with_base ? joint.rest : number(0, 1)).squeeze(1), in_states(0, -1, false),
                    Natural(plan_.h.size())};
-  for (size_t i = 1; i < plan_.statistics.size(); ++i) {
-    const auto [block, s] = plan_.statistics[i].value();
-    terms.natural[block].push_back(in_states(i, 1, s > 0));
+  const auto& gaussians = plan_.order->gaussians;
+  const auto size = gaussians ? gaussians->size : 0;
+  std::vector<Tensor> field(size), precision(size * size);
+  for (size_t n = 1; n < plan_.statistics.size(); ++n) {
+    const auto [kind, i, j] = plan_.statistics[n];
+    if (kind == JointStatistic::Kind::independent) {
+      terms.natural[i].push_back(in_states(n, 1, j > 0));
+    } else if (j == size) {
+      field[i] = in_states(n, 1, false);
+    } else {
+      precision[i * size + j] = precision[j * size + i] = in_states(n, i == j ? -2 : -1, true);
+    }
   }
+  if (!gaussians) return terms;
+  const auto by_group = [&](const std::vector<Tensor>& entries) {
+    return gaussians->groups.gather(torch::stack(torch::broadcast_tensors(entries), 2)).mT();
+  };
+  terms.field = by_group(field);
+  terms.precision = by_group(precision).unflatten(3, {size, size});
   return terms;
 }
 

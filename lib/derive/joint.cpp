@@ -11,6 +11,7 @@
 namespace harmonium::detail {
 
 using Role = Elimination::Role;
+using StatisticKind = JointStatistic::Kind;
 
 /// One block by itself, with the rest summed out.
 class Joint::BlockMarginal : public Conditional {
@@ -170,31 +171,72 @@ Conditionals Joint::conditionals() const {
   return {order_->layer, marginals, [self](Generator& generator) { return self->sample(generator); }};
 }
 
-Tensor Joint::moment(int64_t state, const JointStatistic& statistic) const {
-  auto p = probabilities().select(1, state);
-  if (!statistic) return p;
-  const auto [block, s] = *statistic;
-  return order_->column_groups[block].gather(p) * statistic_in_states(block, s).select(1, state);
+const Joint::GaussianMoments& Joint::gaussian_moments() const {
+  auto& [means, covariances] = gaussian_moments_;
+  if (!means.empty()) return gaussian_moments_;
+  const auto& groups = order_->gaussians.value().groups;
+  const auto inverse =
+      torch::linalg_solve_triangular(factor_, torch::eye(factor_.size(-1), base_.options()), /*upper=*/false);
+  const auto mean = torch::constant_pad_nd(inverse.mT().matmul(whitened_field_).squeeze(-1), {0, 1}, 1);
+  const auto covariance = torch::constant_pad_nd(inverse.mT().matmul(inverse), {0, 1, 0, 1})
+                              .expand({-1, order_->states, -1, -1, -1});
+  for (const auto& state : groups.scatter(mean.movedim(2, -1)).unbind(1)) means.push_back(state.unbind(1));
+  for (const auto& state : groups.scatter(covariance.movedim(2, -1)).unbind(1)) {
+    auto& rows = covariances.emplace_back();
+    for (const auto& row : state.unbind(1)) rows.push_back(row.unbind(1));
+  }
+  return gaussian_moments_;
 }
 
-/// Each slot is z·T, where z says whether the group is in the slot's state, and T is 1 or a unit's statistic.
-Tensor Joint::covariance(const JointSlot& a, const JointSlot& b) const {
-  const auto p = probabilities().select(1, a.state), q = probabilities().select(1, b.state);
-  auto result = a.state != b.state    ? -p * q
-                : order_->states == 2 ? p * probabilities().select(1, 1 - a.state)
-                                      : p * (1 - p);
-  for (const auto* slot : {&a, &b}) {
-    if (!slot->statistic) continue;
-    const auto [block, s] = *slot->statistic;
-    const auto means = statistic_in_states(block, s)
-                           .select(1, slot->state)
-                           .unflatten(1, {-1, order_->layer[block].units.states});
-    result = result * slot->units->gather(means.select(2, slot->column));
+Tensor Joint::mean_in_state(const JointSlot& slot) const {
+  const auto [kind, i, j] = slot.statistic;
+  if (kind == StatisticKind::independent) {
+    auto means = statistic_in_states(i, j).select(1, slot.state);
+    return slot.units ? slot.units->gather(
+                            means.unflatten(1, {-1, order_->layer[i].units.states}).select(2, slot.column))
+                      : means;
   }
-  if (a.state != b.state || !a.statistic || a.units != b.units) return result;
-  const auto within = covariance_in_states(a.statistic->first, a.statistic->second + a.column,
-                                           b.statistic.value().second + b.column);
-  return result.addcmul(p, a.units->gather(within.select(1, a.state)));
+  const auto& mean = gaussian_moments().mean[slot.state];
+  return j + 1 == std::ssize(mean)
+             ? mean[i]
+             : gaussian_moments().covariance[slot.state][i][j].addcmul(mean[i], mean[j]);
+}
+
+/// Undefined where it is zero.
+Tensor Joint::covariance_in_state(const JointSlot& a, const JointSlot& b) const {
+  const auto [kind, i, j] = a.statistic;
+  const auto [other_kind, k, l] = b.statistic;
+  if (a.state != b.state || kind == StatisticKind::state || kind != other_kind || a.units != b.units)
+    return {};
+  if (kind == StatisticKind::independent)
+    return a.units->gather(covariance_in_states(i, j + a.column, l + b.column).select(1, a.state));
+  const auto& m = gaussian_moments().mean[a.state];
+  const auto& C = gaussian_moments().covariance[a.state];
+  if (std::min(j, l) + 1 == std::ssize(m)) return C[i][k];
+  // Isserlis's theorem.
+  return C[i][k] * (C[j][l] + m[j] * m[l]) + C[i][l] * (C[j][k] + m[j] * m[k]) +
+         m[i] * (m[k] * C[j][l] + m[l] * C[j][k]);
+}
+
+Tensor Joint::moment(int64_t state, const JointStatistic& statistic) const {
+  auto p = probabilities().select(1, state);
+  if (statistic.kind == StatisticKind::state) return p;
+  return (statistic.kind == StatisticKind::gaussian ? p : order_->column_groups[statistic.first].gather(p)) *
+         mean_in_state({{}, state, statistic});
+}
+
+/// Each slot is z·T, where z says whether the group is in the slot's state.
+Tensor Joint::covariance(const JointSlot& a, const JointSlot& b) const {
+  const auto within = covariance_in_state(a, b);
+  if (order_->states == 1) return within.defined() ? within : torch::zeros({}, base_.options());
+  const auto p = probabilities().select(1, a.state);
+  auto between = p * (a.state != b.state    ? -probabilities().select(1, b.state)
+                      : order_->states == 2 ? probabilities().select(1, 1 - a.state)
+                                            : 1 - p);
+  for (const auto* slot : {&a, &b}) {
+    if (slot->statistic.kind != StatisticKind::state) between = between * mean_in_state(*slot);
+  }
+  return within.defined() ? between.addcmul(p, within) : between;
 }
 
 }  // namespace harmonium::detail

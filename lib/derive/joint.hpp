@@ -31,6 +31,16 @@ class Joint : public std::enable_shared_from_this<Joint> {
   /// Cov[Tᵢ, Tⱼ] of its units in the same way.
   Tensor covariance_in_states(size_t block, int64_t i, int64_t j) const;
   Tensor gaussian_part(size_t block, const Tensor& by_group) const;
+  /// The mean and the covariance of the Gaussian places, with a last place that holds 1. Each is indexed by
+  /// the state and the places, and is then [rows or 1, groups].
+  struct GaussianMoments {
+    std::vector<std::vector<Tensor>> mean;
+    std::vector<std::vector<std::vector<Tensor>>> covariance;
+  };
+  const GaussianMoments& gaussian_moments() const;
+  /// Of a slot's T, given that its group is in its state. A slot without `units` stands for all of a block.
+  Tensor mean_in_state(const JointSlot& slot) const;
+  Tensor covariance_in_state(const JointSlot& a, const JointSlot& b) const;
   Tensor sample(Generator& generator) const;
 
   std::shared_ptr<const Elimination> order_;
@@ -40,6 +50,7 @@ class Joint : public std::enable_shared_from_this<Joint> {
   Tensor factor_;            // L, where the Gaussians' precision is LL′.
   Tensor whitened_field_;    // L⁻¹·field, with a last axis of 1.
   mutable Tensor probabilities_;
+  mutable GaussianMoments gaussian_moments_;
 };
 
 }  // namespace harmonium::detail

@@ -13,7 +13,7 @@ struct JointTerms {
   Tensor table;     ///< [rows, states, groups]
   Natural natural;  ///< Of the independent blocks: [rows, states, width], or [1, 1, width] after the first.
   Tensor field{};   ///< [rows, states, Gaussian groups, size]
-  Tensor precision{};  ///< [rows, states, Gaussian groups, size, size]
+  Tensor precision{};  ///< [rows or 1, states or 1, Gaussian groups, size, size]
 
   /// The tensors that are defined.
   std::vector<Tensor*> parts();

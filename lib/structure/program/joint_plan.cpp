@@ -10,6 +10,7 @@ using Role = Elimination::Role;
 
 /// Each state is a copy of the program.
 constexpr int64_t most_planned_states = 32;
+constexpr int64_t most_planned_gaussians = 32;
 constexpr size_t most_slots = 32;
 
 /// A row of numbers, of which few differ, as a constant.
@@ -43,6 +44,7 @@ class JointPlanner {
     for (size_t block = 0; block < targets_.size(); ++block) {
       if (order_.roles[block] == Role::independent) independent.push_back(targets_[block]);
     }
+    const auto gaussian = gaussian_coefficients();
     for (int64_t k = 0; k < order_.states; ++k) {
       const auto given =
           independent.empty() ? Separation() : separate(program_, at(energy_, k, 1, false), independent);
@@ -57,17 +59,18 @@ class JointPlanner {
               -1 * by_group(block, program_.multiply(eta, pattern_of(program_, references[s++]))));
         }
       }
+      for (const auto& coefficient : gaussian) natural.push_back(at(coefficient, k, 1));
     }
     return joint;
   }
 
  private:
-  /// `x` with the enumerated units at this point of the path to state k, and if `all`, the others at their
-  /// references.
+  /// `x` with the enumerated units at this point of the path to state k, and the others at their references.
+  /// Unless `all`, the independent ones stay free.
   Expr at(const Expr& x, int64_t k, double point, bool all = true) {
     return program_.rewrite(x, [&](const Node* node) -> std::optional<Expr> {
       for (size_t block = 0; block < targets_.size(); ++block) {
-        if (node == targets_[block].input.node && (all || order_.roles[block] == Role::enumerated))
+        if (node == targets_[block].input.node && (all || order_.roles[block] != Role::independent))
           return pattern_of(program_, settings_[block][0].lerp(settings_[block][k], point));
       }
       return std::nullopt;
@@ -76,6 +79,44 @@ class JointPlanner {
 
   Expr by_group(size_t block, const Expr& x) {
     return program_.scatter(x, order_.column_groups[block].index(), order_.groups);
+  }
+
+  /// Of the sum of the columns of `x`, by a block.
+  Expr slope_of(const Expr& x, size_t block) {
+    Adjoints adjoints;
+    seed(program_, adjoints, x, number(1, x.width));
+    return differentiate(program_, adjoints, targets_[block].input);
+  }
+
+  /// The same by the Gaussian units: for each place, with a column for each group.
+  std::vector<Expr> slopes_by_place(const Expr& x) {
+    const auto& gaussians = order_.gaussians.value();
+    std::vector places(gaussians.size, number(0, order_.groups));
+    auto next = gaussians.places.index().begin();
+    for (size_t block = 0; block < targets_.size(); ++block) {
+      if (order_.roles[block] != Role::gaussian) continue;
+      std::vector columns(gaussians.size, Index(order_.groups, -1));
+      for (int64_t column = 0; const auto group : order_.column_groups[block].index())
+        columns[*next++ % gaussians.size][group] = column++;
+      const auto slope = slope_of(x, block);
+      for (size_t i = 0; i < places.size(); ++i) {
+        if (std::ranges::max(columns[i]) >= 0)
+          places[i] = program_.add(places[i], program_.gather(slope, columns[i]));
+      }
+    }
+    return places;
+  }
+
+  /// Of the Gaussian `joint_statistics`, once those units are set to 0.
+  std::vector<Expr> gaussian_coefficients() {
+    std::vector<Expr> coefficients;
+    const auto slopes = order_.gaussians ? slopes_by_place(energy_) : std::vector<Expr>();
+    for (size_t i = 0; i < slopes.size(); ++i) {
+      const auto precision = slopes_by_place(slopes[i]);
+      for (size_t j = i; j < slopes.size(); ++j) coefficients.push_back((i == j ? -0.5 : -1) * precision[j]);
+      coefficients.push_back(-1 * slopes[i]);
+    }
+    return coefficients;
   }
 
   /// Each group's change of energy from state 0 to state k, as `joint_terms` finds it.
@@ -89,9 +130,7 @@ class JointPlanner {
     }
     for (size_t block = 0; block < targets_.size(); ++block) {
       if (order_.roles[block] != Role::enumerated) continue;
-      Adjoints adjoints;
-      seed(program_, adjoints, energy_, number(1, 1));
-      const auto slope = differentiate(program_, adjoints, targets_[block].input);
+      const auto slope = slope_of(energy_, block);
       const auto step = pattern_of(program_, settings_[block][k] - settings_[block][0]);
       for (const auto& [point, weight] : path_rule(order_.degree))
         total = program_.add(total, weight * by_group(block, program_.multiply(at(slope, k, point), step)));
@@ -109,18 +148,24 @@ class JointPlanner {
 }  // namespace
 
 std::vector<JointStatistic> joint_statistics(const Elimination& order, const std::vector<Target>& targets) {
-  std::vector<JointStatistic> statistics{std::nullopt};
-  for (size_t block = 0; block < targets.size(); ++block) {
+  std::vector<JointStatistic> statistics(1);
+  for (int64_t block = 0; block < std::ssize(targets); ++block) {
     const auto count =
         order.roles[block] == Role::independent ? std::ssize(targets[block].family->probe_points()) : 0;
-    for (int64_t s = 0; s < count; ++s) statistics.emplace_back(std::pair(block, s));
+    for (int64_t s = 0; s < count; ++s) statistics.push_back({JointStatistic::Kind::independent, block, s});
+  }
+  const auto size =
+      order.gaussians && order.gaussians->size <= most_planned_gaussians ? order.gaussians->size : 0;
+  for (int64_t i = 0; i < size; ++i) {
+    for (int64_t j = i; j <= size; ++j) statistics.push_back({JointStatistic::Kind::gaussian, i, j});
   }
   return statistics;
 }
 
 Separation plan_joint(Program& program, const Expr& energy, const Elimination& order,
                       const std::vector<Target>& targets) {
-  if (order.gaussians) throw Obstacle("some hidden units are jointly Gaussian");
+  if (order.gaussians && order.gaussians->size > most_planned_gaussians)
+    throw Obstacle("more than 32 hidden units are jointly Gaussian");
   if (order.states > most_planned_states) throw Obstacle("a group of hidden units has more than 32 states");
   return JointPlanner(program, energy, order, targets).plan();
 }
@@ -136,10 +181,11 @@ std::vector<JointSlot> moving_slots(Program& program, const Separation& joint, c
   std::map<std::pair<size_t, size_t>, std::shared_ptr<const Selection>>
       selections;  // by block and place in the group
   for (int64_t k = 0; k < order.states; ++k) {
-    add({joint.natural[k].front(), k, std::nullopt});
-    for (size_t i = 1; i < statistics.size(); ++i) {
-      if (joint.natural[k][i].is_constant()) continue;
-      const auto block = statistics[i].value().first;
+    for (size_t i = 0; i < statistics.size(); ++i) {
+      const bool by_unit = statistics[i].kind == JointStatistic::Kind::independent;
+      if (!by_unit) add({joint.natural[k][i], k, statistics[i]});
+      if (!by_unit || joint.natural[k][i].is_constant()) continue;
+      const auto block = static_cast<size_t>(statistics[i].first);
       const auto& units = order.layer[block].units;
       const auto members = order.members(block);
       for (size_t place = 0; place < std::ranges::max(members, {}, &Index::size).size(); ++place) {

@@ -6,10 +6,19 @@
 // The fast path for coupled units.
 namespace harmonium::detail {
 
-/// An independent block and the number of its statistic; or nothing, for whether a group is in a state.
-using JointStatistic = std::optional<std::pair<size_t, int64_t>>;
+/// A function T of a group's units. It counts only in one state of the group, and is 0 in the others.
+struct JointStatistic {
+  enum class Kind : uint8_t {
+    state,        // T = 1
+    independent,  // statistic `second` of each unit of block `first`
+    gaussian,  // the product of the Gaussian units in these two places, where the one past the last holds 1
+  };
+  Kind kind = Kind::state;
+  int64_t first = 0;
+  int64_t second = 0;
+};
 
-/// Nothing, and then those of each independent block. `targets` has one for each hidden block.
+/// In the order of their kinds. `targets` has one for each hidden block.
 std::vector<JointStatistic> joint_statistics(const Elimination& order, const std::vector<Target>& targets);
 
 /// E = rest − Σ natural·T again, with the states of the groups in the place of blocks, and their

@@ -1,3 +1,6 @@
+#include <catch2/generators/catch_generators_range.hpp>
+#include <numbers>
+
 #include "model/cache.hpp"
 #include "support/brute_force.hpp"
 #include "support/models.hpp"
@@ -41,13 +44,13 @@ const std::vector<CoupledCase>& coupled_cases() {
          return 0.5 * h.square().sum(1) + 0.5 * (h * u.tanh() * L[0].slice(0, 0, 2)).sum(1).square() -
                 (h * u.sin()).sum(1);
        },
-       false},
+       true},
       {"'h' as a Gaussian in 2 dimensions, then 'g' over 2 states",
        {real(2), binary(1)},
        [](X h, X z, X u, X w, X) {
          return (0.5 * h.square() + 0.2 * z * h * h.flip(1) * w.tanh() - h * u.tanh()).sum(1);
        },
-       false},
+       true},
       {"'h' over 4 states, in each of 2 groups",
        {binary(4)},
        [](X h, X, X u, X, X L) {
@@ -71,6 +74,20 @@ const std::vector<CoupledCase>& coupled_cases() {
       {"'h' unit by unit, then 'g' over 2 states, in each of 2 groups",
        {one_hot(2, 3), binary(2)},
        [](X h, X g, X u, X w, X) { return ((h * u).view({-1, 2, 3}).sum(2) * (1 + g) + g * w).sum(1); },
+       true},
+      {"'h' as a Gaussian in 2 dimensions, then 'g' over 2 states",
+       {real(2), spin(1)},
+       [](X h, X z, X u, X w, X L) {
+         return 0.5 * h.square().sum(1) +
+                0.5 * (h.mm(L[0].slice(0, 0, 2).unsqueeze(1)) - z * w.tanh()).square().sum(1) +
+                (h * u.sin()).sum(1);
+       },
+       true},
+      {"'h' and 'g' as a Gaussian in 2 dimensions",
+       {real(1), real(1)},
+       [](X h, X g, X u, X w, X) {
+         return (0.5 * (h - u.tanh()).square() + 0.5 * (g - 0.5 * h * w.tanh()).square()).sum(1);
+       },
        true},
   };
   return cases;
@@ -109,7 +126,7 @@ void choose_path(Model& model) {
 }  // namespace
 
 TEST_CASE("each kind of coupling is found, and gives the free energy and the flips of brute force") {
-  const auto& which = coupled_cases().at(GENERATE(0, 1, 2, 3, 4, 5, 6, 7, 8, 9));
+  const auto& which = coupled_cases().at(GENERATE(range<size_t>(0, coupled_cases().size())));
   auto model = coupled_model(which, binary(3));
   detail::ModelCache::of(model)->force_fast_path = true;
   CHECK(explain(model).order == which.order);
@@ -123,7 +140,7 @@ TEST_CASE("each kind of coupling is found, and gives the free energy and the fli
 }
 
 TEST_CASE("the three terms of coupled units are expectations under their joint conditional") {
-  const auto& which = coupled_cases().at(GENERATE(0, 1, 2, 3, 4, 5, 6, 7, 8, 9));
+  const auto& which = coupled_cases().at(GENERATE(range<size_t>(0, coupled_cases().size())));
   auto model = coupled_model(which, real(2));
   choose_path(model);
   CAPTURE(which.order, route(model, "score_terms"));
@@ -147,7 +164,7 @@ TEST_CASE("the three terms of coupled units are expectations under their joint c
 }
 
 TEST_CASE("coupled units have the moments of brute force, and are drawn jointly") {
-  const auto& which = coupled_cases().at(GENERATE(0, 1, 2, 3, 4, 5, 6, 7, 8, 9));
+  const auto& which = coupled_cases().at(GENERATE(range<size_t>(0, coupled_cases().size())));
   auto model = coupled_model(which, real(2));
   choose_path(model);
   CAPTURE(which.order);
@@ -184,6 +201,50 @@ TEST_CASE("Gibbs sampling, tempering, annealing and the check serve coupled unit
       log_likelihood(model, states, {.method = "ais", .chains = 400, .temperatures = 30}).log_z;
   CHECK(std::abs(annealed.value - (-energies).logsumexp(0).item<double>()) < 4.5 * annealed.error);
   CHECK(check(model, {.objectives = {"pl", "sml", "ml"}}));
+}
+
+TEST_CASE(
+    "Gaussian groups of unequal sizes, beside other units, have the free energy of one dense Gaussian") {
+  const auto group = torch::tensor({0, 1, 0, 2, 0, 1});
+  const auto mask = (group == group.unsqueeze(1)).to(torch::kDouble);
+  const auto precision = [&](Custom& m) {
+    return m["L"].mm(m["L"].t()) * mask + torch::eye(6, torch::kDouble);
+  };
+  Custom model({real(3)}, {real(6), binary(2)}, {{"W", {3, 6}}, {"U", {3, 2}}, {"L", {6, 6}}},
+               [&](Custom& m, auto& v, auto& h) {
+                 const auto& y = h["h"];
+                 return 0.5 * v.square().sum(1) + ((0.5 * y.mm(precision(m)) - v.mm(m["W"])) * y).sum(1) -
+                        (v.mm(m["U"]) * h["g"]).sum(1);
+               });
+  choose_path(model);
+  CHECK(explain(model).order == "'g' unit by unit, then 'h' as a Gaussian in 3 dimensions");
+  const auto v = random_visible(model, 4);
+  const auto field = v.mm(model["W"]), mean = field.mm(precision(model).inverse());
+  CHECK(gap_with_gradient(model, free_energy(model, v),
+                          0.5 * v.square().sum(1) - 0.5 * (field * mean).sum(1) +
+                              0.5 * (precision(model) / (2 * std::numbers::pi)).logdet() -
+                              v.mm(model["U"]).exp().log1p().sum(1)) < 1e-12);
+  CHECK(absolute_error(hidden_given(model, v)["h"].mean(), mean) < 1e-12);
+  CHECK(check(model, {.objectives = {"sm"}}));
+}
+
+TEST_CASE(
+    "a joint precision that stops being positive definite is refused at each call, until it is mended") {
+  Custom model({real(2)}, {real(2)}, {{"J", {1}}}, [](Custom& m, auto& v, auto& h) {
+    const auto& y = h["h"];
+    return (0.5 * v.square() + y.square() + m["J"] * y * y.flip(1) - 0.1 * v * y).sum(1);
+  });
+  choose_path(model);
+  const auto v = random_visible(model, 3);
+  const auto set_coupling = [&](double value) { model["J"].detach().fill_(value); };
+  set_coupling(0.5);
+  const auto before = free_energy(model, v);
+  set_coupling(3);
+  CHECK_THROWS_WITH(free_energy(model, v), ContainsSubstring("positive definite"));
+  CHECK_THROWS_WITH(score_terms(model, v), ContainsSubstring("positive definite"));
+  CHECK_THROWS_WITH(hidden_given(model, v), ContainsSubstring("positive definite"));
+  set_coupling(0.5);
+  CHECK(absolute_error(free_energy(model, v), before) < 1e-12);
 }
 
 TEST_CASE("coupled units under dropout see one mask in all their states") {
