@@ -116,7 +116,7 @@ RandomEnergy::RandomEnergy(uint64_t seed) {
   const bool coupled = !hidden.empty() && composer.pick(3) == 0;
   const auto strength = coupled ? composer.compose(visible.width(), 1, composer.pick(2)) : nullptr;
   if (coupled) description += "a coupling; ";
-  derivable = derivable && !(coupled && hidden.size() == 1 && hidden[0].support == "positive");
+  if (coupled && hidden.size() == 1 && hidden[0].support == "positive") derivable = false;
   model = std::make_unique<Improvised>(
       visible, hidden,
       [=](Improvised& p, const Tensor& v, const Hidden& h) {
