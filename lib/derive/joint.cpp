@@ -103,6 +103,11 @@ const Tensor& Joint::probabilities() const {
   return probabilities_;
 }
 
+Tensor Joint::inverse_factor() const {
+  return torch::linalg_solve_triangular(factor_, torch::eye(factor_.size(-1), base_.options()),
+                                        /*upper=*/false);
+}
+
 /// A block's columns, from [rows, states, Gaussian groups, size].
 Tensor Joint::gaussian_part(size_t block, const Tensor& by_group) const {
   int64_t first = 0;
@@ -131,8 +136,7 @@ Tensor Joint::covariance_in_states(size_t block, int64_t i, int64_t j) const {
         .expand({base_.size(0) * order_->states, order_->layer[block].units.count()})
         .unflatten(0, {-1, order_->states});
   }
-  const auto inverse =
-      torch::linalg_solve_triangular(factor_, torch::eye(factor_.size(-1), base_.options()), /*upper=*/false);
+  const auto inverse = inverse_factor();
   auto variance = gaussian_part(block, inverse.square().sum(-2));
   if (j == 0) return variance;
   const auto mean = statistic_in_states(block, 0);
@@ -175,8 +179,7 @@ const Joint::GaussianMoments& Joint::gaussian_moments() const {
   auto& [means, covariances] = gaussian_moments_;
   if (!means.empty()) return gaussian_moments_;
   const auto& groups = order_->gaussians.value().groups;
-  const auto inverse =
-      torch::linalg_solve_triangular(factor_, torch::eye(factor_.size(-1), base_.options()), /*upper=*/false);
+  const auto inverse = inverse_factor();
   const auto mean = torch::constant_pad_nd(inverse.mT().matmul(whitened_field_).squeeze(-1), {0, 1}, 1);
   const auto covariance = torch::constant_pad_nd(inverse.mT().matmul(inverse), {0, 1, 0, 1})
                               .expand({-1, order_->states, -1, -1, -1});

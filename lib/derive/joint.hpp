@@ -30,6 +30,7 @@ class Joint : public std::enable_shared_from_this<Joint> {
   Tensor statistic_in_states(size_t block, int64_t s) const;
   /// Cov[Tᵢ, Tⱼ] of its units in the same way.
   Tensor covariance_in_states(size_t block, int64_t i, int64_t j) const;
+  Tensor inverse_factor() const;
   Tensor gaussian_part(size_t block, const Tensor& by_group) const;
   /// The mean and the covariance of the Gaussian places, with a last place that holds 1. Each is indexed by
   /// the state and the places, and is then [rows or 1, groups].

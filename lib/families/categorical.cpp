@@ -1,3 +1,4 @@
+#include "families/discrete_family.hpp"
 #include "families/flip_sums.hpp"
 #include "harmonium/family.hpp"
 #include "util/autograd.hpp"
@@ -82,28 +83,9 @@ class Pool : public Conditional, public HasFlipSums {
   Categorical whole_;
 };
 
-class PoolFamily : public Family {
- public:
-  std::string name() const override { return "max-pooling"; }
-  std::string support() const override { return "pool"; }
-  std::unique_ptr<Conditional> conditional(const std::vector<Tensor>& natural,
-                                           int64_t states) const override {
-    return std::make_unique<Pool>(natural.front(), states);
-  }
-};
-
-class CategoricalFamily : public Family {
- public:
-  std::string name() const override { return "categorical"; }
-  std::string support() const override { return "one-hot"; }
-  std::unique_ptr<Conditional> conditional(const std::vector<Tensor>& natural,
-                                           int64_t states) const override {
-    return std::make_unique<Categorical>(natural.front(), states);
-  }
-};
-
 const bool categorical_registered =
-    register_family(std::make_shared<CategoricalFamily>()) && register_family(std::make_shared<PoolFamily>());
+    register_family(std::make_shared<DiscreteFamily<Categorical>>("categorical", "one-hot")) &&
+    register_family(std::make_shared<DiscreteFamily<Pool>>("max-pooling", "pool"));
 
 }  // namespace
 }  // namespace harmonium::detail

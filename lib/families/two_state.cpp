@@ -1,3 +1,4 @@
+#include "families/discrete_family.hpp"
 #include "families/flip_sums.hpp"
 #include "harmonium/family.hpp"
 #include "kernels/bernoulli.hpp"
@@ -73,26 +74,9 @@ class Spin : public Conditional, public HasFlipSums {
   Bernoulli bit_;
 };
 
-template <typename Distribution>
-class TwoStateFamily : public Family {
- public:
-  TwoStateFamily(const char* name, const char* support) : name_(name), support_(support) {}
-
-  std::string name() const override { return name_; }
-  std::string support() const override { return support_; }
-  std::unique_ptr<Conditional> conditional(const std::vector<Tensor>& natural,
-                                           int64_t /*states*/) const override {
-    return std::make_unique<Distribution>(natural.front());
-  }
-
- private:
-  const char* name_;
-  const char* support_;
-};
-
 const bool two_state_registered =
-    register_family(std::make_shared<TwoStateFamily<Bernoulli>>("Bernoulli", "binary")) &&
-    register_family(std::make_shared<TwoStateFamily<Spin>>("spin Bernoulli", "spin"));
+    register_family(std::make_shared<DiscreteFamily<Bernoulli>>("Bernoulli", "binary")) &&
+    register_family(std::make_shared<DiscreteFamily<Spin>>("spin Bernoulli", "spin"));
 
 }  // namespace
 }  // namespace harmonium::detail

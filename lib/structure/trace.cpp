@@ -21,13 +21,10 @@ class Tracer : public Interpreter<Dependence> {
     int32_t highest;
   };
 
-  /// `inputs` has a fact for each input to follow. `positive` says which blocks are.
+  /// `inputs` has a fact for each input to follow. The terms' blocks are those of `layer`, if it is given.
   Tracer(const Provenance& provenance, unsigned trusted, std::map<size_t, Dependence> inputs,
-         std::vector<bool> positive = {})
-      : Interpreter(provenance),
-        trusted_(trusted),
-        inputs_(std::move(inputs)),
-        positive_(std::move(positive)) {}
+         Layer layer = {})
+      : Interpreter(provenance), trusted_(trusted), inputs_(std::move(inputs)), layer_(std::move(layer)) {}
 
   std::optional<Fault> fault_in(const Dependence& x) const {
     if (!x.marks.contains(Mark::fault)) return std::nullopt;
@@ -116,7 +113,8 @@ class Tracer : public Interpreter<Dependence> {
   }
 
   bool is_positive_power(const Term& term) const {
-    return term.logs == 0 && term.block < std::ssize(positive_) && positive_[term.block];
+    return term.logs == 0 && term.block < std::ssize(layer_) &&
+           layer_[term.block].units.support == "positive";
   }
 
   Dependence power(const Dependence& x, double exponent) override {
@@ -297,7 +295,7 @@ class Tracer : public Interpreter<Dependence> {
 
   unsigned trusted_;
   std::map<size_t, Dependence> inputs_;
-  std::vector<bool> positive_;
+  Layer layer_;
   std::vector<Fault> faults_;
 };
 
@@ -393,13 +391,11 @@ RowTrace trace_rows(const Provenance& provenance, unsigned trusted) {
 UnitTrace trace_units(const Provenance& provenance, unsigned trusted, const Layer& layer, Side side) {
   const auto rows = provenance.record().values.front().shape[0];
   std::map<size_t, Dependence> inputs;
-  std::vector<bool> positive;
   for (int block = 0; const auto& [name, units, offset] : layer) {
     // A unit's label is its first column in the flat layer.
     const auto columns = torch::arange(units.width());
     auto fact =
         Dependence::labelled((offset + columns - columns % units.states).expand({rows, -1}), {block, 1});
-    positive.push_back(units.support == "positive");
     if (side == Side::visible) {
       fact = fact.mapped([&, left = offset, right = width(layer) - offset - units.width()](const Tensor& x) {
         return torch::constant_pad_nd(x.narrow(0, 0, 1), {left, right}).expand({rows, -1});
@@ -409,7 +405,7 @@ UnitTrace trace_units(const Provenance& provenance, unsigned trusted, const Laye
     input = input + fact;
     ++block;
   }
-  Tracer tracer(provenance, trusted, inputs, positive);
+  Tracer tracer(provenance, trusted, inputs, layer);
   return traced_units(tracer, layer);
 }
 
@@ -417,17 +413,15 @@ UnitTrace trace_hidden(const Provenance& provenance, unsigned trusted, const Lay
                        const Index& labels) {
   const auto rows = provenance.record().values.front().shape[0];
   std::map<size_t, Dependence> inputs;
-  std::vector<bool> positive;
   for (int block = 0; const auto& [name, units, offset] : layer) {
     if (labels[offset] >= 0) {
       const auto own = torch::tensor(c10::IntArrayRef(labels).slice(offset, units.width()));
       inputs[1 + block] = Dependence::labelled(own.expand({rows, -1}), {block, 1});
     }
-    positive.push_back(units.support == "positive");
     ++block;
   }
   std::set<std::pair<int64_t, int64_t>> joined;
-  Tracer tracer(provenance, trusted, inputs, positive);
+  Tracer tracer(provenance, trusted, inputs, layer);
   tracer.joined = &joined;
   auto trace = traced_units(tracer, layer);
   trace.joined = joined;
