@@ -2,6 +2,7 @@
 #include "harmonium/models/conv_grbm.hpp"
 #include "harmonium/models/conv_net.hpp"
 #include "harmonium/models/conv_rbm.hpp"
+#include "harmonium/models/dbm.hpp"
 #include "harmonium/models/factor_analysis.hpp"
 #include "harmonium/models/foe.hpp"
 #include "harmonium/models/grbm.hpp"
@@ -29,7 +30,7 @@ const bool registered =
     register_model<ConvRbm>("harmonium/conv-rbm") && register_model<ConvGrbm>("harmonium/conv-grbm") &&
     register_model<ConvNet>("harmonium/conv-net") && register_model<Hopfield>("harmonium/hopfield") &&
     register_model<Ssrbm>("harmonium/ssrbm") && register_model<Mixture>("harmonium/mixture") &&
-    register_model<FactorAnalysis>("harmonium/factor-analysis");
+    register_model<FactorAnalysis>("harmonium/factor-analysis") && register_model<Dbm>("harmonium/dbm");
 
 }  // namespace
 }  // namespace harmonium::models

@@ -1,5 +1,5 @@
-#include "harmonium/derive.hpp"
 #include "harmonium/registry.hpp"
+#include "harmonium/sampled.hpp"
 
 namespace harmonium::objectives {
 namespace {
@@ -11,6 +11,7 @@ class Autoencoder : public Objective {
 
   void require(Model& model) const override {
     if (model.hidden_layer().empty()) throw Error("an autoencoder needs hidden units");
+    require_exact(model);
     const auto route = explain(model).routes.at("score");
     if (route.path == "refused") throw Error(route.reason);
   }

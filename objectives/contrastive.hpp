@@ -1,14 +1,15 @@
 #pragma once
 
-#include "harmonium/derive.hpp"
 #include "harmonium/objective.hpp"
 #include "harmonium/ranks.hpp"
+#include "harmonium/sampled.hpp"
 #include "harmonium/sampling.hpp"
 
 namespace harmonium::objectives {
 
 /// mean F(data) − mean F(samples), with the samples held fixed. A subclass draws them as "samples", and as
-/// "weights" if they weigh differently.
+/// "weights" if they weigh differently. Where the hidden units are not summed out, F is the partial one, at
+/// the chains' own hidden units and at those inferred from the data.
 class Contrastive : public Objective {
  public:
   explicit Contrastive(const Options& options)
@@ -16,9 +17,12 @@ class Contrastive : public Objective {
         sampler_{.method = options.text("sampler", "auto"),
                  .leapfrog_steps = options.size("leapfrog", SamplerOptions().leapfrog_steps),
                  .temperatures = options.size("temperatures", 1),
-                 .least_beta = options.number("least_beta", SamplerOptions().least_beta)} {}
+                 .least_beta = options.number("least_beta", SamplerOptions().least_beta)},
+        inference_{options.text("inference", "auto"), options.integer("sweeps", 0)} {}
 
-  Traits traits() const override { return {.uses = {"free_energy", "sampler"}, .sum_over_rows = false}; }
+  Traits traits() const override {
+    return {.uses = {"free_energy", "sampler", "infer_hidden"}, .sum_over_rows = false};
+  }
   void require(Model& model) const override { sampler_method(model, sampler_); }
 
   void after_step(Model& /*model*/) override {
@@ -27,31 +31,43 @@ class Contrastive : public Objective {
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {
     const Batch samples{draws.at("samples"), draws.contains("weights") ? draws.at("weights") : Tensor()};
-    const auto energies = free_energy(model, torch::cat({batch.values, samples.values}))
+    const auto h = exact_ ? Tensor() : torch::cat({draws.at("inferred"), draws.at("hidden")});
+    const auto energies = partial_free_energy(model, torch::cat({batch.values, samples.values}), h)
                               .split_with_sizes({batch.values.size(0), samples.values.size(0)});
     return {batch.mean(energies[0]) - samples.mean(energies[1])};
   }
 
  protected:
   void prepare(Model& model, const Batch& data) override {
+    exact_ = is_exact(model);
     step_size_ = register_buffer("step_size", fresh_chains(model, data.values.slice(0, 0, 1)).step_size);
   }
 
   /// Chains at `v`, with the rest of their state filled in.
   Chains fresh_chains(Model& model, const Tensor& v) const {
-    Generator unused;
-    return advance(model, {v}, 0, unused, sampler_);
+    auto generator = make_generator(0);
+    return advance(model, {v}, 0, generator, sampler_);
   }
 
-  Chains run(Model& model, const Tensor& v, const Tensor& replicas, Generator& generator) {
-    auto chains = advance(model, {v, step_size_, replicas}, steps_, generator, sampler_);
+  /// Moves the chains on. Those without hidden units of their own must start at the batch.
+  Draws run(Model& model, const Batch& batch, Chains& chains, Generator& generator) {
+    Inferred inferred;
+    if (!exact_) inferred = infer_hidden(model, batch.values, generator, inference_);
+    if (!exact_ && !chains.hidden.defined()) chains.hidden = inferred.draw.repeat({sampler_.temperatures, 1});
+    chains.step_size = step_size_;
+    chains = advance(model, chains, steps_, generator, sampler_);
     step_size_.copy_(chains.step_size);
-    return chains;
+    if (exact_) return {{"samples", chains.v}};
+    return {{"samples", chains.v},
+            {"hidden", chains.hidden.narrow(0, 0, chains.v.size(0))},
+            {"inferred", inferred.values}};
   }
 
  private:
   int64_t steps_;
   SamplerOptions sampler_;
+  InferenceOptions inference_;
+  bool exact_ = true;
   Tensor step_size_;
 };
 
@@ -61,20 +77,18 @@ class Persistent : public Contrastive {
  public:
   explicit Persistent(const Options& options) : Contrastive(options), count_(options.size("chains", 100)) {}
 
-  Draws draw(Model& model, const Batch& /*batch*/, Generator& generator) override {
-    const auto v = own_.of(v_);
-    const auto replicas = replicas_.defined() ? own_.of(by_temperature(), 1) : Tensor();
-    const auto chains = run(model, v, replicas.defined() ? replicas.flatten(0, 1) : replicas, generator);
-    v.copy_(chains.v);
-    if (replicas.defined()) replicas.copy_(chains.replicas.view_as(replicas));
-    return {{"samples", chains.v}};
+  Draws draw(Model& model, const Batch& batch, Generator& generator) override {
+    Chains chains;
+    for (const auto& [part, kept] : kept_) chains.*part = own(kept).flatten(0, 1);
+    auto draws = run(model, batch, chains, generator);
+    for (const auto& [part, kept] : kept_) own(kept).copy_((chains.*part).unflatten(0, {-1, own_.size()}));
+    return draws;
   }
 
   void after_step(Model& model) override {
     Contrastive::after_step(model);
     if (ranks::count() == 1) return;
-    v_.copy_(ranks::join_parts(own_.of(v_)));
-    if (replicas_.defined()) by_temperature().copy_(ranks::join_parts(own_.of(by_temperature(), 1), 1));
+    for (const auto& [part, kept] : kept_) kept.copy_(ranks::join_parts(own(kept), 1).flatten(0, 1));
   }
 
  protected:
@@ -84,17 +98,19 @@ class Persistent : public Contrastive {
     own_ = ranks::share(count_);
     const auto rows = torch::arange(count_, data.values.options().dtype(torch::kLong)) % data.values.size(0);
     const auto chains = fresh_chains(model, data.values.index_select(0, rows));
-    v_ = register_buffer("chains", chains.v);
-    if (chains.replicas.defined()) replicas_ = register_buffer("replicas", chains.replicas);
+    for (const auto& [name, part] :
+         {std::pair("chains", &Chains::v), {"replicas", &Chains::replicas}, {"hidden", &Chains::hidden}}) {
+      if ((chains.*part).defined()) kept_.emplace_back(part, register_buffer(name, chains.*part));
+    }
   }
 
  private:
-  Tensor by_temperature() const { return replicas_.unflatten(0, {-1, count_}); }
+  /// This rank's chains in a buffer, [temperatures, chains, width].
+  Tensor own(const Tensor& buffer) const { return own_.of(buffer.unflatten(0, {-1, count_}), 1); }
 
   int64_t count_;
   ranks::Share own_{};
-  Tensor v_;
-  Tensor replicas_;
+  std::vector<std::pair<Tensor Chains::*, Tensor>> kept_;
 };
 
 }  // namespace harmonium::objectives

@@ -10,7 +10,8 @@ class ContrastiveDivergence : public Contrastive {
   using Contrastive::Contrastive;
 
   Draws draw(Model& model, const Batch& batch, Generator& generator) override {
-    Draws draws{{"samples", run(model, batch.values, {}, generator).v}};
+    Chains chains{batch.values};
+    auto draws = run(model, batch, chains, generator);
     if (batch.weights.defined()) draws["weights"] = batch.weights;
     return draws;
   }

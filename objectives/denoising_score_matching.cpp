@@ -1,5 +1,5 @@
-#include "harmonium/derive.hpp"
 #include "harmonium/registry.hpp"
+#include "harmonium/sampled.hpp"
 
 namespace harmonium::objectives {
 namespace {
@@ -14,6 +14,7 @@ class DenoisingScoreMatching : public Objective {
   Traits traits() const override { return {.supports = {"real", "positive"}, .uses = {"score"}}; }
 
   void require(Model& model) const override {
+    require_exact(model);
     const auto route = explain(model).routes.at("score");
     if (route.path == "refused") throw Error(route.reason);
   }

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "harmonium/derive.hpp"
 #include "harmonium/objective.hpp"
+#include "harmonium/sampled.hpp"
 #include "harmonium/value_check.hpp"
 
 namespace harmonium::objectives {
@@ -19,6 +19,7 @@ class FlipObjective : public Objective {
   Traits traits() const override { return {.supports = {"binary", "spin"}, .uses = {"flip_differences"}}; }
 
   void require(Model& model) const override {
+    require_exact(model);
     const auto route = explain(model).routes.at("flip_differences");
     if (route.path == "refused") throw Error(route.reason);
   }

@@ -1,5 +1,5 @@
-#include "harmonium/derive.hpp"
 #include "harmonium/registry.hpp"
+#include "harmonium/sampled.hpp"
 
 namespace harmonium::objectives {
 namespace {
@@ -8,7 +8,10 @@ namespace {
 class MaximumLikelihood : public Objective {
  public:
   Traits traits() const override { return {.uses = {"free_energy", "log_partition"}}; }
-  void require(Model& model) const override { require_enumerable(model); }
+  void require(Model& model) const override {
+    require_exact(model);
+    require_enumerable(model);
+  }
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& /*draws*/) override {
     const auto energy = batch.mean(free_energy(model, batch.values));

@@ -1,6 +1,6 @@
-#include "harmonium/derive.hpp"
 #include "harmonium/distribution.hpp"
 #include "harmonium/registry.hpp"
+#include "harmonium/sampled.hpp"
 
 namespace harmonium::objectives {
 namespace {
@@ -12,6 +12,7 @@ class NoiseContrastive : public Objective {
       : ratio_(options.size("ratio", 1)), log_z_(register_parameter("log_z", torch::zeros({}))) {}
 
   Traits traits() const override { return {.uses = {"free_energy"}}; }
+  void require(Model& model) const override { require_exact(model); }
 
   Draws draw(Model& /*model*/, const Batch& batch, Generator& generator) override {
     return {{"noise", noise_->sample(ratio_ * batch.values.size(0), generator)}};

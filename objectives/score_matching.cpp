@@ -1,31 +1,73 @@
-#include "harmonium/derive.hpp"
+#include <torch/utils.h>
+
 #include "harmonium/registry.hpp"
+#include "harmonium/sampled.hpp"
 
 namespace harmonium::objectives {
 namespace {
 
 /// error + variance − curvature, by the latent-variable theorem. An option of each name weights that term.
+/// Hidden units that cannot be summed out are drawn in independent pairs.
 class ScoreMatching : public Objective {
  public:
   explicit ScoreMatching(const Options& options)
-      : factors_{options.number("error", 1), options.number("variance", 1), -options.number("curvature", 1)} {
+      : factors_{options.number("error", 1), options.number("variance", 1), -options.number("curvature", 1)},
+        pairs_(options.size("pairs", 2)),
+        inference_{"samples", options.integer("sweeps", 0)} {
+    if (pairs_ < 2) throw Error("option 'pairs' must be at least 2, since the gradient holds a covariance");
   }
 
-  Traits traits() const override { return {.supports = {"real"}, .uses = {"score_terms"}}; }
+  Traits traits() const override { return {.supports = {"real"}, .uses = {"score_terms", "infer_hidden"}}; }
   void require(Model& model) const override { require_smooth(model); }
 
-  Loss evaluate(Model& model, const Batch& batch, const Draws& /*draws*/) override {
-    const auto terms = score_terms(model, batch.values);
-    const auto means = batch.mean(torch::stack({terms.error, terms.variance, terms.curvature}, 1));
+  Draws draw(Model& model, const Batch& batch, Generator& generator) override {
+    if (exact_) return {};
+    const torch::NoGradGuard no_gradients;
+    const auto v = batch.values.repeat({2 * pairs_, 1});
+    const auto h = infer_hidden(model, v, generator, inference_).draw;
+    return {{"hidden", h}, {"free_energy", partial_free_energy(model, v, h)}};
+  }
+
+  Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {
+    const auto means = batch.mean(draws.contains("hidden") ? sampled_terms(model, batch.values, draws)
+                                                           : stacked(score_terms(model, batch.values)));
     if (!weights_.defined() || weights_.dtype() != means.dtype() || weights_.device() != means.device() ||
         weights_.is_inference())
       weights_ = torch::tensor(factors_, means.options());
     return {means.dot(weights_), {{"error", means[0]}, {"variance", means[1]}, {"curvature", means[2]}}};
   }
 
+ protected:
+  void prepare(Model& model, const Batch& /*data*/) override { exact_ = is_exact(model); }
+
  private:
+  static Tensor stacked(const ScoreTerms& terms) {
+    return torch::stack({terms.error, terms.variance, terms.curvature}, -1);
+  }
+
+  /// With the slopes g and g′ at a pair of draws, ½g·g′ is unbiased for the error, and ½‖g − g′‖² for the
+  /// variance between draws. [rows, 3].
+  Tensor sampled_terms(Model& model, const Tensor& rows, const Draws& draws) const {
+    const auto v = rows.repeat({2 * pairs_, 1});
+    const auto& h = draws.at("hidden");
+    const auto paired = [&](const Tensor& x) { return x.unflatten(0, {2, pairs_, -1}); };
+    const auto g = paired(partial_score(model, v, h));
+    const auto within = partial_score_terms(model, v, h);
+    const auto terms = stacked({0.5 * (g[0] * g[1]).sum(2),
+                                paired(within.variance).mean(0) + 0.5 * (g[0] - g[1]).square().sum(2),
+                                paired(within.curvature).mean(0)});
+    // The draws depend on the parameters, which adds −Cov[ℓ, ∇F(h) + ∇F(h′)] to the gradient. Importance
+    // weights, all equal at the parameters that drew them, have that gradient; n/(n − 1) makes it unbiased.
+    const auto rise = paired(partial_free_energy(model, v, h) - draws.at("free_energy")).sum(0);
+    const auto n = static_cast<double>(pairs_);
+    return ((-n / (n - 1) * rise).softmax(0).unsqueeze(2) * terms).sum(0);
+  }
+
   std::vector<double> factors_;
-  Tensor weights_;  // The same, in the model's type and on its device.
+  int64_t pairs_;
+  InferenceOptions inference_;
+  bool exact_ = true;
+  Tensor weights_;  // The factors, in the model's type and on its device.
 };
 
 const bool sm_registered = register_objective<ScoreMatching>("harmonium/sm");

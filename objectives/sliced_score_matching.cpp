@@ -1,5 +1,5 @@
-#include "harmonium/derive.hpp"
 #include "harmonium/registry.hpp"
+#include "harmonium/sampled.hpp"
 
 namespace harmonium::objectives {
 namespace {
@@ -8,7 +8,10 @@ namespace {
 class SlicedScoreMatching : public Objective {
  public:
   Traits traits() const override { return {.supports = {"real"}, .uses = {"score"}}; }
-  void require(Model& model) const override { require_smooth(model); }
+  void require(Model& model) const override {
+    require_exact(model);
+    require_smooth(model);
+  }
 
   Draws draw(Model& /*model*/, const Batch& batch, Generator& generator) override {
     return {{"signs", 2 * torch::randint(2, batch.values.sizes(), generator, batch.values.options()) - 1}};

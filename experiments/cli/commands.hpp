@@ -5,6 +5,7 @@
 #include "arguments.hpp"
 #include "harmonium/files.hpp"
 #include "harmonium/registry.hpp"
+#include "harmonium/sampled.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium::cli {
@@ -17,6 +18,15 @@ struct Outcome {
   std::string text;
   int status = 0;
 };
+
+/// Says whether the hidden units were summed out exactly and, if they were not, what stands in for that.
+inline Outcome marked(Outcome outcome, bool exact, const std::string& approximation) {
+  outcome.fields["exact"] = exact;
+  if (!exact)
+    outcome.text += fmt::format("not exact: the hidden units cannot be summed out, so {}\n", approximation);
+  return outcome;
+}
+inline constexpr auto by_mean_field = "their means are those of mean field";
 
 inline void require_extension(const std::string& flag, const std::string& file, const Words& extensions) {
   if (std::ranges::none_of(extensions,

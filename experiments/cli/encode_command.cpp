@@ -11,8 +11,9 @@ Outcome encode_command(const Arguments& arguments) {
       arguments.reconstruct ? reconstructions(*saved.model, data) : features(*saved.model, data).values;
   if (arguments.reconstruct && !run.data.preprocessed) result = saved.preprocessing.invert(result);
   save_npy(run.out, result);
-  return {{{"out", run.out}, {"rows", result.size(0)}, {"columns", result.size(1)}},
-          fmt::format("wrote {} rows of {} values to {}\n", result.size(0), result.size(1), run.out)};
+  return marked({{{"out", run.out}, {"rows", result.size(0)}, {"columns", result.size(1)}},
+                 fmt::format("wrote {} rows of {} values to {}\n", result.size(0), result.size(1), run.out)},
+                is_exact(*saved.model), by_mean_field);
 }
 
 }  // namespace harmonium::cli

@@ -33,9 +33,12 @@ Outcome explain_command(const Arguments& arguments) {
 
   outcome.text += model.hidden_layer().empty() ? "\n\nno hidden units\n" : "\n\np(h|v)\n";
   describe_layer(model.hidden_layer(), explanation.hidden_families, "hidden", outcome);
+  outcome.fields["exact"] = explanation.exact;
   if (!explanation.order.empty()) {
     outcome.fields["order"] = explanation.order;
-    outcome.text += fmt::format("  coupled, and summed out exactly: {}\n", explanation.order);
+    outcome.text += fmt::format("  coupled, and {}: {}\n",
+                                explanation.exact ? "summed out exactly" : "not exact, but sampled in layers",
+                                explanation.order);
   }
   outcome.text +=
       !explanation.visible_families.empty()
@@ -54,6 +57,8 @@ Outcome explain_command(const Arguments& arguments) {
   const auto& terms = explanation.routes.at("score_terms");
   if (terms.path == "refused" && explanation.routes.at("score").path != "refused")
     outcome.text += fmt::format("\nsm and ssm are refused: {}\n", terms.reason);
+  if (!explanation.exact)
+    outcome.text += "\nthe other objectives are refused, since a sampled F would bias them\n";
   return outcome;
 }
 

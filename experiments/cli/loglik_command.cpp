@@ -11,18 +11,20 @@ Outcome loglik_command(const Arguments& arguments) {
   options.on_progress = {};  // erases the bar
   if (!result.warning.empty()) warn(result.warning);
 
-  Outcome outcome{{{"method", result.method},
-                   {"log_z", result.log_z.value},
-                   {"log_likelihood", result.log_likelihood.value},
-                   {"standard_error", result.log_z.error},
-                   {"row_standard_error", result.row_error},
-                   {"rows", rows},
-                   {"effective_sample_size",
-                    result.effective_sample_size > 0 ? json(result.effective_sample_size) : json()},
-                   {"warning", result.warning},
-                   {"space", space}},
-                  fmt::format("log Z           {} ({})\nlog-likelihood  {} nats a row, of {}\n",
-                              readable(result.log_z), result.method, readable(result.log_likelihood), space)};
+  Outcome outcome{
+      {{"method", result.method},
+       {"log_z", result.log_z.value},
+       {"log_likelihood", result.log_likelihood.value},
+       {"standard_error", result.log_z.error},
+       {"row_standard_error", result.row_error},
+       {"rows", rows},
+       {"bound", result.bound},
+       {"effective_sample_size",
+        result.effective_sample_size > 0 ? json(result.effective_sample_size) : json()},
+       {"warning", result.warning},
+       {"space", space}},
+      fmt::format("log Z           {} ({})\nlog-likelihood  {}{} nats a row, of {}\n", readable(result.log_z),
+                  result.method, result.bound ? "at least " : "", readable(result.log_likelihood), space)};
   if (raw) {
     outcome.fields["raw_log_likelihood"] = *raw;
     outcome.text +=
@@ -32,7 +34,7 @@ Outcome loglik_command(const Arguments& arguments) {
   if (result.effective_sample_size > 0)
     outcome.text += fmt::format("effective sample size {:.1f} of {} chains\n", result.effective_sample_size,
                                 options.chains);
-  return outcome;
+  return marked(outcome, !result.bound, "this is a variational lower bound");
 }
 
 }  // namespace harmonium::cli

@@ -19,7 +19,8 @@ Outcome loss_command(const Arguments& arguments) {
   if (wants_gradient) save_npz(arguments.gradient, gradients);
   auto text = fmt::format("loss {:.10g}\n", loss);
   for (const auto& [name, value] : terms) text += fmt::format("  {} {:.10g}\n", name, value);
-  return {{{"loss", loss}, {"terms", terms}, {"rows", data.rows()}}, text};
+  return marked({{{"loss", loss}, {"terms", terms}, {"rows", data.rows()}}, text}, is_exact(model),
+                objective->traits().sum_over_rows ? "this is an estimate from draws of them" : by_mean_field);
 }
 
 }  // namespace harmonium::cli

@@ -25,7 +25,8 @@ Outcome denoise_command(const Arguments& arguments) {
                        {"psnr_standard_error", psnr.error}});
   }
   if (!arguments.run.out.empty()) save_text(arguments.run.out, table.csv());
-  return {{{"results", results}, {"rows", data.rows()}}, table.text()};
+  return marked({{{"results", results}, {"rows", data.rows()}}, table.text()}, is_exact(*saved.model),
+                by_mean_field);
 }
 
 Outcome novelty_command(const Arguments& arguments) {
@@ -43,7 +44,8 @@ Outcome novelty_command(const Arguments& arguments) {
                        {"rise_standard_error", rise.error}});
   }
   if (!arguments.run.out.empty()) save_npy(arguments.run.out, novelty_scores(*saved.model, data));
-  return {{{"results", results}, {"rows", data.rows()}}, table.text()};
+  return marked({{{"results", results}, {"rows", data.rows()}}, table.text()}, is_exact(*saved.model),
+                "each free energy is a variational upper bound");
 }
 
 }  // namespace harmonium::cli

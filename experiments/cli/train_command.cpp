@@ -3,7 +3,7 @@
 namespace harmonium::cli {
 
 Outcome train_command(const Arguments& arguments) {
-  const auto [training, steps, finished, signal, model_file, pictures] =
+  const auto [training, steps, finished, signal, model_file, pictures, exact] =
       train_run(arguments.run, terminal_observer("training"));
   Outcome outcome{training.history.at(training.kept_epoch).metrics, "", finished ? 0 : 128 + signal};
   outcome.fields.update({{"model", model_file.string()},
@@ -19,7 +19,7 @@ Outcome train_command(const Arguments& arguments) {
           : fmt::format("interrupted and saved at step {}; repeat the command with --resume to continue\n",
                         steps);
   for (const auto& file : pictures) outcome.text += fmt::format("filters are drawn in {}\n", file.string());
-  return outcome;
+  return marked(outcome, exact, "training inferred them by mean field or by sampling");
 }
 
 }  // namespace harmonium::cli

@@ -3,6 +3,7 @@
 
 #include "checking/checks.hpp"
 #include "derive/derivation.hpp"
+#include "harmonium/sampled.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
@@ -39,17 +40,17 @@ NamedTensors fast_quantities(Model& model, const Explanation& routes, const Tens
 
 }  // namespace
 
-Finding check_theorem(Model& model, const Tensor& v) {
+Finding check_theorem(Model& model, const Tensor& v, const Tensor& h) {
   const Differentiating enabled;
   const auto x = variable(v);
-  const auto slope = derivative(free_energy(model, x), x, true);
+  const auto slope = derivative(partial_free_energy(model, x, h), x, true);
   auto laplacian = torch::zeros({v.size(0)}, v.options());
   for (int64_t i = 0; i < v.size(1); ++i) laplacian += derivative(slope.select(1, i), x, false).select(1, i);
-  const auto terms = score_terms(model, v);
+  const auto terms = partial_score_terms(model, v, h);
   const auto scale =
       std::max(1.0, (terms.error + terms.variance + terms.curvature.abs()).max().item<double>());
   Finding finding;
-  finding.compare("score", score(model, v), -slope);
+  finding.compare("score", partial_score(model, v, h), -slope);
   finding.compare("error + variance - curvature", terms.error + terms.variance - terms.curvature,
                   0.5 * slope.square().sum(1) - laplacian, scale);
   return finding;

@@ -5,7 +5,8 @@
 
 #include "checking/checks.hpp"
 #include "derive/enumerate.hpp"
-#include "harmonium/derive.hpp"
+#include "derive/layered.hpp"
+#include "harmonium/sampled.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
 #include "model/suitability.hpp"
@@ -22,6 +23,32 @@ using detail::Finding;
 constexpr double gradient_tolerance = 1e-6;
 constexpr double integral_tolerance = 1e-7;
 constexpr double agreement_tolerance = 1e-9;
+
+bool is_smooth(Model& model) {
+  try {
+    require_smooth(model);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// `check` of the model or, where hidden units are sampled, the worst of it over the views of their layers.
+Finding for_each_layer(Model& model, const Tensor& v, const Tensor& h,
+                       const std::function<Finding(Model&, const Tensor& v, const Tensor& h)>& check) {
+  detail::Derivation derivation(model);
+  if (!derivation.analysis().layers) return check(model, v, h);
+  constexpr size_t most_layers = 8;
+  detail::Layered layered(derivation);
+  Finding worst;
+  for (size_t k = 0; k < std::min(layered.size(), most_layers); ++k) {
+    auto& view = layered.derivation(k).model();
+    const auto finding = check(view, layered.view(k).given(v, detail::split_blocks(model.hidden_layer(), h)),
+                               detail::join_blocks(detail::sample_states(view, v.size(0)).h));
+    if (k == 0 || !(finding.error <= worst.error)) worst = finding;
+  }
+  return worst;
+}
 
 /// Runs checks on a float64 copy of a model's values, at three settings of its parameters.
 class Suite {
@@ -103,7 +130,7 @@ class Suite {
   /// The model's own values plus noise, as much of it as leaves the model valid.
   void randomise() {
     const auto start = values();
-    const bool smooth = explain(model_).routes.at("score_terms").path != "refused";
+    const bool smooth = is_smooth(model_);
     for (const double size : {0.5, 0.1, 0.01, 0.0}) {
       assign([&](size_t i) {
         const auto longest = start[i].dim() == 0 ? 1 : std::ranges::max(start[i].sizes());
@@ -113,7 +140,7 @@ class Suite {
       });
       try {
         if (smooth) require_smooth(model_);
-        if (free_energy(model_, batch.values).isfinite().all().item<bool>()) return;
+        if (partial_free_energy(model_, batch.values, h).isfinite().all().item<bool>()) return;
       } catch (const Error&) {
         continue;
       }
@@ -141,24 +168,31 @@ CheckReport check(Model& model, const CheckOptions& options) {
   const detail::Differentiating enabled;
   Suite suite(model, options.seed);
   const auto explanation = explain(model);
+  const bool smooth = is_smooth(model);
   const auto names = options.objectives.empty() ? affordable_objectives(model) : options.objectives;
   for (const auto& name : names) make_objective(name, model);
   const auto& v = suite.batch.values;
   return suite.at_each_setting([&] {
     // These compare one evaluation with another, so dropout must not differ between them.
     std::optional<detail::Evaluating> evaluating(std::in_place, model);
-    suite.run("p(h|v) and F by integration", integral_tolerance,
-              [&] { return detail::check_hidden_conditional(model, v); });
+    suite.run("p(h|v) and F by integration", integral_tolerance, [&] {
+      return for_each_layer(model, v, suite.h, [](Model& part, const Tensor& given, const Tensor& /*h*/) {
+        return detail::check_hidden_conditional(part, given);
+      });
+    });
     if (!explanation.visible_families.empty()) {
       suite.run("p(v|h) by integration", integral_tolerance,
                 [&] { return detail::check_visible_conditional(model, suite.h); });
     }
-    if (explanation.routes.at("score_terms").path != "refused") {
+    if (smooth) {
       suite.run("theorem against direct form", agreement_tolerance,
-                [&] { return detail::check_theorem(model, v); });
+                [&] { return detail::check_theorem(model, v, suite.h); });
     }
-    suite.run("fast path against general", agreement_tolerance,
-              [&] { return detail::check_paths(model, v, suite.h, suite.generator()); });
+    suite.run("fast path against general", agreement_tolerance, [&] {
+      return for_each_layer(model, v, suite.h, [&](Model& part, const Tensor& given, const Tensor& h) {
+        return detail::check_paths(part, given, h, suite.generator());
+      });
+    });
     evaluating.reset();
     for (const auto& name : names) {
       suite.run("gradient of " + name, gradient_tolerance, [&] {

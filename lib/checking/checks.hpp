@@ -22,10 +22,11 @@ struct Finding {
 std::string entry_name(const std::string& name, c10::IntArrayRef shape, int64_t flat_index);
 
 Finding check_gradient(Model& model, Objective& objective, const Batch& batch, Generator& generator);
-/// Also the free energy.
-Finding check_hidden_conditional(Model& model, const Tensor& v);
 Finding check_visible_conditional(Model& model, const Tensor& h);
-Finding check_theorem(Model& model, const Tensor& v);
+/// At `h`, where hidden units are sampled.
+Finding check_theorem(Model& model, const Tensor& v, const Tensor& h);
+/// These need a model that is exact. The first checks the free energy too.
+Finding check_hidden_conditional(Model& model, const Tensor& v);
 Finding check_paths(Model& model, const Tensor& v, const Tensor& h, Generator& generator);
 
 }  // namespace harmonium::detail

@@ -4,8 +4,8 @@
 #include "checking/checks.hpp"
 #include "checking/finite_difference.hpp"
 #include "checking/slips.hpp"
-#include "derive/derivation.hpp"
 #include "derive/enumerate.hpp"
+#include "derive/layered.hpp"
 #include "derive/stand_in.hpp"
 #include "harmonium/derive.hpp"
 #include "model/layer.hpp"
@@ -127,11 +127,13 @@ void compare_score_terms(Derivation& derivation, const Tensor& v, Finding& findi
   const double whole_time = analysis.costs(Quantity::score_terms).general.microseconds *
                             static_cast<double>(v.size(0)) / typical_rows;
   ScoreTerms fast;
-  Tensor columns;
-  if (whole_time < 2e5 || v.size(1) <= checked_units) {
-    fast = derivation.score_terms(v);
+  const auto limit = ModelCache::of(derivation.model())->scored_columns;
+  const auto scored = limit > 0 ? limit : v.size(1);
+  auto columns = torch::arange(scored, v.options().dtype(torch::kLong));
+  if (whole_time < 2e5 || scored <= checked_units) {
+    fast = derivation.unchecked_score_terms(v);
   } else {
-    const auto chosen = torch::randperm(v.size(1), make_generator(4)).slice(0, 0, checked_units).contiguous();
+    const auto chosen = torch::randperm(scored, make_generator(4)).slice(0, 0, checked_units).contiguous();
     const auto [few_v, few_h] = sample_states(derivation.model(), analysis.distinct_rows);
     const auto record = derivation.energy().record(few_v, few_h);
     const auto plan = analysis.make_plan(
@@ -141,22 +143,28 @@ void compare_score_terms(Derivation& derivation, const Tensor& v, Finding& findi
     columns = chosen.to(v.device());
   }
   const auto general = derivation.general().score_terms(v, columns);
-  finding.compare("the error term", fast.error, general.error);
+  if (limit == 0) finding.compare("the error term", fast.error, general.error);
   finding.compare("the variance term", fast.variance, general.variance);
   finding.compare("the curvature term", fast.curvature, general.curvature);
 }
 
-/// The worst disagreement between the paths, in what the objective uses.
-Finding compare_paths(Model& model, const Objective& objective, const Tensor& v) {
+/// Notes the worst disagreement between the paths, in what the objective uses.
+void compare_paths(Derivation& derivation, const Objective& objective, const Tensor& v, Finding& finding) {
   const torch::NoGradGuard no_gradients;
-  Derivation derivation(model);
+  auto& model = derivation.model();
+  if (derivation.analysis().layers) {
+    constexpr size_t most_layers = 3;
+    Layered layered(derivation);
+    const auto h = sample_states(model, v.size(0)).h;
+    for (size_t k = 0; k < std::min(layered.size(), most_layers); ++k)
+      compare_paths(layered.derivation(k), objective, layered.view(k).given(v, h), finding);
+  }
   const auto& general = derivation.general();
   const auto& visible = model.visible_layer();
   const auto is_fast = [&](Quantity quantity) { return derivation.obstacle(quantity, v.size(0)).empty(); };
   const bool samples = uses(objective, "sampler");
   const bool continuous =
       std::ranges::none_of(visible, [](const Block& block) { return block.units.discrete(); });
-  Finding finding;
   if (is_fast(Quantity::free_energy)) finding.compare("F", derivation.free_energy(v), general.free_energy(v));
   if (continuous && is_fast(Quantity::score))
     finding.compare("the score", derivation.force(v), general.score(v));
@@ -178,7 +186,6 @@ Finding compare_paths(Model& model, const Objective& objective, const Tensor& v)
     for (size_t block = 0; block < fast.size(); ++block)
       finding.compare("p(v|h)", fast[block].front(), slow[block].front());
   }
-  return finding;
 }
 
 /// Runs on copies of the model's and the objective's state. Returns what is wrong, if anything is, and throws
@@ -219,7 +226,9 @@ std::string find_fault(Model& model, Objective& objective, const Batch& rows, to
            ". Look for detach(), .item() or NoGradGuard on a path from a parameter, and for a custom "
            "function whose backward pass is wrong or saves an intermediate result";
   }
-  const auto paths = compare_paths(model, objective, batch.values);
+  Finding paths;
+  Derivation derivation(model);
+  compare_paths(derivation, objective, batch.values, paths);
   if (paths.error <= precision.tolerance) return {};
   return fmt::format(
       "the fast path disagrees with the general one in {}. Use --path general, or force_general_path(), and "

@@ -76,6 +76,7 @@ Analysis::Analysis(Model& model)
     : distinct_rows(distinctive_rows(model)), reading(first_reading(model, distinct_rows)) {
   if (!reading.hidden.obstacle.empty()) refuse_hidden(reading.hidden.obstacle);
   order = reading.hidden.order;
+  layers = reading.hidden.layers;
   const auto states = sample_states(model, distinct_rows);
   v = states.v;
   h = states.h;
@@ -86,7 +87,8 @@ Analysis::Analysis(Model& model)
   outline_ = record.outline;
   probe(model);
   try {
-    if (obstacle.empty()) plan = make_plan(model, record);
+    if (obstacle.empty())
+      plan = make_plan(model, record, index_range(0, ModelCache::of(model)->scored_columns));
   } catch (const Obstacle& found) {
     obstacle = found.what();
   }
@@ -149,9 +151,11 @@ void Analysis::probe(Model& model) {
       if (!tests.finite()) continue;
       probe_type = type;
       tests.require_separate_rows();
-      if (!order) hidden = tests.fit_hidden(reading.hidden.fits);
-      for (size_t block = 0; order && block < order->layer.size(); ++block)
-        hidden.push_back(reading.hidden.fits[block].front());
+      if (reading.hidden.coupled()) {
+        for (const auto& fits : reading.hidden.fits) hidden.push_back(fits.front());
+      } else {
+        hidden = tests.fit_hidden(reading.hidden.fits);
+      }
       visible_obstacle = reading.visible.obstacle;
       try {
         if (visible_obstacle.empty()) visible = tests.fit_visible(reading.visible.fits);
@@ -193,8 +197,9 @@ void Analysis::test_program(const Energy& energy, const Probe& tests) {
 
 const Costs& Analysis::costs(Quantity quantity) const {
   if (!costs_.contains(quantity)) {
-    costs_[quantity] = {general_costs_.at(quantity),
-                        plan ? fast_cost(quantity, *plan, v.device()) : std::nullopt};
+    costs_[quantity] = {general_costs_.at(quantity), plan && (!layers || quantity == Quantity::visible_given)
+                                                         ? fast_cost(quantity, *plan, v.device())
+                                                         : std::nullopt};
   }
   return costs_.at(quantity);
 }
@@ -221,7 +226,7 @@ bool Analysis::holds_for(Model& model, int64_t rows) {
     const Reading other(energy, rows);
     if (!other.hidden.obstacle.empty()) refuse_hidden(other.hidden.obstacle);
     if (other.hidden.fits != reading.hidden.fits ||
-        (order ? !other.hidden.agrees_with(reading.hidden) : other.hidden.order != nullptr) ||
+        ((reading.hidden.coupled() || other.hidden.coupled()) && !other.hidden.agrees_with(reading.hidden)) ||
         (!visible.empty() && other.visible.fits != reading.visible.fits) ||
         other.smoothness.roughness != reading.smoothness.roughness) {
       fail(

@@ -7,6 +7,8 @@
 
 namespace harmonium::detail {
 
+class LayerView;
+
 /// Everything that is learned about an energy once, and holds for as long as its record stays the same.
 struct Analysis {
   /// Refuses an energy from which p(h|v) cannot be derived.
@@ -39,7 +41,9 @@ struct Analysis {
 
   std::vector<Fit> hidden;
   std::shared_ptr<const Elimination> order;  ///< Null unless the hidden units are coupled.
-  std::vector<Fit> visible;                  ///< Empty where p(v|h) does not factorise.
+  std::shared_ptr<const Layering> layers;    ///< In its place, where they have to be sampled.
+  mutable std::map<size_t, std::shared_ptr<LayerView>> views;  ///< Of the layers that have been used.
+  std::vector<Fit> visible;                                    ///< Empty where p(v|h) does not factorise.
   std::string visible_obstacle;
 
   std::unique_ptr<const Plan> plan;

@@ -2,7 +2,7 @@
 
 #include <torch/utils.h>
 
-#include "derive/derivation.hpp"
+#include "derive/layered.hpp"
 #include "model/layer.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
@@ -71,7 +71,11 @@ Tensor gaussian_mean(const detail::Derivation& derivation, const Tensor& h) {
 
 }  // namespace
 
-Tensor encode(Model& model, const Tensor& v) { return hidden_given(model, v).mean(); }
+Tensor encode(Model& model, const Tensor& v) {
+  detail::Derivation derivation(model);
+  if (!derivation.analysis().layers) return derivation.hidden_given(v).mean();
+  return detail::join_blocks(detail::Layered(derivation).mean_field(v).means);
+}
 
 Tensor decode(Model& model, const Tensor& h) {
   detail::Derivation derivation(model);

@@ -59,8 +59,13 @@ void BatchChecks::derivatives(const Tensor& v, int order) {
            if (units.support == "positive")
              direction.narrow(1, offset, units.width()).mul_(rows.narrow(1, offset, units.width()));
          }
-         const SlopeCheck check{[&](const Tensor& x) { return general_.free_energy(x); }, rows, direction,
-                                analysis_.rows_alike};
+         const auto potential = [&](const Tensor& x) {
+           if (!analysis_.layers) return general_.free_energy(x);
+           auto h = sample_states(general_.energy().model(), 1).h;
+           for (auto& block : h) block = block.repeat({x.size(0), 1});
+           return general_.energy()(x, h);
+         };
+         const SlopeCheck check{potential, rows, direction, analysis_.rows_alike};
          order == 1 ? require_true_slope(check) : require_true_curvature(check);
        });
 }

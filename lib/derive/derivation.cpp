@@ -85,6 +85,7 @@ std::string Derivation::obstacle(Quantity quantity, int64_t rows) {
   const auto& cache = *ModelCache::of(model_);
   if (cache.force_general_path) return "the general path was asked for";
   if (!fast_) return analysis_->obstacle;
+  if (analysis_->layers && quantity != Quantity::visible_given) return inexactness();
   const auto& costs = analysis_->costs(quantity);
   if (!costs.fast) return obstacle_in(*analysis_->plan, quantity);
   if (costs.general_is_cheaper() && !cache.force_fast_path)
@@ -92,8 +93,22 @@ std::string Derivation::obstacle(Quantity quantity, int64_t rows) {
   return same_operations ? "" : "the energy's operations change with the number of rows";
 }
 
+std::string Derivation::inexactness() const {
+  if (!analysis_->layers) return {};
+  return fmt::format(
+      "the hidden units can only be sampled, in layers ({}), so p(h|v) and F have no closed form",
+      analysis_->layers->describe(model_.hidden_layer()));
+}
+
+void Derivation::require_exact() const {
+  if (analysis_->layers)
+    fail("{}, and a sampled F would bias the result; use sm, cd or sml, or the functions of sampled.hpp",
+         inexactness());
+}
+
 FastPath* Derivation::admit(Quantity quantity, const Tensor& values) {
   const bool given_hidden = quantity == Quantity::visible_given;
+  if (!given_hidden) require_exact();
   require_layer(model_, given_hidden ? model_.hidden_layer() : model_.visible_layer(), values,
                 given_hidden ? "h" : "v");
   if (given_hidden && analysis_->visible.empty())
@@ -112,10 +127,13 @@ Conditionals Derivation::hidden_given(const Tensor& v, const Tensor& beta) {
   if (analysis_->order)
     return std::make_shared<Joint>(analysis_->order, analysis_->hidden, joint_terms(v).tempered(beta))
         ->conditionals();
-  auto* path = admit(Quantity::free_energy, v);
-  const auto natural = path != nullptr ? path->hidden_natural(v) : general_.hidden_natural(v);
   return {model_.hidden_layer(),
-          make_conditionals(model_.hidden_layer(), analysis_->hidden, tempered(natural, beta))};
+          make_conditionals(model_.hidden_layer(), analysis_->hidden, tempered(hidden_natural(v), beta))};
+}
+
+Natural Derivation::hidden_natural(const Tensor& v) {
+  auto* path = admit(Quantity::free_energy, v);
+  return path != nullptr ? path->hidden_natural(v) : general_.hidden_natural(v);
 }
 
 Natural Derivation::visible_natural(const Tensor& h) {
@@ -172,10 +190,14 @@ std::string Derivation::score_fault() const {
       title_of(model_), cut);
 }
 
-Tensor Derivation::score(const Tensor& v) {
+void Derivation::require_score(const Tensor& v) {
   require_continuous(v);
   if (const auto fault = score_fault(); !fault.empty()) throw Error(fault);
   checks_.derivatives(v, 1);
+}
+
+Tensor Derivation::score(const Tensor& v) {
+  require_score(v);
   return force(v);
 }
 
@@ -187,8 +209,18 @@ Tensor Derivation::force(const Tensor& v) {
 ScoreTerms Derivation::score_terms(const Tensor& v) {
   require_continuous(v);
   require_smooth(v);
+  return unchecked_score_terms(v);
+}
+
+ScoreTerms Derivation::unchecked_score_terms(const Tensor& v) {
   auto* path = admit(Quantity::score_terms, v);
-  return path != nullptr ? path->score_terms(v) : general_.score_terms(v);
+  const auto scored = ModelCache::of(model_)->scored_columns;
+  if (scored == 0) return path != nullptr ? path->score_terms(v) : general_.score_terms(v);
+  auto terms = path != nullptr
+                   ? path->score_terms(v)
+                   : general_.score_terms(v, torch::arange(scored, v.options().dtype(torch::kLong)));
+  terms.error = 0.5 * force(v).narrow(1, 0, scored).square().sum(1);
+  return terms;
 }
 
 Tensor Derivation::flip_differences(const Tensor& v, const Tensor& units) {
@@ -210,6 +242,7 @@ Tensor Derivation::flip_differences(const Tensor& v, const Tensor& units) {
 }
 
 void Derivation::require_smooth(const Tensor& v) {
+  require_layer(model_, model_.visible_layer(), v, "v");
   for (const auto& block : model_.visible_layer()) {
     if (block.units.support == "real") continue;
     fail("block '{}' is {}, and exact score matching needs a density on the whole real line; use dsm or nce",

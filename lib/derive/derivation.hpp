@@ -21,15 +21,23 @@ class Derivation {
   /// The free energy's form, if it is quadratic in discrete units.
   std::optional<Pairwise> pairwise(const Tensor& v);
   Natural visible_natural(const Tensor& h);
-  /// For independent hidden units.
+  /// These two are for independent hidden units.
+  Natural hidden_natural(const Tensor& v);
   Marginal marginal(const Tensor& v);
   Tensor free_energy(const Tensor& v);
   Tensor score(const Tensor& v);
   /// Autograd's score, even where that is not the true one. A sampler's test of acceptance makes up for it.
   Tensor force(const Tensor& v);
   ScoreTerms score_terms(const Tensor& v);
+  /// For a layer's view, whose whole has been found smooth.
+  ScoreTerms unchecked_score_terms(const Tensor& v);
   Tensor flip_differences(const Tensor& v, const Tensor& units = {});
 
+  /// Why p(h|v) and F have no closed form; empty if they have.
+  std::string inexactness() const;
+  void require_exact() const;
+  /// Refuses a score that autograd would get wrong.
+  void require_score(const Tensor& v);
   /// Refuses a density that exact score matching would get wrong. Steps that the record cannot judge are
   /// tried at `v`.
   void require_smooth(const Tensor& v);

@@ -2,7 +2,7 @@
 
 #include <torch/utils.h>
 
-#include "derive/derivation.hpp"
+#include "derive/layered.hpp"
 #include "model/layer.hpp"
 #include "model/naming.hpp"
 #include "util/autograd.hpp"
@@ -77,20 +77,29 @@ Explanation explain(Model& model) {
   const torch::NoGradGuard no_gradients;
   Derivation derivation(model);
   const auto& analysis = derivation.analysis();
-  // Refuses a conditional that cannot be normalised.
-  detail::naming_model(model, [&] { derivation.hidden_given(analysis.v); });
-
   Explanation result;
-  if (analysis.order) result.order = analysis.order->describe();
-  const auto& visible = model.visible_layer();
-  for (size_t i = 0; i < analysis.hidden.size(); ++i) {
-    result.hidden_families[model.hidden_layer()[i].name] = analysis.hidden[i].family->name();
+  const auto add_hidden = [&](Derivation& part) {
+    // Refuses a conditional that cannot be normalised.
+    detail::naming_model(model, [&] { part.hidden_given(part.analysis().v); });
+    for (size_t i = 0; const auto& fit : part.analysis().hidden)
+      result.hidden_families[part.model().hidden_layer()[i++].name] = fit.family->name();
+  };
+  if (analysis.layers) {
+    detail::Layered layered(derivation);
+    for (size_t k = 0; k < layered.size(); ++k) add_hidden(layered.derivation(k));
+    result.order = analysis.layers->describe(model.hidden_layer());
+    result.exact = false;
+  } else {
+    add_hidden(derivation);
+    if (analysis.order) result.order = analysis.order->describe();
   }
+  const auto& visible = model.visible_layer();
   for (size_t i = 0; i < analysis.visible.size(); ++i)
     result.visible_families[visible[i].name] = analysis.visible[i].family->name();
 
   const auto route = [&](Quantity quantity, const std::string& refusal) -> Explanation::Route {
     if (!refusal.empty()) return {"refused", refusal};
+    if (analysis.layers && quantity != Quantity::visible_given) return {"refused", derivation.inexactness()};
     const auto obstacle = derivation.obstacle(quantity, detail::typical_rows);
     const auto& costs = analysis.costs(quantity);
     return {obstacle.empty() ? "fast" : "general", obstacle,

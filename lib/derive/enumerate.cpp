@@ -1,6 +1,6 @@
 #include "derive/enumerate.hpp"
 
-#include "derive/derivation.hpp"
+#include "derive/layered.hpp"
 #include "model/layer.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
@@ -31,7 +31,7 @@ double require_few_bits(const Derivation& derivation) {
 
 }  // namespace
 
-double enumeration_bits(Model& model) { return enumeration_bits(Derivation(model)); }
+double enumeration_bits(Model& model) { return enumeration_bits(Derivation(summable(model))); }
 
 bool enumerable(Model& model) { return enumeration_bits(model) <= most_bits; }
 
@@ -61,9 +61,12 @@ Tensor enumerate_states(const Layer& layer, int64_t begin, int64_t end, const to
 
 }  // namespace detail
 
-void require_enumerable(Model& model) { detail::require_few_bits(detail::Derivation(model)); }
+void require_enumerable(Model& model) {
+  detail::require_few_bits(detail::Derivation(detail::summable(model)));
+}
 
 Tensor log_partition(Model& model) {
+  if (auto& view = detail::summable(model); &view != &model) return log_partition(view);
   const detail::Derivation whole(model);
   const bool hidden = detail::require_few_bits(whole) < detail::state_bits(model.visible_layer());
   const auto& layer = hidden ? model.hidden_layer() : model.visible_layer();

@@ -111,6 +111,20 @@ BlockConditionals make_conditionals(const Layer& layer, const std::vector<Fit>& 
   return conditionals;
 }
 
+Tensor inner_product(const Layer& layer, const std::vector<Fit>& fits, const Natural& natural,
+                     const Tensor& x) {
+  auto total = torch::zeros({x.size(0)}, x.options());
+  const auto blocks = split_blocks(layer, x);
+  for (size_t i = 0; i < layer.size(); ++i) {
+    const auto statistics = fits[i].family->statistics(blocks[i]);
+    for (size_t s = 0; s < statistics.size(); ++s) {
+      const auto& eta = natural[i][s];
+      total = total + (eta.size(0) == 1 ? statistics[s].mv(eta[0]) : (eta * statistics[s]).sum(1));
+    }
+  }
+  return total;
+}
+
 Tensor marginalise(Tensor rest, const BlockConditionals& conditionals) {
   for (const auto& conditional : conditionals) rest = rest - conditional->log_normaliser().sum(1);
   return rest;

@@ -36,6 +36,10 @@ Tensor rest_of_energy(const BlockEnergy& energy, const Layer& layer, const std::
 /// Σₛ ηₛ·Tₛ(x) of each column.
 Tensor inner_product(const Family& family, const std::vector<Tensor>& natural, const Tensor& x);
 
+/// The same summed over a flat layer, [rows].
+Tensor inner_product(const Layer& layer, const std::vector<Fit>& fits, const Natural& natural,
+                     const Tensor& x);
+
 /// Refuses, by the block's name, a conditional that cannot be normalised.
 std::shared_ptr<const Conditional> make_conditional(const Block& block, const Fit& fit,
                                                     const std::vector<Tensor>& natural);

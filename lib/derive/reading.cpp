@@ -164,8 +164,9 @@ Record tracked_record(const Energy& energy, int64_t rows, uint64_t seed) {
 }
 
 bool LayerReading::agrees_with(const LayerReading& other) const {
-  const bool same_order = order && other.order ? *order == *other.order : order == other.order;
-  return same_order && fits == other.fits && quadratic == other.quadratic && unsettled == other.unsettled;
+  const auto same = [](const auto& a, const auto& b) { return a && b ? *a == *b : a == b; };
+  return same(order, other.order) && same(layers, other.layers) && fits == other.fits &&
+         quadratic == other.quadratic && unsettled == other.unsettled;
 }
 
 Reading::Reading(const Energy& energy, int64_t rows) {
@@ -194,11 +195,13 @@ Reading::Reading(const Energy& energy, int64_t rows) {
         hides_derivatives(provenance, side == Side::hidden ? Provenance::hidden : Provenance::visible);
     auto reading = read_layer(trace, layer, side, opaque);
     if (side == Side::visible || !trace.coupling) return reading;
-    reading.obstacle += opaque ? ", and a step that the record cannot see into rules out summing them jointly"
-                               : ", and no exact order sums them out: they are not jointly Gaussian, and "
-                                 "fixing discrete ones of up "
-                                 "to 4096 states leaves the rest neither so nor independent";
-    return opaque ? reading : find_order(provenance, trusted, layer).value_or(reading);
+    if (opaque) {
+      reading.obstacle += ", and a step that the record cannot see into rules out summing or sampling them";
+      return reading;
+    }
+    const auto exact =
+        ModelCache::of(model)->force_sampled_path ? std::nullopt : find_order(provenance, trusted, layer);
+    return exact ? *exact : find_layers(energy, provenance, trusted);
   };
   hidden = read_side(Side::hidden, Provenance::fixed);
   visible = read_side(Side::visible, Provenance::fixed);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "derive/energy.hpp"
+#include "derive/layering.hpp"
 #include "derive/natural.hpp"
 #include "structure/elimination.hpp"
 #include "structure/smoothness.hpp"
@@ -17,6 +18,10 @@ struct LayerReading {
 
   /// For coupled hidden units. The fits are then those given the units that it enumerates.
   std::shared_ptr<const Elimination> order;
+  /// For coupled hidden units that have no order. The fits are then those given the other layers.
+  std::shared_ptr<const Layering> layers;
+
+  bool coupled() const { return order || layers; }
 
   /// Whatever the wording of the obstacles.
   bool agrees_with(const LayerReading& other) const;

@@ -17,55 +17,57 @@ Natural blend(Natural natural, const Natural& base, double beta) {
   return natural;
 }
 
-class FittedPath : public AnnealingPath {
- public:
-  FittedPath(Derivation& derivation, const Batch& data)
-      : derivation_(derivation), base_(derivation.model().visible_layer(), data) {}
-
-  Tensor sample_base(int64_t count, Generator& generator) const override {
-    return base_.sample(count, generator);
+/// An average of valid natural parameters is valid.
+Natural averaged(Natural natural) {
+  for (auto& block : natural) {
+    for (auto& eta : block) eta = eta.mean(0, true);
   }
-  void start(const Tensor& v) override { chains_ = {v}; }
-
- protected:
-  Derivation& derivation_;
-  SimpleDistribution base_;
-  Chains chains_;
-};
+  return natural;
+}
 
 /// Anneals the joint energy, which keeps both conditionals in their families, and sums the hidden units out.
-class GibbsPath : public FittedPath {
+class GibbsPath : public AnnealingPath {
  public:
-  GibbsPath(Derivation& derivation, const Batch& data) : FittedPath(derivation, data) {
+  GibbsPath(Derivation& derivation, const Batch& data)
+      : derivation_(derivation), hidden_base_(averaged(derivation.hidden_natural(data.values))) {
     const auto& model = derivation.model();
-    for (const auto& field : split_blocks(model.visible_layer(), base_.field()))
-      visible_base_.push_back({field});
-    // Discrete hidden units start uniform. An average of valid natural parameters is valid for the others.
-    hidden_base_ = derivation.marginal(data.values).natural;
-    for (size_t i = 0; i < hidden_base_.size(); ++i) {
-      for (auto& eta : hidden_base_[i])
-        eta = eta.mean(0, true) * (model.hidden_layer()[i].units.discrete() ? 0 : 1);
+    auto generator = make_generator(0);
+    chains_ = data.values;
+    visible_base_ = averaged(
+        derivation.visible_natural(draw_hidden(hidden(derivation.hidden_natural(chains_)), generator)));
+    // Discrete visible units start at the data's frequencies, and discrete hidden ones uniform.
+    for (size_t i = 0; const auto& [name, units, offset] : model.visible_layer()) {
+      const Batch block{data.values.narrow(1, offset, units.width()), data.weights};
+      if (units.discrete()) visible_base_[i] = {SimpleDistribution({{name, units}}, block).field()};
+      ++i;
     }
-    // The hidden base's log-normaliser, which makes the whole base sum to 1.
-    offset_ = -marginalise(torch::zeros({1}, data.values.options()), hidden(hidden_base_));
+    for (size_t i = 0; i < hidden_base_.size(); ++i) {
+      if (model.hidden_layer()[i].units.discrete()) hidden_base_[i].front().zero_();
+    }
+    // The two bases' log-normalisers, which make the whole base sum to 1.
+    offset_ = marginalise(marginalise(torch::zeros({1}, chains_.options()), hidden(hidden_base_)),
+                          visible(visible_base_));
   }
 
+  Tensor sample_base(int64_t count, Generator& generator) const override {
+    auto natural = visible_base_;
+    for (auto& block : natural) block.front() = block.front().expand({count, -1});
+    return Conditionals(derivation_.model().visible_layer(), visible(natural)).sample(generator);
+  }
+  void start(const Tensor& v) override { chains_ = v; }
+
   Tensor step(double from, double to, Generator& generator) override {
-    const auto& model = derivation_.model();
-    const auto [rest, natural] = derivation_.marginal(chains_.v);
+    const auto& layer = derivation_.model().visible_layer();
+    const auto [rest, natural] = derivation_.marginal(chains_);
     const auto before = hidden(blend(natural, hidden_base_, from));
     const auto after = hidden(blend(natural, hidden_base_, to));
-    auto gain = (from - to) * (rest + base_.log_density(chains_.v) - offset_);
+    auto gain =
+        (from - to) *
+        (rest + inner_product(layer, derivation_.analysis().visible, visible_base_, chains_) + offset_);
     for (size_t i = 0; i < after.size(); ++i)
       gain += (after[i]->log_normaliser() - before[i]->log_normaliser()).sum(1);
-
-    const auto h = after.empty() ? chains_.v.narrow(1, 0, 0)
-                                 : Conditionals(model.hidden_layer(), after).sample(generator);
-    const auto visible = blend(derivation_.visible_natural(h), visible_base_, to);
-    chains_.v =
-        Conditionals(model.visible_layer(),
-                     make_conditionals(model.visible_layer(), derivation_.analysis().visible, visible))
-            .sample(generator);
+    const auto given = derivation_.visible_natural(draw_hidden(after, generator));
+    chains_ = Conditionals(layer, visible(blend(given, visible_base_, to))).sample(generator);
     return gain;
   }
 
@@ -76,16 +78,31 @@ class GibbsPath : public FittedPath {
   BlockConditionals hidden(const Natural& natural) const {
     return make_conditionals(derivation_.model().hidden_layer(), derivation_.analysis().hidden, natural);
   }
+  BlockConditionals visible(const Natural& natural) const {
+    return make_conditionals(derivation_.model().visible_layer(), derivation_.analysis().visible, natural);
+  }
+  Tensor draw_hidden(const BlockConditionals& blocks, Generator& generator) const {
+    return blocks.empty() ? chains_.narrow(1, 0, 0)
+                          : Conditionals(derivation_.model().hidden_layer(), blocks).sample(generator);
+  }
 
-  Natural visible_base_;
+  Derivation& derivation_;
   Natural hidden_base_;
+  Natural visible_base_;
   Tensor offset_;
+  Tensor chains_;
 };
 
 /// F_β = β·F − (1 − β)·log q.
-class MarginalPath : public FittedPath {
+class MarginalPath : public AnnealingPath {
  public:
-  using FittedPath::FittedPath;
+  MarginalPath(Derivation& derivation, const Batch& data)
+      : derivation_(derivation), base_(derivation.model().visible_layer(), data) {}
+
+  Tensor sample_base(int64_t count, Generator& generator) const override {
+    return base_.sample(count, generator);
+  }
+  void start(const Tensor& v) override { chains_ = {v}; }
 
   Tensor step(double from, double to, Generator& generator) override {
     const auto gain = (from - to) * (derivation_.free_energy(chains_.v) + base_.log_density(chains_.v));
@@ -98,6 +115,10 @@ class MarginalPath : public FittedPath {
 
  protected:
   virtual void move(const Tempering& tempering, Generator& generator) = 0;
+
+  Derivation& derivation_;
+  SimpleDistribution base_;
+  Chains chains_;
 };
 
 class SingleSitePath : public MarginalPath {
@@ -143,12 +164,12 @@ std::unique_ptr<AnnealingPath> make_annealing_path(Derivation& derivation, const
   const auto discrete =
       std::ranges::count_if(layer, [](const Block& block) { return block.units.discrete(); });
   if (discrete == 0) return std::make_unique<HamiltonianPath>(derivation, data);
-  if (discrete == std::ssize(layer) && !derivation.analysis().visible.empty() && !derivation.analysis().order)
+  if (!derivation.analysis().visible.empty() && !derivation.analysis().order)
     return std::make_unique<GibbsPath>(derivation, data);
   if (!uniform_discrete_units(layer))
     fail(
-        "annealing does not handle visible blocks of mixed kinds; use a model small enough for --method "
-        "exact");
+        "annealing handles units of mixed kinds only where two layers are independent given each other; use "
+        "a model small enough for --method exact");
   return std::make_unique<SingleSitePath>(derivation, data);
 }
 

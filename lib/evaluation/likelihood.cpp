@@ -1,10 +1,12 @@
 #include <torch/utils.h>
 
 #include "derive/enumerate.hpp"
+#include "derive/layered.hpp"
 #include "derive/stand_in.hpp"
 #include "evaluation/annealing.hpp"
 #include "evaluation/rows.hpp"
 #include "families/registry.hpp"
+#include "harmonium/sampled.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
 #include "ranks/sharing.hpp"
@@ -38,10 +40,7 @@ std::optional<double> log_z_if_independent(Model& model) {
     return std::nullopt;
   }
   const auto energies = derivation.free_energy(v);
-  auto rest = energies;
-  const auto blocks = split_blocks(layer, v);
-  for (size_t i = 0; i < layer.size(); ++i)
-    rest = rest + inner_product(*fits[i].family, natural[i], blocks[i]).sum(1);
+  const auto rest = energies + inner_product(layer, fits, natural, v);
   const double tolerance = options.dtype() == torch::kDouble ? 1e-13 : 1e-6;
   if (!((rest.max() - rest.min()).item<double>() <= tolerance * (1 + energies.abs().max().item<double>())))
     return std::nullopt;
@@ -50,13 +49,21 @@ std::optional<double> log_z_if_independent(Model& model) {
 
 /// Each chain's estimate of log Z. A forward chain's exponential is unbiased for Z.
 Tensor anneal(Model& model, const VisibleData& data, const LikelihoodOptions& options, bool reverse) {
-  Derivation derivation(model);
+  Derivation whole(model);
+  std::optional<Layered> layered;
+  if (whole.analysis().layers) layered.emplace(whole);
   ranks::require_one_each(options.chains, "chains", "--chains");
   const auto chains = ranks::share(options.chains).size();
   auto generator = generator_for(options.seed, Stream::measuring, ranks::rank());
   const auto base_data = options.base_data.rows() > 0 ? VisibleData(model, options.base_data) : data;
-  const auto path = make_annealing_path(derivation, starting_sample(base_data, options.seed));
-  path->start(reverse ? data.draw(chains, generator) : path->sample_base(chains, generator));
+  // The sampled layers are annealed along with v. All ranks must have the same base.
+  auto shared = generator_for(options.seed, Stream::sample_rows);
+  auto base = starting_sample(base_data, options.seed);
+  if (layered) base.values = layered->view(0).given(base.values, layered->draw(base.values, 2, shared));
+  const auto path = make_annealing_path(layered ? layered->derivation(0) : whole, base);
+  auto first = reverse ? data.draw(chains, generator) : path->sample_base(chains, generator);
+  if (reverse && layered) first = layered->view(0).given(first, layered->draw(first, 0, generator));
+  path->start(first);
   auto local = generator_on(model.tensor_options().device(), generator);
 
   const auto count = options.temperatures > 0 ? options.temperatures : path->default_temperatures();
@@ -114,6 +121,8 @@ auto in_float64(Model& model, const Work& work) {
 
 Estimate mean_free_energy(Model& model, const Dataset& data) {
   const torch::NoGradGuard no_gradients;
+  // A bound's own noise dwarfs float32's rounding.
+  if (!is_exact(model)) return mean_of(novelty_scores(model, data), data.weights);
   return mean_of(in_float64(model, [&] { return novelty_scores(model, data); }), data.weights);
 }
 
@@ -136,7 +145,7 @@ Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOpt
   const auto energy = mean_free_energy(model, data);
   const auto exact = in_float64(model, [&] {
     return result.method == "exact" ? std::optional(log_partition(model).item<double>())
-                                    : log_z_if_independent(model);
+                                    : log_z_if_independent(summable(model));
   });
   if (exact) {
     result.log_z = {*exact, 0};
@@ -146,6 +155,7 @@ Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOpt
   }
   result.log_likelihood = {-energy.value - result.log_z.value, result.log_z.error};
   result.row_error = energy.error;
+  result.bound = !is_exact(model);
   const bool discrete = std::isfinite(state_bits(model.visible_layer()));
   if (discrete && result.log_likelihood.value > 1e-9)
     result.warning = "a probability came out above 1, so annealing missed a mode; raise --temperatures";

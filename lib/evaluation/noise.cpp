@@ -1,6 +1,7 @@
 #include "derive/derivation.hpp"
 #include "evaluation/rows.hpp"
 #include "harmonium/autoencoder.hpp"
+#include "harmonium/sampled.hpp"
 #include "model/layer.hpp"
 #include "training/lbfgs.hpp"
 #include "util/fail.hpp"
@@ -83,7 +84,7 @@ std::vector<std::pair<std::string, Denoiser>> denoisers(Model& model, const Tens
         return mean_given_others(model, units.value(), v);
       });
   }
-  if (real)
+  if (real && is_exact(model))
     found.emplace_back("map", [&](const Tensor& v, double level) { return most_probable(model, v, level); });
   return found;
 }
@@ -126,9 +127,10 @@ std::vector<Novelty> novelty(Model& model, const Dataset& data, const NoiseOptio
   std::vector<Novelty> results;
   for (const double level : options.levels) {
     auto generator = generator_for(options.seed, Stream::measuring);
-    const auto noisy = over_rows(model, data, [&](const Tensor& v) {
-                         return free_energy(model, corrupt(model.visible_layer(), v, level, generator));
-                       }).squeeze(1);
+    const auto noisy =
+        over_rows(model, data, [&](const Tensor& v) {
+          return free_energy_or_bound(model, corrupt(model.visible_layer(), v, level, generator));
+        }).squeeze(1);
     results.push_back({level, mean_of(noisy, data.weights), mean_of(noisy - clean, data.weights)});
   }
   return results;

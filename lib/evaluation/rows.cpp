@@ -2,7 +2,7 @@
 
 #include <torch/utils.h>
 
-#include "derive/reading.hpp"
+#include "derive/layered.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/derive.hpp"
 #include "model/modes.hpp"
@@ -24,6 +24,13 @@ Tensor over_rows(Model& model, const Dataset& data, const std::function<Tensor(c
     }
     return torch::cat(parts);
   });
+}
+
+Tensor free_energy_or_bound(Model& model, const Tensor& v) {
+  Derivation derivation(model);
+  if (!derivation.analysis().layers) return derivation.free_energy(v);
+  auto generator = make_generator(0);
+  return Layered(derivation).free_energy_bound(v, generator);
 }
 
 Estimate mean_of(const Tensor& per_row, const Tensor& weights) {
@@ -49,8 +56,9 @@ Dataset features(Model& model, const Dataset& data) {
 
 Tensor novelty_scores(Model& model, const Dataset& data) {
   const detail::Evaluating evaluating(model);
-  return detail::over_rows(model, data,
-                           [&](const Tensor& v) { return free_energy(model, v).to(torch::kDouble); })
+  return detail::over_rows(
+             model, data,
+             [&](const Tensor& v) { return detail::free_energy_or_bound(model, v).to(torch::kDouble); })
       .squeeze(1);
 }
 

@@ -8,6 +8,9 @@ namespace harmonium::detail {
 /// `function` of the visible units of all rows, a batch at a time and without gradients.
 Tensor over_rows(Model& model, const Dataset& data, const std::function<Tensor(const Tensor&)>& function);
 
+/// F, or its variational upper bound where the hidden units are sampled.
+Tensor free_energy_or_bound(Model& model, const Tensor& v);
+
 /// The mean of one value for each row, by weight if `weights` is defined.
 Estimate mean_of(const Tensor& per_row, const Tensor& weights = {});
 

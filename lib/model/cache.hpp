@@ -11,10 +11,15 @@ struct Analysis;
 /// What the library remembers about one model between calls.
 struct ModelCache {
   static const std::shared_ptr<ModelCache>& of(const Model& model) { return model.cache_; }
+  /// For the library's own models, which may make any units visible.
+  static std::pair<Layer&, Layer&> layers_of(Model& model) { return {model.visible_, model.hidden_}; }
 
   std::string name;  ///< In the registry; empty for a model that was constructed directly.
   bool force_general_path = false;
   bool force_fast_path = false;  ///< Even where the general one is cheaper.
+  bool force_sampled_path = false;
+  /// If positive, the theorem's terms are sums over this many visible columns. The later ones are context.
+  int64_t scored_columns = 0;
   /// The latest first. Keeping a few spares a new analysis each time that the mode or the type changes back.
   std::vector<std::shared_ptr<Analysis>> analyses;
 };

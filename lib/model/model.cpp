@@ -54,6 +54,10 @@ torch::TensorOptions Model::tensor_options() const {
 
 void Model::force_general_path(bool force) { cache_->force_general_path = force; }
 
+void Model::force_sampled_path(bool force) {
+  if (std::exchange(cache_->force_sampled_path, force) != force) cache_->analyses.clear();
+}
+
 void Model::visible(const std::string& name, const Units& units) {
   if (units.support == "pool")
     detail::fail("block '{}' is a pool, which only hidden units can be; use one_hot with one state more",

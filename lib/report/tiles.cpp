@@ -4,7 +4,7 @@
 #include <torch/utils.h>
 
 #include "data/pictures.hpp"
-#include "harmonium/derive.hpp"
+#include "harmonium/autoencoder.hpp"
 #include "rows/visible_data.hpp"
 #include "util/autograd.hpp"
 
@@ -18,7 +18,7 @@ Tensor activation(Model& model, const Tensor& parameter, const Tensor& filters, 
   const Differentiating enabled;
   for (const auto& block : v.defined() ? model.hidden_layer() : Layer()) {
     if (block.units.width() != filters.size(0)) continue;
-    const auto means = hidden_given(model, v)[block.name].mean();
+    const auto means = encode(model, v).narrow(1, block.offset, block.units.width());
     if (!derivative(means, parameter, false).any().item<bool>()) continue;
     return (block.units.discrete() ? means.mean(0) : means.std(0) / means.abs().mean(0)).detach();
   }

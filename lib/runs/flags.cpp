@@ -106,8 +106,9 @@ void add_model_flags(CLI::App& command, RunSpec& run, const std::string& params_
   command.add_option_function<Words>("--set", set_all, "model.NAME=VALUE or objective.NAME=VALUE")
       ->take_all()
       ->trigger_on_parse();
-  flag(command, "--path", model.path, "'general' ignores the energy's structure [auto]")
-      ->check(CLI::IsMember({"auto", "general"}));
+  flag(command, "--path", model.path,
+       "'general' ignores the energy's structure, and 'sampled' samples coupled hidden units [auto]")
+      ->check(CLI::IsMember({"auto", "general", "sampled"}));
 }
 
 void add_reading_flags(CLI::App& command, DataSpec& data, const std::string& source_flag) {

@@ -5,6 +5,7 @@
 #include "derive/enumerate.hpp"
 #include "evaluation/rows.hpp"
 #include "harmonium/autoencoder.hpp"
+#include "harmonium/sampled.hpp"
 #include "model/modes.hpp"
 #include "training/measure.hpp"
 #include "util/fail.hpp"
@@ -93,7 +94,8 @@ Classification measure_classification(const ModelSpec& model, const DataSpec& da
   const auto [training, validation] =
       detail::training_features(*saved.model, splits.training, splits.validation, seed);
   const auto classifier = fit_classifier(training, validation, options);
-  return {classifier, classifier.error(features(*saved.model, splits.test)), splits.test.rows()};
+  return {classifier, classifier.error(features(*saved.model, splits.test)), splits.test.rows(),
+          is_exact(*saved.model)};
 }
 
 }  // namespace harmonium

@@ -7,6 +7,8 @@ Explanation::Route explain_objective(Model& model, const Objective& objective) {
   const auto explanation = explain(model);
   const auto uses = objective.traits().uses;
   if (uses.empty()) return {"unknown", "its traits do not list what it uses"};
+  if (!explanation.exact && std::ranges::count(uses, "infer_hidden") > 0)
+    return {"sampled", "", "the conditional of each layer, in each sweep"};
   Explanation::Route slowest{"fast", ""};
   std::vector<std::string> costs;
   const auto take = [&](const std::string& quantity, const std::string& purpose) {

@@ -6,6 +6,7 @@
 #include "data/pictures.hpp"
 #include "harmonium/files.hpp"
 #include "harmonium/report.hpp"
+#include "harmonium/sampled.hpp"
 #include "ranks/sharing.hpp"
 #include "runs/checkpoint.hpp"
 #include "runs/run_inputs.hpp"
@@ -76,6 +77,7 @@ class Run {
     }
     save();
     RunSummary summary{trainer_.summary(), trainer_.step(), trainer_.done(), trainer_.done() ? 0 : signal};
+    summary.exact = is_exact(*inputs_.saved.model);
     ranks::on_leader([&] {
       summary.model_file = folder_->model_file();
       if (summary.finished) summary.pictures = save_filters();

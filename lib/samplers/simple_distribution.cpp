@@ -12,7 +12,10 @@ bool on_half_line(const Units& units) { return units.support == "positive"; }
 
 /// Discrete units as indicators of their states, and positive ones as logarithms.
 Tensor coordinates(const Units& units, const Tensor& x) {
-  if (units.discrete() && units.states == 1) return torch::stack({x < 1, x == 1}, 2).flatten(1).to(x.dtype());
+  if (units.discrete() && choices(units) > units.states) {
+    const auto on = (x == 1).unflatten(1, {-1, units.states});
+    return torch::cat({~on.any(2, true), on}, 2).flatten(1).to(x.dtype());
+  }
   return on_half_line(units) ? x.log() : x;
 }
 
@@ -50,11 +53,7 @@ Tensor SimpleDistribution::sample(int64_t rows, Generator& generator) const {
   for (const auto& [units, centre, factor] : parts_) {
     if (units.discrete()) {
       const auto codes = torch::multinomial(centre.exp(), rows, /*replacement=*/true, local).t();
-      const auto low = low_state(units);
-      blocks.push_back(
-          (units.states > 1 ? torch::one_hot(codes, units.states).flatten(1) : low + (1 - low) * codes)
-              .to(centre.dtype())
-              .contiguous());
+      blocks.push_back(states_from_codes(units, codes).to(centre.dtype()).contiguous());
     } else {
       const auto x =
           torch::addmm(centre, torch::randn({rows, centre.size(0)}, local, centre.options()), factor.t());
@@ -65,8 +64,9 @@ Tensor SimpleDistribution::sample(int64_t rows, Generator& generator) const {
 }
 
 Tensor SimpleDistribution::field(const Part& part) {
-  return (part.units.states > 1 ? part.centre : part.centre.diff(1, 1) / (1 - low_state(part.units)))
-      .flatten();
+  const auto& [units, centre, factor] = part;
+  if (choices(units) == units.states) return centre.flatten();
+  return ((centre.slice(1, 1) - centre.slice(1, 0, 1)) / (1 - low_state(units))).flatten();
 }
 
 Tensor SimpleDistribution::whitened(const Part& part, const Tensor& x) {
@@ -81,7 +81,8 @@ Tensor SimpleDistribution::log_density(const Tensor& v) const {
     const auto& part = parts_[i];
     if (part.units.discrete()) {
       total += blocks[i].mv(field(part));
-      if (part.units.states == 1) total += (part.centre.select(1, 1) - field(part)).sum();
+      if (choices(part.units) > part.units.states)
+        total += part.centre.select(1, 0).sum() - low_state(part.units) * field(part).sum();
     } else {
       total -= 0.5 * (whitened(part, blocks[i]).square() + std::log(2 * std::numbers::pi)).sum(1) +
                part.factor.diagonal().log().sum();

@@ -57,8 +57,8 @@ class AllocationLimit {
 };
 
 void apply_flags(Model& model, const ModelSpec& spec) {
-  if (spec.path != "auto" && spec.path != "general")
-    fail("the path is '{}', but must be auto or general", spec.path);
+  if (spec.path != "auto" && spec.path != "general" && spec.path != "sampled")
+    fail("the path is '{}', but must be auto, general or sampled", spec.path);
   if (!spec.dtype.empty()) {
     if (spec.dtype != "float32" && spec.dtype != "float64")
       fail("the dtype is '{}', but must be float32 or float64", spec.dtype);
@@ -71,6 +71,7 @@ void apply_flags(Model& model, const ModelSpec& spec) {
   }
   model.to(chosen_device(spec.device));
   model.force_general_path(spec.path == "general");
+  model.force_sampled_path(spec.path == "sampled");
 }
 
 SavedModel open_saved_model(const ModelSpec& spec) {

@@ -410,15 +410,21 @@ UnitTrace trace_units(const Provenance& provenance, unsigned trusted, const Laye
 }
 
 UnitTrace trace_hidden(const Provenance& provenance, unsigned trusted, const Layer& layer,
-                       const Index& labels) {
+                       const Index& labels, bool with_visible) {
   const auto rows = provenance.record().values.front().shape[0];
   std::map<size_t, Dependence> inputs;
   for (int block = 0; const auto& [name, units, offset] : layer) {
-    if (labels[offset] >= 0) {
-      const auto own = torch::tensor(c10::IntArrayRef(labels).slice(offset, units.width()));
-      inputs[1 + block] = Dependence::labelled(own.expand({rows, -1}), {block, 1});
-    }
+    const auto own = torch::tensor(c10::IntArrayRef(labels).slice(offset, units.width())).expand({rows, -1});
+    const auto followed = without_repeats(own) >= 0;
+    auto fact = Dependence::labelled(own, {block, 1});
+    if (!followed.all().item<bool>())
+      fact = fact.masked(followed) + Dependence::constant(own.sizes(), ~followed);
+    if (fact.depends()) inputs[1 + block] = fact;
     ++block;
+  }
+  if (with_visible) {
+    const auto label = torch::full({}, width(layer), torch::kLong);
+    inputs[0] = Dependence::labelled(label.expand(provenance.record().values.front().shape), {0, 1});
   }
   std::set<std::pair<int64_t, int64_t>> joined;
   Tracer tracer(provenance, trusted, inputs, layer);

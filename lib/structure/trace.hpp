@@ -40,9 +40,9 @@ enum class Side : uint8_t { visible, hidden };
 UnitTrace trace_units(const Provenance& provenance, unsigned trusted, const Layer& layer, Side side);
 
 /// The same for the hidden layer with a label for each column. Units that share one count as a single unit,
-/// and a block whose labels are −1 as a constant.
+/// and those labelled −1 as constants. `with_visible` makes all of v one more unit.
 UnitTrace trace_hidden(const Provenance& provenance, unsigned trusted, const Layer& layer,
-                       const std::vector<int64_t>& labels);
+                       const std::vector<int64_t>& labels, bool with_visible = false);
 
 /// Whether the result depends on this column of the first input.
 bool reads_column(const Provenance& provenance, unsigned trusted, int64_t column);

@@ -4,6 +4,7 @@
 
 #include "evaluation/rows.hpp"
 #include "harmonium/registry.hpp"
+#include "harmonium/sampled.hpp"
 #include "util/fail.hpp"
 #include "util/text.hpp"
 
@@ -62,6 +63,11 @@ double value_of(const Measure& measure, Model& model, const Splits& data, const 
                 const RunSpec& run, Earlier& earlier) {
   const auto& [name, options] = measure;
   const auto seed = run.training.seed;
+  if (name != "loss" && !is_exact(model))
+    warn(
+        fmt::format("the measure {} is not exact, since the hidden units cannot be summed out: it rests on "
+                    "mean field, and a log-likelihood is a lower bound",
+                    name));
   if (name == "loglik") {
     // Only reverse annealing gives a log Z that depends on the rows.
     if (std::isfinite(earlier.on_validation) && options.loglik.method != "raise")

@@ -7,8 +7,8 @@
 
 #include "checking/slips.hpp"
 #include "harmonium/check.hpp"
-#include "harmonium/derive.hpp"
 #include "harmonium/registry.hpp"
+#include "harmonium/sampled.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
 #include "ranks/sharing.hpp"
@@ -85,11 +85,11 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
 }
 
 NamedTensors Trainer::set_up() {
-  if (options_.lbfgs_iterations > 0 && !objective_.traits().sum_over_rows) {
+  if (options_.lbfgs_iterations > 0 && (!objective_.traits().sum_over_rows || !is_exact(model_))) {
     fail(
         "L-BFGS needs a loss that is a fixed function of the parameters, and this objective follows fresh "
         "samples; "
-        "leave out --lbfgs, or choose an objective such as pl, rm or sm");
+        "leave out --lbfgs, or choose an objective such as pl, rm or sm, with exact hidden units");
   }
   ranks::require_one_each(data_.rows() / batches_, "rows in a batch", "--batch");
   const auto sample = starting_sample(data_, options_.seed);

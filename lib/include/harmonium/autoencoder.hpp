@@ -5,7 +5,8 @@
 // The autoencoder that matches a latent energy.
 namespace harmonium {
 
-/// ĥ = E[h|v], [rows, hidden width].
+/// ĥ = E[h|v], [rows, hidden width]. Where the hidden units are not summed out exactly, this is their mean
+/// field.
 Tensor encode(Model& model, const Tensor& v);
 
 /// v̂ = E[v|h]. Where the visible units are coupled but the energy is quadratic in them, this solves a linear

@@ -69,7 +69,7 @@ Tensor flip_differences(Model& model, const Tensor& v, const Tensor& units = {})
 /// How each quantity is computed, and what stands in the way of a fast path.
 struct Explanation {
   struct Route {
-    std::string path;    ///< "fast", "general" or "refused"
+    std::string path;    ///< "fast", "general" or "refused"; for an objective also "sampled"
     std::string reason;  ///< Empty for the fast path.
     std::string cost{};  ///< Of one batch, in words, such as "two matrix products"; empty if refused.
   };
@@ -79,6 +79,8 @@ struct Explanation {
   std::map<std::string, Route> routes;
   /// How coupled hidden units are summed out, in words; empty if they are independent.
   std::string order{};
+  /// If not, `order` has the layers in which they are sampled.
+  bool exact = true;
 };
 Explanation explain(Model& model);
 

@@ -35,12 +35,14 @@ struct Likelihood {
   double row_error = 0;
   double effective_sample_size = 0;  ///< Of the chains' weights; 0 if none were needed.
   std::string warning{};             ///< Why the estimate is not to be trusted; empty if no reason is seen.
+  /// Whether `log_likelihood` is a variational lower bound, since the hidden units cannot be summed out.
+  bool bound = false;
 };
 
 /// AIS tends to overstate the likelihood, and reverse AIS ("raise") to understate it.
 Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOptions& options = {});
 
-/// E[h|v] of each row, with the data's labels.
+/// E[h|v] of each row, as `encode` gives it, with the data's labels.
 Dataset features(Model& model, const Dataset& data);
 
 /// Minimises the mean loss + ½·penalty·‖weights‖².
@@ -93,7 +95,7 @@ struct Novelty {
 };
 std::vector<Novelty> novelty(Model& model, const Dataset& data, const NoiseOptions& options = {});
 
-/// F(v) of each row, in float64: the higher, the more novel.
+/// F(v) of each row, in float64: the higher, the more novel. Where F is not exact, this is an upper bound.
 Tensor novelty_scores(Model& model, const Dataset& data);
 
 }  // namespace harmonium

@@ -34,6 +34,7 @@ struct Classification {
   LinearClassifier classifier;
   Estimate error;  ///< A fraction of the test rows.
   int64_t rows = 0;
+  bool exact = true;  ///< If not, the means are those of mean field.
 };
 /// By the hidden units' means. Without validation rows, a fifth of the training rows choose the penalty.
 Classification measure_classification(const ModelSpec& model, const DataSpec& data,

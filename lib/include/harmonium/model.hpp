@@ -65,6 +65,8 @@ class Model : public torch::nn::Module {
 
   /// Derives everything by automatic differentiation alone, ignoring the energy's structure.
   void force_general_path(bool force = true);
+  /// Samples coupled hidden units even where they could be summed out, which is cheaper for many states.
+  void force_sampled_path(bool force = true);
 
  protected:
   void visible(const std::string& name, const Units& units);

@@ -12,7 +12,7 @@ struct ModelSpec {
   std::string params{};  ///< A run's folder, a saved model or bare arrays; for a run, its --init.
   std::string dtype{};   ///< "float32", "float64", or empty for the model's own.
   std::string device = "cpu";
-  std::string path = "auto";   ///< Or "general".
+  std::string path = "auto";   ///< Or "general", or "sampled".
   std::string default_name{};  ///< For where neither `name` nor `params` gives one.
 };
 

@@ -29,6 +29,7 @@ struct RunSummary {
   int signal = 0;         ///< That stopped it, if one did.
   std::filesystem::path model_file{};
   std::vector<std::filesystem::path> pictures{};  ///< Of the filters.
+  bool exact = true;                              ///< As `is_exact` says of the model.
 };
 
 /// Seeds LibTorch's default generators. If training diverges, saves the last good model and throws an Error.

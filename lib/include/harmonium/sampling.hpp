@@ -24,6 +24,9 @@ struct Chains {
   Tensor step_size{};   ///< A scalar; undefined to start afresh.
   Tensor replicas{};    ///< The hotter copies, [(temperatures − 1)·chains, width]; undefined to start afresh.
   Tensor acceptance{};  ///< The mean acceptance probability of the last "hmc" or "mala" step.
+  /// Where hidden units are sampled and not summed out, they are part of the state: [temperatures·chains,
+  /// hidden width]. Undefined to draw them afresh.
+  Tensor hidden{};
 };
 
 /// Chains after `steps` more transitions that leave p(v) unchanged.

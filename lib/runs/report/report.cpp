@@ -1,3 +1,4 @@
+#include "harmonium/sampled.hpp"
 #include "runs/report/sections.hpp"
 #include "terminal/observer.hpp"
 
@@ -45,6 +46,13 @@ std::filesystem::path write_report(const ReportSpec& spec, const Observer& obser
   }
   report.page.section("Runs", "");
   report.page.table("runs", overview);
+  for (const auto& run : report.runs) {
+    if (is_exact(run.model())) continue;
+    report.page.note(
+        run.name +
+        " is not exact, since its hidden units cannot be summed out. Its hidden means are those of mean "
+        "field, its log-likelihood is a lower bound, and its free energies are upper bounds.");
+  }
   for (const auto& [name, add] : sections) {
     if (std::ranges::count(spec.skip, name) > 0) continue;
     report.observer.on_message("report: " + name);

@@ -11,5 +11,6 @@
 #include "harmonium/objective.hpp"
 #include "harmonium/preprocessing.hpp"
 #include "harmonium/registry.hpp"
+#include "harmonium/sampled.hpp"
 #include "harmonium/sampling.hpp"
 #include "harmonium/training.hpp"
