@@ -21,17 +21,43 @@ struct Grid {
   Tensor log_weights;
 };
 
-/// The trapezoid rule, which converges exponentially once the integrand decays at both ends.
-Grid grid_for(const Units& units, double mean, double deviation, const torch::TensorOptions& options) {
+/// Gauss's rule on short panels in u, where x = mean + deviation·sinh u. One ends at x = 0, where a kink can
+/// be.
+Grid real_grid(double mean, double deviation, const torch::TensorOptions& options) {
+  constexpr double panel = 1.0 / 16;
+  const auto starts =
+      torch::arange(-10, 10, panel, options) + std::fmod(std::asinh(-mean / deviation), panel);
+  std::vector<Tensor> points, weights;
+  for (const auto& [point, weight] : path_rule(15)) {
+    points.push_back(starts + panel * point);
+    weights.push_back(panel * weight * deviation * points.back().cosh());
+  }
+  return {(mean + deviation * torch::stack(points, 1).sinh()).view({-1, 1}),
+          torch::stack(weights, 1).log().flatten()};
+}
+
+/// The whole numbers around the mean; none if they are too many.
+Grid whole_grid(double least, double mean, double deviation, const torch::TensorOptions& options) {
+  const double reach = deviation < 1e3 ? 40 * (deviation + 1) : 0;
+  const auto x = reach > 0 ? torch::arange(std::max(least, std::floor(mean - reach)), mean + reach, options)
+                           : torch::empty({0}, options);
+  return {x.unsqueeze(1), torch::zeros_like(x)};
+}
+
+/// `draws` show whether a support that the library does not know is one of whole numbers.
+Grid grid_for(const Units& units, double mean, double deviation, const Tensor& draws) {
+  const auto options = draws.options();
   if (units.discrete()) {
     const Layer one{{"", {units.support, {1}, units.states}}};
     return {enumerate_states(one, 0, state_count(one), options), torch::zeros({state_count(one)}, options)};
   }
+  if (!real_or_positive(units) && draws.equal(draws.round()))
+    return whole_grid(draws.min().item<double>() < 0 ? -HUGE_VAL : 0, mean, deviation, options);
+  if (units.support != "positive") return real_grid(mean, deviation, options);
+  // The trapezoid rule, which converges exponentially once the integrand decays at both ends.
   constexpr double spacing = 1.0 / 128;
   const auto u = torch::arange(-10, 10, spacing, options);
   const auto log_steps = (u.cosh() * spacing).log();
-  if (units.support != "positive")
-    return {(mean + deviation * u.sinh()).unsqueeze(1), log_steps + std::log(deviation)};
   const double spread = std::min(1.0, deviation / mean);
   const auto log_x = std::log(mean) + spread * u.sinh();
   const auto representable = (log_x > -700) & (log_x < std::log(mean) + 20);
@@ -79,15 +105,19 @@ class Integration {
       return values[values.size(0) == 1 ? 0 : row].narrow(0, unit * size, size);
     };
     const auto variance = std::abs(of_unit(conditional.covariance(0, 0), 1).item<double>());
+    auto generator = make_generator(0);
     const auto grid = grid_for(units, of_unit(conditional.mean(), units.states)[0].item<double>(),
-                               std::sqrt(variance), reference.options());
+                               std::sqrt(variance), conditional.sample(generator));
     if (grid.points.size(0) == 0) return std::nullopt;
 
     auto states = reference.repeat({grid.points.size(0), 1});
     states.narrow(1, offset + unit * units.states, units.states).copy_(grid.points);
-    const auto log_terms = grid.log_weights - energy_(row, states);
+    auto log_terms = grid.log_weights - energy_(row, states);
+    if (const auto measure = fits_[i].family->log_base_measure(grid.points); measure.defined())
+      log_terms += measure.sum(1);
     const auto p = log_terms.softmax(0);
-    if (!units.discrete() && (p[0] + p[-1]).item<double>() > 1e-12) return std::nullopt;
+    const bool open_below = grid.points[0][0].item<double>() != 0;
+    if (!units.discrete() && (p[0] * open_below + p[-1]).item<double>() > 1e-12) return std::nullopt;
 
     const auto statistics = torch::cat(fits_[i].family->statistics(grid.points), 1);
     const auto means = p.matmul(statistics);

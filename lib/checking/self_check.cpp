@@ -7,6 +7,7 @@
 #include "derive/enumerate.hpp"
 #include "derive/layered.hpp"
 #include "derive/stand_in.hpp"
+#include "families/registry.hpp"
 #include "harmonium/derive.hpp"
 #include "model/layer.hpp"
 #include "model/naming.hpp"
@@ -163,8 +164,7 @@ void compare_paths(Derivation& derivation, const Objective& objective, const Ten
   const auto& visible = model.visible_layer();
   const auto is_fast = [&](Quantity quantity) { return derivation.obstacle(quantity, v.size(0)).empty(); };
   const bool samples = uses(objective, "sampler");
-  const bool continuous =
-      std::ranges::none_of(visible, [](const Block& block) { return block.units.discrete(); });
+  const bool continuous = std::ranges::all_of(visible, has_slope, &Block::units);
   if (is_fast(Quantity::free_energy)) finding.compare("F", derivation.free_energy(v), general.free_energy(v));
   if (continuous && is_fast(Quantity::score))
     finding.compare("the score", derivation.force(v), general.score(v));

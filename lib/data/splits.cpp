@@ -3,6 +3,7 @@
 #include "data/named.hpp"
 #include "files/bytes.hpp"
 #include "files/digest.hpp"
+#include "model/layer.hpp"
 #include "util/random.hpp"
 #include "util/text.hpp"
 
@@ -73,7 +74,8 @@ Preprocessing fit_preprocessing(const DataSpec& spec, const Dataset& raw, const 
                                 uint64_t seed) {
   auto options = spec.preprocessing;
   const auto named = asks_for_preprocessing(spec) ? std::nullopt : find_named(spec.source);
-  if (!named || visible.empty() || spec.preprocessed) return Preprocessing::fit(raw, options, seed);
+  if (!named || visible.empty() || spec.preprocessed || count_limit(visible.front().units))
+    return Preprocessing::fit(raw, options, seed);
   const auto& units = visible.front().units;
   options = units.discrete() ? named->set->for_discrete : named->set->for_continuous;
   options.spins = units.support == "spin";

@@ -1,5 +1,6 @@
 #include "derive/derivation.hpp"
 
+#include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
 #include "model/naming.hpp"
@@ -177,6 +178,8 @@ void Derivation::require_continuous(const Tensor& v) const {
   for (const auto& block : model_.visible_layer()) {
     if (block.units.discrete())
       fail("block '{}' is {}, so it has no score; use flip_differences", block.name, block.units.support);
+    if (!has_slope(block.units))
+      fail("block '{}' has a base measure, as counts do, so it has no score; use sml or nce", block.name);
   }
 }
 

@@ -24,6 +24,7 @@ class Derivation {
   /// These two are for independent hidden units.
   Natural hidden_natural(const Tensor& v);
   Marginal marginal(const Tensor& v);
+  /// Without the base measure of v.
   Tensor free_energy(const Tensor& v);
   Tensor score(const Tensor& v);
   /// Autograd's score, even where that is not the true one. A sampler's test of acceptance makes up for it.

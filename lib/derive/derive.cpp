@@ -3,6 +3,7 @@
 #include <torch/utils.h>
 
 #include "derive/layered.hpp"
+#include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "model/naming.hpp"
 #include "util/autograd.hpp"
@@ -48,7 +49,9 @@ Tensor Conditionals::sample(Generator& generator) const {
 
 Conditionals hidden_given(Model& model, const Tensor& v) { return Derivation(model).hidden_given(v); }
 Conditionals visible_given(Model& model, const Tensor& h) { return Derivation(model).visible_given(h); }
-Tensor free_energy(Model& model, const Tensor& v) { return Derivation(model).free_energy(v); }
+Tensor free_energy(Model& model, const Tensor& v) {
+  return detail::with_base_measure(Derivation(model).free_energy(v), model.visible_layer(), v);
+}
 Tensor score(Model& model, const Tensor& v) { return Derivation(model).score(v); }
 ScoreTerms score_terms(Model& model, const Tensor& v) { return Derivation(model).score_terms(v); }
 
@@ -106,7 +109,7 @@ Explanation explain(Model& model) {
             (obstacle.empty() && costs.fast ? *costs.fast : costs.general).words};
   };
   const bool any_discrete =
-      std::ranges::any_of(visible, [](const Block& block) { return block.units.discrete(); });
+      std::ranges::any_of(visible, [](const Block& block) { return !detail::has_slope(block.units); });
   const std::string no_score = any_discrete ? "the visible units are discrete" : derivation.score_fault();
   std::string no_terms = no_score;
   try {

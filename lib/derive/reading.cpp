@@ -78,10 +78,13 @@ class LayerReader {
 
   LayerReading read() {
     reading_.unsettled = opaque_;
-    reading_.quadratic = std::ranges::all_of(trace_.terms, [](const auto& entry) {
-      const auto& term = entry.first;
-      return !term.other && term.logs == 0 && (term.power == 1 || term.power == 2);
-    });
+    reading_.quadratic =
+        std::ranges::all_of(trace_.terms,
+                            [](const auto& entry) {
+                              const auto& term = entry.first;
+                              return !term.other && term.logs == 0 && (term.power == 1 || term.power == 2);
+                            }) &&
+        std::ranges::min(trace_.degrees) >= 0;
     if (trace_.coupling) reading_.obstacle = describe(*trace_.coupling);
     for (int block = 0; reading_.obstacle.empty() && block < std::ssize(layer_); ++block) add_fits(block);
     if (!reading_.obstacle.empty()) reading_.fits.clear();
@@ -96,7 +99,7 @@ class LayerReader {
 
   void add_fits(int block) {
     const auto& units = layer_[block].units;
-    const auto families = families_on(units.support);
+    const auto families = families_for(units, side_ == "hidden");
     auto& fits = reading_.fits.emplace_back();
     std::string stray;
     for (const auto& family : families) {
@@ -105,7 +108,7 @@ class LayerReader {
       for (const auto& [term, origin] : trace_.terms) {
         if (term.block != block) continue;
         vague = vague || term.other;
-        if (allowed.contains({0, term.power, term.logs, term.other})) continue;
+        if (allowed.contains({0, term.power, term.logs, term.other, term.times_sign})) continue;
         fits_all = false;
         stray = origin;
       }

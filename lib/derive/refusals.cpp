@@ -24,9 +24,12 @@ std::string coupled_message(const std::string& side, const Block& first, const B
 
 std::string outside_message(const std::string& side, const Block& block, const std::string& detail) {
   std::vector<std::string> names;
-  for (const auto& family : families_on(block.units.support)) names.push_back(family->name());
-  return fmt::format("the conditional of {} block '{}' is outside the families for {} units ({}){}", side,
-                     block.name, block.units.support, fmt::join(names, ", "), detail);
+  for (const auto& family : families_for(block.units, side == "hidden")) names.push_back(family->name());
+  return fmt::format("the conditional of {} block '{}' is outside the families for {} units ({}){}{}", side,
+                     block.name, block.units.support, fmt::join(names, ", "), detail,
+                     has_base_measure(block.units)
+                         ? "; the support carries the base measure, such as 1/x!, so leave that out"
+                         : "");
 }
 
 void refuse_hidden(const std::string& reason) {

@@ -3,6 +3,7 @@
 #include <torch/utils.h>
 
 #include "derive/layered.hpp"
+#include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "model/naming.hpp"
 #include "util/random.hpp"
@@ -54,9 +55,10 @@ Inferred infer_hidden(Model& model, const Tensor& v, Generator& generator, const
 
 Tensor partial_free_energy(Model& model, const Tensor& v, const Tensor& h) {
   Derivation whole(model);
-  if (!whole.analysis().layers) return whole.free_energy(v);
-  return with_others_given(whole, v, h,
-                           [](Derivation& first, const Tensor& given) { return first.free_energy(given); });
+  const auto of_view = [](Derivation& first, const Tensor& given) { return first.free_energy(given); };
+  return detail::with_base_measure(
+      whole.analysis().layers ? with_others_given(whole, v, h, of_view) : whole.free_energy(v),
+      model.visible_layer(), v);
 }
 
 Tensor partial_score(Model& model, const Tensor& v, const Tensor& h) {

@@ -1,5 +1,6 @@
 #include "evaluation/annealing.hpp"
 
+#include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "samplers/simple_distribution.hpp"
 #include "samplers/transitions.hpp"
@@ -161,14 +162,14 @@ class HamiltonianPath : public MarginalPath {
 
 std::unique_ptr<AnnealingPath> make_annealing_path(Derivation& derivation, const Batch& data) {
   const auto& layer = derivation.model().visible_layer();
-  const auto discrete =
-      std::ranges::count_if(layer, [](const Block& block) { return block.units.discrete(); });
-  if (discrete == 0) return std::make_unique<HamiltonianPath>(derivation, data);
-  if (!derivation.analysis().visible.empty() && !derivation.analysis().order)
-    return std::make_unique<GibbsPath>(derivation, data);
+  const bool alternates = !derivation.analysis().visible.empty() && !derivation.analysis().order;
+  if (std::ranges::all_of(layer, alternates ? real_or_positive : has_slope, &Block::units))
+    return std::make_unique<HamiltonianPath>(derivation, data);
+  if (alternates) return std::make_unique<GibbsPath>(derivation, data);
   if (!uniform_discrete_units(layer))
     fail(
-        "annealing handles units of mixed kinds only where two layers are independent given each other; use "
+        "annealing handles counts and units of mixed kinds only where two layers are independent given each "
+        "other; use "
         "a model small enough for --method exact");
   return std::make_unique<SingleSitePath>(derivation, data);
 }

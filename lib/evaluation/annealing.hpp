@@ -20,8 +20,8 @@ class AnnealingPath {
   virtual double crowding() const = 0;
 };
 
-/// The base is fitted to `data`. Moves are block Gibbs or single-site for discrete units, and HMC for the
-/// rest.
+/// The base is fitted to `data`. Moves are HMC where all units are real or positive, and otherwise block
+/// Gibbs or single-site.
 std::unique_ptr<AnnealingPath> make_annealing_path(Derivation& derivation, const Batch& data);
 
 }  // namespace harmonium::detail

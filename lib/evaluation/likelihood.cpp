@@ -47,6 +47,39 @@ std::optional<double> log_z_if_independent(Model& model) {
   return -marginalise(rest.slice(0, 0, 1), make_conditionals(layer, fits, natural)).item<double>();
 }
 
+/// A user's family of whole numbers can draw from a distribution whose base measure it does not declare.
+void require_declared_measures(Model& model, const Dataset& data) {
+  const auto& layer = model.visible_layer();
+  Derivation derivation(model);
+  auto generator = make_generator(0);
+  for (size_t i = 0; i < derivation.analysis().visible.size(); ++i) {
+    const auto& [name, units, offset] = layer[i];
+    if (units.discrete() || real_or_positive(units) || count_limit(units)) continue;
+    const auto& family = *derivation.analysis().visible[i].family;
+    const auto h =
+        random_states(model.hidden_layer(), 1, model.tensor_options(), generator).repeat({2000, 1});
+    const auto natural = derivation.visible_natural(h)[i];
+    const auto conditional = family.conditional(natural, units.states);
+    const auto seen =
+        torch::cat({conditional->sample(generator),
+                    starting_sample(VisibleData(model, data), 0).values.narrow(1, offset, units.width())});
+    const auto least = seen.min().item<double>(), most = seen.max().item<double>();
+    if (!seen.equal(seen.round()) || (most - least) * static_cast<double>(units.width()) > 1e7) continue;
+    const auto x = torch::arange(least, most + 1, seen.options()).unsqueeze(1);
+    auto first = natural;
+    for (auto& eta : first) eta = eta[0];
+    auto log_p = inner_product(family, first, x) - conditional->log_normaliser()[0];
+    if (has_base_measure(units)) log_p += family.log_base_measure(x);
+    const auto totals = log_p.exp().sum(0);
+    if (const auto worst = totals[(totals - 1).abs().argmax()].item<double>(); std::abs(worst - 1) > 0.02) {
+      fail(
+          "the probabilities of family '{}' in block '{}' add up to {:.3g}, so it has no likelihood; give "
+          "its base measure, such as −log x!, in Family::log_base_measure",
+          family.name(), name, worst);
+    }
+  }
+}
+
 /// Each chain's estimate of log Z. A forward chain's exponential is unbiased for Z.
 Tensor anneal(Model& model, const VisibleData& data, const LikelihoodOptions& options, bool reverse) {
   Derivation whole(model);
@@ -142,6 +175,7 @@ Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOpt
   if (result.method != "exact" && result.method != "ais" && result.method != "raise") {
     fail("there is no method '{}'; choose exact, ais or raise", result.method);
   }
+  require_declared_measures(model, data);
   const auto energy = mean_free_energy(model, data);
   const auto exact = in_float64(model, [&] {
     return result.method == "exact" ? std::optional(log_partition(model).item<double>())
@@ -156,7 +190,9 @@ Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOpt
   result.log_likelihood = {-energy.value - result.log_z.value, result.log_z.error};
   result.row_error = energy.error;
   result.bound = !is_exact(model);
-  const bool discrete = std::isfinite(state_bits(model.visible_layer()));
+  const bool discrete = std::ranges::none_of(model.visible_layer(), [](const Block& block) {
+    return !block.units.discrete() && !count_limit(block.units);
+  });
   if (discrete && result.log_likelihood.value > 1e-9)
     result.warning = "a probability came out above 1, so annealing missed a mode; raise --temperatures";
   return result;

@@ -3,6 +3,7 @@
 #include <torch/utils.h>
 
 #include "derive/layered.hpp"
+#include "families/registry.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/derive.hpp"
 #include "model/modes.hpp"
@@ -28,9 +29,10 @@ Tensor over_rows(Model& model, const Dataset& data, const std::function<Tensor(c
 
 Tensor free_energy_or_bound(Model& model, const Tensor& v) {
   Derivation derivation(model);
-  if (!derivation.analysis().layers) return derivation.free_energy(v);
   auto generator = make_generator(0);
-  return Layered(derivation).free_energy_bound(v, generator);
+  return with_base_measure(derivation.analysis().layers ? Layered(derivation).free_energy_bound(v, generator)
+                                                        : derivation.free_energy(v),
+                           model.visible_layer(), v);
 }
 
 Estimate mean_of(const Tensor& per_row, const Tensor& weights) {

@@ -1,5 +1,8 @@
 #include "families/registry.hpp"
 
+#include "families/counts.hpp"
+#include "families/truncated_gaussian.hpp"
+#include "model/layer.hpp"
 #include "util/fail.hpp"
 #include "util/value_checks.hpp"
 
@@ -7,24 +10,53 @@ namespace harmonium {
 namespace {
 
 auto& families() {
-  static std::map<std::string, std::shared_ptr<const Family>> by_name;
-  return by_name;
+  static std::map<std::pair<std::string, std::string>, std::shared_ptr<const Family>> by_support_and_name;
+  return by_support_and_name;
 }
+
+bool carries_measure(const Family& family) { return family.log_base_measure(torch::ones({1, 1})).defined(); }
 
 }  // namespace
 
 bool register_family(std::shared_ptr<const Family> family) {
-  auto& place = families()[family->name()];
+  auto& place = families()[{family->support(), family->name()}];
   place = std::move(family);
   return true;
 }
 
 std::vector<std::shared_ptr<const Family>> detail::families_on(const std::string& support) {
   std::vector<std::shared_ptr<const Family>> found;
-  for (const auto& [name, family] : families()) {
-    if (family->support() == support) found.push_back(family);
+  for (const auto& [key, family] : families()) {
+    if (key.first == support) found.push_back(family);
   }
+  if (const auto counts = found.empty() ? count_family(support) : nullptr)
+    register_family(found.emplace_back(counts));
   return found;
+}
+
+std::vector<std::shared_ptr<const Family>> detail::families_for(const Units& units, bool hidden) {
+  auto found = families_on(units.support);
+  // Last, since it holds the statistics of several narrower families.
+  if (hidden && units.support == "real") found.push_back(double_rectified_family());
+  if (!hidden && real_or_positive(units))
+    std::erase_if(found, [](const auto& family) { return carries_measure(*family); });
+  return found;
+}
+
+bool detail::has_base_measure(const Units& units) {
+  if (units.discrete() || real_or_positive(units)) return false;
+  const auto found = families_on(units.support);
+  return !found.empty() && carries_measure(*found.front());
+}
+
+Tensor detail::with_base_measure(Tensor free_energy, const Layer& layer, const Tensor& v) {
+  for (const auto& [name, units, offset] : layer) {
+    if (!has_base_measure(units)) continue;
+    free_energy =
+        free_energy -
+        families_on(units.support).front()->log_base_measure(v.narrow(1, offset, units.width())).sum(1);
+  }
+  return free_energy;
 }
 
 void detail::require_positive(const Tensor& values, const char* name, double factor) {

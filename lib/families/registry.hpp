@@ -1,11 +1,22 @@
 #pragma once
 
 #include "harmonium/family.hpp"
+#include "harmonium/units.hpp"
 
 namespace harmonium::detail {
 
 /// The families on one support, in the order of their names.
 std::vector<std::shared_ptr<const Family>> families_on(const std::string& support);
+/// Those that a block may have. Only hidden units can be double rectified, or have a base measure that their
+/// support does not fix: the samplers of visible units that are real or positive see the energy alone.
+std::vector<std::shared_ptr<const Family>> families_for(const Units& units, bool hidden);
+
+/// Of visible units.
+bool has_base_measure(const Units& units);
+/// Whether visible units can be moved along the slope of the energy.
+inline bool has_slope(const Units& units) { return !units.discrete() && !has_base_measure(units); }
+/// F − log μ(v), so that exp(−F) is proportional to the probability of a visible layer.
+Tensor with_base_measure(Tensor free_energy, const Layer& layer, const Tensor& v);
 
 /// Refuses a parameter, factor × `values`, that is zero or negative anywhere. NaN passes, to be reported as
 /// divergence.

@@ -1,3 +1,5 @@
+#include "families/truncated_gaussian.hpp"
+
 #include <torch/csrc/autograd/custom_function.h>
 
 #include <numbers>
@@ -111,11 +113,16 @@ class TruncatedGaussianFamily : public Family {
   std::vector<double> probe_points() const override { return {0x1p-16, 0x1p12}; }
   std::unique_ptr<Conditional> conditional(const std::vector<Tensor>& natural,
                                            int64_t /*states*/) const override {
-    return std::make_unique<TruncatedGaussian>(natural);
+    return truncated_gaussian(natural);
   }
 };
 
 const bool truncated_gaussian_registered = register_family(std::make_shared<TruncatedGaussianFamily>());
 
 }  // namespace
+
+std::unique_ptr<Conditional> truncated_gaussian(const std::vector<Tensor>& natural) {
+  return std::make_unique<TruncatedGaussian>(natural);
+}
+
 }  // namespace harmonium::detail

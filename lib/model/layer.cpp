@@ -36,6 +36,8 @@ Tensor random_states(const Units& units, int64_t rows, const torch::TensorOption
   Tensor states;
   if (units.discrete() || units.states > 1) {
     states = states_from_codes(units, torch::randint(choices(units), shape, generator, torch::kLong));
+  } else if (const auto limit = count_limit(units)) {
+    states = torch::randint(1 + static_cast<int64_t>(std::min(4.0, *limit)), shape, generator, torch::kLong);
   } else {
     states = torch::randn(shape, generator, torch::kDouble);
     if (units.support == "positive") states = (0.5 * states).exp();

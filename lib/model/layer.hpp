@@ -13,6 +13,12 @@ Tensor join_blocks(const std::vector<Tensor>& blocks);
 /// The lower of a two-state unit's values; the upper is 1. Also the "off" value of a one-hot column.
 inline double low_state(const Units& units) { return units.support == "spin" ? -1 : 0; }
 
+/// The largest count, which may be infinite; nothing if the units are not counts.
+std::optional<double> count_limit(const Units& units);
+inline bool real_or_positive(const Units& units) {
+  return units.support == "real" || units.support == "positive";
+}
+
 /// The number of a discrete unit's states.
 inline int64_t choices(const Units& units) {
   return units.states == 1 || units.support == "pool" ? units.states + 1 : units.states;

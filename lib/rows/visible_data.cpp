@@ -22,6 +22,10 @@ void require_support(const Dataset& data, int64_t first, const Block& block) {
            "only -1 and 1; add --spins for 0 and 1, with --binarise for other values");
   } else if (units.support == "positive") {
     refuse([](const Tensor& x) { return x <= 0; }, "only positive values; for counts, add --dequantise");
+  } else if (const auto limit = count_limit(units)) {
+    refuse([&](const Tensor& x) { return x.to(torch::kDouble).round().clamp(0, *limit) != x; },
+           fmt::format("only whole numbers, each a {}; leave out any preprocessing, or declare other units",
+                       units.support));
   } else if (units.states > 1) {
     refuse([&](const Tensor& x) { return x.round().clamp(0, units.states - 1) != x; },
            fmt::format("whole codes from 0 to {}; recode the data, or change --set model.states",
@@ -117,7 +121,9 @@ Tensor to_file_columns(const Layer& layer, const Tensor& v) {
 }
 
 void warn_of_awkward_data(const Model& model, const Dataset& data, bool tuned) {
-  if (std::ranges::any_of(model.visible_layer(), [](const Block& block) { return block.units.discrete(); }))
+  if (std::ranges::any_of(model.visible_layer(), [](const Block& block) {
+        return block.units.discrete() || count_limit(block.units);
+      }))
     return;
   const auto columns = summarise(data);
   const auto constant = (columns.least == columns.greatest).nonzero();

@@ -3,6 +3,7 @@
 #include <torch/utils.h>
 
 #include "derive/layered.hpp"
+#include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "samplers/transitions.hpp"
 #include "util/fail.hpp"
@@ -31,12 +32,11 @@ std::string choose_method(const Derivation& derivation, const SamplerOptions& op
   if (!derivation.analysis().visible.empty()) suitable.emplace_back("gibbs");
   const bool has_free_energy = !derivation.analysis().layers;
   if (has_free_energy && detail::uniform_discrete_units(layer)) suitable.emplace_back("single-site");
-  if (has_free_energy &&
-      std::ranges::none_of(layer, [](const Block& block) { return block.units.discrete(); })) {
+  if (has_free_energy && std::ranges::all_of(layer, detail::has_slope, &Block::units)) {
     suitable.insert(suitable.end(), {"hmc", "mala"});
   }
   if (suitable.empty())
-    fail("no sampler suits visible blocks of mixed kinds when {}", derivation.analysis().visible_obstacle);
+    fail("no sampler suits counts, or units of mixed kinds, when {}", derivation.analysis().visible_obstacle);
   if (options.method == "auto") return suitable.front();
   if (std::ranges::find(suitable, options.method) == suitable.end()) {
     fail("sampler '{}' is not one that suits this model; choose from {}", options.method,

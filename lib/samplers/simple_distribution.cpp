@@ -2,7 +2,9 @@
 
 #include <numbers>
 
+#include "families/registry.hpp"
 #include "model/layer.hpp"
+#include "util/fail.hpp"
 #include "util/random.hpp"
 
 namespace harmonium::detail {
@@ -17,6 +19,10 @@ Tensor coordinates(const Units& units, const Tensor& x) {
     return torch::cat({~on.any(2, true), on}, 2).flatten(1).to(x.dtype());
   }
   return on_half_line(units) ? x.log() : x;
+}
+
+std::unique_ptr<Conditional> counts_at(const Units& units, const Tensor& natural) {
+  return families_on(units.support).front()->conditional({natural}, 1);
 }
 
 }  // namespace
@@ -37,6 +43,18 @@ SimpleDistribution::SimpleDistribution(const Layer& layer, const Batch& data) : 
       parts_.push_back({units, (counts / counts.sum(1, true)).log().to(data.values.options()), {}});
       continue;
     }
+    if (const auto limit = count_limit(units)) {
+      const auto smoothed = (mean * count + 0.5) / (count + 1);
+      parts_.push_back({units,
+                        (smoothed / (std::isfinite(*limit) ? *limit - smoothed : torch::ones_like(mean)))
+                            .log()
+                            .to(data.values.options()),
+                        {}});
+      continue;
+    }
+    if (has_base_measure(units))
+      fail("no simple distribution is known on the support '{}' of block '{}'; use cd or sml", units.support,
+           layer[i].name);
     // Likewise, one extra row's worth of variance in every direction keeps a few rows from giving a flat fit.
     auto covariance = ((x - mean).t() * shares).mm(x - mean);
     const auto variances = covariance.diagonal();
@@ -48,12 +66,14 @@ SimpleDistribution::SimpleDistribution(const Layer& layer, const Batch& data) : 
 }
 
 Tensor SimpleDistribution::sample(int64_t rows, Generator& generator) const {
-  const auto local = generator_on(parts_.front().centre.device(), generator);
+  auto local = generator_on(parts_.front().centre.device(), generator);
   std::vector<Tensor> blocks;
   for (const auto& [units, centre, factor] : parts_) {
     if (units.discrete()) {
       const auto codes = torch::multinomial(centre.exp(), rows, /*replacement=*/true, local).t();
       blocks.push_back(states_from_codes(units, codes).to(centre.dtype()).contiguous());
+    } else if (count_limit(units)) {
+      blocks.push_back(counts_at(units, centre.expand({rows, -1}))->sample(local));
     } else {
       const auto x =
           torch::addmm(centre, torch::randn({rows, centre.size(0)}, local, centre.options()), factor.t());
@@ -83,6 +103,10 @@ Tensor SimpleDistribution::log_density(const Tensor& v) const {
       total += blocks[i].mv(field(part));
       if (choices(part.units) > part.units.states)
         total += part.centre.select(1, 0).sum() - low_state(part.units) * field(part).sum();
+    } else if (count_limit(part.units)) {
+      total -= with_base_measure(
+          counts_at(part.units, part.centre)->log_normaliser().sum() - blocks[i].mv(part.centre),
+          {{"", part.units}}, blocks[i]);
     } else {
       total -= 0.5 * (whitened(part, blocks[i]).square() + std::log(2 * std::numbers::pi)).sum(1) +
                part.factor.diagonal().log().sum();

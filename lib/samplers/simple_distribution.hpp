@@ -23,7 +23,7 @@ class SimpleDistribution : public Distribution {
  private:
   struct Part {
     Units units;
-    Tensor centre;  // The mean; for discrete units, the log-probabilities [units, states].
+    Tensor centre;  // The mean; for discrete units, the log-probabilities [units, states]; for counts, η.
     Tensor factor;  // Lower triangular, of the covariance.
   };
 

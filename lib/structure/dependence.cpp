@@ -27,10 +27,10 @@ void raise_all(Dependence& result, const Dependence& x, const std::function<Tens
 Term product_of_terms(const Term& a, const Term& b) {
   if (a.constant() || b.constant()) return a.constant() ? b : a;
   constexpr double highest_power = 16;
-  const Term term{a.block, a.power + b.power, a.logs + b.logs};
+  const Term term{a.block, a.power + b.power, a.logs + b.logs, false, a.times_sign != b.times_sign};
   if (a.other || b.other || std::abs(term.power) > highest_power || term.logs > 4)
     return {.block = a.block, .other = true};
-  return term.power == 0 && term.logs == 0 && a.block == b.block ? Term() : term;
+  return term.power == 0 && term.logs == 0 && !term.times_sign && a.block == b.block ? Term() : term;
 }
 
 }  // namespace

@@ -6,12 +6,14 @@
 
 namespace harmonium::detail {
 
-/// A kind of function of one unit x of a block: a multiple of x^power·log(x)^logs, or any other.
+/// A kind of function of one unit x of a block: a multiple of x^power·log(x)^logs, perhaps times the
+/// sign of x, or any other.
 struct Term {
   int block = -1;  ///< −1 for the constant.
   double power = 0;
   int logs = 0;
   bool other = false;
+  bool times_sign = false;
 
   auto operator<=>(const Term&) const = default;
   bool constant() const { return block < 0; }

@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "model/layer.hpp"
 #include "structure/interpreter.hpp"
 #include "structure/program/selection.hpp"
 #include "structure/rearrange.hpp"
@@ -11,6 +12,7 @@ namespace {
 
 Interval range_of_units(const Units& units) {
   if (units.support == "positive") return Interval::positive();
+  if (const auto limit = count_limit(units)) return {0, *limit};
   return units.discrete() ? Interval{units.support == "spin" ? -1.0 : 0.0, 1} : Interval();
 }
 

@@ -125,7 +125,8 @@ class Tracer : public Interpreter<Dependence> {
       return product;
     }
     return nonlinear(x, [&](const Term& term) {
-      if (!is_positive_power(term) && (!whole || term.logs != 0)) return std::vector<Term>();
+      if (!is_positive_power(term) && (!whole || term.logs != 0 || term.times_sign))
+        return std::vector<Term>();
       return std::vector<Term>{{term.block, term.power * exponent}};
     });
   }
@@ -137,15 +138,32 @@ class Tracer : public Interpreter<Dependence> {
     });
   }
 
+  /// For a function that is linear on each side of zero, or else constant there.
+  std::optional<Dependence> kink_at_zero() {
+    static const std::set<std::string> bends{"relu",      "leaky_relu", "clamp",  "clamp_min",
+                                             "clamp_max", "maximum",    "minimum"},
+        steps{"gt", "ge", "lt", "le"};
+    const auto& name = operation_->name;
+    if (name != "abs" && !bends.contains(name) && !steps.contains(name)) return std::nullopt;
+    for (size_t i = 1; name != "leaky_relu" && i < operation_->arguments.size(); ++i) {
+      const bool absent = operation_->inputs[i].empty() && operation_->arguments[i].isNone();
+      if (!absent && !argument(i).terms.empty()) return std::nullopt;
+    }
+    return nonlinear(argument(0), [&](const Term& term) -> std::vector<Term> {
+      if (is_positive_power(term) && !steps.contains(name)) return {term};
+      const bool real = term.block < std::ssize(layer_) && layer_[term.block].units.support == "real";
+      if (!real || term != Term{term.block, 1}) return {};
+      const Term magnitude{.block = term.block, .power = 1, .times_sign = true};
+      if (steps.contains(name)) return {{}, {.block = term.block, .times_sign = true}};
+      return name == "abs" ? std::vector{magnitude} : std::vector{term, magnitude};
+    });
+  }
+
   Dependence function(size_t output) {
     const auto& name = operation_->name;
     if (name == "log" || name == "log2" || name == "log10") return logarithm(argument(0));
     if (name == "xlogy") return multiply(argument(0), logarithm(argument(1)));
-    if (name == "abs" || name == "relu") {
-      return nonlinear(argument(0), [&](const Term& term) {
-        return is_positive_power(term) ? std::vector{term} : std::vector<Term>();
-      });
-    }
+    if (const auto kink = kink_at_zero()) return *kink;
     if (name == "one_hot")
       return nonlinear(argument(0).mapped([](const Tensor& x) { return x.unsqueeze(-1); }));
     if (name == "bucketize")
@@ -160,7 +178,14 @@ class Tracer : public Interpreter<Dependence> {
   Dependence chosen(size_t id, const Dependence& yes, const Dependence& no) {
     if (const auto mask = provenance_.contents(id, trusted_); mask.defined())
       return yes.masked(mask != 0) + no.masked(mask == 0);
-    return multiply(nonlinear(read(id)), yes + no);
+    // Any function of one unit's sign is again a constant plus a multiple of it.
+    const auto mask = read(id);
+    const bool by_sign = mask.depends() && !mask.several().any().item<bool>() &&
+                         std::ranges::all_of(mask.terms, [](const auto& entry) {
+                           return entry.first.constant() ||
+                                  entry.first == Term{.block = entry.first.block, .times_sign = true};
+                         });
+    return multiply(by_sign ? mask + number(1) : nonlinear(mask), yes + no);
   }
 
   Dependence along_axes(size_t output) {
@@ -354,8 +379,8 @@ UnitTrace traced_units(Tracer& tracer, const Layer& layer) {
   for (const auto& [term, origin] : tracer.origins) {
     if (term.constant()) continue;
     auto& degree = trace.degrees[term.block];
-    const bool monomial =
-        !term.other && term.logs == 0 && term.power >= 0 && term.power == std::round(term.power);
+    const bool monomial = !term.other && !term.times_sign && term.logs == 0 && term.power >= 0 &&
+                          term.power == std::round(term.power);
     degree = monomial && degree >= 0 ? std::max(degree, static_cast<int>(term.power)) : -1;
   }
   if (const auto fault = tracer.fault_in(result)) {

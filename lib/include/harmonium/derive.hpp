@@ -35,7 +35,7 @@ Conditionals hidden_given(Model& model, const Tensor& v);
 /// p(v|h). Refused where the visible units are not independent given h.
 Conditionals visible_given(Model& model, const Tensor& h);
 
-/// F(v) = −log ∫ exp(−E(v,h)) dh, [rows].
+/// F(v) = −log ∫ exp(−E(v,h)) dh, [rows]. The integrand includes the base measures of counts.
 Tensor free_energy(Model& model, const Tensor& v);
 
 /// log Z, by enumerating the layer with fewer states. Refused unless one has at most 2²⁵ and the other can be

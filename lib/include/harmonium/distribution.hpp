@@ -17,8 +17,8 @@ class Distribution {
   virtual NamedTensors state() const = 0;
 };
 
-/// Fits each block alone: independent units if they are discrete, a Gaussian with full covariance if they are
-/// real, and a log-normal if they are positive.
+/// Fits each block alone: independent units if they are discrete or counts, a Gaussian with full covariance
+/// if they are real, and a log-normal if they are positive.
 std::unique_ptr<Distribution> fit_distribution(const Layer& layer, const Batch& data);
 
 }  // namespace harmonium

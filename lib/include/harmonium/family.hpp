@@ -8,7 +8,7 @@
 
 namespace harmonium {
 
-/// Independent units x with density ∝ exp(Σₛ ηₛ·Tₛ(x)): one block, given the other layer.
+/// Independent units x with density ∝ μ(x)·exp(Σₛ ηₛ·Tₛ(x)): one block, given the other layer.
 class Conditional {
  public:
   virtual ~Conditional() = default;
@@ -17,7 +17,7 @@ class Conditional {
   virtual Tensor mean() const { return expected_statistic(0); }
   /// One draw for each row, [rows, width].
   virtual Tensor sample(Generator& generator) const = 0;
-  /// Φ(η) = log ∫ exp(η·T(x)) dx of each unit, [rows, units].
+  /// Φ(η) = log ∫ μ(x)·exp(η·T(x)) dx of each unit, [rows, units].
   virtual Tensor log_normaliser() const = 0;
   /// E[Tₛ(x)], [rows, width].
   virtual Tensor expected_statistic(int64_t s) const = 0;
@@ -44,6 +44,10 @@ class Family {
   /// the density cannot be normalised.
   virtual std::unique_ptr<Conditional> conditional(const std::vector<Tensor>& natural,
                                                    int64_t states) const = 0;
+
+  /// log μ(x), elementwise, such as −log x! for Poisson units; undefined where μ is 1. The support carries
+  /// the base measure, and the energy leaves it out: p(v,h) ∝ μ(v)·μ(h)·exp(−E).
+  virtual Tensor log_base_measure(const Tensor& /*x*/) const { return {}; }
 };
 
 /// Returns true, so that it can initialise a variable at namespace scope.

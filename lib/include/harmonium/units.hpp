@@ -16,7 +16,7 @@ struct Units {
 
   int64_t count() const;
   int64_t width() const { return count() * states; }
-  /// Whether each unit has finitely many states.
+  /// Whether the units are bits, spins, one-hot or pools. Counts are not.
   bool discrete() const;
 };
 
@@ -27,6 +27,10 @@ Units one_hot(c10::IntArrayRef shape, int64_t states);
 Units at_most_one(c10::IntArrayRef shape, int64_t size);
 Units real(c10::IntArrayRef shape);
 Units positive(c10::IntArrayRef shape);
+/// 0, 1, 2, … with the base measure 1/x!, which the energy leaves out.
+Units unbounded_counts(c10::IntArrayRef shape);
+/// 0 to `most`, with the binomial coefficient as the base measure.
+Units counts_up_to(c10::IntArrayRef shape, int64_t most);
 
 struct Block {
   std::string name;

@@ -59,11 +59,7 @@ Polynomial expand(Program& program, const Node* node, const Node* source) {
 /// Writes functions of one unit as c₀ + Σₛ cₛ Tₛ(x), from their values at a few points.
 class Basis {
  public:
-  explicit Basis(const Target& target)
-      : discrete_(target.units.discrete()),
-        points_(discrete_
-                    ? torch::tensor({low_state(target.units), 1.0}, torch::kDouble)
-                    : 1 + torch::arange(std::ssize(target.family->probe_points()) + 1, torch::kDouble)) {
+  explicit Basis(const Target& target) : discrete_(target.units.discrete()), points_(points_for(target)) {
     auto columns = target.family->statistics(points_);
     columns.insert(columns.begin(), torch::ones_like(points_));
     inverse_ = torch::stack(columns, 1).inverse();
@@ -99,6 +95,13 @@ class Basis {
   }
 
  private:
+  static Tensor points_for(const Target& target) {
+    if (target.units.discrete()) return torch::tensor({low_state(target.units), 1.0}, torch::kDouble);
+    const auto n = torch::arange(std::ssize(target.family->probe_points()) + 1, torch::kDouble);
+    // 1, −1, 2, −2, … on the real line, where a statistic may have a kink at zero.
+    return target.units.support == "real" ? (1 + (n / 2).floor()) * (1 - 2 * (n % 2)) : 1 + n;
+  }
+
   /// Removes the solve's rounding from weights such as 0 and 1, which simplify the program.
   static Tensor tidy(const Tensor& weights) {
     const auto rounded = (weights * 1024).round() / 1024;

@@ -263,10 +263,6 @@ TEST_CASE("coupled units under dropout see one mask in all their states") {
 }
 
 TEST_CASE("coupled units with no closed form, or no finite integral, are refused") {
-  Custom deep({binary(3)}, {binary(40), binary(30)}, {{"L", {40, 30}}},
-              [](Custom& m, auto& v, auto& h) { return (h["h"].mm(m["L"]) * h["g"]).sum(1) + v.sum(1); });
-  CHECK_THROWS_WITH(explain(deep),
-                    ContainsSubstring("blocks 'h' and 'g' are coupled") && ContainsSubstring("4096 states"));
   const auto refusal = [](const std::function<Tensor(const Tensor&, const Tensor&)>& term) {
     Custom model({real(1)}, {real(2)}, {{"W", {1}}}, [&](Custom&, auto& v, auto& h) {
       return 0.5 * h["h"].square().sum(1) + term(h["h"].select(1, 0), h["h"].select(1, 1)) +
@@ -274,10 +270,10 @@ TEST_CASE("coupled units with no closed form, or no finite integral, are refused
     });
     explain(model);
   };
-  CHECK_THROWS_WITH(refusal([](auto& a, auto& b) { return a.square() * b; }),
-                    ContainsSubstring("coupled to each other"));
+  CHECK_THROWS_WITH(refusal([](auto& a, auto& b) { return a.pow(3) * b; }),
+                    ContainsSubstring("outside the families"));
   CHECK_THROWS_WITH(refusal([](auto& a, auto& b) { return a / b; }),
-                    ContainsSubstring("coupled to each other"));
+                    ContainsSubstring("outside the families"));
   CHECK_THROWS_WITH(refusal([](auto& a, auto& b) { return 2 * a * b; }),
                     ContainsSubstring("positive definite"));
 }

@@ -10,11 +10,13 @@ TEST_CASE("each family's samples have its own moments") {
     std::vector<std::vector<double>> natural;
     int64_t states = 1;
   };
-  const auto example = GENERATE(Case{"binary", 0, {{-2, 0.3}}}, Case{"spin", 0, {{-1, 0.3}}},
-                                Case{"one-hot", 0, {{-1, 0.3, 1}}, 3}, Case{"real", 0, {{-1, 3}, {-0.2, -4}}},
-                                Case{"positive", 0, {{-1, -3}, {-0.7, 4}}},
-                                Case{"positive", 1, {{-300, -22, -6, -1, 0, 2, 50}, {-0.5}}});
-  const auto family = detail::families_on(example.support).at(example.family);
+  const auto example = GENERATE(
+      Case{"binary", 0, {{-2, 0.3}}}, Case{"spin", 0, {{-1, 0.3}}}, Case{"one-hot", 0, {{-1, 0.3, 1}}, 3},
+      Case{"real", 0, {{-1, 3}, {-0.2, -4}}}, Case{"positive", 0, {{-1, -3}, {-0.7, 4}}},
+      Case{"positive", 1, {{-300, -22, -6, -1, 0, 2, 50}, {-0.5}}},
+      Case{"real", 1, {{-1, 0.5, 3}, {-0.3}, {1.5, -2, 0}, {-1}}}, Case{"count from 0", 0, {{-2, 0.5, 5}}},
+      Case{"count from 0 to 7", 0, {{-2, 0.5}}});
+  const auto family = detail::families_for({example.support, {}}, /*hidden=*/true).at(example.family);
   CAPTURE(family->name());
   std::vector<Tensor> natural;
   for (const auto& eta : example.natural) natural.push_back(torch::tensor(eta, torch::kDouble).unsqueeze(0));

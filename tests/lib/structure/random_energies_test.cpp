@@ -77,6 +77,7 @@ void compare_with_brute_force(const RandomEnergy& energy, uint64_t seed, Tally& 
   auto& model = *energy.model;
   detail::ModelCache::of(model)->force_fast_path = true;
   const auto explanation = explain(model);
+  if (!explanation.exact) return void(++tally["sampled"]);
   const auto name = loss_for(energy, explanation);
   CAPTURE(name);
 
@@ -125,7 +126,7 @@ Tally try_energies(uint64_t first, uint64_t count) {
       compare_with_brute_force(energy, seed, tally);
     } catch (const Error& error) {
       CAPTURE(error.what());
-      if (std::string(error.what()).find("rules out summing them jointly") == std::string::npos)
+      if (std::string(error.what()).find("rules out summing or sampling") == std::string::npos)
         CHECK(!energy.derivable);
       ++tally["refused: " + kind_of_refusal(error.what())];
     } catch (const std::exception& error) {

@@ -8,18 +8,19 @@ namespace harmonium::models {
 /// precision. E = ½v′(Λ + Σ Φᵢhᵢ)v + Σᵢ [½αs² − hs(v′W + αμ) + h(½αμ² − b)].
 struct Ssrbm : Model {
   Tensor W, Phi, log_precision, log_alpha, mu, hidden_bias;
+  double filter_norm;  // If positive, every column of W is held at this length.
 
-  explicit Ssrbm(const Options& o) {
+  explicit Ssrbm(const Options& o) : filter_norm(o.number("filter_norm", 0)) {
     const auto d = o.columns(), k = o.size("hidden", 500);
     visible("v", real(d));
     hidden("spike", binary(k));
     hidden("slab", real(k));
     W = register_parameter("W", 0.5 * torch::randn({d, k}) / std::sqrt(d + k));
-    Phi = register_parameter("Phi", torch::full({d, k}, 1.0 / static_cast<double>(d + k)));
+    Phi = register_parameter("Phi", torch::full({d, k}, o.number("phi", 1.0 / static_cast<double>(d + k))));
     log_precision = register_parameter("log_precision", torch::zeros({d}));
-    log_alpha = register_parameter("log_alpha", torch::zeros({k}));
-    mu = register_parameter("mu", torch::zeros({k}));
-    hidden_bias = register_parameter("hidden_bias", torch::full({k}, -2.0));
+    log_alpha = register_parameter("log_alpha", torch::full({k}, o.number("log_alpha", 0)));
+    mu = register_parameter("mu", torch::full({k}, o.number("mu", 0)));
+    hidden_bias = register_parameter("hidden_bias", torch::full({k}, o.number("bias", -2)));
   }
 
   Tensor energy(const Tensor& v, const Hidden& h) override {
@@ -31,7 +32,10 @@ struct Ssrbm : Model {
            0.5 * squares.matmul(log_precision.exp());
   }
 
-  void constrain() override { Phi.clamp_min_(0); }
+  void constrain() override {
+    Phi.clamp_min_(0);
+    if (filter_norm > 0) W.mul_(filter_norm / W.norm(2, 0).clamp_min(1e-12));
+  }
 };
 
 }  // namespace harmonium::models
