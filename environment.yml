@@ -21,6 +21,11 @@ dependencies:
   - openssl=3
   - indicators=2.3
   - openmpi=5
+  - pytorch=2.13.0=cpu_generic* # with the next four, for testing exported formulas
+  - python=3.12
+  - safetensors=0.*
+  - ruff=0.*
+  - mypy=1.*
   - cxx-compiler=2.0
   - gxx=15
   - cmake=4

@@ -26,6 +26,11 @@ if(HARMONIUM_CORE_ONLY)
 endif()
 
 harmonium_layers(harmonium_lib full)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS formulas/helpers.py)
+file(READ formulas/helpers.py helpers)
+file(CONFIGURE OUTPUT python_helpers.cpp @ONLY CONTENT
+  "namespace harmonium::detail { extern const char* const python_helpers = R\"python(@helpers@)python\"; }\n")
+target_sources(harmonium_lib PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/python_helpers.cpp)
 target_include_directories(harmonium_lib SYSTEM PRIVATE ${MATIO_INCLUDE_DIR})
 target_link_libraries(harmonium_lib PRIVATE nlohmann_json::nlohmann_json PNG::PNG ZLIB::ZLIB indicators::indicators
   LibArchive::LibArchive CURL::libcurl OpenSSL::Crypto ICU::uc ICU::i18n toml11::toml11 CLI11::CLI11 ${MATIO_LIBRARY}

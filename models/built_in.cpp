@@ -8,6 +8,7 @@
 #include "harmonium/models/grbm.hpp"
 #include "harmonium/models/hopfield.hpp"
 #include "harmonium/models/ising.hpp"
+#include "harmonium/models/linear_rbm.hpp"
 #include "harmonium/models/mcrbm.hpp"
 #include "harmonium/models/mixture.hpp"
 #include "harmonium/models/mlp.hpp"
@@ -30,7 +31,8 @@ const bool registered =
     register_model<ConvRbm>("harmonium/conv-rbm") && register_model<ConvGrbm>("harmonium/conv-grbm") &&
     register_model<ConvNet>("harmonium/conv-net") && register_model<Hopfield>("harmonium/hopfield") &&
     register_model<Ssrbm>("harmonium/ssrbm") && register_model<Mixture>("harmonium/mixture") &&
-    register_model<FactorAnalysis>("harmonium/factor-analysis") && register_model<Dbm>("harmonium/dbm");
+    register_model<FactorAnalysis>("harmonium/factor-analysis") && register_model<Dbm>("harmonium/dbm") &&
+    register_model<LinearRbm>("harmonium/linear-rbm");
 
 }  // namespace
 }  // namespace harmonium::models

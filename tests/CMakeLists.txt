@@ -8,6 +8,9 @@ harmonium_program(rectified ${tutorial}/main.cpp)
 extract_code(${PROJECT_SOURCE_DIR}/docs/library.md ${tutorial})
 harmonium_program(library-example ${tutorial}/study.cpp)
 
+extract_code(${PROJECT_SOURCE_DIR}/docs/autoencoders.md ${tutorial})
+harmonium_program(counting ${tutorial}/counting.cpp)
+
 function(harmonium_test_code target)
   target_compile_options(${target} PRIVATE -Og)
   target_include_directories(${target} PRIVATE . ${PROJECT_SOURCE_DIR}/lib)
@@ -38,7 +41,7 @@ harmonium_test_program(harmonium-tests ${sources})
 harmonium_batch_sources(harmonium-tests)
 target_sources(harmonium-tests PRIVATE fuzz/targets.cpp ${tutorial}/rectified_test.cpp)
 target_link_libraries(harmonium-tests PRIVATE hwy::hwy ZLIB::ZLIB)
-add_dependencies(harmonium-tests harmonium-demo student-t rectified library-example
+add_dependencies(harmonium-tests harmonium-demo student-t rectified library-example counting
   harmonium-marlin harmonium-swersky harmonium-open-questions)
 
 # A program of their own, since LibTorch must learn of the simulated device before its first backward pass.

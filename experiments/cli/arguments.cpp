@@ -37,6 +37,21 @@ void add_train(CLI::App& app, Arguments& a) {
   for (const auto* flag : {"--objective", "--out", "--data"}) command->get_option(flag)->required();
 }
 
+void add_autoencoder(CLI::App& app, Arguments& a) {
+  auto* encode = add_command(app, a, "encode", "Write the hidden units' means for each row");
+  auto* decode =
+      add_command(app, a, "decode", "Write the visible units' means for each row of codes in --data");
+  auto* reconstruct = add_command(app, a, "reconstruct", "Encode and decode each row, and measure the error");
+  for (auto* command : {encode, decode, reconstruct})
+    command->add_option("--out", a.run.out, "FILE.npy")->required();
+  encode->add_flag("--reconstruct", a.reconstruct, "Write the autoencoder's reconstructions instead");
+  for (auto* command : {encode, reconstruct}) add_model_and_data(command, a);
+  add_model_flags(*decode, a.run);
+  add_reading_flags(*decode, a.run.data);
+  decode->get_option("--data")->required();
+  decode->get_option("--preprocessed")->description("Leave the result in the model's own space");
+}
+
 void add_sample(CLI::App& app, Arguments& a) {
   auto* command = add_command(app, a, "sample", "Draw samples; the chains start from --data if it is given");
   command->add_option("--out", a.run.out, "FILE.npy or FILE.png")->required();
@@ -136,11 +151,7 @@ void add_commands(CLI::App& app, Arguments& a) {
   loss->add_option("--gradient", a.gradient, "Write the gradient of each parameter to FILE.npz");
   add_model_and_data(loss, a);
 
-  auto* encode = add_command(app, a, "encode", "Write the hidden units' means for each row");
-  encode->add_option("--out", a.run.out, "FILE.npy")->required();
-  encode->add_flag("--reconstruct", a.reconstruct, "Write the autoencoder's reconstructions instead");
-  add_model_and_data(encode, a);
-
+  add_autoencoder(app, a);
   add_sample(app, a);
   add_restore(app, a);
   add_measurements(app, a);
@@ -151,9 +162,10 @@ void add_commands(CLI::App& app, Arguments& a) {
       ->take_all();
   add_model_flags(*check, a.run);
 
-  add_model_flags(
-      *add_command(app, a, "explain", "Show what is derived from a model's energy, and by which path"),
-      a.run);
+  auto* explain =
+      add_command(app, a, "explain", "Show what is derived from a model's energy, and by which path");
+  explain->add_option("--out", a.run.out, "Write the formulas to FILE.tex, or as plain PyTorch to FILE.py");
+  add_model_flags(*explain, a.run);
 
   auto* data = add_command(app, a, "data", "Say what a data source holds, and convert it");
   data->add_option("--out", a.run.out, "Write the values to FILE.npy");

@@ -37,6 +37,8 @@ inline void require_extension(const std::string& flag, const std::string& file, 
 Outcome train_command(const Arguments& arguments);
 Outcome loss_command(const Arguments& arguments);
 Outcome encode_command(const Arguments& arguments);
+Outcome decode_command(const Arguments& arguments);
+Outcome reconstruct_command(const Arguments& arguments);
 Outcome sample_command(const Arguments& arguments);
 Outcome restore_command(const Arguments& arguments);
 Outcome loglik_command(const Arguments& arguments);

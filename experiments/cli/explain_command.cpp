@@ -1,4 +1,6 @@
 #include "commands.hpp"
+#include "harmonium/autoencoder_module.hpp"
+#include "harmonium/formulas.hpp"
 
 namespace harmonium::cli {
 namespace {
@@ -22,15 +24,9 @@ void describe_layer(const Layer& layer, const std::map<std::string, std::string>
   }
 }
 
-}  // namespace
-
-Outcome explain_command(const Arguments& arguments) {
-  const auto saved = trial_model(arguments.run.model, /*small=*/false);
-  auto& model = *saved.model;
+Outcome describe_energy(Model& model) {
   const auto explanation = explain(model);
-  Outcome outcome{{{"model", saved.name}, {"options", saved.options.used()}}, "model " + saved.name};
-  for (const auto& [name, value] : saved.options.used()) outcome.text += fmt::format(" {}={}", name, value);
-
+  Outcome outcome;
   outcome.text += model.hidden_layer().empty() ? "\n\nno hidden units\n" : "\n\np(h|v)\n";
   describe_layer(model.hidden_layer(), explanation.hidden_families, "hidden", outcome);
   outcome.fields["exact"] = explanation.exact;
@@ -59,6 +55,36 @@ Outcome explain_command(const Arguments& arguments) {
     outcome.text += fmt::format("\nsm and ssm are refused: {}\n", terms.reason);
   if (!explanation.exact)
     outcome.text += "\nthe other objectives are refused, since a sampled F would bias them\n";
+  return outcome;
+}
+
+Outcome describe_stack(const Autoencoder& stack) {
+  Outcome outcome{{{"layers", json::array()}}, ""};
+  for (const auto& layer : stack.layers()) {
+    const auto own = describe_energy(*layer);
+    outcome.fields["layers"].push_back(own.fields);
+    outcome.text += fmt::format("\n\nlayer {}{}", outcome.fields["layers"].size(), own.text);
+  }
+  return outcome;
+}
+
+}  // namespace
+
+Outcome explain_command(const Arguments& arguments) {
+  const auto& out = arguments.run.out;
+  if (!out.empty()) require_extension("--out", out, {".tex", ".py"});
+  const auto saved = trial_model(arguments.run.model, /*small=*/false);
+  const auto* stack = dynamic_cast<const Autoencoder*>(saved.model.get());
+  auto outcome = stack != nullptr ? describe_stack(*stack) : describe_energy(*saved.model);
+  auto title = "model " + saved.name;
+  for (const auto& [name, value] : saved.options.used()) title += fmt::format(" {}={}", name, value);
+  const auto formulas = formulas_as_text(*saved.model);
+  outcome.fields.update({{"model", saved.name}, {"options", saved.options.used()}, {"formulas", formulas}});
+  outcome.text = fmt::format("{}{}\n{}", title, outcome.text, formulas);
+  if (out.empty()) return outcome;
+  save_text(out, out.ends_with(".py") ? formulas_as_python(saved) : formulas_as_latex(*saved.model));
+  outcome.fields["out"] = out;
+  outcome.text += fmt::format("\nwrote {}\n", out);
   return outcome;
 }
 

@@ -13,6 +13,7 @@ struct Method {
   std::string name;
   std::string keys;
   double filter_norm = 1;
+  bool spike_and_slab = false;
 };
 
 const std::vector<Method> estimators{{"CD", "objective = 'cd'"},     {"PCD", "objective = 'sml'"},
@@ -24,18 +25,31 @@ const std::vector<Method> controls{
     {"SM-without-curvature", "objective = 'sm'\nset = 'objective.curvature=0'"},
     {"SM-with-free-norms", "objective = 'sm'", 0}};
 
+const std::vector<Method> spike_and_slab{{"ssRBM-SM", "objective = 'sm'", 1, true},
+                                         {"ssRBM-untrained", "objective = 'sm'\nepochs = 0", 1, true}};
+
+/// The keys that choose the model, and its [model] table. Only filters and visible precisions of the
+/// spike-and-slab RBM are learned: given its other parameters, score matching spends them on flat patches.
+std::pair<std::string, std::string> model_keys(const Study& study, const Method& method) {
+  if (!method.spike_and_slab)
+    return {"model = 'mpot'\nfreeze = 'log_gamma'\n",
+            study.choose<std::string>("", "hidden = 3\ncovariance = 4\n")};
+  return {"model = 'ssrbm'\nfreeze = ['log_alpha', 'mu', 'Phi', 'hidden_bias']\n",
+          fmt::format("hidden = {}\nlog_alpha = -0.5\nmu = 1.2\nphi = 0.03\nbias = -0.5\n",
+                      study.choose(800, 3))};
+}
+
 /// The runs of one method, by seed.
 std::vector<Path> train_method(Study& study, const Method& method) {
+  const auto [model, options] = model_keys(study, method);
   const auto sweep = study.sweep(
       method.name,
-      fmt::format("{}model = 'mpot'\npatches = {}\ndequantise = true\nwhiten = 'pca'\nbatch = 128\nschedule "
-                  "= 'cosine'\n"
-                  "freeze = 'log_gamma'\nmonitor = {}\n{}\n[train]\n{}\n{}[model]\n{}filter_norm = {}\n",
-                  study.data_keys("cifar10"), side, monitors,
+      fmt::format("{}{}patches = {}\ndequantise = true\nwhiten = 'pca'\nbatch = 128\nschedule = 'cosine'\n"
+                  "monitor = {}\n{}\n[train]\n{}\n{}[model]\n{}filter_norm = {}\n",
+                  study.data_keys("cifar10"), model, side, monitors,
                   study.choose<std::string>("components = 105\npatch-count = 256000\nepochs = 10",
-                                            "components = 6\npatch-count = 256\nepochs = 1\nhidden = 3"),
-                  method.keys, study.sweep_table(3, 1), study.choose<std::string>("", "covariance = 4\n"),
-                  method.filter_norm));
+                                            "components = 6\npatch-count = 256\nepochs = 1"),
+                  method.keys, study.sweep_table(3, 1), options, method.filter_norm));
   return sweep.best().runs;
 }
 
@@ -107,6 +121,18 @@ void compare_methods(Study& study, const std::string& part, const std::vector<Me
     study.page.chart(fmt::format("{}-{}-loss", part, monitors[i]), losses[i]);
 }
 
+/// Another model under the same protocol, at both strides.
+void classify_by_spike_and_slab(Study& study) {
+  study.page.section("A spike-and-slab RBM", "The features are the means of the spikes and of the slabs.");
+  ResultTable table{{"method", "stride", "validation accuracy (%)", "test accuracy (%)"}};
+  for (const auto& [method, stride] :
+       {std::pair(spike_and_slab[0], 4), {spike_and_slab[0], 2}, {spike_and_slab[1], 4}}) {
+    const auto [validation, test] = accuracy(study, train_method(study, method), stride);
+    table.rows.push_back({method.name, static_cast<double>(stride), validation, test});
+  }
+  study.page.table("ssrbm", table);
+}
+
 /// The same filters as in the other parts, applied to more patches of each picture.
 void denser_patches(Study& study) {
   study.page.section("Denser patches", "Accuracy on all test pictures, with a patch at every second pixel.");
@@ -126,5 +152,6 @@ int main(int argc, char** argv) {
   return Study::run(argc, argv, "Swersky et al. (2011): autoencoders and score matching",
                     {{"estimators", [](Study& study) { compare_methods(study, "estimators", estimators); }},
                      {"controls", [](Study& study) { compare_methods(study, "controls", controls); }},
-                     {"dense", denser_patches}});
+                     {"dense", denser_patches},
+                     {"ssrbm", classify_by_spike_and_slab}});
 }

@@ -6,6 +6,7 @@
 #include "checking/checks.hpp"
 #include "derive/enumerate.hpp"
 #include "derive/layered.hpp"
+#include "derive/stack.hpp"
 #include "harmonium/sampled.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
@@ -165,6 +166,12 @@ std::vector<std::string> affordable_objectives(Model& model) {
 }  // namespace
 
 CheckReport check(Model& model, const CheckOptions& options) {
+  if (detail::is_stack(model)) {
+    CheckReport all;
+    for (auto* part : detail::energies_in(model))
+      std::ranges::copy(check(*part, options).rows, std::back_inserter(all.rows));
+    return all;
+  }
   const detail::Differentiating enabled;
   Suite suite(model, options.seed);
   const auto explanation = explain(model);

@@ -6,6 +6,7 @@
 #include "checking/slips.hpp"
 #include "derive/enumerate.hpp"
 #include "derive/layered.hpp"
+#include "derive/stack.hpp"
 #include "derive/stand_in.hpp"
 #include "families/registry.hpp"
 #include "harmonium/derive.hpp"
@@ -171,7 +172,8 @@ void compare_paths(Derivation& derivation, const Objective& objective, const Ten
   if (!objective.traits().uses.empty() && uses(objective, "score_terms") && is_fast(Quantity::score_terms))
     compare_score_terms(derivation, v, finding);
   const auto units = uniform_discrete_units(visible);
-  if (units && (samples || uses(objective, "flip_differences")) && is_fast(Quantity::flip_differences)) {
+  if (units && !ModelCache::of(model)->takes_means && (samples || uses(objective, "flip_differences")) &&
+      is_fast(Quantity::flip_differences)) {
     const auto chosen = torch::randperm(units->count(), make_generator(4)).slice(0, 0, checked_units);
     const auto columns =
         (chosen.unsqueeze(1) * units->states + torch::arange(units->states)).flatten().to(v.device());
@@ -226,6 +228,7 @@ std::string find_fault(Model& model, Objective& objective, const Batch& rows, to
            ". Look for detach(), .item() or NoGradGuard on a path from a parameter, and for a custom "
            "function whose backward pass is wrong or saves an intermediate result";
   }
+  if (is_stack(model)) return {};
   Finding paths;
   Derivation derivation(model);
   compare_paths(derivation, objective, batch.values, paths);
@@ -245,7 +248,7 @@ void self_check(Model& model, Objective& objective, const Batch& batch) {
   const auto device = model.tensor_options().device();
   const FixedDraws undisturbed(0), undisturbed_there(0, device);
   require_layer(model, model.visible_layer(), batch.values, "the batch");
-  const auto precise_type = Derivation(model).analysis().probe_type;
+  const auto precise_type = Derivation(*energies_in(model).front()).analysis().probe_type;
   const auto first_rows = [](const Tensor& x) {
     return x.defined() ? ordinary(x).detach().slice(0, 0, checked_rows) : x;
   };

@@ -4,6 +4,7 @@
 #include <torch/utils.h>
 
 #include "derive/derivation.hpp"
+#include "derive/stack.hpp"
 #include "derive/stand_in.hpp"
 #include "model/layer.hpp"
 #include "model/naming.hpp"
@@ -111,6 +112,7 @@ std::optional<int64_t> ignored_column(const Derivation& derivation, const Proven
 }  // namespace
 
 void require_registered_tensors(Model& model, const Batch& batch) {
+  if (is_stack(model)) return;  // Its layers were tested when they were trained.
   const auto parameters = distinct_parameters(model);
   const auto usage = naming_model(model, [&] { return usage_of(model, batch); });
   NamedTensors unused;
@@ -159,9 +161,9 @@ void require_registered_tensors(Model& model, const Batch& batch) {
 std::string improper_density(Model& model) {
   const auto& layer = model.visible_layer();
   const auto unbounded = [](const Block& block) { return real_or_positive(block.units); };
-  if (std::ranges::none_of(layer, unbounded) || !std::ranges::all_of(layer, [&](const Block& block) {
-        return unbounded(block) || block.units.discrete();
-      }))
+  if (is_stack(model) || std::ranges::none_of(layer, unbounded) ||
+      !std::ranges::all_of(layer,
+                           [&](const Block& block) { return unbounded(block) || block.units.discrete(); }))
     return {};
   const FixedDraws fixed(0);
   const torch::NoGradGuard no_gradients;

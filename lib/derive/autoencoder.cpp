@@ -1,87 +1,82 @@
-#include "harmonium/autoencoder.hpp"
-
 #include <torch/utils.h>
 
+#include "derive/gaussian_mean.hpp"
 #include "derive/layered.hpp"
+#include "derive/stack.hpp"
+#include "families/registry.hpp"
+#include "harmonium/autoencoder_module.hpp"
 #include "model/layer.hpp"
 #include "util/autograd.hpp"
-#include "util/fail.hpp"
 
 namespace harmonium {
 namespace {
 
-using detail::fail;
-
-Tensor row_dot(const Tensor& a, const Tensor& b) { return (a * b).sum(1, true); }
-
-/// Solves Λx = b in each row by conjugate gradients, which never forms the rows × width × width array Λ.
-Tensor solve(const std::function<Tensor(const Tensor&)>& times_precision, const Tensor& b, double tolerance) {
-  auto x = torch::zeros_like(b);
-  auto residual = b;
-  auto direction = b;
-  auto squared = row_dot(b, b);
-  const auto goal = squared * (tolerance * tolerance);
-  for (int64_t iteration = 0; iteration < 100 + 20 * b.size(1); ++iteration) {
-    const auto open = squared > goal;
-    if (!open.any().item<bool>()) return x;
-    const auto product = times_precision(direction);
-    const auto curvature = row_dot(direction, product);
-    if ((open & (curvature <= 0)).any().item<bool>()) break;
-    const auto length = torch::where(open, squared / curvature, 0);
-    x = x + length * direction;
-    residual = residual - length * product;
-    const auto previous = std::exchange(squared, row_dot(residual, residual));
-    direction = residual + torch::where(open, squared / previous, 0) * direction;
+/// By a backward pass for each hidden column, in chunks.
+Tensor contraction_by_autograd(Model& model, const Tensor& v) {
+  const auto columns = width(model.hidden_layer());
+  const auto chunk = std::max<int64_t>(1, detail::affordable_batch(model, 4096) / 8 / v.size(0));
+  auto total = torch::zeros({v.size(0)}, v.options());
+  for (int64_t first = 0; first < columns; first += chunk) {
+    const auto part = [=, count = std::min(chunk, columns - first),
+                       energy = detail::Energy(model)](const std::vector<Tensor>& rows) {
+      const bool differentiable = torch::GradMode::is_enabled();
+      const detail::Differentiating enabled;
+      const auto x = detail::variable(detail::ordinary(rows.front()).repeat({count, 1}));
+      const auto own =
+          encode(energy.model(), x).unflatten(0, {count, -1}).narrow(2, first, count).diagonal(0, 0, 2);
+      return detail::derivative(own, x, differentiable).square().unflatten(0, {count, -1}).sum({0, 2});
+    };
+    total = total + detail::recomputed(part, {v}, model.parameters());
   }
-  fail(
-      "E[v|h] cannot be found: the energy's precision in v is singular or not positive; add a term such as "
-      "½‖v‖²");
-}
-
-/// With E = ½v′Λv − b′v + c, the mean is Λ⁻¹b.
-Tensor gaussian_mean(const detail::Derivation& derivation, const Tensor& h) {
-  const auto& model = derivation.model();
-  const auto refuse = [&] {
-    fail("E[v|h] cannot be derived: {}, and the energy is not a quadratic in real units",
-         derivation.analysis().visible_obstacle);
-  };
-  for (const auto& block : model.visible_layer()) {
-    if (block.units.support != "real") refuse();
-  }
-  if (!derivation.analysis().reading.visible.quadratic) refuse();
-  const detail::Differentiating enabled;
-  const auto blocks = detail::split_blocks(model.hidden_layer(), h.detach());
-  const auto slope_at = [&](const Tensor& v) {
-    return detail::derivative(derivation.energy()(v, blocks), v, true);
-  };
-  const auto origin = torch::zeros({h.size(0), width(model.visible_layer())}, h.options()).requires_grad_();
-  const auto slope = slope_at(origin);
-  const auto times_precision = [&](const Tensor& x) { return detail::derivative(slope * x, origin, false); };
-
-  const double tolerance = h.scalar_type() == torch::kDouble ? 1e-13 : 1e-6;
-  auto generator = make_generator(0);
-  const auto elsewhere =
-      detail::random_states(model.visible_layer(), h.size(0), h.options(), generator).requires_grad_();
-  const auto actual = slope_at(elsewhere).detach();
-  const auto mismatch = actual - slope.detach() - times_precision(elsewhere.detach());
-  if ((mismatch.norm(2, 1) > 100 * tolerance * (actual.norm(2, 1) + slope.norm(2, 1))).any().item<bool>())
-    refuse();
-  return solve(times_precision, -slope.detach(), tolerance);
+  return total;
 }
 
 }  // namespace
 
 Tensor encode(Model& model, const Tensor& v) {
+  if (const auto* stack = dynamic_cast<const Autoencoder*>(&model)) return stack->encode(v);
   detail::Derivation derivation(model);
   if (!derivation.analysis().layers) return derivation.hidden_given(v).mean();
   return detail::join_blocks(detail::Layered(derivation).mean_field(v).means);
 }
 
 Tensor decode(Model& model, const Tensor& h) {
+  if (const auto* stack = dynamic_cast<const Autoencoder*>(&model)) return stack->decode(h);
   detail::Derivation derivation(model);
   detail::require_layer(model, model.hidden_layer(), h, "h");
   return derivation.analysis().visible.empty() ? gaussian_mean(derivation, h)
                                                : derivation.visible_given(h).mean();
+}
+
+Tensor reconstruction_loss(Model& model, const Tensor& v, const Tensor& h) {
+  const auto& layer = model.visible_layer();
+  detail::require_layer(model, layer, v, "v");
+  if (const auto* stack = dynamic_cast<const Autoencoder*>(&model)) {
+    auto x = h;
+    for (size_t k = stack->decoders().size() - 1; k > 0; --k) x = decode(*stack->decoders()[k], x);
+    return reconstruction_loss(*stack->decoders().front(), v, x);
+  }
+  detail::Derivation derivation(model);
+  detail::require_layer(model, model.hidden_layer(), h, "h");
+  const auto& fits = derivation.analysis().visible;
+  if (fits.empty()) return 0.5 * (v - gaussian_mean(derivation, h)).square().sum(1);
+  const auto natural = derivation.visible_natural(h);
+  const auto conditionals = make_conditionals(layer, fits, natural);
+  auto total = torch::zeros({v.size(0)}, v.options());
+  for (size_t i = 0; const auto& x : detail::split_blocks(layer, v)) {
+    total = total + (detail::has_slope(layer[i].units)
+                         ? 0.5 * (x - conditionals[i]->mean()).square().sum(1)
+                         : conditionals[i]->log_normaliser().sum(1) -
+                               detail::inner_product(*fits[i].family, natural[i], x).sum(1));
+    ++i;
+  }
+  return detail::with_base_measure(total, layer, v);
+}
+
+Tensor contraction(Model& model, const Tensor& v) {
+  detail::require_layer(model, model.visible_layer(), v, "v");
+  const auto closed = detail::is_stack(model) ? Tensor() : detail::Derivation(model).contraction(v);
+  return closed.defined() ? closed : contraction_by_autograd(model, v);
 }
 
 }  // namespace harmonium

@@ -226,6 +226,11 @@ ScoreTerms Derivation::unchecked_score_terms(const Tensor& v) {
   return terms;
 }
 
+Tensor Derivation::contraction(const Tensor& v) {
+  auto* path = analysis_->reading.hidden.coupled() ? nullptr : admit(Quantity::score_terms, v);
+  return path != nullptr ? path->contraction(v) : Tensor();
+}
+
 Tensor Derivation::flip_differences(const Tensor& v, const Tensor& units) {
   auto* path = admit(Quantity::flip_differences, v);
   const auto all = uniform_discrete_units(model_.visible_layer());

@@ -32,6 +32,8 @@ class Derivation {
   ScoreTerms score_terms(const Tensor& v);
   /// For a layer's view, whose whole has been found smooth.
   ScoreTerms unchecked_score_terms(const Tensor& v);
+  /// ‖∂ĥ/∂v‖²; undefined if it has no fast path.
+  Tensor contraction(const Tensor& v);
   Tensor flip_differences(const Tensor& v, const Tensor& units = {});
 
   /// Why p(h|v) and F have no closed form; empty if they have.

@@ -140,6 +140,27 @@ ScoreTerms FastPath::score_terms(const Tensor& v) {
           evaluate.rows(terms.curvature).squeeze(1)};
 }
 
+/// ∂ĥ/∂v = Σᵢ Cov[h, Tᵢ]·∇ηᵢ, so the variance's products of gradients serve again.
+Tensor FastPath::contraction(const Tensor& v) {
+  auto evaluate = at(v);
+  const auto covariance_of = set_moments(evaluate);
+  const auto& pairs = plan_.score_terms().path.value().pairs;
+  std::vector<Expr> grams;
+  std::ranges::transform(pairs, std::back_inserter(grams), &ScoreTermsPlan::Pair::gram);
+  evaluate_fans(evaluate, grams);
+  auto total = torch::zeros({v.size(0)}, v.options());
+  for (const auto& [block, i, j, gram] : pairs) {
+    for (int64_t state = 0; state < model_.hidden_layer()[block].units.states; ++state) {
+      const auto with = [&](int64_t k) {
+        return covariance_of({block, std::min(state, k), std::max(state, k), {}});
+      };
+      total = total.add(row_sums(evaluate, gram.node, (with(i) * with(j)).expand({v.size(0), gram.width})),
+                        gram.scale);
+    }
+  }
+  return total;
+}
+
 std::optional<Pairwise> FastPath::pairwise(const Tensor& v) {
   const auto& form = plan_.couplings().path;
   if (!form) return std::nullopt;

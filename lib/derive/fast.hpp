@@ -23,6 +23,8 @@ class FastPath {
   JointTerms joint_terms(const Tensor& v);
   Tensor score(const Tensor& v);
   ScoreTerms score_terms(const Tensor& v);
+  /// ‖∂ĥ/∂v‖² of independent units, from the plan of the score's terms.
+  Tensor contraction(const Tensor& v);
   /// `columns` lists the columns wanted, in whole units; undefined for all.
   Tensor flip_differences(const Tensor& v, const Units& units, const Tensor& columns);
   /// Empty unless the energy is quadratic.

@@ -3,6 +3,7 @@
 #include "derive/analysis.hpp"
 #include "derive/order.hpp"
 #include "derive/refusals.hpp"
+#include "derive/stack.hpp"
 #include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "model/naming.hpp"
@@ -147,6 +148,10 @@ States sample_states(const Model& model, int64_t rows, uint64_t seed) {
 }
 
 int64_t affordable_batch(Model& model, int64_t most) {
+  if (is_stack(model)) {
+    for (auto* part : energies_in(model)) most = affordable_batch(*part, most);
+    return most;
+  }
   constexpr int64_t rows = 7, most_numbers = 1 << 26;
   auto numbers = naming_model(model, [&] {
     const auto [v, h] = sample_states(model, rows);

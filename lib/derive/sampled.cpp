@@ -3,6 +3,7 @@
 #include <torch/utils.h>
 
 #include "derive/layered.hpp"
+#include "derive/stack.hpp"
 #include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "model/naming.hpp"
@@ -28,7 +29,10 @@ auto with_others_given(Derivation& whole, const Tensor& v, const Tensor& h, cons
 
 }  // namespace
 
-bool is_exact(Model& model) { return !Derivation(model).analysis().layers; }
+bool is_exact(Model& model) {
+  return std::ranges::none_of(detail::energies_in(model),
+                              [](Model* part) { return Derivation(*part).analysis().layers != nullptr; });
+}
 
 void require_exact(Model& model) { Derivation(model).require_exact(); }
 

@@ -1,6 +1,8 @@
 #include "derive/derivation.hpp"
+#include "derive/stack.hpp"
 #include "evaluation/rows.hpp"
 #include "harmonium/autoencoder.hpp"
+#include "harmonium/distribution.hpp"
 #include "harmonium/sampled.hpp"
 #include "model/layer.hpp"
 #include "training/lbfgs.hpp"
@@ -14,32 +16,6 @@ namespace harmonium {
 namespace {
 
 using namespace detail;
-
-Tensor corrupt(const Layer& layer, const Tensor& v, double level, Generator& generator) {
-  auto blocks = split_blocks(layer, v);
-  for (size_t i = 0; i < layer.size(); ++i) {
-    const auto& units = layer[i].units;
-    const bool whole = units.discrete() || count_limit(units);
-    if (!(level >= 0) || !std::isfinite(level) || (whole && level > 1)) {
-      fail("the noise level {} is out of range; give 0 or more, and at most 1 for discrete units", level);
-    }
-    if (whole) {
-      const auto redrawn =
-          torch::rand({v.size(0), units.count()}, generator_on(v.device(), generator), v.options()) < level;
-      const auto fresh =
-          units.discrete() ? random_states(units, v.size(0), v.options(), generator)
-                           : (torch::rand(redrawn.sizes(), generator_on(v.device(), generator), v.options()) *
-                              (blocks[i].amax(0) + 1))
-                                 .floor();
-      blocks[i] = torch::where(redrawn.repeat_interleave(units.states, 1), fresh, blocks[i]);
-    } else {
-      const auto noise =
-          level * torch::randn(blocks[i].sizes(), generator_on(v.device(), generator), v.options());
-      blocks[i] = units.support == "positive" ? blocks[i] * noise.exp() : blocks[i] + noise;
-    }
-  }
-  return join_blocks(blocks);
-}
 
 /// Each discrete unit's mean given all the others.
 Tensor mean_given_others(Model& model, const Units& units, const Tensor& v) {
@@ -89,7 +65,7 @@ std::vector<std::pair<std::string, Denoiser>> denoisers(Model& model, const Tens
         return mean_given_others(model, units.value(), v);
       });
   }
-  if (real && is_exact(model))
+  if (real && !is_stack(model) && is_exact(model))
     found.emplace_back("map", [&](const Tensor& v, double level) { return most_probable(model, v, level); });
   return found;
 }
@@ -108,7 +84,7 @@ std::vector<Denoising> denoise(Model& model, const Dataset& data, const NoiseOpt
   for (const double level : options.levels) {
     auto generator = generator_for(options.seed, Stream::measuring);
     const auto errors = over_rows(model, data, [&](const Tensor& v) {
-      const auto noisy = corrupt(layer, v, level, generator);
+      const auto noisy = corrupt_rows(layer, v, level, generator);
       std::vector<Tensor> columns;
       for (const auto& [name, method] : methods)
         columns.push_back((method(noisy, level) - v).square().mean(1));
@@ -134,7 +110,7 @@ std::vector<Novelty> novelty(Model& model, const Dataset& data, const NoiseOptio
     auto generator = generator_for(options.seed, Stream::measuring);
     const auto noisy =
         over_rows(model, data, [&](const Tensor& v) {
-          return free_energy_or_bound(model, corrupt(model.visible_layer(), v, level, generator));
+          return free_energy_or_bound(model, corrupt_rows(model.visible_layer(), v, level, generator));
         }).squeeze(1);
     results.push_back({level, mean_of(noisy, data.weights), mean_of(noisy - clean, data.weights)});
   }

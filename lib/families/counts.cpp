@@ -1,5 +1,6 @@
 #include "families/counts.hpp"
 
+#include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "util/random.hpp"
 
@@ -42,7 +43,7 @@ class Binomial : public Conditional {
   double trials_;
 };
 
-class CountFamily : public Family {
+class CountFamily : public BuiltInFamily {
  public:
   CountFamily(std::string support, double limit) : support_(std::move(support)), limit_(limit) {}
 

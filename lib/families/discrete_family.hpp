@@ -2,13 +2,13 @@
 
 #include <type_traits>
 
-#include "harmonium/family.hpp"
+#include "families/registry.hpp"
 
 namespace harmonium::detail {
 
 /// A family whose only statistic is x. `Given` is made from η, and the number of states if it takes one.
 template <typename Given>
-class DiscreteFamily : public Family {
+class DiscreteFamily : public BuiltInFamily {
  public:
   DiscreteFamily(const char* name, const char* support) : name_(name), support_(support) {}
 

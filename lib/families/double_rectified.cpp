@@ -53,7 +53,7 @@ class DoubleRectified : public Conditional {
   mutable std::array<std::array<Tensor, 2>, 2> moments_;
 };
 
-class DoubleRectifiedFamily : public Family {
+class DoubleRectifiedFamily : public BuiltInFamily {
  public:
   std::string name() const override { return "double rectified"; }
   std::string support() const override { return "real"; }

@@ -50,7 +50,7 @@ class Gamma : public Conditional {
   Tensor mean_;
 };
 
-class GammaFamily : public Family {
+class GammaFamily : public BuiltInFamily {
  public:
   std::string name() const override { return "Gamma"; }
   std::string support() const override { return "positive"; }

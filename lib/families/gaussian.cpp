@@ -34,7 +34,7 @@ class Gaussian : public Conditional {
   Tensor mean_;
 };
 
-class GaussianFamily : public Family {
+class GaussianFamily : public BuiltInFamily {
  public:
   std::string name() const override { return "Gaussian"; }
   std::string support() const override { return "real"; }

@@ -105,7 +105,7 @@ class TruncatedGaussian : public Conditional {
   Tensor z_;
 };
 
-class TruncatedGaussianFamily : public Family {
+class TruncatedGaussianFamily : public BuiltInFamily {
  public:
   std::string name() const override { return "truncated Gaussian"; }
   std::string support() const override { return "positive"; }

@@ -18,6 +18,8 @@ struct ModelCache {
   bool force_general_path = false;
   bool force_fast_path = false;  ///< Even where the general one is cheaper.
   bool force_sampled_path = false;
+  /// Whether data may lie anywhere between the states of bits and spins, as the codes of a layer below do.
+  bool takes_means = false;
   /// If positive, the theorem's terms are sums over this many visible columns. The later ones are context.
   int64_t scored_columns = 0;
   /// The latest first. Keeping a few spares a new analysis each time that the mode or the type changes back.

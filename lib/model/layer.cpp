@@ -33,6 +33,11 @@ Tensor reference_state(const Units& units, const torch::TensorOptions& options) 
 Tensor random_states(const Units& units, int64_t rows, const torch::TensorOptions& options,
                      Generator& generator) {
   const std::vector shape{rows, units.count()};
+  if (!generator.device().is_cpu()) {
+    auto on_host =
+        make_generator(torch::randint(1 << 30, {}, generator, options.dtype(torch::kLong)).item<int64_t>());
+    return random_states(units, rows, options, on_host);
+  }
   Tensor states;
   if (units.discrete() || units.states > 1) {
     states = states_from_codes(units, torch::randint(choices(units), shape, generator, torch::kLong));

@@ -2,9 +2,11 @@
 
 #include <set>
 
+#include "derive/stack.hpp"
 #include "harmonium/derive.hpp"
 #include "model/cache.hpp"
 #include "model/suitability.hpp"
+#include "registry/stack_factory.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium {
@@ -27,6 +29,7 @@ class Registry {
   std::vector<std::string> names() const {
     std::set<std::string> short_names;
     for (const auto& [name, factory] : factories_) {
+      if (name == detail::stack_name) continue;
       short_names.insert(name.starts_with(built_in_prefix) ? name.substr(built_in_prefix.size()) : name);
     }
     return {short_names.begin(), short_names.end()};
@@ -60,6 +63,13 @@ class Registry {
 using Models = Registry<ModelFactory>;
 using Objectives = Registry<ObjectiveFactory>;
 
+void require_fit(const Objective& objective, Model& model) {
+  const auto uses = objective.traits().uses;
+  if (detail::is_stack(model) && !uses.empty() && std::ranges::count(uses, "reconstruct") == 0)
+    fail("it needs an energy, and a stack has none of its own");
+  detail::require_suitable(objective, model);
+}
+
 }  // namespace
 
 bool register_model(const std::string& name, ModelFactory factory) {
@@ -75,11 +85,12 @@ bool register_objective(const std::string& name, ObjectiveFactory factory) {
 std::vector<std::string> model_names() { return Models::instance().names(); }
 
 std::vector<std::string> objective_names(Model& model) {
-  explain(model);  // A fault of the model itself is an error, not an empty list.
+  for (auto* part : detail::energies_in(model))
+    explain(*part);  // A fault of the model itself is an error, not an empty list.
   auto names = Objectives::instance().names();
   std::erase_if(names, [&](const std::string& name) {
     try {
-      detail::require_suitable(*Objectives::instance().make(name, {}, "objective"), model);
+      require_fit(*Objectives::instance().make(name, {}, "objective"), model);
       return false;
     } catch (const Error&) {
       return true;
@@ -97,7 +108,7 @@ std::shared_ptr<Model> make_model(const std::string& name, const Options& option
 std::shared_ptr<Objective> make_objective(const std::string& name, Model& model, const Options& options) {
   auto objective = Objectives::instance().make(name, options, "objective");
   try {
-    detail::require_suitable(*objective, model);
+    require_fit(*objective, model);
   } catch (const Error& error) {
     fail("objective '{}' does not suit this model: {}. These would work: {}", name, error.what(),
          fmt::join(objective_names(model), ", "));

@@ -1,7 +1,7 @@
 #include "harmonium/report.hpp"
 
-#include "report/markup.hpp"
 #include "util/fail.hpp"
+#include "util/markup.hpp"
 
 namespace harmonium {
 namespace {

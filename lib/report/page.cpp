@@ -3,7 +3,9 @@
 #include <openssl/evp.h>
 
 #include "files/png.hpp"
-#include "report/markup.hpp"
+#include "formulas/notation.hpp"
+#include "harmonium/formulas.hpp"
+#include "util/markup.hpp"
 
 namespace harmonium {
 namespace {
@@ -21,6 +23,8 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-
 h1, p, figcaption { overflow-wrap: anywhere; }
 h1 { font-size: 1.6rem; }
 h2 { font-size: 1.25rem; margin: 2rem 0 .3rem; padding-top: .8rem; border-top: 1px solid #ddd; }
+h3 { font-size: 1rem; margin: 1rem 0 .3rem; overflow-wrap: anywhere; }
+math { width: fit-content; margin: .4rem 1rem; }
 p { max-width: 48rem; margin: .3rem 0 .8rem; color: #444; }
 .note { border-left: 4px solid #E69F00; padding-left: .7rem; }
 .scroll { overflow-x: auto; margin-bottom: 1rem; }
@@ -72,6 +76,18 @@ void Page::chart(const std::string& name, const Chart& chart) {
   if (chart.series.empty()) return;
   files_[name + ".csv"] = chart.table().csv();
   sections_.back().figures += fmt::format("<figure>{}</figure>\n", files_[name + ".svg"] = chart.svg());
+}
+
+void Page::formulas(const std::string& name, const std::string& caption, Model& model) {
+  files_[name + ".tex"] = formulas_as_latex(model);
+  auto& html = sections_.back().blocks;
+  for (const auto& [title, equations, note] : detail::typeset(model, detail::mathml_notation)) {
+    html +=
+        fmt::format("<h3>{}: {}</h3>\n<div class=\"scroll\">", escape_markup(caption), escape_markup(title));
+    for (const auto& equation : equations)
+      html += fmt::format("<math display=\"block\">{}</math>\n", equation);
+    html += fmt::format("</div>{}\n", note.empty() ? "" : "<p>" + escape_markup(note) + "</p>");
+  }
 }
 
 void Page::picture(const std::string& name, const std::string& caption, const Tensor& picture) {

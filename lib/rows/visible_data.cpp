@@ -1,5 +1,6 @@
 #include "rows/visible_data.hpp"
 
+#include "model/cache.hpp"
 #include "model/layer.hpp"
 #include "rows/chunks.hpp"
 #include "util/fail.hpp"
@@ -9,13 +10,18 @@ namespace harmonium {
 namespace detail {
 namespace {
 
-void require_support(const Dataset& data, int64_t first, const Block& block) {
+void require_support(const Dataset& data, int64_t first, const Block& block, bool takes_means) {
   const auto& units = block.units;
   const auto refuse = [&](const auto& is_bad, const std::string& takes) {
     refuse_first(data, first, units.count(), is_bad,
                  fmt::format("but block '{}' takes {}", block.name, takes));
   };
-  if (units.support == "binary") {
+  if (takes_means && units.discrete() && units.states == 1) {
+    refuse(
+        [&](const Tensor& x) { return (x.to(torch::kDouble) < low_state(units)) | (x > 1); },
+        fmt::format("values from {} to 1; scale the data, as with --divide, or choose a model of real units",
+                    low_state(units)));
+  } else if (units.support == "binary") {
     refuse([](const Tensor& x) { return x * (x - 1) != 0; }, "only 0 and 1; add --binarise");
   } else if (units.support == "spin") {
     refuse([](const Tensor& x) { return x.abs() != 1; },
@@ -63,7 +69,7 @@ VisibleData::VisibleData(const Model& model, const Dataset& data)
   require_finite(data);
   int64_t first = 0;
   for (const auto& block : layer_) {
-    require_support(data, first, block);
+    require_support(data, first, block, ModelCache::of(model)->takes_means);
     first += block.units.count();
   }
   weights_ = normalised_weights(data);

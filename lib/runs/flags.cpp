@@ -29,14 +29,27 @@ CLI::Option* flag(CLI::App& command, const std::string& names, T& field, const s
   }
 }
 
+/// N for "layerN", and otherwise 0.
+size_t layer_number(const std::string& owner) {
+  constexpr int64_t most_layers = 100;
+  const auto number = owner.starts_with("layer") ? parse<int64_t>(owner.substr(5)).value_or(0) : 0;
+  return number >= 1 && number <= most_layers ? number : 0;
+}
+
 void apply_setting(RunSpec& run, const std::string& setting) {
   const auto dot = setting.find('.');
   const auto equals = setting.find('=');
   const auto owner = setting.substr(0, dot);
-  if (equals == std::string::npos || dot > equals || (owner != "model" && owner != "objective")) {
-    fail("--set takes model.NAME=VALUE or objective.NAME=VALUE, not '{}'", setting);
+  const auto layer = layer_number(owner);
+  if (equals == std::string::npos || dot > equals ||
+      (owner != "model" && owner != "objective" && layer == 0)) {
+    fail("--set takes model.NAME=VALUE or objective.NAME=VALUE, or for a stack layer1.NAME=VALUE, not '{}'",
+         setting);
   }
-  (owner == "model" ? run.model.options : run.objective_options)
+  run.layers.resize(std::max(run.layers.size(), layer));
+  (layer > 0          ? run.layers[layer - 1]
+   : owner == "model" ? run.model.options
+                      : run.objective_options)
       .set(setting.substr(dot + 1, equals - dot - 1), setting.substr(equals + 1));
 }
 
@@ -202,6 +215,10 @@ Words flags_of(RunSpec run) {
     flags.push_back(fmt::format("--set=model.{}={}", name, value));
   for (const auto& [name, value] : run.objective_options.given())
     flags.push_back(fmt::format("--set=objective.{}={}", name, value));
+  for (size_t k = 0; k < run.layers.size(); ++k) {
+    for (const auto& [name, value] : run.layers[k].given())
+      flags.push_back(fmt::format("--set=layer{}.{}={}", k + 1, name, value));
+  }
   return flags;
 }
 
@@ -209,6 +226,13 @@ Words flags_from(const std::vector<ConfigEntry>& entries, const CLI::App& app, c
   Words flags;
   for (const auto& item : entries) {
     const auto& table = item.table;
+    if (layer_number(table.substr(0, table.find('.'))) > 0) {
+      const bool chooses = item.key == "name" && table.find('.') != std::string::npos;
+      if (command.get_name() == "train")
+        flags.push_back(fmt::format("--set={}={}", chooses ? table : table + "." + item.key,
+                                    fmt::join(item.values, ",")));
+      continue;
+    }
     const bool option = table == "model" || table == "objective";
     if (option && command.get_option_no_throw("--" + table) == nullptr) continue;
     if (option && item.key != "name") {
@@ -217,7 +241,8 @@ Words flags_from(const std::vector<ConfigEntry>& entries, const CLI::App& app, c
     }
     if (!option && !table.empty() && table != command.get_name()) {
       if (app.get_subcommand_no_throw(table) == nullptr)
-        fail("the table [{}] is not a command, [model] or [objective]", table);
+        fail("the table [{}] is not a command, [model] or [objective], or a stack's [layer1], [layer2], …",
+             table);
       continue;
     }
     auto name = "--" + (option ? table : item.key);

@@ -1,12 +1,15 @@
 #include "runs/measurements.hpp"
 
 #include <c10/util/accumulate.h>
+#include <torch/utils.h>
 
 #include "derive/enumerate.hpp"
+#include "derive/reading.hpp"
 #include "evaluation/rows.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/sampled.hpp"
 #include "model/modes.hpp"
+#include "rows/chunks.hpp"
 #include "training/measure.hpp"
 #include "util/fail.hpp"
 
@@ -57,6 +60,31 @@ std::pair<Metrics, NamedTensors> measure_gradient(Model& model, Objective& objec
 Tensor reconstructions(Model& model, const Dataset& data) {
   const detail::Evaluating evaluating(model);
   return detail::over_rows(model, data, [&](const Tensor& v) { return reconstruct(model, v); });
+}
+
+Estimate squared_error(const Model& model, const Dataset& data, const Tensor& reconstructed) {
+  const detail::VisibleData rows(model, data);
+  int64_t done = 0;
+  const auto errors = detail::map_rows(reconstructed, [&](const Tensor& part) {
+    const auto first = std::exchange(done, done + part.size(0));
+    return (rows.batch(first, part.size(0)).values.cpu() - part).square().sum(1, true);
+  });
+  return detail::mean_of(errors, data.weights);
+}
+
+Tensor decoded(Model& model, const Dataset& codes) {
+  const torch::NoGradGuard no_gradients;
+  const detail::Evaluating evaluating(model);
+  detail::require_table(codes);
+  detail::require_finite(codes);
+  if (codes.values.size(1) != width(model.hidden_layer())) {
+    detail::fail("the codes have {} columns and the model has {} hidden ones; give what encode wrote",
+                 codes.values.size(1), width(model.hidden_layer()));
+  }
+  std::vector<Tensor> parts;
+  for (const auto& part : codes.values.split(detail::affordable_batch(model, 1000)))
+    parts.push_back(decode(model, part.to(model.tensor_options())).cpu());
+  return torch::cat(parts);
 }
 
 DataLikelihood measure_likelihood(const ModelSpec& model, const DataSpec& data, LikelihoodOptions options,

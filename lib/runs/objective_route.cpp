@@ -19,7 +19,17 @@ Explanation::Route explain_objective(Model& model, const Objective& objective) {
   };
   for (const auto& use : uses) {
     if (use == "log_partition") costs.emplace_back("the same for each state of the smaller layer");
-    if (use != "sampler") {
+    // An autoencoder of real units may use the score in place of the two conditionals.
+    const bool reconstructs = std::ranges::count(uses, "reconstruct") > 0;
+    const bool scores =
+        std::ranges::count(uses, "score") > 0 && explanation.routes.at("score").path != "refused";
+    if (reconstructs && use == (scores ? "reconstruct" : "score")) continue;
+    if (use == "reconstruct") {
+      if (!explanation.exact) return {"sampled", "", "the conditional of each layer, in each sweep"};
+      take("free_energy", "");
+      if (explanation.visible_families.empty()) costs.emplace_back("a linear solve");
+      if (!explanation.visible_families.empty()) take("visible_given", "to decode, ");
+    } else if (use != "sampler") {
       take(use, "");
     } else if (const auto method = sampler_method(model); method == "gibbs") {
       take("visible_given", "for each Gibbs step the same, and ");

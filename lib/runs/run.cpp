@@ -1,3 +1,5 @@
+#include "runs/run.hpp"
+
 #include <ATen/Parallel.h>
 #include <c10/util/ScopeExit.h>
 
@@ -9,7 +11,6 @@
 #include "harmonium/sampled.hpp"
 #include "ranks/sharing.hpp"
 #include "runs/checkpoint.hpp"
-#include "runs/run_inputs.hpp"
 #include "saved/model_spec.hpp"
 #include "terminal/interruption.hpp"
 #include "terminal/observer.hpp"
@@ -49,11 +50,11 @@ std::array<bool, 4> on_any_rank(std::array<bool, 4> conditions) {
 
 class Run {
  public:
-  Run(const RunSpec& spec, const Observer& observer)
+  Run(const RunSpec& spec, const std::function<RunInputs()>& inputs, const Observer& observer)
       : spec_(spec),
         observer_(completed(observer)),
         folder_(open_folder(spec)),
-        inputs_(spec),
+        inputs_(inputs()),
         trainer_(*inputs_.saved.model, *inputs_.objective, inputs_.data, training_options()),
         settings_(inputs_.settings(spec, trainer_.options())) {}
 
@@ -77,6 +78,7 @@ class Run {
     }
     save();
     RunSummary summary{trainer_.summary(), trainer_.step(), trainer_.done(), trainer_.done() ? 0 : signal};
+    if (summary.finished) trainer_.install(trainer_.last_good());
     summary.exact = is_exact(*inputs_.saved.model);
     ranks::on_leader([&] {
       summary.model_file = folder_->model_file();
@@ -175,7 +177,6 @@ class Run {
   std::vector<Path> save_filters() {
     std::vector<Path> files;
     if (!picture_shape(inputs_.saved.preprocessing.input_shape())) return files;
-    trainer_.install(trainer_.last_good());
     for (const auto& [parameter, picture] : draw_filters(inputs_.saved))
       save_png(files.emplace_back(folder_->path() / fmt::format("filters-{}.png", parameter)), picture);
     return files;
@@ -190,6 +191,12 @@ class Run {
 };
 
 }  // namespace
+
+RunSummary train_into_folder(const RunSpec& spec, const std::function<RunInputs()>& inputs,
+                             const Observer& observer) {
+  return Run(spec, inputs, observer).carry_out();
+}
+
 }  // namespace detail
 
 RunSummary train_run(const RunSpec& spec, const Observer& observer) {
@@ -201,7 +208,8 @@ RunSummary train_run(const RunSpec& spec, const Observer& observer) {
   if (spec.threads > 0) at::set_num_threads(spec.threads);
   const detail::Differentiating enabled;
   detail::seed_default_generators(spec.training.seed, detail::chosen_device(spec.model.device));
-  return detail::Run(spec, observer).carry_out();
+  if (!spec.layers.empty()) return detail::train_stack(spec, observer);
+  return detail::train_into_folder(spec, [&] { return detail::RunInputs(spec); }, observer);
 }
 
 void tune_process() {

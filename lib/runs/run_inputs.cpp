@@ -23,34 +23,55 @@ Layer kind_of_units(const ModelSpec& model) {
   }
 }
 
-Options with_shape(Options options, const Dataset& data) {
-  if (!options.has("shape")) options.set("shape", data.shape);
-  return options;
+/// Validation needs few patches.
+RunData run_data(const Splits& raw, Preprocessing steps, Splits ready) {
+  constexpr int64_t most_patches = 10'000;
+  auto& validation = ready.validation;
+  if (validation.rows() != raw.validation.rows())
+    validation = validation.select(torch::arange(std::min(most_patches, validation.rows())));
+  return {{{"data checksum", checksum(raw.training)}, {"validation checksum", checksum(raw.validation)}},
+          std::move(steps),
+          ready};
 }
 
 }  // namespace
 
-RunInputs::RunInputs(const RunSpec& run) : objective_options(run.objective_options) {
+Options with_shape(Options options, const std::vector<int64_t>& shape) {
+  if (!options.has("shape")) options.set("shape", shape);
+  return options;
+}
+
+RunData read_run_data(const RunSpec& run, const ModelSpec& model) {
   const auto seed = run.training.seed;
   const auto raw = read_training_splits(run.data, seed);
-  checksums_ = {{"data checksum", checksum(raw.training)}, {"validation checksum", checksum(raw.validation)}};
-  Splits ready;
+  const auto steps = fit_preprocessing(run.data, raw.training,
+                                       find_named(run.data.source) ? kind_of_units(model) : Layer(), seed);
+  return run_data(raw, steps, preprocessed(steps, raw, seed));
+}
+
+RunInputs::RunInputs(const RunSpec& run) {
   if (run.model.params.empty()) {
-    const auto steps = fit_preprocessing(
-        run.data, raw.training, find_named(run.data.source) ? kind_of_units(run.model) : Layer(), seed);
-    ready = preprocessed(steps, raw, seed);
-    saved = new_model(run.model, with_shape(run.model.options, ready.training));
-    saved.preprocessing = steps;
-  } else {
-    saved = open_model(run.model, torch::kFloat);
-    saved.model->train();
-    ready = prepare(saved, run.data, raw, seed);
+    const auto given = read_run_data(run, run.model);
+    saved = new_model(run.model, with_shape(run.model.options, given.ready.training.shape));
+    saved.preprocessing = given.steps;
+    set_up(run, given);
+    return;
   }
-  data = ready.training;
-  validation = ready.validation;
-  constexpr int64_t most_patches = 10'000;
-  if (validation.rows() != raw.validation.rows())
-    validation = validation.select(torch::arange(std::min(most_patches, validation.rows())));
+  const auto raw = read_training_splits(run.data, run.training.seed);
+  saved = open_model(run.model, torch::kFloat);
+  saved.model->train();
+  set_up(run, run_data(raw, {}, prepare(saved, run.data, raw, run.training.seed)));
+}
+
+RunInputs::RunInputs(const RunSpec& run, SavedModel model, const RunData& given) : saved(std::move(model)) {
+  set_up(run, given);
+}
+
+void RunInputs::set_up(const RunSpec& run, const RunData& given) {
+  checksums_ = given.checksums;
+  data = given.ready.training;
+  validation = given.ready.validation;
+  objective_options = run.objective_options;
   objective = make_objective(run.objective, *saved.model, objective_options);
   const bool denoising = run.objective == "dsm" || run.objective == "harmonium/dsm";
   const auto& used = objective_options.used();
@@ -66,6 +87,10 @@ Settings RunInputs::settings(const RunSpec& run, const TrainOptions& options) co
   set("objective", run.objective);
   for (const auto& [name, value] : saved.options.used()) set("model." + name, value);
   for (const auto& [name, value] : objective_options.used()) set("objective." + name, value);
+  for (size_t k = 0; k < run.layers.size(); ++k) {
+    for (const auto& [name, value] : run.layers[k].given())
+      set(fmt::format("layer{}.{}", k + 1, name), value);
+  }
   set("init", run.model.params);
   set("data", run.data.source);
   set("validation", run.data.validation);

@@ -4,9 +4,19 @@
 
 namespace harmonium::detail {
 
+struct RunData {
+  Settings checksums;  ///< Of the raw data.
+  Preprocessing steps;
+  Splits ready;
+};
+/// For a new model, whose units choose the steps of a named set.
+RunData read_run_data(const RunSpec& run, const ModelSpec& model);
+Options with_shape(Options options, const std::vector<int64_t>& shape);
+
 /// The model, objective and preprocessed data that a run's spec describes.
 struct RunInputs {
   explicit RunInputs(const RunSpec& run);
+  RunInputs(const RunSpec& run, SavedModel model, const RunData& given);
 
   /// `options` are the training options with their defaults filled in.
   Settings settings(const RunSpec& run, const TrainOptions& options) const;
@@ -18,6 +28,8 @@ struct RunInputs {
   Dataset validation;
 
  private:
+  void set_up(const RunSpec& run, const RunData& given);
+
   Settings checksums_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <c10/core/CPUAllocator.h>
 
+#include "derive/stack.hpp"
 #include "files/experts.hpp"
 #include "harmonium/registry.hpp"
 #include "model/layer.hpp"
@@ -70,8 +71,10 @@ void apply_flags(Model& model, const ModelSpec& spec) {
     }
   }
   model.to(chosen_device(spec.device));
-  model.force_general_path(spec.path == "general");
-  model.force_sampled_path(spec.path == "sampled");
+  for (auto* part : energies_in(model)) {
+    part->force_general_path(spec.path == "general");
+    part->force_sampled_path(spec.path == "sampled");
+  }
 }
 
 SavedModel open_saved_model(const ModelSpec& spec) {

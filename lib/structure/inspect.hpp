@@ -13,6 +13,8 @@ bool draws_random_numbers(const Record& record);
 /// How many numbers the evaluation holds for each of its `rows` rows.
 int64_t numbers_per_row(const Record& record, int64_t rows);
 
+/// The value of every entry, for an operation that makes or fills a uniform tensor.
+std::optional<double> uniform_value(const Record::Operation& operation);
 /// Whether the operation reads only the shape and type of its tensor argument.
 bool reads_shape_only(const Record::Operation& operation);
 /// Whether the operation hands a tensor's contents to C++, as `.item()` and `equal` do.

@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "checking/slips.hpp"
+#include "derive/stack.hpp"
 #include "harmonium/check.hpp"
 #include "harmonium/registry.hpp"
 #include "harmonium/sampled.hpp"
@@ -95,7 +96,7 @@ NamedTensors Trainer::set_up() {
   const auto sample = starting_sample(data_, options_.seed);
   if (options_.initialise) frozen_.shield([&] { model_.initialise(sample); });
   constrain();
-  explain(model_);  // Refuses a faulty model now, not as a failed step.
+  for (auto* part : energies_in(model_)) explain(*part);  // Refuses a faulty model now, not as a failed step.
   objective_.start(model_, sample);
   for (const auto& name : options_.monitors) make_objective(name, model_);
 

@@ -44,6 +44,21 @@ struct Recompute : torch::autograd::Function<Recompute> {
   }
 };
 
+struct GivenBackward : torch::autograd::Function<GivenBackward> {
+  static Tensor forward(AutogradContext* context, const Tensor& /*input*/, const Tensor& value,
+                        const c10::intrusive_ptr<Closure>& closure) {
+    context->saved_data["closure"] = c10::IValue::make_capsule(closure);
+    return value.clone();
+  }
+
+  static std::vector<Tensor> backward(AutogradContext* context, const std::vector<Tensor>& upstream) {
+    return {c10::static_intrusive_pointer_cast<Closure>(context->saved_data["closure"].toCapsule())
+                ->function(upstream),
+            {},
+            {}};
+  }
+};
+
 }  // namespace
 
 std::vector<Tensor> derivatives(const Tensor& output, const std::vector<Tensor>& inputs,
@@ -86,6 +101,15 @@ Tensor recomputed(const TensorFunction& function, const std::vector<Tensor>& inp
   auto tensors = inputs;
   tensors.insert(tensors.end(), parameters.begin(), parameters.end());
   return Recompute::apply(at::TensorList(tensors), c10::make_intrusive<Closure>(function, inputs.size()));
+}
+
+Tensor with_backward(const Tensor& value, const Tensor& input, std::function<Tensor(const Tensor&)> pull_back,
+                     const char* what) {
+  const auto backward = [what, pull = std::move(pull_back)](const std::vector<Tensor>& upstream) {
+    require_first_order(what);
+    return pull(upstream.front());
+  };
+  return GivenBackward::apply(input, value.detach(), c10::make_intrusive<Closure>(backward, 1));
 }
 
 void require_first_order(const char* what) {

@@ -39,6 +39,10 @@ using TensorFunction = std::function<Tensor(const std::vector<Tensor>&)>;
 Tensor recomputed(const TensorFunction& function, const std::vector<Tensor>& inputs,
                   const std::vector<Tensor>& parameters = {});
 
+/// `value`, as a function of `input` whose backward pass is `pull_back`. `what` has first derivatives only.
+Tensor with_backward(const Tensor& value, const Tensor& input, std::function<Tensor(const Tensor&)> pull_back,
+                     const char* what);
+
 /// Refuses, from inside a backward pass, to be differentiated again.
 void require_first_order(const char* what);
 

@@ -62,6 +62,11 @@ double z_score(const Tensor& samples, const Tensor& expected) {
       .item<double>();
 }
 
+uint64_t setting(const char* name, uint64_t otherwise) {
+  const auto* text = std::getenv(name);
+  return text == nullptr ? otherwise : std::stoull(text);
+}
+
 std::string route(Model& model, const std::string& quantity) {
   const auto found = explain(model).routes.at(quantity);
   return found.reason.empty() ? found.path : found.path + ": " + found.reason;

@@ -45,6 +45,9 @@ double absolute_error(const Tensor& actual, const Tensor& expected);
 /// The largest number of standard errors by which a column's mean misses its expected value.
 double z_score(const Tensor& samples, const Tensor& expected);
 
+/// A number from the environment.
+uint64_t setting(const char* name, uint64_t otherwise);
+
 std::string route(Model& model, const std::string& quantity);
 
 }  // namespace harmonium::test

@@ -21,4 +21,9 @@ class Distribution {
 /// if they are real, and a log-normal if they are positive.
 std::unique_ptr<Distribution> fit_distribution(const Layer& layer, const Batch& data);
 
+/// Rows with noise of this level. A discrete unit is drawn anew, uniformly, with that probability, and so is
+/// a count, up to the largest in its column. Real units get Gaussian noise of that deviation, and positive
+/// units get it on their logarithms.
+Tensor corrupt_rows(const Layer& layer, const Tensor& v, double level, Generator& generator);
+
 }  // namespace harmonium

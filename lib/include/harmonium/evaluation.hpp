@@ -70,9 +70,7 @@ struct ClassifierOptions {
 LinearClassifier fit_classifier(const Dataset& training, const Dataset& validation,
                                 const ClassifierOptions& options = {});
 
-/// A level of noise is the probability that a discrete unit is drawn anew, uniformly, and for real units the
-/// standard deviation of added Gaussian noise. Positive units get that noise on their logarithms. A count is
-/// drawn anew, up to the largest in its column.
+/// The levels are those of `corrupt_rows` in distribution.hpp.
 struct NoiseOptions {
   std::vector<double> levels{0, 0.1, 0.2, 0.3, 0.4, 0.5};
   double peak = 0;  ///< The signal's range, for PSNR; 0 for that of the data.

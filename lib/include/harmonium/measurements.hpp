@@ -18,6 +18,10 @@ std::pair<Metrics, NamedTensors> measure_gradient(Model& model, Objective& objec
 
 /// The autoencoder's output for each row, in the model's own space.
 Tensor reconstructions(Model& model, const Dataset& data);
+/// The mean over the rows of ‖v − v̂‖², given those.
+Estimate squared_error(const Model& model, const Dataset& data, const Tensor& reconstructed);
+/// E[v|h] for each row of codes, in the model's own space.
+Tensor decoded(Model& model, const Dataset& codes);
 
 struct DataLikelihood {
   Likelihood likelihood;

@@ -59,6 +59,8 @@ class Page {
   void note(const std::string& text);
   void table(const std::string& name, const ResultTable& table);
   void chart(const std::string& name, const Chart& chart);
+  /// What is derived from the model's energy, as MathML. The file is LaTeX.
+  void formulas(const std::string& name, const std::string& caption, Model& model);
   /// `picture` is bytes, [channels, height, width].
   void picture(const std::string& name, const std::string& caption, const Tensor& picture);
 

@@ -20,6 +20,11 @@ struct RunSpec {
   bool overwrite = false;  ///< Replace the run that it holds.
   double checkpoint_seconds = 60;
   int threads = 0;  ///< 0 leaves LibTorch's number as it is.
+
+  /// Makes the model a stack, whose layers are trained first, each on the codes of the one before. A layer's
+  /// settings have the names of flags, such as "model", "objective" and "epochs", or are "model.NAME" and
+  /// "objective.NAME". The other fields are then for fine-tuning the whole.
+  std::vector<Options> layers{};
 };
 
 struct RunSummary {

@@ -1,4 +1,5 @@
 #include "runs/measurements.hpp"
+#include "derive/stack.hpp"
 #include "evaluation/rows.hpp"
 #include "harmonium/derive.hpp"
 #include "harmonium/registry.hpp"
@@ -48,7 +49,7 @@ void add_likelihoods(Report& report) {
       "that of log Z; the finite number of rows adds its own.");
   ResultTable table{{"run", "method", "log-likelihood (nats per row)", "error from the rows", "log Z",
                      "effective chains", "space"}};
-  report.for_each_measured([&](const ReportedRun& run) {
+  report.for_each_energy([&](const ReportedRun& run) {
     auto options = report.spec.likelihood;
     options.seed = report.spec.seed;
     options.on_progress = report.observer.on_progress;
@@ -80,7 +81,7 @@ void add_losses(Report& report) {
   ResultTable table{{"run"}};
   std::vector<std::map<std::string, Estimate>> losses;
   report.for_each_measured([&](const ReportedRun& run) {
-    const auto routes = explain(run.model()).routes;
+    const auto routes = explain(*energies_in(run.model()).front()).routes;
     const auto suitable = objective_names(run.model());
     const bool fast = routes.at(is_discrete(run) ? "flip_differences" : "score_terms").path == "fast";
     const auto data = run.affordable_rows(
@@ -159,7 +160,7 @@ void add_novelty(Report& report) {
                       "clean rows more easily.");
   auto charts =
       noise_charts("Free energy against noise", "rise in free energy (nats)", "rise in free energy (nats)");
-  report.for_each_measured([&](const ReportedRun& run) {
+  report.for_each_energy([&](const ReportedRun& run) {
     Chart::Series line{run.name, {}, {}, run.index};
     for (const auto& result : novelty(run.model(), run.affordable_rows(Quantity::free_energy, 7, 10'000),
                                       {.seed = report.spec.seed})) {

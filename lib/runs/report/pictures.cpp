@@ -74,7 +74,7 @@ void add_samples(Report& report) {
           "The last states of separate chains that started at rows of data and made {} transitions, or a "
           "tenth as many of the costlier HMC and single-site kinds.",
           steps));
-  report.for_each_measured([&](const ReportedRun& run) {
+  report.for_each_energy([&](const ReportedRun& run) {
     auto generator = make_generator(report.spec.seed);
     const auto start =
         some_rows(run, has_pictures(run) || width(run.model().visible_layer()) > 10 ? 100 : 400);

@@ -1,3 +1,4 @@
+#include "derive/stack.hpp"
 #include "harmonium/sampled.hpp"
 #include "runs/report/sections.hpp"
 #include "terminal/observer.hpp"
@@ -14,20 +15,19 @@ void detail::Report::for_each_measured(const std::function<void(const ReportedRu
   }
 }
 
+void detail::Report::for_each_energy(const std::function<void(const ReportedRun&)>& add) {
+  for_each_measured([&](const ReportedRun& run) {
+    if (!is_stack(run.model())) add(run);
+  });
+}
+
 std::filesystem::path write_report(const ReportSpec& spec, const Observer& observer) {
   using namespace detail;
   const std::vector<std::pair<std::string, void (*)(Report&)>> sections{
-      {"curves", add_learning_curves},
-      {"terms", add_theorem_terms},
-      {"filters", add_filters},
-      {"samples", add_samples},
-      {"reconstructions", add_reconstructions},
-      {"restore", add_restoration},
-      {"loglik", add_likelihoods},
-      {"losses", add_losses},
-      {"classify", add_classification},
-      {"denoise", add_denoising},
-      {"novelty", add_novelty},
+      {"curves", add_learning_curves},  {"formulas", add_formulas},  {"terms", add_theorem_terms},
+      {"filters", add_filters},         {"samples", add_samples},    {"reconstructions", add_reconstructions},
+      {"restore", add_restoration},     {"loglik", add_likelihoods}, {"losses", add_losses},
+      {"classify", add_classification}, {"denoise", add_denoising},  {"novelty", add_novelty},
       {"settings", add_settings}};
   const auto names = keys(sections);
   for (const auto& name : spec.skip) {

@@ -4,6 +4,7 @@
 
 #include "data/pictures.hpp"
 #include "derive/derivation.hpp"
+#include "derive/stack.hpp"
 #include "rows/visible_data.hpp"
 #include "runs/run_inputs.hpp"
 
@@ -18,7 +19,8 @@ ReportedRun::ReportedRun(const std::string& folder, const ReportSpec& spec, size
 
 /// A rough figure: the estimate for training, less its backward pass.
 double ReportedRun::seconds_for_a_row(Quantity quantity) const {
-  Derivation derivation(model());
+  Derivation derivation(*energies_in(model()).front());
+  if (is_stack(model())) quantity = Quantity::free_energy;
   const auto& costs = derivation.analysis().costs(quantity);
   const bool fast = costs.fast && derivation.obstacle(quantity, typical_rows).empty();
   const double speed = model().tensor_options().device().is_cpu() ? 3 : 100;

@@ -9,7 +9,7 @@ void add_restoration(Report& report) {
       "Restored pictures",
       "Noisy, restored and clean, from left to right. The noise is the one that the model was "
       "trained with, or else a tenth of the pictures' range.");
-  report.for_each_measured([&](const ReportedRun& run) {
+  report.for_each_energy([&](const ReportedRun& run) {
     if (run.model().visible_layer().front().units.support != "real") return;
     for (size_t i = 0; i < run.pictures.size(); ++i) {
       const auto clean = run.pictures[i].to(torch::kFloat).unsqueeze(0);

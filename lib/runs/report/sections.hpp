@@ -13,10 +13,13 @@ struct Report {
 
   /// Calls `add` for each run that has rows to measure. What a model does not allow becomes a note.
   void for_each_measured(const std::function<void(const ReportedRun&)>& add);
+  /// The same for those that are not stacks.
+  void for_each_energy(const std::function<void(const ReportedRun&)>& add);
 };
 
 void add_settings(Report& report);
 void add_learning_curves(Report& report);
+void add_formulas(Report& report);
 void add_theorem_terms(Report& report);
 
 void add_filters(Report& report);

@@ -1,5 +1,6 @@
 #include "evaluation/rows.hpp"
 #include "harmonium/derive.hpp"
+#include "harmonium/formulas.hpp"
 #include "runs/report/sections.hpp"
 
 // The report's sections on how the runs were made and how they went.
@@ -67,11 +68,20 @@ void add_learning_curves(Report& report) {
     report.page.chart(fmt::format("curve-{}", ++number), chart);
 }
 
+void add_formulas(Report& report) {
+  report.page.section("Formulas", "What is derived from each energy, in the names of its parameters.");
+  std::set<std::string> shown;
+  for (const auto& run : report.runs) {
+    if (shown.insert(formulas_as_text(run.model())).second)
+      report.page.formulas(fmt::format("formulas-{}", run.index + 1), run.settings.at("model"), run.model());
+  }
+}
+
 void add_theorem_terms(Report& report) {
   report.page.section("The theorem's three terms",
                       "Score matching is error + variance − curvature, each an expectation under p(h|v).");
   ResultTable table{{"run", "error", "variance", "curvature"}};
-  report.for_each_measured([&](const ReportedRun& run) {
+  report.for_each_energy([&](const ReportedRun& run) {
     const auto path = explain(run.model()).routes.at("score_terms").path;
     if (path == "refused") return;
     const auto data = run.affordable_rows(Quantity::score_terms, 1, path == "fast" ? 10'000 : 500);

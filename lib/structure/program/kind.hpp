@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "structure/formula/formula.hpp"
 #include "structure/program/program.hpp"
 
 // What the program needs to know of each kind of node. The kinds themselves are in `structure/rules`.
@@ -37,6 +38,8 @@ class Kind {
   virtual std::vector<uint64_t> settings() const { return {}; }
   virtual Tensor evaluate(const Node& node, Evaluator& evaluator) const = 0;
   virtual Tensor evaluate_scaled(const Node& node, Evaluator& evaluator, double scale) const;
+  /// The same value for printing and for export, from those of the operands.
+  virtual Formula formula(const Node& node, Algebra& algebra, const Formulas& operands) const = 0;
   virtual Effort effort(const Node& node) const;
   /// The same operation on other operands.
   virtual Expr rebuild(Program& program, const Node& node, const std::vector<Expr>& operands) const;
@@ -88,6 +91,9 @@ class Linear : public Kind {
   Expr pull_back(Program& program, const Node& node, size_t k, const Expr& adjoint) const final;
   Expr push_forward(Program& program, const Node& node, size_t k, const Expr& tangent) const final;
 };
+
+/// The number of the recorded value that the node is; nothing if it is none.
+std::optional<size_t> slot_of(const Node& node);
 
 /// The picks of a node that only copies columns, or else null.
 const Index* picks_of(const Node& node);

@@ -6,20 +6,6 @@
 #include "structure/rules/table.hpp"
 
 namespace harmonium::detail {
-namespace {
-
-/// The value of every entry, for an operation that makes or fills a uniform tensor.
-std::optional<double> uniform_value(const Record::Operation& operation) {
-  const auto among = [&](std::initializer_list<std::string_view> names) {
-    return std::ranges::find(names, operation.name) != names.end();
-  };
-  if (among({"zeros", "zeros_like", "new_zeros", "zero"})) return 0;
-  if (among({"ones", "ones_like", "new_ones"})) return 1;
-  if (among({"full", "full_like", "new_full"})) return operation.number("fill_value");
-  return among({"fill"}) ? operation.number("value") : std::nullopt;
-}
-
-}  // namespace
 
 Lowering::Lowering(Program& target, const Record& source, const std::vector<Expr>& inputs)
     : program(target),

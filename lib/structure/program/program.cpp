@@ -9,6 +9,9 @@ namespace {
 struct InputKind : Kind {
   explicit InputKind(uint64_t mask) : bit(mask) {}
   std::vector<uint64_t> settings() const override { return {bit}; }
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& /*x*/) const override {
+    throw std::logic_error("an input of the program has no formula");
+  }
   Tensor evaluate(const Node& /*node*/, Evaluator& /*evaluator*/) const override {
     throw std::logic_error("an input of the program was not set");
   }
@@ -19,6 +22,9 @@ struct InputKind : Kind {
 struct RecordedConstant : Kind {
   explicit RecordedConstant(size_t id) : slot(id) {}
   std::vector<uint64_t> settings() const override { return {slot}; }
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& /*x*/) const override {
+    throw std::logic_error("a recorded value has no formula without its record");
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     const auto tensor = without_repeats(evaluator.recorded(slot)).to(evaluator.options());
     const std::array shape{node.height, node.width};
@@ -31,6 +37,9 @@ struct RecordedConstant : Kind {
 struct Filled : Kind {
   explicit Filled(double entry) : value(entry) {}
   std::vector<uint64_t> settings() const override { return {setting_of(value)}; }
+  Formula formula(const Node& node, Algebra& algebra, const Formulas& /*x*/) const override {
+    return algebra.number(value, node.width);
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     return torch::full({1, node.width}, value, evaluator.options());
   }
@@ -40,6 +49,10 @@ struct Filled : Kind {
 struct Indicator : Kind {
   explicit Indicator(std::shared_ptr<const Selection> selection) : rows(std::move(selection)) {}
   std::vector<uint64_t> settings() const override { return {setting_of(rows.get())}; }
+  Formula formula(const Node& node, Algebra& algebra, const Formulas& /*x*/) const override {
+    return algebra.make(
+        {.op = Symbolic::Op::indicator, .extent = {false, node.height, node.width}, .index = rows->index()});
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     const auto all = torch::arange(node.height, evaluator.options().dtype(torch::kLong));
     return torch::zeros({node.height, node.width}, evaluator.options())
@@ -121,6 +134,11 @@ Expr Program::substitute(const Expr& x, const Node* old_value, const Expr& new_v
 Expr expr_of(const Node* node) {
   const auto* filled = node->as<Filled>();
   return filled != nullptr ? number(filled->value, node->width) : Expr(node);
+}
+
+std::optional<size_t> slot_of(const Node& node) {
+  const auto* constant = node.as<RecordedConstant>();
+  return constant != nullptr ? std::optional(constant->slot) : std::nullopt;
 }
 
 bool is_identity(const Node& node) {

@@ -32,6 +32,8 @@ class Selection {
   int64_t width() const { return width_; }
   bool injective() const { return injective_; }
   bool strided() const { return axes_.has_value(); }
+  /// If it is strided, the shape in which each axis of the index has a constant step.
+  Index sizes() const { return axes_ ? axes_->sizes : Index(); }
 
   /// out[j] = x[index[j]]
   Tensor gather(const Tensor& x) const;

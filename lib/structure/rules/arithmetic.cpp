@@ -22,6 +22,9 @@ struct Numbered : Pointwise {
 /// c·a
 struct Scale : Numbered {
   using Numbered::Numbered;
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return c * x[0];
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     return evaluator(c * Expr(node.operands[0]));
   }
@@ -36,6 +39,9 @@ struct Scale : Numbered {
 /// a^c
 struct Power : Numbered {
   using Numbered::Numbered;
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return raised_to(x[0], c);
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     return evaluate_scaled(node, evaluator, 1);
   }
@@ -60,6 +66,9 @@ struct Power : Numbered {
 /// a + c
 struct Shift : Numbered {
   using Numbered::Numbered;
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return c + x[0];
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     return evaluate_scaled(node, evaluator, 1);
   }
@@ -80,6 +89,9 @@ struct Shift : Numbered {
 /// a + c·b
 struct Add : Numbered {
   using Numbered::Numbered;
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return x[0] + c * x[1];
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     const auto x = evaluator.operands(node);
     return torch::add(x[0], x[1], c);
@@ -93,6 +105,9 @@ struct Add : Numbered {
 };
 
 struct Multiply : Pointwise {
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return x[0] * x[1];
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     const auto x = evaluator.operands(node);
     return x[0] * x[1];
@@ -115,6 +130,9 @@ struct Choice : Pointwise {
     if (mask.node == nullptr || a == b) return mask.is_zero() ? b : a;
     return program.make(std::make_shared<Choice>(),
                         {program.materialise(mask), program.materialise(a), program.materialise(b)}, a.width);
+  }
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return function_of("where", x, "torch.where($0 != 0, $1, $2)");
   }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     const auto x = evaluator.operands(node);

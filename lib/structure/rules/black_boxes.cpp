@@ -2,6 +2,7 @@
 // Jacobian is dense and the rest of the energy keeps its form.
 #include <torch/utils.h>
 
+#include "structure/formula/python_call.hpp"
 #include "structure/rules/table.hpp"
 #include "structure/written_out.hpp"
 #include "util/autograd.hpp"
@@ -41,6 +42,17 @@ class BlackBox : public Kind {
     return all;
   }
 
+  Formula formula(const Node& node, Algebra& /*algebra*/, const Formulas& x) const override {
+    static const std::array<std::string, 4> uses{"value", "pull_back", "push_forward", "bend"};
+    const auto& use = uses.at(static_cast<size_t>(use_));
+    std::vector<std::string> shapes;
+    std::ranges::transform(shape_->shapes, std::back_inserter(shapes), python_tuple);
+    return whole_of(
+        name_of(shape_->call) + (use_ == Use::value ? "" : " " + use), x,
+        fmt::format("_on_rows({}, [{}], \"{}\", {}, {}, {})", python_lambda(shape_->call, shape_->output),
+                    fmt::join(shapes, ", "), use, python_tuple(by_), node.height, python_operands(x.size())),
+        node.height, node.width);
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     // Each direction of a fan becomes a row of its own.
     const auto rows = node.inputs == 0 ? 1 : evaluator.row_count();

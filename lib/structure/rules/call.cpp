@@ -2,6 +2,7 @@
 
 #include <torch/utils.h>
 
+#include "structure/formula/python_call.hpp"
 #include "structure/inspect.hpp"
 #include "structure/rearrange.hpp"
 #include "structure/rules/arithmetic.hpp"
@@ -35,6 +36,9 @@ class Function : public Pointwise {
     std::vector all{bare ? std::hash<c10::OperatorHandle>()(call_->handle) : setting_of(call_.get())};
     all.insert(all.end(), by_.begin(), by_.end());
     return all;
+  }
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return function_of(*call_, x, by_);
   }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     return run(evaluator.operands(node));
@@ -107,12 +111,14 @@ Tensor Call::operator()(c10::ArrayRef<Tensor> tensors, size_t output) const {
 }
 
 Call call_of(const Lowering& lowering) {
-  const auto& operation = lowering.operation();
-  Call call{lowering.handle(), operation.arguments, {}};
+  return call_of(lowering.record, lowering.operation(), lowering.handle());
+}
+
+Call call_of(const Record& record, const Record::Operation& operation, const c10::OperatorHandle& handle) {
+  Call call{handle, operation.arguments, {}};
   for (size_t position = 0; position < call.arguments.size(); ++position) {
     auto& types = call.types.emplace_back();
-    for (const auto id : operation.inputs[position])
-      types.push_back(lowering.record.values[id].tensor.scalar_type());
+    for (const auto id : operation.inputs[position]) types.push_back(record.values[id].tensor.scalar_type());
     if (!types.empty() && call.arguments[position].isTensor()) call.arguments[position] = Tensor();
   }
   return call;

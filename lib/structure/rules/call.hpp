@@ -18,6 +18,7 @@ struct Call {
 };
 
 Call call_of(const Lowering& lowering);
+Call call_of(const Record& record, const Record::Operation& operation, const c10::OperatorHandle& handle);
 
 /// A function's first and second derivative, from its operand x and its value y. Autograd finds them if they
 /// are empty.

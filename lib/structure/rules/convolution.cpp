@@ -80,6 +80,13 @@ class Convolution : public Linear {
     return all;
   }
 
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    const auto python = fmt::format(
+        "lambda x0: torch.convolution(x0, $1.reshape{}, None, {}, {}, {}, False, {}, {})",
+        python_tuple(shape_.weight), python_tuple(shape_.stride), python_tuple(shape_.padding),
+        python_tuple(shape_.dilation), python_tuple(Index(shape_.stride.size(), 0)), shape_.groups);
+    return picture_map("∗", x, python, shape_.image, shape_.response, transposed_);
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     const auto x = evaluator.value(node.operands[0]);
     if (shape_.thin && x.is_cpu()) {

@@ -1,4 +1,5 @@
 // Linear maps that have no weights: pooling, interpolation, running sums.
+#include "structure/formula/python_call.hpp"
 #include "structure/rules/pictures.hpp"
 #include "structure/rules/table.hpp"
 #include "util/autograd.hpp"
@@ -52,6 +53,10 @@ class FixedMap : public Linear {
   }
 
   std::vector<uint64_t> settings() const override { return {setting_of(shape_.get()), transposed_}; }
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return picture_map(name_of(shape_->call), x, python_lambda(shape_->call), shape_->from, shape_->to,
+                       transposed_);
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     const auto x = evaluator.value(node.operands[0]);
     return transposed_ ? shape_->backward(x) : shape_->forward(x);

@@ -1,5 +1,7 @@
 #include "structure/rules/pictures.hpp"
 
+#include <fmt/format.h>
+
 namespace harmonium::detail {
 
 Tensor PictureLayout::pictures(const Tensor& x) const {
@@ -35,6 +37,20 @@ std::optional<PictureLayout> layout_of(const Lowering& lowering, c10::IntArrayRe
   PictureLayout layout{shape.vec(), convolves && shape.size() == 4 && shape[1] > few_channels};
   layout.shape[0] /= lowering.placement.rows();
   return layout;
+}
+
+Formula picture_map(const std::string& name, const Formulas& operands, const std::string& python,
+                    const PictureLayout& from, const PictureLayout& to, bool transposed) {
+  const auto& x = operands.front();
+  const auto width = (transposed ? from : to).width();
+  if (is_zero(x)) return spread(x->algebra->number(0), x->extent.height, width);
+  const auto layout = [](const PictureLayout& of) {
+    return fmt::format("({}, {})", python_tuple(of.shape), of.channels_last ? "True" : "False");
+  };
+  return whole_of(name + (transposed ? "′" : ""), operands,
+                  fmt::format("{}({}, $0, {}, {})", transposed ? "_map_pictures_back" : "_map_pictures",
+                              python, layout(from), layout(to)),
+                  x->extent.height, width);
 }
 
 Links links_of_windows(const PictureLayout& from, const PictureLayout& to, const Windows& windows,

@@ -31,6 +31,10 @@ struct PictureLayout {
 /// pictures evenly.
 std::optional<PictureLayout> layout_of(const Lowering& lowering, c10::IntArrayRef shape);
 
+/// The formula of a linear map between pictures, or of its transpose. `python` is a function of the pictures.
+Formula picture_map(const std::string& name, const Formulas& operands, const std::string& python,
+                    const PictureLayout& from, const PictureLayout& to, bool transposed);
+
 /// For each axis and each place along it in the result, the places in the operand that it reads.
 using Windows = std::vector<std::vector<Index>>;
 

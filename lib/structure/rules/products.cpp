@@ -10,6 +10,9 @@ namespace {
 struct Projection : Linear {
   static int64_t vectors(const Node& node) { return node.width / node.operands[1]->width; }
 
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return matmul(x[0], x[1]);
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     const auto matrix = evaluator.value(node.operands[1]);
     const auto count = vectors(node);

@@ -18,6 +18,9 @@ struct Selecting : Linear {
 
 struct Gather : Selecting {
   using Selecting::Selecting;
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return gathered(x[0], selection->index());
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     return selection->gather(evaluator.value(node.operands[0]));
   }
@@ -36,6 +39,9 @@ class Scatter : public Selecting {
     if (!selection->injective()) return;
     picks_.assign(selection->width(), -1);
     for (int64_t j = 0; j < selection->size(); ++j) picks_[selection->index()[j]] = j;
+  }
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return scattered(x[0], selection->index(), selection->width());
   }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     if (node.width == 1) return row_sums(evaluator, node.operands[0]).unsqueeze(-1);
@@ -66,6 +72,9 @@ class Scatter : public Selecting {
 };
 
 struct Transpose : Kind {
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return transposed(x[0]);
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     const auto x = evaluator.value(node.operands[0]);
     if (node.inputs == 0) return x.t();
@@ -75,12 +84,18 @@ struct Transpose : Kind {
 };
 
 struct Diagonal : Kind {
+  Formula formula(const Node& node, Algebra& algebra, const Formulas& x) const override {
+    return algebra.make({Symbolic::Op::diagonal, {false, 1, node.width}, {x[0].form}});
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     return evaluator.value(node.operands[0]).diagonal().unsqueeze(0);
   }
 };
 
 struct Fold : Kind {
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return folded(x[0]);
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     return evaluator.value(node.operands[0]).sum(-2, node.inputs == 0);
   }
@@ -90,6 +105,9 @@ struct Fold : Kind {
 };
 
 struct Detach : Pointwise {
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return function_of("detach", x, "$0.detach()");
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     return evaluator.value(node.operands[0]).detach();
   }

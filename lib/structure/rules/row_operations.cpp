@@ -9,6 +9,11 @@ namespace {
 struct Peak : Kind {
   explicit Peak(std::shared_ptr<const Selection> targets) : groups(std::move(targets)) {}
   std::vector<uint64_t> settings() const override { return {setting_of(groups.get())}; }
+  Formula formula(const Node& node, Algebra& algebra, const Formulas& x) const override {
+    if (!algebra.guarded) return algebra.number(0, node.width);
+    return whole_of("max", x, fmt::format("_peak($0, $i, {})", node.width), node.height, node.width,
+                    groups->index());
+  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     return groups->greatest(evaluator.value(node.operands[0]).detach()).nan_to_num_(0, 0, 0);
   }

@@ -23,9 +23,7 @@ const std::vector<SampledCase>& sampled_cases() {
        [](X h, X g, X L) { return (h.mm(L) * g).sum(1); }},
       {"'h', then 'g'",
        {binary(4), real(1)},
-       [](X h, X g, X L) {
-         return (0.5 * g.square() - g * h.mm(0.5 * L.slice(1, 0, 1))).sum(1);
-       }},
+       [](X h, X g, X L) { return (0.5 * g.square() - g * h.mm(0.5 * L.slice(1, 0, 1))).sum(1); }},
       {"1 of 'h', then 1 of 'h', then 1 of 'h', then 1 of 'h'",
        {binary(4)},
        [](X h, X, X L) { return (h.mm(L) * h).sum(1); }},
@@ -54,7 +52,7 @@ Tensor loss_and_gradient(Model& model, const Tensor& loss) {
 }
 
 std::shared_ptr<Model> small_dbm(const std::string& sizes, double size = 0.5) {
-  auto model = small_model("dbm", {{"columns", 4}, {"hidden", sizes}}, size);
+  auto model = small_model("dbm", {{"columns", 4}, {"hidden", sizes}, {"gain", 1}}, size);
   model->force_sampled_path();
   return model;
 }
@@ -141,7 +139,7 @@ TEST_CASE("layers are found whatever the order of their declaration") {
 
 TEST_CASE("what a sampled free energy would bias is refused, with the reason") {
   const auto model = small_model("dbm", {{"columns", 4}, {"hidden", "14,14"}});
-  CHECK(objective_names(*model) == std::vector<std::string>{"cd", "fpcd", "pcd", "sml"});
+  CHECK(objective_names(*model) == std::vector<std::string>{"ae", "cae", "cd", "dae", "fpcd", "pcd", "sml"});
   for (const auto* name : {"pl", "rm", "nce", "ml"})
     CHECK_THROWS_WITH(make_objective(name, *model), ContainsSubstring("a sampled F would bias"));
   const auto v = random_visible(*model, 3);

@@ -136,11 +136,6 @@ Tally try_energies(uint64_t first, uint64_t count) {
   return tally;
 }
 
-uint64_t setting(const char* name, uint64_t otherwise) {
-  const auto* text = std::getenv(name);
-  return text == nullptr ? otherwise : std::stoull(text);
-}
-
 }  // namespace
 
 TEST_CASE("both paths agree with brute force on random energies") {

@@ -6,12 +6,14 @@ namespace harmonium::models {
 
 /// The deep Boltzmann machine, with a layer of bits for each of the sizes in "hidden". Like `centred-rbm` it
 /// is centred, without which its layers cannot be trained together: with x₀ = v − μ and xₗ = hₗ − ½,
-/// E = −a′v − Σₗ (xₗ₋₁′Wₗxₗ + bₗ′hₗ).
+/// E = −a′v − Σₗ (gₗ·xₗ₋₁′Wₗxₗ + bₗ′hₗ). The gain g is 1 for the first layer.
 struct Dbm : Model {
   Tensor centre, visible_bias;
   std::vector<Tensor> W, hidden_bias;
+  // It slows the upper weights, which no data anchor. At 1 they soon lock the layers into a few joint states.
+  double gain;
 
-  explicit Dbm(const Options& o) {
+  explicit Dbm(const Options& o) : gain(o.number("gain", 0.3)) {
     auto below = o.columns();
     visible("v", binary(below));
     centre = register_buffer("centre", torch::full({below}, 0.5));
@@ -19,7 +21,8 @@ struct Dbm : Model {
     for (const auto size : o.sizes("hidden", {500, 1000})) {
       const auto number = std::to_string(W.size() + 1);
       hidden("h" + number, binary(size));
-      W.push_back(register_parameter("W" + number, 0.01 * torch::randn({std::exchange(below, size), size})));
+      W.push_back(register_parameter(
+          "W" + number, (W.empty() ? 0.01 : 0.03) * torch::randn({std::exchange(below, size), size})));
       hidden_bias.push_back(register_parameter("hidden_bias" + number, torch::zeros({size})));
     }
   }
@@ -29,7 +32,7 @@ struct Dbm : Model {
     for (size_t l = 0; l < W.size(); ++l) {
       const auto& bits = h[hidden_layer()[l].name];
       const auto above = bits - 0.5;
-      total = total + (below.matmul(W[l]) * above).sum(1) + bits.matmul(hidden_bias[l]);
+      total = total + (l == 0 ? 1 : gain) * (below.matmul(W[l]) * above).sum(1) + bits.matmul(hidden_bias[l]);
       below = above;
     }
     return -total;

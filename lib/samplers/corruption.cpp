@@ -1,0 +1,35 @@
+#include "harmonium/distribution.hpp"
+#include "model/layer.hpp"
+#include "util/fail.hpp"
+#include "util/random.hpp"
+
+namespace harmonium {
+
+Tensor corrupt_rows(const Layer& layer, const Tensor& v, double level, Generator& generator) {
+  using namespace detail;
+  auto blocks = split_blocks(layer, v);
+  for (size_t i = 0; i < layer.size(); ++i) {
+    const auto& units = layer[i].units;
+    const bool whole = units.discrete() || count_limit(units);
+    if (!(level >= 0) || !std::isfinite(level) || (whole && level > 1)) {
+      fail("the noise level {} is out of range; give 0 or more, and at most 1 for discrete units", level);
+    }
+    if (whole) {
+      const auto redrawn =
+          torch::rand({v.size(0), units.count()}, generator_on(v.device(), generator), v.options()) < level;
+      const auto fresh =
+          units.discrete() ? random_states(units, v.size(0), v.options(), generator)
+                           : (torch::rand(redrawn.sizes(), generator_on(v.device(), generator), v.options()) *
+                              (blocks[i].amax(0) + 1))
+                                 .floor();
+      blocks[i] = torch::where(redrawn.repeat_interleave(units.states, 1), fresh, blocks[i]);
+    } else {
+      const auto noise =
+          level * torch::randn(blocks[i].sizes(), generator_on(v.device(), generator), v.options());
+      blocks[i] = units.support == "positive" ? blocks[i] * noise.exp() : blocks[i] + noise;
+    }
+  }
+  return join_blocks(blocks);
+}
+
+}  // namespace harmonium
