@@ -125,7 +125,9 @@ def _gaussian(size: int, *coefficients: Tensor) -> Tensor:
     return torch.cat([log_mass[..., None], mean, covariance.flatten(-2)], -1).mT.flatten(-2)
 
 
-def _pull_back(function: Callable[..., Tensor], xs: list[Tensor], k: int, weights: Tensor | None = None) -> Tensor:
+def _pull_back(
+    function: Callable[..., Tensor], xs: list[Tensor], k: int, weights: Tensor | None = None
+) -> Tensor:
     """The derivative of sum(weights * function(*xs)) by xs[k]."""
     y, pull = torch.func.vjp(lambda x: function(*xs[:k], x, *xs[k + 1 :]), xs[k].contiguous())[:2]
     slope: Tensor = pull(torch.ones_like(y) if weights is None else weights.reshape(y.shape))[0]
@@ -144,9 +146,11 @@ def _map_pictures(
     source: tuple[tuple[int, ...], bool],
     target: tuple[tuple[int, ...], bool],
 ) -> Tensor:
-    """A row holds pictures of (count, channels, sizes...), and the flag says if the channels are innermost."""
+    """A row holds pictures of (count, channels, sizes...), with the channels innermost if flagged."""
     (_, channels, *sizes), channels_last = source
-    pictures = x.reshape(-1, *sizes, channels).movedim(-1, 1) if channels_last else x.reshape(-1, channels, *sizes)
+    pictures = (
+        x.reshape(-1, *sizes, channels).movedim(-1, 1) if channels_last else x.reshape(-1, channels, *sizes)
+    )
     y = function(pictures)[(slice(None), *map(slice, target[0][1:]))]
     return (y.movedim(1, -1) if target[1] else y).reshape(*x.shape[:-1], math.prod(target[0]))
 
@@ -174,15 +178,23 @@ def _on_rows(
     varying = [k >= len(shapes) or shapes[k][:1] == (-1,) for k in range(len(operands))]
     leading = torch.broadcast_shapes(*(x.shape[:-1] for x in operands), (height,) if height > 1 else ())
     rows = math.prod(leading)
-    xs = [x.expand(*leading, -1).reshape(rows, -1) if vary else x for x, vary in zip(operands, varying, strict=True)]
+    xs = [
+        x.expand(*leading, -1).reshape(rows, -1) if vary else x
+        for x, vary in zip(operands, varying, strict=True)
+    ]
     xs, extra = xs[: len(shapes)], xs[len(shapes) :]
 
     def value(*ys: Tensor) -> Tensor:
-        return function(*(y.reshape(shape).contiguous() for y, shape in zip(ys, shapes, strict=True))).reshape(rows, -1)
+        return function(
+            *(y.reshape(shape).contiguous() for y, shape in zip(ys, shapes, strict=True))
+        ).reshape(rows, -1)
 
     def along(inner: Callable[..., Tensor], weights: Tensor | None) -> Callable[..., Tensor]:
         return lambda *ys: torch.stack(
-            [(_pull_back(inner, list(ys), k, weights) * t).sum(1, True) for k, t in zip(by, extra[1:], strict=True)]
+            [
+                (_pull_back(inner, list(ys), k, weights) * t).sum(1, True)
+                for k, t in zip(by, extra[1:], strict=True)
+            ]
         ).sum(0)
 
     if use == "value":

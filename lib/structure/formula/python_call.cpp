@@ -31,6 +31,17 @@ std::string python_setting(const c10::Argument& argument, const c10::IValue& val
   return name == "layout" || name == "memory_format" || name == "pin_memory" ? "" : python_value(value);
 }
 
+/// For the functions whose own derivatives in PyTorch lose digits, or are NaN far out. Empty for the others.
+std::string steady_expression(const std::string& name, const std::vector<std::string>& x) {
+  if (name == "celu")
+    return fmt::format("torch.where({0} > 0, {0}, {1} * ({0}.clamp_max(0) / {1}).expm1())", x[0], x[1]);
+  if (name == "elu")
+    return fmt::format("{2} * torch.where({0} > 0, {0}, {1} * ({3} * {0}.clamp_max(0)).expm1())", x[0], x[1],
+                       x[2], x[3]);
+  if (name == "mish") return fmt::format("{0} * _softplus({0}).tanh()", x[0]);
+  return name == "logaddexp" ? fmt::format("_logaddexp({}, {})", x[0], x[1]) : "";
+}
+
 }  // namespace
 
 std::string python_number(double value) {
@@ -90,6 +101,8 @@ std::string python_lambda(const Call& call, size_t output) {
     const auto text = tensors.empty() ? python_setting(argument, value, makes_tensor) : tensors.front();
     if (!text.empty()) arguments.push_back(argument.kwarg_only() ? argument.name() + "=" + text : text);
   }
+  if (const auto own = steady_expression(name_of(call), arguments); !own.empty())
+    return fmt::format("lambda {}: {}", fmt::join(variables, ", "), own);
   const bool several =
       schema.returns().size() > 1 || schema.returns().front().type()->kind() == c10::TypeKind::ListType;
   return fmt::format("lambda {}: torch.ops.aten.{}.{}({}){}.to(zeros(0))", fmt::join(variables, ", "),

@@ -1,4 +1,4 @@
-"""Holds each NAME.py in a folder against the library's values in NAME.safetensors, and prints the worst errors."""
+"""Holds each NAME.py in a folder against the values in NAME.safetensors, and prints the errors."""
 
 import json
 import runpy
