@@ -1,4 +1,6 @@
 #include "harmonium/models/centred_rbm.hpp"
+#include "harmonium/models/class_rbm.hpp"
+#include "harmonium/models/conditional_rbm.hpp"
 #include "harmonium/models/conv_grbm.hpp"
 #include "harmonium/models/conv_net.hpp"
 #include "harmonium/models/conv_rbm.hpp"
@@ -13,10 +15,12 @@
 #include "harmonium/models/mixture.hpp"
 #include "harmonium/models/mlp.hpp"
 #include "harmonium/models/mpot.hpp"
+#include "harmonium/models/poisson_rbm.hpp"
 #include "harmonium/models/pot.hpp"
 #include "harmonium/models/potts.hpp"
 #include "harmonium/models/rbm.hpp"
 #include "harmonium/models/ssrbm.hpp"
+#include "harmonium/models/table.hpp"
 #include "harmonium/registry.hpp"
 
 namespace harmonium::models {
@@ -32,7 +36,10 @@ const bool registered =
     register_model<ConvNet>("harmonium/conv-net") && register_model<Hopfield>("harmonium/hopfield") &&
     register_model<Ssrbm>("harmonium/ssrbm") && register_model<Mixture>("harmonium/mixture") &&
     register_model<FactorAnalysis>("harmonium/factor-analysis") && register_model<Dbm>("harmonium/dbm") &&
-    register_model<LinearRbm>("harmonium/linear-rbm");
+    register_model<LinearRbm>("harmonium/linear-rbm") && register_model<Table>("harmonium/table") &&
+    register_model<ClassRbm>("harmonium/class-rbm") &&
+    register_model<ConditionalRbm>("harmonium/conditional-rbm") &&
+    register_model<PoissonRbm>("harmonium/poisson-rbm");
 
 }  // namespace
 }  // namespace harmonium::models

@@ -9,6 +9,12 @@ class ContrastiveDivergence : public Contrastive {
  public:
   using Contrastive::Contrastive;
 
+  Traits traits() const override {
+    auto own = Contrastive::traits();
+    own.takes_context = true;  // Each chain has its row's.
+    return own;
+  }
+
   Draws draw(Model& model, const Batch& batch, Generator& generator) override {
     Chains chains{batch.values};
     auto draws = run(model, batch, chains, generator);

@@ -9,10 +9,6 @@ class PseudoLikelihood : public FlipObjective {
  public:
   using FlipObjective::FlipObjective;
 
-  Traits traits() const override {
-    return {.supports = {"binary", "spin", "one-hot"}, .uses = {"flip_differences"}};
-  }
-
  protected:
   Tensor unit_losses(const Tensor& log_u, int64_t states) const override {
     return states == 1 ? -torch::log_sigmoid(log_u) : (-log_u).unflatten(1, {-1, states}).logsumexp(2);

@@ -10,10 +10,7 @@ class RatioMatching : public FlipObjective {
   using FlipObjective::FlipObjective;
 
  protected:
-  // The derivative of sigmoid is computed as y(1 − y), which has no digits left near y = 1.
-  Tensor unit_losses(const Tensor& log_u, int64_t /*states*/) const override {
-    return (2 * torch::log_sigmoid(-log_u)).exp();
-  }
+  Tensor unit_losses(const Tensor& log_u, int64_t states) const override { return ratio_loss(log_u, states); }
 };
 
 const bool rm_registered = register_objective<RatioMatching>("harmonium/rm");

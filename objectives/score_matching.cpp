@@ -2,6 +2,7 @@
 
 #include "harmonium/registry.hpp"
 #include "harmonium/sampled.hpp"
+#include "stepped_loss.hpp"
 
 namespace harmonium::objectives {
 namespace {
@@ -17,8 +18,12 @@ class ScoreMatching : public Objective {
     if (pairs_ < 2) throw Error("option 'pairs' must be at least 2, since the gradient holds a covariance");
   }
 
-  Traits traits() const override { return {.supports = {"real"}, .uses = {"score_terms", "infer_hidden"}}; }
-  void require(Model& model) const override { require_smooth(model); }
+  Traits traits() const override { return {.uses = {"score_terms", "infer_hidden"}, .takes_context = true}; }
+  void require(Model& model) const override {
+    require_continuous_units(model, {"real", "positive"});
+    if (has_stepped_units(model)) require_exact(model);
+    require_smooth(model);
+  }
 
   Draws draw(Model& model, const Batch& batch, Generator& generator) override {
     if (exact_) return {};
@@ -34,7 +39,9 @@ class ScoreMatching : public Objective {
     if (!weights_.defined() || weights_.dtype() != means.dtype() || weights_.device() != means.device() ||
         weights_.is_inference())
       weights_ = torch::tensor(factors_, means.options());
-    return {means.dot(weights_), {{"error", means[0]}, {"variance", means[1]}, {"curvature", means[2]}}};
+    return with_ratio_matching(
+        {means.dot(weights_), {{"error", means[0]}, {"variance", means[1]}, {"curvature", means[2]}}}, model,
+        batch);
   }
 
  protected:

@@ -1,6 +1,6 @@
+#include "samplers/steps.hpp"
 #include "baselines.hpp"
 #include "evaluation/annealing.hpp"
-#include "samplers/transitions.hpp"
 #include "tables.hpp"
 
 namespace harmonium::benchmark {

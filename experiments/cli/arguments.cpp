@@ -34,7 +34,7 @@ void add_model_and_data(CLI::App* command, Arguments& a) {
 void add_train(CLI::App& app, Arguments& a) {
   auto* command = add_command(app, a, "train", "Train a model, and save the run in a folder");
   detail::add_run_flags(*command, a.run);
-  for (const auto* flag : {"--objective", "--out", "--data"}) command->get_option(flag)->required();
+  for (const auto* flag : {"--out", "--data"}) command->get_option(flag)->required();
 }
 
 void add_autoencoder(CLI::App& app, Arguments& a) {
@@ -43,7 +43,7 @@ void add_autoencoder(CLI::App& app, Arguments& a) {
       add_command(app, a, "decode", "Write the visible units' means for each row of codes in --data");
   auto* reconstruct = add_command(app, a, "reconstruct", "Encode and decode each row, and measure the error");
   for (auto* command : {encode, decode, reconstruct})
-    command->add_option("--out", a.run.out, "FILE.npy")->required();
+    command->add_option("--out", a.run.out, "FILE.npy or FILE.csv")->required();
   encode->add_flag("--reconstruct", a.reconstruct, "Write the autoencoder's reconstructions instead");
   for (auto* command : {encode, reconstruct}) add_model_and_data(command, a);
   add_model_flags(*decode, a.run);
@@ -52,14 +52,9 @@ void add_autoencoder(CLI::App& app, Arguments& a) {
   decode->get_option("--preprocessed")->description("Leave the result in the model's own space");
 }
 
-void add_sample(CLI::App& app, Arguments& a) {
-  auto* command = add_command(app, a, "sample", "Draw samples; the chains start from --data if it is given");
-  command->add_option("--out", a.run.out, "FILE.npy or FILE.png")->required();
-  command->add_option("--count", a.sampling.count, "Samples, each from a chain of its own [100]")
-      ->check(CLI::PositiveNumber);
-  command->add_option("--steps", a.sampling.steps, "Transitions of each chain [1000]")
-      ->check(CLI::NonNegativeNumber);
-  command->add_option("--sampler", a.sampling.sampler.method, "auto, gibbs, single-site, hmc or mala [auto]");
+void add_sampler_flags(CLI::App* command, Arguments& a) {
+  command->add_option("--sampler", a.sampling.sampler.method,
+                      "auto, gibbs, single-site, hmc, mala or mixed [auto]");
   command->add_option("--leapfrog", a.sampling.sampler.leapfrog_steps, "Steps in a trajectory of hmc [20]")
       ->check(CLI::PositiveNumber);
   command
@@ -68,6 +63,45 @@ void add_sample(CLI::App& app, Arguments& a) {
       ->check(CLI::PositiveNumber);
   command->add_option("--least-beta", a.sampling.sampler.least_beta,
                       "The hottest inverse temperature [0.05]");
+}
+
+void add_questions(CLI::App& app, Arguments& a) {
+  auto* impute = add_command(app, a, "impute", "Fill in the missing cells of a table");
+  impute->add_option("--out", a.run.out, "FILE.csv or FILE.npy")->required();
+  impute
+      ->add_option("--draws", a.conditioning.draws,
+                   "Write this many copies, each filled by a draw, not by means and modes")
+      ->check(CLI::PositiveNumber);
+  auto* predict =
+      add_command(app, a, "predict", "Predict one column from the others, with probabilities or intervals");
+  predict->add_option("--target", a.run.target,
+                      "A column's name or number [the labels of a model that has them]");
+  predict->add_option("--level", a.level, "The probability inside an interval [0.9]");
+  predict->add_option("--out", a.run.out, "FILE.csv [the terminal]");
+  for (auto* command : {impute, predict}) {
+    command->add_option("--steps", a.conditioning.steps, "Of each chain, where the answer is not exact [150]")
+        ->check(CLI::PositiveNumber);
+    command->add_option("--chains", a.conditioning.chains, "For each row [up to 32]")
+        ->check(CLI::PositiveNumber);
+    add_sampler_flags(command, a);
+    add_model_flags(*command, a.run);
+    add_reading_flags(*command, a.run.data);
+    command->get_option("--data")->required();
+  }
+}
+
+void add_sample(CLI::App& app, Arguments& a) {
+  auto* command = add_command(app, a, "sample", "Draw samples; the chains start from --data if it is given");
+  command->add_option("--out", a.run.out, "FILE.npy, FILE.csv or FILE.png")->required();
+  command->add_option("--given", a.given, "Rows whose missing cells are drawn, and whose others are held");
+  command
+      ->add_option("--count", a.sampling.count,
+                   "Samples, each from a chain of its own [100, or 1 for each row of --given]")
+      ->check(CLI::PositiveNumber)
+      ->each([&a](const std::string& count) { a.conditioning.draws = std::stoll(count); });
+  command->add_option("--steps", a.sampling.steps, "Transitions of each chain [1000]")
+      ->check(CLI::NonNegativeNumber);
+  add_sampler_flags(command, a);
   add_model_flags(*command, a.run);
   add_reading_flags(*command, a.run.data);
 }
@@ -122,7 +156,7 @@ void add_measurements(CLI::App& app, Arguments& a) {
       ->check(CLI::PositiveNumber);
   denoise->add_option("--out", a.run.out, "Write the table to FILE.csv");
   auto* novelty = add_command(app, a, "novelty", "Measure the free energy against the level of noise");
-  novelty->add_option("--out", a.run.out, "Write each row's free energy to FILE.npy");
+  novelty->add_option("--out", a.run.out, "Write each row's free energy to FILE.npy or FILE.csv");
   for (auto* command : {denoise, novelty}) {
     command->add_option("--levels", a.noise.levels, "Of noise [0,0.1,...,0.5]")->delimiter(',')->take_all();
     add_model_and_data(command, a);
@@ -153,6 +187,7 @@ void add_commands(CLI::App& app, Arguments& a) {
 
   add_autoencoder(app, a);
   add_sample(app, a);
+  add_questions(app, a);
   add_restore(app, a);
   add_measurements(app, a);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harmonium/measurements.hpp"
+#include "harmonium/questions.hpp"
 #include "harmonium/restoration.hpp"
 #include "harmonium/run_report.hpp"
 #include "harmonium/sweeps.hpp"
@@ -20,6 +21,9 @@ struct Arguments {
   std::string gradient;
   bool reconstruct = false;
   SampleOptions sampling;
+  std::string given;
+  ConditioningOptions conditioning;
+  double level = 0.9;
   Words checked_objectives;
 
   LikelihoodOptions likelihood;

@@ -20,8 +20,8 @@ struct Command {
 void require_inputs_are_kept(const cli::Arguments& a) {
   const auto& data = a.run.data;
   for (const auto& output : {a.run.out, a.gradient}) {
-    for (const auto& input :
-         {a.run.model.params, data.source, a.mask, a.base_data, data.reading.labels, data.reading.weights}) {
+    for (const auto& input : {a.run.model.params, data.source, a.mask, a.given, a.base_data,
+                              data.reading.labels, data.reading.weights}) {
       for (const auto& file : {input, input.substr(0, input.rfind(':'))}) {
         std::error_code missing;
         if (!std::filesystem::is_regular_file(output, missing) ||
@@ -64,6 +64,8 @@ int dispatch(int argc, const char* const* argv, const std::string& default_model
                                                 {"new", {cli::new_command}},
                                                 {"restore", {cli::restore_command}},
                                                 {"decode", {cli::decode_command}},
+                                                {"impute", {cli::impute_command}},
+                                                {"predict", {cli::predict_command}},
                                                 {"reconstruct", {cli::reconstruct_command}}};
   cli::Arguments arguments;
   arguments.run.model.default_name = default_model;

@@ -34,12 +34,16 @@ inline void require_extension(const std::string& flag, const std::string& file, 
     detail::fail("{} is '{}', but must end in {}", flag, file, fmt::join(extensions, " or "));
 }
 
+Question question_of(const Arguments& arguments);
+
 Outcome train_command(const Arguments& arguments);
 Outcome loss_command(const Arguments& arguments);
 Outcome encode_command(const Arguments& arguments);
 Outcome decode_command(const Arguments& arguments);
 Outcome reconstruct_command(const Arguments& arguments);
 Outcome sample_command(const Arguments& arguments);
+Outcome impute_command(const Arguments& arguments);
+Outcome predict_command(const Arguments& arguments);
 Outcome restore_command(const Arguments& arguments);
 Outcome loglik_command(const Arguments& arguments);
 Outcome classify_command(const Arguments& arguments);

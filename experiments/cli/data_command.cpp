@@ -7,6 +7,7 @@ Outcome data_command(const Arguments& arguments) {
   const auto& run = arguments.run;
   if (!run.out.empty()) require_extension("--out", run.out, {".npy"});
   const auto raw = load_data(run.data.source, run.data.reading);
+  detail::require_finite(raw);
   const auto data =
       Preprocessing::fit(raw, run.data.preprocessing, arguments.seed()).apply(raw, arguments.seed());
   const auto columns = detail::summarise(data);

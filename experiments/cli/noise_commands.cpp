@@ -30,12 +30,13 @@ Outcome denoise_command(const Arguments& arguments) {
 }
 
 Outcome novelty_command(const Arguments& arguments) {
-  if (!arguments.run.out.empty()) require_extension("--out", arguments.run.out, {".npy"});
+  if (!arguments.run.out.empty()) require_extension("--out", arguments.run.out, {".npy", ".csv"});
   auto saved = open_model(arguments.run.model);
   const auto data = load_for(saved, arguments.run.data, arguments.seed());
   ResultTable table{{"level", "free energy (nats)", "rise (nats)"}};
   auto results = json::array();
-  for (const auto& [level, energy, rise] : novelty(*saved.model, data, noise_options(arguments))) {
+  for (const auto& [level, energy, rise] : novelty(
+           *saved.model, with_holes_drawn(*saved.model, data, arguments.seed()), noise_options(arguments))) {
     table.rows.push_back({level, energy, rise});
     results.push_back({{"level", level},
                        {"free_energy", energy.value},
@@ -43,7 +44,14 @@ Outcome novelty_command(const Arguments& arguments) {
                        {"rise", rise.value},
                        {"rise_standard_error", rise.error}});
   }
-  if (!arguments.run.out.empty()) save_npy(arguments.run.out, novelty_scores(*saved.model, data));
+  if (const auto& out = arguments.run.out; !out.empty()) {
+    const auto scores = over_holes(
+        *saved.model, data, [&](const Dataset& rows) { return novelty_scores(*saved.model, rows); },
+        arguments.seed());
+    Dataset column(scores);
+    column.column_names = {"free_energy"};
+    out.ends_with(".npy") ? save_npy(out, scores) : save_rows(out, column);
+  }
   return marked({{{"results", results}, {"rows", data.rows()}}, table.text()}, is_exact(*saved.model),
                 "each free energy is a variational upper bound");
 }

@@ -4,6 +4,7 @@
 #include "checking/checks.hpp"
 #include "derive/derivation.hpp"
 #include "harmonium/sampled.hpp"
+#include "model/layer.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
@@ -30,7 +31,12 @@ NamedTensors fast_quantities(Model& model, const Explanation& routes, const Tens
   if (fast("free_energy") && !model.hidden_layer().empty()) values["E[h|v]"] = hidden_given(model, v).mean();
   if (fast("visible_given") && normalisable(model, h)) values["E[v|h]"] = visible_given(model, h).mean();
   if (fast("score")) values["score"] = score(model, v);
-  if (fast("flip_differences")) values["flips"] = flip_differences(model, v);
+  const auto has = [&](auto kind) {
+    return std::ranges::any_of(model.modelled_layer(), kind, &Block::units);
+  };
+  if (fast("flip_differences") && has(&Units::discrete)) values["flips"] = flip_differences(model, v);
+  if (fast("flip_differences") && has(&Units::counts))
+    values["steps"] = count_differences(model, v, -1).nan_to_num(0, 0);
   if (fast("score_terms")) {
     const auto terms = score_terms(model, v);
     values.insert({{"error", terms.error}, {"variance", terms.variance}, {"curvature", terms.curvature}});
@@ -44,15 +50,24 @@ Finding check_theorem(Model& model, const Tensor& v, const Tensor& h) {
   const Differentiating enabled;
   const auto x = variable(v);
   const auto slope = derivative(partial_free_energy(model, x, h), x, true);
-  auto laplacian = torch::zeros({v.size(0)}, v.options());
-  for (int64_t i = 0; i < v.size(1); ++i) laplacian += derivative(slope.select(1, i), x, false).select(1, i);
+  // Σ ½w(∂F)² − w∂²F − w′∂F, where the weight w is v² for positive units and 1 for real ones.
+  auto direct = torch::zeros({v.size(0)}, v.options()), scored = torch::zeros_like(v);
+  for (const auto& [name, units, offset] : model.modelled_layer()) {
+    for (auto i = offset; !has_steps(units) && i < offset + units.width(); ++i) {
+      const auto first = slope.select(1, i), second = derivative(first, x, false).select(1, i),
+                 own = v.select(1, i);
+      const auto plain = 0.5 * first.square() - second;
+      direct = direct + (units.support == "positive" ? own.square() * plain - 2 * own * first : plain);
+      scored.select(1, i).fill_(1);
+    }
+  }
   const auto terms = partial_score_terms(model, v, h);
   const auto scale =
       std::max(1.0, (terms.error + terms.variance + terms.curvature.abs()).max().item<double>());
   Finding finding;
-  finding.compare("score", partial_score(model, v, h), -slope);
-  finding.compare("error + variance - curvature", terms.error + terms.variance - terms.curvature,
-                  0.5 * slope.square().sum(1) - laplacian, scale);
+  finding.compare("score", partial_score(model, v, h), -slope * scored);
+  finding.compare("error + variance - curvature", terms.error + terms.variance - terms.curvature, direct,
+                  scale);
   return finding;
 }
 

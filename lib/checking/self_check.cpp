@@ -129,13 +129,13 @@ void compare_score_terms(Derivation& derivation, const Tensor& v, Finding& findi
   const double whole_time = analysis.costs(Quantity::score_terms).general.microseconds *
                             static_cast<double>(v.size(0)) / typical_rows;
   ScoreTerms fast;
-  const auto limit = ModelCache::of(derivation.model())->scored_columns;
-  const auto scored = limit > 0 ? limit : v.size(1);
-  auto columns = torch::arange(scored, v.options().dtype(torch::kLong));
+  const auto scored = std::ssize(analysis.scored);
+  const auto all = torch::tensor(analysis.scored, torch::kLong);
+  auto columns = all.to(v.device());
   if (whole_time < 2e5 || scored <= checked_units) {
     fast = derivation.unchecked_score_terms(v);
   } else {
-    const auto chosen = torch::randperm(scored, make_generator(4)).slice(0, 0, checked_units).contiguous();
+    const auto chosen = all.take(torch::randperm(scored, make_generator(4)).slice(0, 0, checked_units));
     const auto [few_v, few_h] = sample_states(derivation.model(), analysis.distinct_rows);
     const auto record = derivation.energy().record(few_v, few_h);
     const auto plan = analysis.make_plan(
@@ -145,7 +145,7 @@ void compare_score_terms(Derivation& derivation, const Tensor& v, Finding& findi
     columns = chosen.to(v.device());
   }
   const auto general = derivation.general().score_terms(v, columns);
-  if (limit == 0) finding.compare("the error term", fast.error, general.error);
+  if (scored == v.size(1)) finding.compare("the error term", fast.error, general.error);
   finding.compare("the variance term", fast.variance, general.variance);
   finding.compare("the curvature term", fast.curvature, general.curvature);
 }
@@ -169,8 +169,15 @@ void compare_paths(Derivation& derivation, const Objective& objective, const Ten
   if (is_fast(Quantity::free_energy)) finding.compare("F", derivation.free_energy(v), general.free_energy(v));
   if (continuous && is_fast(Quantity::score))
     finding.compare("the score", derivation.force(v), general.score(v));
-  if (!objective.traits().uses.empty() && uses(objective, "score_terms") && is_fast(Quantity::score_terms))
-    compare_score_terms(derivation, v, finding);
+  if (!objective.traits().uses.empty() && uses(objective, "score_terms") &&
+      !derivation.analysis().scored.empty()) {
+    auto& real = derivation.on_real_line();
+    if (real.obstacle(Quantity::score_terms, v.size(0)).empty())
+      compare_score_terms(
+          real,
+          &real == &derivation ? v : with_positive_blocks(model, v, [](const Tensor& x) { return x.log(); }),
+          finding);
+  }
   const auto units = uniform_discrete_units(visible);
   if (units && !ModelCache::of(model)->takes_means && (samples || uses(objective, "flip_differences")) &&
       is_fast(Quantity::flip_differences)) {
@@ -179,6 +186,17 @@ void compare_paths(Derivation& derivation, const Objective& objective, const Ten
         (chosen.unsqueeze(1) * units->states + torch::arange(units->states)).flatten().to(v.device());
     finding.compare("the flips", derivation.flip_differences(v, {}).index_select(1, columns),
                     general.flip_differences(v, *units, columns));
+  }
+  const bool moves_are_fast = !units && std::ranges::any_of(visible, has_steps, &Block::units) &&
+                              !ModelCache::of(model)->takes_means &&
+                              derivation.moves_obstacle(v.size(0)).empty();
+  for (auto block : moves_are_fast ? visible : Layer()) {
+    if (!has_steps(block.units) || block.units.support == "pool") continue;
+    block.units.shape = {std::min(block.units.count(), checked_units)};
+    const auto possible =
+        v.narrow(1, block.offset, block.units.width()) < count_limit(block.units).value_or(INFINITY);
+    finding.compare("the moves", derivation.moves(v, {block}).front() * possible,
+                    general.moves(v, block, 1) * possible);
   }
   const auto& fits = derivation.analysis().visible;
   if (samples && !fits.empty() && !model.hidden_layer().empty() && is_fast(Quantity::visible_given) &&

@@ -161,7 +161,7 @@ void require_registered_tensors(Model& model, const Batch& batch) {
 std::string improper_density(Model& model) {
   const auto& layer = model.visible_layer();
   const auto unbounded = [](const Block& block) { return real_or_positive(block.units); };
-  if (is_stack(model) || std::ranges::none_of(layer, unbounded) ||
+  if (is_stack(model) || model.context_width() > 0 || std::ranges::none_of(layer, unbounded) ||
       !std::ranges::all_of(layer,
                            [&](const Block& block) { return unbounded(block) || block.units.discrete(); }))
     return {};

@@ -11,8 +11,9 @@ using detail::fail;
 using Step = Preprocessing::Step;
 
 Step fit_binarising(const Dataset& data, const std::string& rule) {
-  const auto least = data.values.min().item<double>();
-  const auto greatest = data.values.max().item<double>();
+  const auto known = detail::has_holes(data) ? data.values.masked_select(~data.values.isnan()) : data.values;
+  const auto least = known.min().item<double>();
+  const auto greatest = known.max().item<double>();
   if (rule == "middle")
     return {"threshold",
             {{"level", least >= 0 && greatest <= 1 && least == greatest ? 0.5 : (least + greatest) / 2}}};
@@ -95,7 +96,7 @@ Preprocessing Preprocessing::fit(const Dataset& data, const PreprocessingOptions
     if (options.augment) steps.back().settings["augment"] = 1;
   } else {
     detail::require_table(data);
-    detail::require_finite(data);
+    detail::require_finite(data, /*allow_holes=*/options.whiten.empty());
   }
   if (options.dequantise) steps.push_back({"dequantise"});
   if (options.divide != 1) steps.push_back({"divide", {{"by", options.divide}}});

@@ -1,7 +1,10 @@
+#include "data/load.hpp"
+
 #include <set>
 
 #include "data/named.hpp"
 #include "data/pictures.hpp"
+#include "data/series.hpp"
 #include "data/tables/table.hpp"
 #include "files/arrays.hpp"
 #include "files/idx.hpp"
@@ -18,7 +21,8 @@ namespace {
 struct Raw {
   Dataset data;
   Arrays other_arrays{};
-  std::vector<std::vector<std::string>> words{};
+  std::optional<Spelling> spelling{};
+  Tensor places{};
 };
 
 bool is_file(const std::string& name) {
@@ -49,7 +53,7 @@ Tensor choose_array(const Arrays& arrays, const std::string& variable, const Rea
 }
 
 Raw parse_file(const Path& path, const std::string& variable, std::string_view bytes,
-               const ReadOptions& options) {
+               const ReadOptions& options, bool spelled) {
   if (bytes.empty()) fail("the file is empty");
   const auto name = lower_case(path.filename().string());
   const auto has_extension = [&](const std::string& extension) {
@@ -70,13 +74,14 @@ Raw parse_file(const Path& path, const std::string& variable, std::string_view b
     return raw;
   }
   if (is_idx(bytes)) return {parse_idx(bytes)};
-  const auto table = parse_table(bytes, options);
-  Raw raw{table.values, {}, table.words};
+  auto table = parse_table(bytes, options, spelled);
+  Raw raw{table.values, {}, std::move(table.spelling), table.places};
+  raw.data.column_words = table.words;
   raw.data.column_names = table.names;
   return raw;
 }
 
-Raw read_source(const std::string& source, const ReadOptions& options) {
+Raw read_source(const std::string& source, const ReadOptions& options, bool spelled = false) {
   if (const auto named = find_named(source)) return {named->set->load(named->split)};
   const auto [path, variable] = locate(source);
   if (path.empty())
@@ -84,21 +89,7 @@ Raw read_source(const std::string& source, const ReadOptions& options) {
          fmt::join(keys(named_sets()), ", "));
   if (std::filesystem::is_directory(path)) return {read_pictures(path)};
   const auto bytes = read_file(path);
-  return naming_file(path, [&] { return parse_file(path, variable, bytes, options); });
-}
-
-std::optional<int64_t> find_column(const Dataset& data, const std::string& name) {
-  const auto& names = data.column_names;
-  if (std::ranges::count(names, name) > 1)
-    fail("several columns are named '{}'; give a column's number", name);
-  if (const auto found = std::ranges::find(names, name); found != names.end()) return found - names.begin();
-  const auto number = parse<int64_t>(name);
-  if (!number) return std::nullopt;
-  require_table(data);
-  const auto columns = data.values.size(1);
-  if (*number < -columns || *number >= columns)
-    fail("there is no column {}; they are numbered from 0 to {}", *number, columns - 1);
-  return (*number + columns) % columns;
+  return naming_file(path, [&] { return parse_file(path, variable, bytes, options, spelled); });
 }
 
 struct Column {
@@ -108,12 +99,9 @@ struct Column {
 
 /// Labels or weights. If they come from one of the table's columns, that is added to `taken`.
 Column per_row_values(const Raw& raw, const std::string& name, const char* role, std::set<int64_t>& taken) {
-  const auto words = [](const Raw& source, int64_t column) {
-    return source.words.empty() ? std::vector<std::string>() : source.words[column];
-  };
   if (const auto column = find_column(raw.data, name)) {
     taken.insert(*column);
-    return {raw.data.values.select(1, *column).clone(), words(raw, *column)};
+    return {raw.data.values.select(1, *column).clone(), words_of(raw.data, *column)};
   }
   if (!raw.other_arrays.contains(name) && locate(name).first.empty()) {
     fail("the {} '{}' are not a column {}, an array {} or a file", role, name, raw.data.column_names,
@@ -126,30 +114,24 @@ Column per_row_values(const Raw& raw, const std::string& name, const char* role,
     fail("the {} '{}' have shape {}, but one is needed for each of {} rows", role, name, values.sizes().vec(),
          raw.data.rows());
   }
-  return {values.flatten(), words(other, 0)};
+  return {values.flatten(), words_of(other.data, 0)};
 }
 
 void remove_columns(Dataset& data, const std::set<int64_t>& removed) {
   std::vector<int64_t> kept;
-  std::vector<std::string> names;
   for (int64_t column = 0; column < data.values.size(1); ++column) {
-    if (removed.contains(column)) continue;
-    kept.push_back(column);
-    if (!data.column_names.empty()) names.push_back(data.column_names[column]);
+    if (!removed.contains(column)) kept.push_back(column);
   }
-  if (kept.empty()) fail("no column is left for the data");
-  data.values = data.values.index_select(1, torch::tensor(kept));
-  data.shape = {std::ssize(kept)};
-  data.column_names = names;
+  data = with_columns(data, kept);
 }
 
-void require_numbers(const Raw& raw, const std::set<int64_t>& taken) {
-  for (int64_t column = 0; column < std::ssize(raw.words); ++column) {
-    if (raw.words[column].empty() || taken.contains(column)) continue;
+void require_no_text(const Dataset& data, const std::set<int64_t>& taken) {
+  for (int64_t column = 0; column < std::ssize(data.column_words); ++column) {
+    if (data.column_words[column].empty() || taken.contains(column)) continue;
     fail(
-        "{0} holds text, not plain numbers; use it with --labels {1}, or leave it out with --drop-columns "
-        "{1}",
-        describe_column(raw.data, column), column);
+        "{0} holds text, not plain numbers; use it with --labels {1}, leave it out with --drop-columns "
+        "{1}, or train --model table",
+        describe_column(data, column), column);
   }
 }
 
@@ -158,9 +140,8 @@ Dataset assign_roles(Raw raw, const ReadOptions& options) {
   std::set<int64_t> taken;
   if (options.transpose) {
     require_table(data);
-    require_numbers(raw, taken);
+    require_no_text(data, taken);
     data = Dataset(data.values.unflatten(1, data.shape).movedim(-1, 0).contiguous());
-    raw.words.clear();
   }
   if (!options.labels.empty()) {
     const auto labels = per_row_values(raw, options.labels, "labels", taken);
@@ -180,8 +161,9 @@ Dataset assign_roles(Raw raw, const ReadOptions& options) {
       taken.insert(*column);
     }
   }
-  require_numbers(raw, taken);
+  if (!options.text) require_no_text(data, taken);
   if (!taken.empty()) remove_columns(data, taken);
+  if (options.lags != 0) data = with_lags(data, options.lags);
   if (!options.drop_missing || !data.values.defined()) return data;
 
   auto whole =
@@ -198,6 +180,21 @@ Dataset assign_roles(Raw raw, const ReadOptions& options) {
 }
 
 }  // namespace
+
+SpelledData load_with_spelling(const std::string& source, ReadOptions options) {
+  options.drop_missing = false;
+  auto raw = read_source(source, options, /*spelled=*/true);
+  SpelledData result{{}, std::exchange(raw.spelling, std::nullopt)};
+  result.data = naming_file(source, [&] { return assign_roles(raw, options); });
+  if (!result.spelling) return result;
+  raw.data.values = raw.places;
+  raw.data.column_words.clear();
+  const bool labels_elsewhere = !options.labels.empty() && !find_column(raw.data, options.labels);
+  result.places = assign_roles(raw, options);
+  if (labels_elsewhere) result.places.labels = torch::full({result.places.rows()}, NAN, torch::kDouble);
+  return result;
+}
+
 }  // namespace detail
 
 Dataset load_data(const std::string& source, const ReadOptions& options) {

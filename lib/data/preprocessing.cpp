@@ -3,9 +3,10 @@
 #include <c10/util/accumulate.h>
 
 #include <ranges>
-#include <span>
 
+#include "data/columns.hpp"
 #include "data/pictures.hpp"
+#include "data/raw_table.hpp"
 #include "rows/chunks.hpp"
 #include "util/random.hpp"
 
@@ -18,6 +19,9 @@ using Step = Preprocessing::Step;
 void require_complete(const Step& step) {
   static const std::map<std::string, std::vector<std::string>> parts{
       {"patches", {"side", "channels", "count"}},
+      {"columns", {"kinds", "states", "values", "cuts", "knots", "decimals"}},
+      {"label", {"kinds", "states", "values"}},
+      {"lags", {"count"}},
       {"dequantise", {}},
       {"divide", {"by"}},
       {"threshold", {"level"}},
@@ -38,9 +42,10 @@ void require_complete(const Step& step) {
 Tensor transform(const Step& step, const Tensor& x, Generator& generator) {
   if (step.kind == "dequantise") return x + torch::rand(x.sizes(), generator, x.options());
   if (step.kind == "divide") return x / step.settings.at("by");
-  if (step.kind == "threshold") return (x > step.settings.at("level")).to(x.dtype());
+  if (step.kind == "threshold") return torch::where(x.isnan(), x, x > step.settings.at("level"));
   if (step.kind == "bernoulli")
-    return torch::rand(x.sizes(), generator, x.options()).lt_(x / step.settings.at("greatest"));
+    return torch::where(x.isnan(), x,
+                        torch::rand(x.sizes(), generator, x.options()).lt_(x / step.settings.at("greatest")));
   if (step.kind == "spins") return torch::where(x == 0, -1, x);
   const auto centred = x - step.arrays.at("mean");
   return step.kind == "standardise" ? centred / step.arrays.at("deviation")
@@ -58,26 +63,43 @@ void require_not_binarised(const Step& step, const Tensor& values) {
   }
 }
 
-/// Takes the columns that `names` lists, in that order. Data with altogether other names go by position.
-Dataset in_order(Dataset data, const std::vector<std::string>& names) {
-  const auto& present = data.column_names;
-  if (names.empty() || present.empty() || present == names) return data;
-  if (std::ranges::find_first_of(present, names) == present.end()) {
-    warn("no column has a name that it had in the training data, so columns are taken by position");
-    return data;
+/// The steps that work on numbers, after any patches are cut.
+std::vector<Step> numeric_steps(std::vector<Step> steps) {
+  std::erase_if(steps, [](const Step& step) {
+    return step.kind == "patches" || step.kind == "columns" || step.kind == "lags" || step.kind == "label";
+  });
+  return steps;
+}
+
+void transform_all(const std::vector<Step>& steps, Dataset& data, Generator& generator) {
+  if (steps.empty()) return;
+  require_not_binarised(steps.front(), data.values);
+  const auto& last = steps.back().kind;
+  auto type = data.values.scalar_type() == torch::kDouble ? torch::kDouble : torch::kFloat;
+  if ((last == "threshold" || last == "bernoulli") && !detail::has_holes(data)) type = torch::kByte;
+  data.values = detail::map_rows(data.values, [&](const Tensor& chunk) {
+    auto x = chunk.to(torch::kCPU, torch::kDouble);
+    for (const auto& step : steps) x = transform(step, x, generator);
+    return x.to(type);
+  });
+  if (last == "pca") {
+    data.shape = {data.values.size(1)};
+    data.column_names.clear();
   }
-  std::vector<int64_t> order;
-  for (const auto& name : names) {
-    if (std::ranges::count(present, name) != 1 || std::ranges::count(names, name) != 1) {
-      fail("the model takes the columns {}, but the data do not have exactly one '{}'; rename or add it",
-           names, name);
-    }
-    order.push_back(std::ranges::find(present, name) - present.begin());
-  }
-  data.values = data.values.index_select(1, torch::tensor(order));
-  data.shape = {std::ssize(names)};
-  data.column_names = names;
-  return data;
+}
+
+/// The labels stop being labels, so that nothing classifies by features that have seen them.
+void join_labels(const Step& step, Dataset& data) {
+  if (!data.labels.defined()) fail("patches have no labels; train a model that takes none");
+  const auto codes = detail::Columns(step).encode(detail::label_column(data));
+  const auto type = data.values.is_floating_point() || !codes.isnan().any().item<bool>()
+                        ? data.values.scalar_type()
+                        : torch::kFloat;
+  data.values = torch::cat({data.values.to(type), codes.to(type)}, 1);
+  data.shape = {data.values.size(1)};
+  if (!data.column_names.empty()) data.column_names.push_back(detail::label_name(step));
+  data.labels = Tensor();
+  data.label_names.clear();
 }
 
 }  // namespace
@@ -89,7 +111,10 @@ Preprocessing::Preprocessing(std::vector<Step> steps, std::vector<int64_t> input
 }
 
 Dataset Preprocessing::apply(const Dataset& data, uint64_t seed) const {
-  Dataset result = in_order(data, column_names_);
+  Dataset result = detail::chosen_columns(*this, data);
+  const auto coded = detail::Columns::of(*this);
+  for (int64_t column = 0; !coded && column < std::ssize(result.column_words); ++column)
+    detail::require_numbers(result, column);
   if (steps_.empty()) return result;
   auto generator = detail::generator_for(seed, detail::Stream::preprocessing);
   const auto columns = c10::multiply_integers(input_shape_);
@@ -102,36 +127,34 @@ Dataset Preprocessing::apply(const Dataset& data, uint64_t seed) const {
     if (steps_.front().settings.contains("augment")) detail::turn_at_random(result, generator);
   }
   detail::require_table(result);
-  detail::require_finite(result);
+  detail::require_finite(result, /*allow_holes=*/!cuts && std::ranges::none_of(steps_, [](const Step& step) {
+                                   return step.arrays.contains("forward");
+                                 }));
   if (result.values.size(1) != columns) {
     fail(
         "the data have {} columns, but the saved preprocessing takes {}; give raw data, or add "
         "--preprocessed",
         result.values.size(1), columns);
   }
-  const std::span rest(steps_.begin() + (cuts ? 1 : 0), steps_.end());
-  if (rest.empty()) return result;
-  require_not_binarised(rest.front(), result.values);
-
-  const auto& last = rest.back().kind;
-  auto type = result.values.scalar_type() == torch::kDouble ? torch::kDouble : torch::kFloat;
-  if (last == "threshold" || last == "bernoulli") type = torch::kByte;
-  result.values = detail::map_rows(result.values, [&](const Tensor& chunk) {
-    auto x = chunk.to(torch::kCPU, torch::kDouble);
-    for (const auto& step : rest) x = transform(step, x, generator);
-    return x.to(type);
-  });
-  if (last == "pca") {
-    result.shape = {result.values.size(1)};
-    result.column_names.clear();
+  if (coded) {
+    result.values = coded->encode(result);
+    result.column_words.clear();
   }
+  transform_all(numeric_steps(steps_), result, generator);
+  if (steps_.back().kind == "label") join_labels(steps_.back(), result);
   return result;
 }
 
 Tensor Preprocessing::invert(const Tensor& rows, bool directions) const {
   if (steps_.empty()) return rows.detach().cpu();
   auto x = rows.detach().to(torch::kCPU, torch::kDouble);
+  Tensor label;
+  if (steps_.back().kind == "label") {
+    label = detail::Columns(steps_.back()).decode(x.slice(1, -1));
+    x = x.slice(1, 0, -1);
+  }
   for (const auto& step : std::views::reverse(steps_)) {
+    if (step.kind == "columns" && !directions) x = detail::Columns(step).decode(x);
     if (step.kind == "threshold" || step.kind == "bernoulli") break;
     if (step.kind == "divide") x = x * step.settings.at("by");
     if (step.kind == "spins" && !directions) x = (x + 1) / 2;
@@ -139,7 +162,7 @@ Tensor Preprocessing::invert(const Tensor& rows, bool directions) const {
     if (step.arrays.contains("backward")) x = x.mm(step.arrays.at("backward"));
     if (step.arrays.contains("mean") && !directions) x = x + step.arrays.at("mean");
   }
-  return x;
+  return label.defined() ? torch::cat({x, label}, 1) : x;
 }
 
 }  // namespace harmonium

@@ -1,9 +1,13 @@
 #include "data/splits.hpp"
 
+#include "data/columns.hpp"
 #include "data/named.hpp"
+#include "data/raw_table.hpp"
 #include "files/bytes.hpp"
 #include "files/digest.hpp"
 #include "model/layer.hpp"
+#include "rows/chunks.hpp"
+#include "rows/visible_data.hpp"
 #include "util/random.hpp"
 #include "util/text.hpp"
 
@@ -83,6 +87,65 @@ Preprocessing fit_preprocessing(const DataSpec& spec, const Dataset& raw, const 
   // Bare parameters meet the test split through steps that were fitted to the training split.
   return Preprocessing::fit(!options.whiten.empty() && named->split != "train" ? load_data(named->name) : raw,
                             options, seed);
+}
+
+Preprocessing fit_for_model(const DataSpec& spec, Dataset raw, const Layer& visible,
+                            const TrainingDefaults& defaults, uint64_t seed) {
+  std::vector<Preprocessing::Step> steps, last;
+  if (spec.reading.lags > 0) last.push_back({"lags", {{"count", spec.reading.lags}}});
+  if (defaults.reads_labels) {
+    require_table(raw);
+    std::string name = spec.reading.labels;
+    if (!raw.labels.defined()) {
+      name = raw.column_names.empty() ? "" : raw.column_names.back();
+      warn("there are no --labels, so the last column is taken for them");
+      raw = with_labels_from(raw, raw.values.size(1) - 1);
+    }
+    auto labels = label_column(raw);
+    auto& step = last.emplace_back(
+        fit_columns(labels, {.source = "", .kinds = {"0=category"}}, /*bin_numbers=*/false));
+    step.kind = "label";
+    Columns::keep_words(
+        step, 1, {name.empty() || parse<int64_t>(name) || std::filesystem::exists(name) ? "label" : name});
+  }
+  if (defaults.reads_tables && spec.preprocessing != PreprocessingOptions())
+    fail("this model bins each number in its own units; leave out the flags for preprocessing");
+  if (spec.bins != 0 && !defaults.reads_tables)
+    fail("--bins belongs to a model that bins numbers, such as table");
+  const bool text = std::ranges::any_of(raw.column_words, [](const auto& words) { return !words.empty(); });
+  if (defaults.reads_tables || text || !spec.kinds.empty()) {
+    steps.push_back(fit_columns(raw, spec, defaults.reads_tables));
+    raw.values = Columns(steps.front()).encode(raw);
+    raw.column_words.clear();
+  }
+  const auto numeric = fit_preprocessing(spec, raw, defaults.reads_tables ? Layer() : visible, seed);
+  for (const auto& part : {numeric.steps(), last}) steps.insert(steps.end(), part.begin(), part.end());
+  return {steps, numeric.input_shape(), numeric.column_names()};
+}
+
+Preprocessing for_real_units(const Preprocessing& preprocessing, const Layer& visible) {
+  const auto is_real = [](const Block& block) { return block.units.support == "real"; };
+  if (visible.size() < 2 || std::ranges::all_of(visible, is_real)) return preprocessing;
+  auto steps = preprocessing.steps();
+  for (auto& step : steps) {
+    if (step.kind != "standardise") continue;
+    auto mean = step.arrays.at("mean").clone(), deviation = step.arrays.at("deviation").clone();
+    for (int64_t first = 0; const auto& block : visible) {
+      const auto end = first + block.units.count();
+      if (!is_real(block)) mean.slice(0, first, end).zero_();
+      if (has_steps(block.units)) deviation.slice(0, first, end).fill_(1);
+      first = end;
+    }
+    step.arrays = {{"mean", mean}, {"deviation", deviation}};
+  }
+  const bool has_codes =
+      std::ranges::any_of(visible, [](const Block& block) { return block.units.states > 1; });
+  if (has_codes && find_step(preprocessing, "label") == nullptr &&
+      find_step(preprocessing, "threshold") != nullptr)
+    warn(
+        "--binarise acts on every column, the codes of one-hot units too; binarise the file's other columns "
+        "instead");
+  return {steps, preprocessing.input_shape(), preprocessing.column_names()};
 }
 
 std::string checksum(const Dataset& data) {

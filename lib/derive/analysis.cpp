@@ -6,6 +6,7 @@
 #include "derive/probe.hpp"
 #include "derive/refusals.hpp"
 #include "derive/stand_in.hpp"
+#include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "structure/inspect.hpp"
 #include "structure/program/lower.hpp"
@@ -77,6 +78,11 @@ Analysis::Analysis(Model& model)
   if (!reading.hidden.obstacle.empty()) refuse_hidden(reading.hidden.obstacle);
   order = reading.hidden.order;
   layers = reading.hidden.layers;
+  const auto limit = ModelCache::of(model)->scored_columns;
+  for (const auto& [name, units, offset] : model.modelled_layer()) {
+    if (has_slope(units) && (limit == 0 || offset < limit))
+      std::ranges::copy(index_range(offset, units.width()), std::back_inserter(scored));
+  }
   const auto states = sample_states(model, distinct_rows);
   v = states.v;
   h = states.h;
@@ -87,8 +93,7 @@ Analysis::Analysis(Model& model)
   outline_ = record.outline;
   probe(model);
   try {
-    if (obstacle.empty())
-      plan = make_plan(model, record, index_range(0, ModelCache::of(model)->scored_columns));
+    if (obstacle.empty()) plan = make_plan(model, record, std::ssize(scored) < v.size(1) ? scored : Index());
   } catch (const Obstacle& found) {
     obstacle = found.what();
   }
@@ -156,7 +161,7 @@ void Analysis::probe(Model& model) {
       } else {
         hidden = tests.fit_hidden(reading.hidden.fits);
       }
-      visible_obstacle = reading.visible.obstacle;
+      visible_obstacle = model.context_width() > 0 ? "the model has context" : reading.visible.obstacle;
       try {
         if (visible_obstacle.empty()) visible = tests.fit_visible(reading.visible.fits);
       } catch (const Error& error) {

@@ -7,7 +7,7 @@
 
 namespace harmonium::detail {
 
-class LayerView;
+class View;
 
 /// Everything that is learned about an energy once, and holds for as long as its record stays the same.
 struct Analysis {
@@ -40,11 +40,15 @@ struct Analysis {
   torch::ScalarType probe_type = torch::kDouble;
 
   std::vector<Fit> hidden;
-  std::shared_ptr<const Elimination> order;  ///< Null unless the hidden units are coupled.
-  std::shared_ptr<const Layering> layers;    ///< In its place, where they have to be sampled.
-  mutable std::map<size_t, std::shared_ptr<LayerView>> views;  ///< Of the layers that have been used.
-  std::vector<Fit> visible;                                    ///< Empty where p(v|h) does not factorise.
+  std::shared_ptr<const Elimination> order;                ///< Null unless the hidden units are coupled.
+  std::shared_ptr<const Layering> layers;                  ///< In its place, where they have to be sampled.
+  mutable std::map<int64_t, std::shared_ptr<View>> views;  ///< Those that have been used.
+  std::vector<Fit> visible;                                ///< Empty where p(v|h) does not factorise.
   std::string visible_obstacle;
+  /// Of a model with context, once it has been asked: whether the modelled units factorise given that and h.
+  std::optional<bool> factorises_given_context;
+  /// The columns that the score is by: those that are modelled and continuous.
+  Index scored;
 
   std::unique_ptr<const Plan> plan;
   std::string obstacle;  ///< Why there is no plan.

@@ -56,6 +56,7 @@ void BatchChecks::derivatives(const Tensor& v, int order) {
          auto generator = make_generator(0);
          auto direction = torch::randn(rows.sizes(), generator, torch::kDouble).to(rows.options());
          for (const auto& [name, units, offset] : general_.energy().model().visible_layer()) {
+           if (has_steps(units)) direction.narrow(1, offset, units.width()).zero_();
            if (units.support == "positive")
              direction.narrow(1, offset, units.width()).mul_(rows.narrow(1, offset, units.width()));
          }

@@ -147,6 +147,40 @@ Conditionals Derivation::visible_given(const Tensor& h, const Tensor& beta) {
   return {layer, make_conditionals(layer, analysis_->visible, tempered(visible_natural(h), beta))};
 }
 
+View& Derivation::view(int64_t key, const std::function<std::shared_ptr<View>(Model&)>& make) {
+  auto& known = analysis_->views[key];
+  if (!known || !known->views(model_)) known = make(model_);
+  known->follow();
+  return *known;
+}
+
+bool Derivation::visible_factorises() {
+  if (model_.context_width() == 0) return !analysis_->visible.empty();
+  auto& known = analysis_->factorises_given_context;
+  try {
+    if (!given_context_ && known.value_or(true))
+      given_context_ = std::make_unique<Derivation>(view(-1, view_given_context));
+    known = given_context_ && !given_context_->analysis().reading.hidden.coupled();
+  } catch (const Error&) {
+    known = false;  // They are outside the families.
+  }
+  return known.value();
+}
+
+Conditionals Derivation::modelled_given(const Tensor& v, const Tensor& h, const Tensor& beta) {
+  if (model_.context_width() == 0 || !visible_factorises()) return visible_given(h, beta);
+  return given_context_->hidden_given(torch::cat({v.slice(1, -model_.context_width()), h}, 1), beta);
+}
+
+Derivation& Derivation::on_real_line() {
+  const auto layer = model_.modelled_layer();
+  if (analysis_->layers ||
+      std::ranges::none_of(layer, [](const Block& block) { return block.units.support == "positive"; }))
+    return *this;
+  if (!in_logarithms_) in_logarithms_ = std::make_unique<Derivation>(view(-2, view_in_logarithms));
+  return *in_logarithms_;
+}
+
 Tensor Derivation::hidden_free_energy(const Tensor& h) {
   const auto& layer = model_.visible_layer();
   const auto natural = visible_natural(h);
@@ -175,12 +209,17 @@ Tensor Derivation::free_energy(const Tensor& v) {
 
 void Derivation::require_continuous(const Tensor& v) const {
   require_layer(model_, model_.visible_layer(), v, "v");
-  for (const auto& block : model_.visible_layer()) {
-    if (block.units.discrete())
-      fail("block '{}' is {}, so it has no score; use flip_differences", block.name, block.units.support);
-    if (!has_slope(block.units))
-      fail("block '{}' has a base measure, as counts do, so it has no score; use sml or nce", block.name);
-  }
+  if (!analysis_->scored.empty()) return;
+  const auto& block = model_.visible_layer().front();
+  fail("block '{}' is {}, so it has no score; use flip_differences or count_differences", block.name,
+       block.units.support);
+}
+
+Tensor Derivation::scored_part(const Tensor& x) const {
+  if (std::ssize(analysis_->scored) == x.size(1)) return x;
+  const auto mask =
+      torch::zeros({x.size(1)}, torch::kBool).index_fill_(0, torch::tensor(analysis_->scored), true);
+  return torch::where(uploaded(mask, x.options().dtype(torch::kBool)), x, 0);
 }
 
 std::string Derivation::score_fault() const {
@@ -193,15 +232,11 @@ std::string Derivation::score_fault() const {
       title_of(model_), cut);
 }
 
-void Derivation::require_score(const Tensor& v) {
+Tensor Derivation::score(const Tensor& v) {
   require_continuous(v);
   if (const auto fault = score_fault(); !fault.empty()) throw Error(fault);
   checks_.derivatives(v, 1);
-}
-
-Tensor Derivation::score(const Tensor& v) {
-  require_score(v);
-  return force(v);
+  return scored_part(force(v));
 }
 
 Tensor Derivation::force(const Tensor& v) {
@@ -211,23 +246,37 @@ Tensor Derivation::force(const Tensor& v) {
 
 ScoreTerms Derivation::score_terms(const Tensor& v) {
   require_continuous(v);
-  require_smooth(v);
-  return unchecked_score_terms(v);
+  auto& real = on_real_line();
+  if (&real == this) {
+    require_smooth(v);
+    return unchecked_score_terms(v);
+  }
+  // Weighing by v² is score matching in log v, up to ½ for each unit.
+  auto terms = real.score_terms(with_positive_blocks(model_, v, [](const Tensor& x) { return x.log(); }));
+  for (const auto& block : model_.modelled_layer())
+    terms.curvature =
+        terms.curvature +
+        (block.units.support == "positive" ? 0.5 * static_cast<double>(block.units.width()) : 0);
+  return terms;
 }
 
 ScoreTerms Derivation::unchecked_score_terms(const Tensor& v) {
   auto* path = admit(Quantity::score_terms, v);
-  const auto scored = ModelCache::of(model_)->scored_columns;
-  if (scored == 0) return path != nullptr ? path->score_terms(v) : general_.score_terms(v);
-  auto terms = path != nullptr
-                   ? path->score_terms(v)
-                   : general_.score_terms(v, torch::arange(scored, v.options().dtype(torch::kLong)));
-  terms.error = 0.5 * force(v).narrow(1, 0, scored).square().sum(1);
+  const auto& scored = analysis_->scored;
+  if (std::ssize(scored) == v.size(1))
+    return path != nullptr ? path->score_terms(v) : general_.score_terms(v);
+  auto terms = path != nullptr ? path->score_terms(v)
+                               : general_.score_terms(
+                                     v, uploaded(torch::tensor(scored), v.options().dtype(torch::kLong)));
+  terms.error = 0.5 * scored_part(force(v)).square().sum(1);
   return terms;
 }
 
 Tensor Derivation::contraction(const Tensor& v) {
-  auto* path = analysis_->reading.hidden.coupled() ? nullptr : admit(Quantity::score_terms, v);
+  auto* path = analysis_->reading.hidden.coupled() ||
+                       (!analysis_->scored.empty() && std::ssize(analysis_->scored) < v.size(1))
+                   ? nullptr
+                   : admit(Quantity::score_terms, v);
   return path != nullptr ? path->contraction(v) : Tensor();
 }
 
@@ -235,7 +284,7 @@ Tensor Derivation::flip_differences(const Tensor& v, const Tensor& units) {
   auto* path = admit(Quantity::flip_differences, v);
   const auto all = uniform_discrete_units(model_.visible_layer());
   if (!all)
-    fail("flips need visible units that are all binary, all spins, or all one-hot with the same states");
+    fail("a choice of units to flip needs them all binary, all spins, or all one-hot with the same states");
   const auto integers = v.options().dtype(torch::kLong);
   Tensor columns;
   if (units.defined()) {
@@ -249,10 +298,30 @@ Tensor Derivation::flip_differences(const Tensor& v, const Tensor& units) {
   return general_.flip_differences(v, *all, columns.defined() ? columns : torch::arange(v.size(1), integers));
 }
 
+std::string Derivation::moves_obstacle(int64_t rows) {
+  if (auto reason = obstacle(Quantity::free_energy, rows); !reason.empty()) return reason;
+  return analysis_->plan->moves().obstacle;
+}
+
+std::vector<Tensor> Derivation::moves(const Tensor& v, const Layer& blocks, double step) {
+  if (const auto all = uniform_discrete_units(model_.visible_layer()); all && blocks.size() == 1) {
+    const auto& [name, units, offset] = blocks.front();
+    const bool every = units.width() == v.size(1);
+    return {flip_differences(v, every ? Tensor() : offset / units.states + torch::arange(units.count()))};
+  }
+  admit(Quantity::free_energy, v);
+  if (moves_obstacle(v.size(0)).empty()) return fast_->moves(v, blocks, step);
+  std::vector<Tensor> differences;
+  for (const auto& block : blocks) differences.push_back(general_.moves(v, block, step));
+  return differences;
+}
+
 void Derivation::require_smooth(const Tensor& v) {
   require_layer(model_, model_.visible_layer(), v, "v");
-  for (const auto& block : model_.visible_layer()) {
-    if (block.units.support == "real") continue;
+  if (auto& real = on_real_line(); &real != this)
+    return real.require_smooth(with_positive_blocks(model_, v, [](const Tensor& x) { return x.log(); }));
+  for (const auto& block : model_.modelled_layer()) {
+    if (block.units.support == "real" || (has_steps(block.units) && !analysis_->scored.empty())) continue;
     fail("block '{}' is {}, and exact score matching needs a density on the whole real line; use dsm or nce",
          block.name, block.units.support);
   }

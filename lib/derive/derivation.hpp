@@ -3,6 +3,7 @@
 #include "derive/batch_checks.hpp"
 #include "derive/fast.hpp"
 #include "derive/general.hpp"
+#include "derive/view.hpp"
 
 namespace harmonium::detail {
 
@@ -16,6 +17,10 @@ class Derivation {
   /// With `beta`, [rows, 1], these are the conditionals of exp(−βE).
   Conditionals hidden_given(const Tensor& v, const Tensor& beta = {});
   Conditionals visible_given(const Tensor& h, const Tensor& beta = {});
+  /// Whether the modelled units are independent given h and any context.
+  bool visible_factorises();
+  /// Their conditionals, where `v` supplies the context.
+  Conditionals modelled_given(const Tensor& v, const Tensor& h, const Tensor& beta = {});
   /// −log Σᵥ exp(−E(v,h)), where p(v|h) factorises.
   Tensor hidden_free_energy(const Tensor& h);
   /// The free energy's form, if it is quadratic in discrete units.
@@ -35,12 +40,20 @@ class Derivation {
   /// ‖∂ĥ/∂v‖²; undefined if it has no fast path.
   Tensor contraction(const Tensor& v);
   Tensor flip_differences(const Tensor& v, const Tensor& units = {});
+  /// For each of these runs of visible units, of any kinds, the change in F of each column's move: as for
+  /// `flip_differences` or, for counts, of adding `step`.
+  std::vector<Tensor> moves(const Tensor& v, const Layer& blocks, double step = 1);
+  /// Why those are not on the fast path; empty if they are.
+  std::string moves_obstacle(int64_t rows);
+
+  /// The view that is kept under this key: a layer's number, or a negative one.
+  View& view(int64_t key, const std::function<std::shared_ptr<View>(Model&)>& make);
+  /// Of the view in logarithms if a modelled unit is positive, and otherwise this one.
+  Derivation& on_real_line();
 
   /// Why p(h|v) and F have no closed form; empty if they have.
   std::string inexactness() const;
   void require_exact() const;
-  /// Refuses a score that autograd would get wrong.
-  void require_score(const Tensor& v);
   /// Refuses a density that exact score matching would get wrong. Steps that the record cannot judge are
   /// tried at `v`.
   void require_smooth(const Tensor& v);
@@ -67,12 +80,16 @@ class Derivation {
   FastPath* admit(Quantity quantity, const Tensor& values);
   JointTerms joint_terms(const Tensor& v);
   void require_continuous(const Tensor& v) const;
+  /// With zeros in the columns that are not scored.
+  Tensor scored_part(const Tensor& x) const;
 
   Model& model_;
   std::shared_ptr<Analysis> analysis_;
   GeneralPath general_;
   BatchChecks checks_;
   std::unique_ptr<FastPath> fast_;
+  std::unique_ptr<Derivation> given_context_;
+  std::unique_ptr<Derivation> in_logarithms_;
 };
 
 }  // namespace harmonium::detail

@@ -21,6 +21,22 @@ Tensor joined(const std::vector<std::shared_ptr<const Conditional>>& blocks, con
   return detail::join_blocks(parts);
 }
 
+/// The moves of the modelled blocks of one kind, with zeros in the other columns.
+Tensor moves_of_kind(Model& model, const Tensor& v, bool (Units::*is_wanted)() const, double step) {
+  auto wanted = model.modelled_layer();
+  std::erase_if(wanted, [&](const Block& block) { return !(block.units.*is_wanted)(); });
+  if (wanted.empty())
+    detail::fail("the model has no {} to move",
+                 is_wanted == &Units::counts ? "counts" : "bits, spins or one-hot units");
+  const auto moves = detail::Derivation(model).moves(v, wanted, step);
+  std::vector<Tensor> blocks;
+  for (size_t next = 0; const auto& [name, units, offset] : model.visible_layer())
+    blocks.push_back(next < wanted.size() && wanted[next].offset == offset
+                         ? moves[next++]
+                         : v.new_zeros({v.size(0), units.width()}));
+  return detail::join_blocks(blocks);
+}
+
 }  // namespace
 
 using detail::Derivation;
@@ -72,7 +88,22 @@ void require_smooth(Model& model) {
 }
 
 Tensor flip_differences(Model& model, const Tensor& v, const Tensor& units) {
-  return Derivation(model).flip_differences(v, units);
+  if (units.defined() || detail::uniform_discrete_units(model.visible_layer()))
+    return Derivation(model).flip_differences(v, units);
+  return moves_of_kind(model, v, &Units::discrete, 1);
+}
+
+Tensor count_differences(Model& model, const Tensor& v, int64_t step) {
+  if (std::abs(step) != 1) detail::fail("a count steps by 1 or −1, not by {}", step);
+  auto blocks = detail::split_blocks(model.visible_layer(),
+                                     moves_of_kind(model, v, &Units::counts, static_cast<double>(step)));
+  for (size_t i = 0; const auto& [name, units, offset] : model.modelled_layer()) {
+    if (units.counts())
+      blocks[i] = detail::with_step_of_measure(blocks[i], units, v.narrow(1, offset, units.width()),
+                                               static_cast<double>(step));
+    ++i;
+  }
+  return detail::join_blocks(blocks);
 }
 
 Explanation explain(Model& model) {
@@ -103,28 +134,33 @@ Explanation explain(Model& model) {
   const auto route = [&](Quantity quantity, const std::string& refusal) -> Explanation::Route {
     if (!refusal.empty()) return {"refused", refusal};
     if (analysis.layers && quantity != Quantity::visible_given) return {"refused", derivation.inexactness()};
-    const auto obstacle = derivation.obstacle(quantity, detail::typical_rows);
-    const auto& costs = analysis.costs(quantity);
+    auto& source = quantity == Quantity::score_terms ? derivation.on_real_line() : derivation;
+    const bool mixed = quantity == Quantity::flip_differences && !detail::uniform_discrete_units(visible);
+    const auto obstacle =
+        mixed ? source.moves_obstacle(detail::typical_rows) : source.obstacle(quantity, detail::typical_rows);
+    if (mixed && obstacle.empty())
+      return {"fast", "", "one matrix product, and the hidden units' change for each move"};
+    const auto& costs = source.analysis().costs(quantity);
     return {obstacle.empty() ? "fast" : "general", obstacle,
             (obstacle.empty() && costs.fast ? *costs.fast : costs.general).words};
   };
-  const bool any_discrete =
-      std::ranges::any_of(visible, [](const Block& block) { return !detail::has_slope(block.units); });
-  const std::string no_score = any_discrete ? "the visible units are discrete" : derivation.score_fault();
+  const bool all_discrete = analysis.scored.empty();
+  const std::string no_score = all_discrete ? "the visible units are discrete" : derivation.score_fault();
   std::string no_terms = no_score;
   try {
-    if (!any_discrete) derivation.require_smooth(analysis.v);
+    if (!all_discrete) derivation.require_smooth(analysis.v);
   } catch (const Error& error) {
     no_terms = error.what();
   }
-  result.routes = {{"free_energy", route(Quantity::free_energy, "")},
-                   {"visible_given", route(Quantity::visible_given, analysis.visible_obstacle)},
-                   {"score", route(Quantity::score, no_score)},
-                   {"score_terms", route(Quantity::score_terms, no_terms)},
-                   {"flip_differences", route(Quantity::flip_differences,
-                                              detail::uniform_discrete_units(visible)
-                                                  ? ""
-                                                  : "the visible units are not all discrete and alike")}};
+  result.routes = {
+      {"free_energy", route(Quantity::free_energy, "")},
+      {"visible_given", route(Quantity::visible_given, analysis.visible_obstacle)},
+      {"score", route(Quantity::score, no_score)},
+      {"score_terms", route(Quantity::score_terms, no_terms)},
+      {"flip_differences", route(Quantity::flip_differences,
+                                 std::ranges::any_of(model.modelled_layer(), detail::has_steps, &Block::units)
+                                     ? ""
+                                     : "the visible units are continuous")}};
   return result;
 }
 

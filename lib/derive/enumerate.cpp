@@ -13,6 +13,7 @@ namespace {
 constexpr int most_bits = 25;
 
 double enumeration_bits(const Derivation& derivation) {
+  if (derivation.model().context_width() > 0) return INFINITY;
   const bool factorises = !derivation.analysis().visible.empty();
   return std::min<double>(state_bits(derivation.model().visible_layer()),
                           factorises ? state_bits(derivation.model().hidden_layer()) : INFINITY);

@@ -170,6 +170,39 @@ std::optional<Pairwise> FastPath::pairwise(const Tensor& v) {
   return Pairwise{torch::addmm(evaluate(form->field), v, couplings), couplings};
 }
 
+std::vector<Tensor> FastPath::moves(const Tensor& v, const Layer& blocks, double step) {
+  auto evaluate = at(v);
+  const auto& [rest, slopes] = plan_.moves().path.value();
+  const auto natural = natural_of(evaluate, plan_.hidden().path.value());
+  const auto matrix = rest.matrix.is_zero() ? Tensor() : evaluate(rest.matrix).expand({v.size(1), v.size(1)});
+  const auto gradient =
+      matrix.defined() ? evaluate(rest.field) + v.mm(matrix + matrix.t()) : evaluate(rest.field);
+  std::vector<Tensor> results;
+  for (const auto& [name, units, offset] : blocks) {
+    const auto own = [&](const Tensor& x, int64_t axis) { return x.narrow(axis, offset, units.width()); };
+    // A step of a count is the flip of a bit that is off, or on.
+    const Moves moves(units.counts() ? torch::full_like(own(v, 1), step > 0 ? 0 : 1) : own(v, 1),
+                      units.counts() ? binary(units.shape) : units, {});
+    auto differences = moves.linear(own(gradient, 1));
+    if (matrix.defined()) {
+      const auto square =
+          own(own(matrix, 0), 1).reshape({units.count(), units.states, units.count(), units.states});
+      differences = differences + moves.quadratic(square.diagonal(0, 0, 2).permute({2, 0, 1}).flatten(0, 1));
+    }
+    for (size_t i = 0; i < slopes.size(); ++i) {
+      std::vector<Tensor> matrices;
+      for (const auto& slope : slopes[i])
+        matrices.push_back(slope.is_zero() ? Tensor()
+                                           : own(evaluate(slope).expand({v.size(1), -1}), 0).contiguous());
+      const auto conditional = [block = model_.hidden_layer()[i], fit = analysis_.hidden[i]](
+                                   const auto& eta) { return make_conditional(block, fit, eta); };
+      differences = differences - moves.log_normaliser(conditional, natural[i], matrices, std::nullopt);
+    }
+    results.push_back(differences);
+  }
+  return results;
+}
+
 Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Tensor& columns) {
   auto evaluate = at(v);
   const auto& flips = plan_.flips().path.value();

@@ -27,6 +27,8 @@ class FastPath {
   Tensor contraction(const Tensor& v);
   /// `columns` lists the columns wanted, in whole units; undefined for all.
   Tensor flip_differences(const Tensor& v, const Units& units, const Tensor& columns);
+  /// As `Derivation::moves`.
+  std::vector<Tensor> moves(const Tensor& v, const Layer& blocks, double step);
   /// Empty unless the energy is quadratic.
   std::optional<Pairwise> pairwise(const Tensor& v);
 

@@ -47,6 +47,8 @@ Tensor gaussian_mean(const Derivation& derivation, const Tensor& h) {
   for (const auto& block : model.visible_layer()) {
     if (block.units.support != "real") refuse();
   }
+  if (model.context_width() > 0)
+    fail("the model has context, so its codes alone do not decode; use condition_on");
   if (!derivation.analysis().reading.visible.quadratic) refuse();
   const bool differentiable = torch::GradMode::is_enabled();
   const Differentiating enabled;

@@ -196,17 +196,23 @@ ScoreTerms GeneralPath::score_terms(const Tensor& v, const Tensor& columns) cons
   return {0.5 * score(v).square().sum(1), sums.select(1, 0), sums.select(1, 1)};
 }
 
-Tensor GeneralPath::flip_differences(const Tensor& v, const Units& units, const Tensor& columns) const {
-  const auto changed = [self = *this, units](const std::vector<Tensor>& rows, const Tensor& column) {
+Tensor GeneralPath::moves(const Tensor& v, const Block& block, double step, Tensor columns) const {
+  const auto& [name, units, offset] = block;
+  if (!columns.defined()) columns = torch::arange(units.width(), v.options().dtype(torch::kLong));
+  const auto changed = [self = *this, units, offset, step](const std::vector<Tensor>& rows,
+                                                           const Tensor& column) {
     const auto& x = rows.front();
-    const auto pick = column.unsqueeze(1);
-    if (units.states == 1)
-      return self.free_energy(x.scatter(1, pick, 1 + low_state(units) - x.gather(1, pick)));
-    const auto site = pick - pick.remainder(units.states) + torch::arange(units.states, pick.options());
+    const auto pick = offset + column.unsqueeze(1);
+    const auto present = x.gather(1, pick);
+    if (const auto limit = count_limit(units))
+      return self.free_energy(x.scatter(1, pick, (present + step).clamp(0, *limit)));
+    if (units.states == 1) return self.free_energy(x.scatter(1, pick, 1 + low_state(units) - present));
+    const auto site =
+        pick - (pick - offset).remainder(units.states) + torch::arange(units.states, pick.options());
     return self.free_energy(x.scatter(1, site, 0).scatter(1, pick, 1));
   };
   const auto differences = over_pairs(changed, {v}, columns, 0) - free_energy(v).unsqueeze(1);
-  return units.states == 1 ? differences : differences * (1 - v.index_select(1, columns));
+  return units.states == 1 ? differences : differences * (1 - v.index_select(1, offset + columns));
 }
 
 }  // namespace harmonium::detail

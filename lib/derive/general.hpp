@@ -21,7 +21,11 @@ class GeneralPath {
   /// Where `columns` is given, the variance and the curvature are sums over these alone.
   ScoreTerms score_terms(const Tensor& v, const Tensor& columns = {}) const;
   /// `columns` lists the columns wanted.
-  Tensor flip_differences(const Tensor& v, const Units& units, const Tensor& columns) const;
+  Tensor flip_differences(const Tensor& v, const Units& units, const Tensor& columns) const {
+    return moves(v, {"", units, 0}, 1, columns);
+  }
+  /// As `Derivation::moves`. `columns` lists those wanted within the block.
+  Tensor moves(const Tensor& v, const Block& block, double step, Tensor columns = {}) const;
 
   const Energy& energy() const { return energy_; }
   /// The tensors behind the energy that need gradients, each once.

@@ -6,13 +6,11 @@
 
 namespace harmonium::detail {
 
-LayerView::LayerView(Model& whole, const Layering::Columns& columns)
-    : whole_(whole), places_(columns.size()) {
+LayerView::LayerView(Model& whole, const Layering::Columns& columns) : View(whole), places_(columns.size()) {
   const Differentiating outside_inference;
-  register_module("whole", std::shared_ptr<Module>(std::shared_ptr<void>(), &whole));
   auto [visible, hidden] = ModelCache::layers_of(*this);
   visible = whole.visible_layer();
-  ModelCache::of(*this)->scored_columns = width(visible);
+  ModelCache::of(*this)->scored_columns = width(whole.modelled_layer());
   for (size_t block = 0; block < columns.size(); ++block) {
     Index rest;
     std::ranges::set_difference(index_range(0, whole.hidden_layer()[block].units.width()), columns[block],

@@ -1,20 +1,19 @@
 #pragma once
 
 #include "derive/layering.hpp"
+#include "derive/view.hpp"
 
 namespace harmonium::detail {
 
 /// The same energy with one of its layers as the only hidden units. All other units count as visible: v, and
 /// after it what is left of each hidden block. So whatever is derived for independent units holds for the
 /// layer. In a deep Boltzmann machine, the view of the odd layers is an RBM.
-class LayerView : public Model {
+class LayerView : public View {
  public:
-  /// Shares the parameters of `whole`, which must outlive it.
   LayerView(Model& whole, const Layering::Columns& columns);
 
   Tensor energy(const Tensor& given, const Hidden& h) override;
 
-  bool views(const Model& model) const { return &model == &whole_; }
   /// This model's visible layer, from the units of the whole.
   Tensor given(const Tensor& v, const std::vector<Tensor>& h) const;
   /// Writes this model's hidden layer into the hidden blocks of the whole.
@@ -33,7 +32,6 @@ class LayerView : public Model {
   void add_piece(std::vector<Piece>& pieces, Layer& layer, size_t block, const Index& columns);
   static void put(std::vector<Tensor>& h, const std::vector<Piece>& pieces, const Tensor& flat);
 
-  Model& whole_;
   std::vector<Piece> own_;
   std::vector<Piece> others_;
   std::vector<Tensor> places_;  // For a split block: where each column is among [others, own].

@@ -18,24 +18,20 @@ Tensor neutral_state(const Units& units, const torch::TensorOptions& options) {
 
 }  // namespace
 
-Layered::Layered(Derivation& whole) : whole_(whole), derivations_(whole.analysis().layers->layers.size()) {}
+Layered::Layered(Derivation& whole)
+    : whole_(whole), derivations_(whole.analysis().layers->layers.size()), views_(derivations_.size()) {}
 
 LayerView& Layered::view(size_t k) {
-  auto& model = whole_.model();
-  auto& known = whole_.analysis().views[k];
-  if (!known || !known->views(model))
-    known = std::make_shared<LayerView>(model, whole_.analysis().layers->layers[k]);
-  return *known;
+  const auto make = [&](Model& model) {
+    return std::make_shared<LayerView>(model, whole_.analysis().layers->layers[k]);
+  };
+  if (views_[k] == nullptr) views_[k] = &dynamic_cast<LayerView&>(whole_.view(static_cast<int64_t>(k), make));
+  return *views_[k];
 }
 
 Derivation& Layered::derivation(size_t k) {
-  if (derivations_[k]) return *derivations_[k];
-  const auto& whole = *ModelCache::of(whole_.model());
-  auto& own = *ModelCache::of(view(k));
-  own.name = whole.name.empty() ? whole_.model().name() : whole.name;
-  own.force_general_path = whole.force_general_path;
-  own.force_fast_path = whole.force_fast_path;
-  return *(derivations_[k] = std::make_unique<Derivation>(view(k)));
+  if (!derivations_[k]) derivations_[k] = std::make_unique<Derivation>(view(k));
+  return *derivations_[k];
 }
 
 BlockConditionals Layered::conditionals(size_t k, const Natural& natural) {
@@ -124,6 +120,7 @@ Tensor Layered::free_energy_bound(const Tensor& v, Generator& generator) {
 
 Model& summable(Model& model) {
   Derivation derivation(model);
+  if (model.context_width() > 0) return model;
   return derivation.analysis().layers ? Layered(derivation).derivation(0).model() : model;
 }
 

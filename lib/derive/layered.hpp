@@ -41,6 +41,7 @@ class Layered {
 
   Derivation& whole_;
   std::vector<std::unique_ptr<Derivation>> derivations_;
+  std::vector<LayerView*> views_;
 };
 
 /// The model itself or, if its hidden units are sampled, the view that has the same log Z and an exact F.

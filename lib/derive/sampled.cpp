@@ -68,9 +68,8 @@ Tensor partial_free_energy(Model& model, const Tensor& v, const Tensor& h) {
 Tensor partial_score(Model& model, const Tensor& v, const Tensor& h) {
   Derivation whole(model);
   if (!whole.analysis().layers) return whole.score(v);
-  whole.require_score(v);
   return with_others_given(whole, v, h, [&](Derivation& first, const Tensor& given) {
-    return first.force(given).narrow(1, 0, v.size(1));
+    return first.score(given).narrow(1, 0, v.size(1));
   });
 }
 

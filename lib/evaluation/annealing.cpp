@@ -3,7 +3,7 @@
 #include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "samplers/simple_distribution.hpp"
-#include "samplers/transitions.hpp"
+#include "samplers/steps.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
@@ -106,7 +106,9 @@ class MarginalPath : public AnnealingPath {
   void start(const Tensor& v) override { chains_ = {v}; }
 
   Tensor step(double from, double to, Generator& generator) override {
-    const auto gain = (from - to) * (derivation_.free_energy(chains_.v) + base_.log_density(chains_.v));
+    const auto gain = (from - to) * (with_base_measure(derivation_.free_energy(chains_.v),
+                                                       derivation_.model().visible_layer(), chains_.v) +
+                                     base_.log_density(chains_.v));
     move({torch::full({1, 1}, to, chains_.v.options()), &base_}, generator);
     return gain;
   }
@@ -150,6 +152,8 @@ class HamiltonianPath : public MarginalPath {
  protected:
   void move(const Tempering& tempering, Generator& generator) override {
     constexpr int64_t leapfrog_steps = 8;
+    if (std::ranges::any_of(derivation_.model().visible_layer(), has_steps, &Block::units))
+      single_site_step(derivation_, chains_, tempering, generator);
     hamiltonian_step(derivation_, chains_, tempering, generator, leapfrog_steps, pilots);
   }
 
@@ -166,12 +170,9 @@ std::unique_ptr<AnnealingPath> make_annealing_path(Derivation& derivation, const
   if (std::ranges::all_of(layer, alternates ? real_or_positive : has_slope, &Block::units))
     return std::make_unique<HamiltonianPath>(derivation, data);
   if (alternates) return std::make_unique<GibbsPath>(derivation, data);
-  if (!uniform_discrete_units(layer))
-    fail(
-        "annealing handles counts and units of mixed kinds only where two layers are independent given each "
-        "other; use "
-        "a model small enough for --method exact");
-  return std::make_unique<SingleSitePath>(derivation, data);
+  if (std::ranges::all_of(layer, has_steps, &Block::units))
+    return std::make_unique<SingleSitePath>(derivation, data);
+  return std::make_unique<HamiltonianPath>(derivation, data);
 }
 
 }  // namespace harmonium::detail

@@ -164,6 +164,10 @@ Estimate mean_free_energy(Model& model, const Dataset& data) {
 Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOptions& options) {
   const detail::Evaluating evaluating(model);
   using namespace detail;
+  if (model.context_width() > 0)
+    fail(
+        "the model has context, and so another log Z for each row; measure it by a loss such as pl or sm, or "
+        "by predict");
   if (options.chains < 1 || options.temperatures < 0)
     fail("annealing needs at least 1 chain and 1 temperature");
   require_memory(64 * static_cast<double>(options.chains) *

@@ -59,6 +59,17 @@ Tensor detail::with_base_measure(Tensor free_energy, const Layer& layer, const T
   return free_energy;
 }
 
+Tensor detail::with_step_of_measure(const Tensor& differences, const Units& units, const Tensor& x,
+                                    double step) {
+  // From the lower of the two counts, μ(x)/μ(x + 1) is x + 1 for Poisson units, and that over n − x for
+  // binomial ones.
+  const double limit = count_limit(units).value_or(0);
+  const auto lower = x.detach() + std::min(step, 0.0);
+  const auto rise = (std::isfinite(limit) ? (lower + 1) / (limit - lower) : lower + 1).log();
+  return torch::where((lower >= 0) & (lower < limit), differences + step * rise.nan_to_num(0, 0, 0),
+                      INFINITY);
+}
+
 void detail::require_positive(const Tensor& values, const char* name, double factor) {
   // A check that waits is past the place that adds the block's name.
   const auto* subject = CheckTiming::immediate() ? "its" : "a conditional cannot be normalised: its";

@@ -20,6 +20,8 @@ bool has_base_measure(const Units& units);
 inline bool has_slope(const Units& units) { return !units.discrete() && !has_base_measure(units); }
 /// F − log μ(v), so that exp(−F) is proportional to the probability of a visible layer.
 Tensor with_base_measure(Tensor free_energy, const Layer& layer, const Tensor& v);
+/// The same for the changes in F of adding `step` to each count. They become infinite outside the support.
+Tensor with_step_of_measure(const Tensor& differences, const Units& units, const Tensor& x, double step);
 
 /// Refuses a parameter, factor × `values`, that is zero or negative anywhere. NaN passes, to be reported as
 /// divergence.

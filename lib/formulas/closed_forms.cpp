@@ -29,11 +29,13 @@ Formula hidden_input(Algebra& algebra, const Layer& layer, size_t block) {
                        .python = alone ? "h" : fmt::format("h[:, {}:{}]", offset, offset + units.width())});
 }
 
-Formulas decoder_forms(const Analysis& analysis, Algebra& algebra, Translation& translate) {
+Formulas decoder_forms(const Analysis& analysis, int64_t modelled_width, Algebra& algebra,
+                       Translation& translate) {
   const auto& plan = *analysis.plan;
   const auto& layer = plan.visible_layer;
   for (size_t i = 0; i < plan.h.size(); ++i)
     translate.set(plan.h[i], hidden_input(algebra, plan.hidden_layer, i));
+  if (width(plan.visible_layer) > modelled_width) throw Obstacle(analysis.visible_obstacle);
   Formulas means;
   for (size_t i = 0; i < analysis.visible.size(); ++i) {
     Formulas eta;
@@ -53,6 +55,27 @@ Formulas decoder_forms(const Analysis& analysis, Algebra& algebra, Translation& 
   return {named(is_zero(field) ? field : solved(precision, named(field, {"η"}, "field")), {"v̂"}, "mean")};
 }
 
+/// As `Derivation::score_terms` finds them for positive units.
+Formulas terms_in_logarithms(const Model& model, const Derivation& real, Algebra& algebra, Formula v,
+                             const Model& owner) {
+  const auto& analysis = real.analysis();
+  if (!analysis.plan) throw Obstacle(analysis.obstacle);
+  const auto record = real.energy().record(analysis.v, analysis.h);
+  Translation translate(algebra, record, named_state(owner));
+  auto x = algebra.number(0);
+  double positive = 0;
+  for (const auto& [name, units, offset] : model.visible_layer()) {
+    const auto columns = index_range(offset, units.width());
+    const bool logged = units.support == "positive" && offset < width(model.modelled_layer());
+    x = x + scattered(logged ? function_of("log", {gathered(v, columns)}) : gathered(v, columns), columns,
+                      v->extent.width);
+    positive += logged ? static_cast<double>(units.width()) : 0;
+  }
+  translate.set(analysis.plan->v, x);
+  const auto [error, variance, curvature] = posterior_forms(analysis, translate).terms();
+  return {error, variance, 0.5 * positive + curvature};
+}
+
 }  // namespace
 
 ClosedForms::ClosedForms(Model& model, const Model& owner, bool guarded)
@@ -61,7 +84,7 @@ ClosedForms::ClosedForms(Model& model, const Model& owner, bool guarded)
   const Evaluating evaluating(model);
   algebra->guarded = guarded;
   const auto routes = explain(model).routes;
-  const Derivation derivation(model);
+  Derivation derivation(model);
   const auto& analysis = derivation.analysis();
   if (!analysis.plan) {
     free_energy.reason = encoder.reason = decoder.reason = terms.reason = analysis.obstacle;
@@ -83,7 +106,8 @@ ClosedForms::ClosedForms(Model& model, const Model& owner, bool guarded)
     return {value};
   });
   encoder = {posterior.means, free_energy.reason};
-  decoder = attempted([&] { return decoder_forms(analysis, *algebra, given_h); });
+  decoder =
+      attempted([&] { return decoder_forms(analysis, width(model.modelled_layer()), *algebra, given_h); });
   if (model.hidden_layer().empty()) encoder = decoder = {{}, "the model has no hidden units", false};
   if (routes.at("score_terms").path == "refused") {
     terms = {{}, routes.at("score_terms").reason, analysis.layers != nullptr};
@@ -91,6 +115,8 @@ ClosedForms::ClosedForms(Model& model, const Model& owner, bool guarded)
   }
   terms = attempted([&]() -> Formulas {
     if (!posterior.terms) throw Obstacle(free_energy.reason);
+    if (auto& real = derivation.on_real_line(); &real != &derivation)
+      return terms_in_logarithms(model, real, *algebra, v, owner);
     const auto [error, variance, curvature] = posterior.terms();
     error_is_scaled_reconstruction =
         !decoder.values.empty() && analysis.reading.visible.quadratic && !analysis.order &&

@@ -8,19 +8,22 @@
 namespace harmonium::detail {
 namespace {
 
-Formula half_square(Formula gradient) { return 0.5 * total(raised_to(named(gradient, {"g"}, "slope"), 2)); }
+Formula half_square(const Analysis& analysis, Formula gradient) {
+  return 0.5 * total(raised_to(named(gathered(gradient, analysis.scored), {"g"}, "slope"), 2));
+}
 
 /// `moment` takes a block or a state, and a statistic.
-std::array<Formula, 3> theorem_terms(const Plan& plan, Translation& translate,
+std::array<Formula, 3> theorem_terms(const Analysis& analysis, Translation& translate,
                                      const std::function<Formula(size_t, int64_t)>& moment,
                                      const std::function<Formula(const ScoreTermsPlan::Pair&)>& covariance) {
+  const auto& plan = *analysis.plan;
   const auto& score = closed_form(plan.score());
   const auto& terms = closed_form(plan.score_terms());
   for (const auto& [block, s, input] : score.moments)
     translate.set(input, spread(moment(block, s), 1, input.width));
   auto variance = translate(number(0, 1));
   for (const auto& pair : terms.pairs) variance = variance + total(covariance(pair) * translate(pair.gram));
-  return {half_square(translate(score.gradient)), variance, translate(terms.curvature)};
+  return {half_square(analysis, translate(score.gradient)), variance, translate(terms.curvature)};
 }
 
 PosteriorForms independent_forms(const Analysis& analysis, Translation& translate) {
@@ -37,16 +40,17 @@ PosteriorForms independent_forms(const Analysis& analysis, Translation& translat
     forms.free_energy = forms.free_energy - total(block.log_normaliser);
     forms.means.push_back(block.moments.front());
   }
-  forms.terms = [&plan, &translate, blocks] {
+  forms.terms = [&analysis, &translate, blocks] {
     return theorem_terms(
-        plan, translate, [&](size_t block, int64_t s) { return blocks[block].moments[s]; },
+        analysis, translate, [&](size_t block, int64_t s) { return blocks[block].moments[s]; },
         [&](const auto& pair) { return blocks[pair.block].covariance(pair.i, pair.j); });
   };
   return forms;
 }
 
 /// One block with E = A(v) − η(v)′h + ½h′Ph, in matrices. Nothing if P depends on v.
-std::optional<PosteriorForms> linear_gaussian_forms(const Plan& plan, Translation& translate) {
+std::optional<PosteriorForms> linear_gaussian_forms(const Analysis& analysis, Translation& translate) {
+  const auto& plan = *analysis.plan;
   auto& program = *plan.program;
   const auto& h = plan.h.front();
   const auto [slope, hessian] = slope_and_hessian(program, plan.energy, h);
@@ -57,19 +61,21 @@ std::optional<PosteriorForms> linear_gaussian_forms(const Plan& plan, Translatio
              eta = named(translate(field), {"η"}, "field");
   const auto mean = named_mean(solved(precision, eta), plan.hidden_layer, 0, "ĥ", "code");
   const auto log_determinant = whole_of("log det", {precision}, "torch.logdet($0)[None]", 1, 1);
-  const auto terms = [=, &plan, &program, &translate] {
+  const auto terms = [=, &analysis, &plan, &program, &translate] {
     const auto moment = program.input(field.width);
     translate.set(moment, mean);
     Adjoints adjoints;
     seed(program, adjoints, rest, number(1, 1));
     seed(program, adjoints, field, -1 * moment);
     const auto gradient = differentiate(program, adjoints, plan.v);
-    Jacobians jacobians(program, plan.v);
+    Jacobians jacobians(program, plan.v,
+                        std::ssize(analysis.scored) < plan.v.width ? analysis.scored : Index());
     const auto moves = spread(translate(jacobians.along({index_range(0, plan.v.width), plan.v.width}, field)),
                               plan.v.width, 1);
     const auto covariance =
         whole_of("inverse", {precision}, "torch.linalg.inv($0)", field.width, field.width);
-    return std::array{half_square(translate(gradient)), folded(total(moves * matmul(moves, covariance))),
+    return std::array{half_square(analysis, translate(gradient)),
+                      folded(total(moves * matmul(moves, covariance))),
                       translate(jacobians.laplacian(adjoints))};
   };
   return PosteriorForms{translate(rest) - 0.5 * total(eta * mean) + 0.5 * log_determinant -
@@ -103,14 +109,14 @@ PosteriorForms posterior_forms(const Analysis& analysis, Translation& translate)
   const auto& plan = *analysis.plan;
   if (!analysis.order) return independent_forms(analysis, translate);
   if (analysis.order->roles == std::vector{Elimination::Role::gaussian}) {
-    if (auto forms = linear_gaussian_forms(plan, translate)) return *forms;
+    if (auto forms = linear_gaussian_forms(analysis, translate)) return *forms;
   }
   const auto joint = std::make_shared<JointForms>(analysis, translate);
   return {translate(closed_form(plan.hidden()).rest) - joint->log_mass(), joint->means(),
-          [&plan, &translate, joint] {
+          [&analysis, &plan, &translate, joint] {
             const auto& slots = closed_form(plan.score_terms()).slots;
             return theorem_terms(
-                plan, translate,
+                analysis, translate,
                 [&](size_t state, int64_t i) {
                   return joint->moment(static_cast<int64_t>(state), plan.statistics[i]);
                 },

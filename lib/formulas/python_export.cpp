@@ -71,6 +71,11 @@ std::string preprocessing_functions(const Preprocessing& preprocessing) {
       if (!and_back.empty()) back.insert(back.begin(), "v = " + and_back);
     };
     if (kind == "threshold" || kind == "bernoulli") back.clear();
+    if (kind == "columns" || kind == "label") {
+      const auto* refusal = "raise NotImplementedError(\"give one-hot rows, with preprocessed=True\")";
+      return fmt::format("def _preprocess(v, p):\n    {0}\n\n\ndef _unprocess(v, p):\n    {0}\n\n\n",
+                         refusal);
+    }
     if (kind == "dequantise") add("v + torch.rand_like(v)");
     if (kind == "divide") add("v / " + setting("by"), "v * " + setting("by"));
     if (kind == "threshold") add(fmt::format("(v > {}).to(v)", setting("level")));

@@ -20,7 +20,7 @@ struct ModelCache {
   bool force_sampled_path = false;
   /// Whether data may lie anywhere between the states of bits and spins, as the codes of a layer below do.
   bool takes_means = false;
-  /// If positive, the theorem's terms are sums over this many visible columns. The later ones are context.
+  /// If positive, the score is by this many visible columns only, as if the later ones were context.
   int64_t scored_columns = 0;
   /// The latest first. Keeping a few spares a new analysis each time that the mode or the type changes back.
   std::vector<std::shared_ptr<Analysis>> analyses;

@@ -19,6 +19,9 @@ inline bool real_or_positive(const Units& units) {
   return units.support == "real" || units.support == "positive";
 }
 
+/// Whether the units move by flips, by changes of state, or by steps of a count.
+inline bool has_steps(const Units& units) { return units.discrete() || units.counts(); }
+
 /// The number of a discrete unit's states.
 inline int64_t choices(const Units& units) {
   return units.states == 1 || units.support == "pool" ? units.states + 1 : units.states;

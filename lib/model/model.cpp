@@ -62,7 +62,30 @@ void Model::visible(const std::string& name, const Units& units) {
   if (units.support == "pool")
     detail::fail("block '{}' is a pool, which only hidden units can be; use one_hot with one state more",
                  name);
+  if (context_width_ > 0)
+    detail::fail("block '{}' is declared after the context, which must come last", name);
   add_block(visible_, name, units);
+}
+
+void Model::context(const std::string& name, const Units& units) {
+  if (visible_.empty())
+    detail::fail("the context '{}' is declared before any visible block, but must come last", name);
+  const auto earlier = std::exchange(context_width_, 0);
+  visible(name, units);
+  context_width_ = earlier + units.width();
+}
+
+Layer Model::modelled_layer() const {
+  auto layer = visible_;
+  std::erase_if(layer, [&](const Block& block) { return block.offset >= width(visible_) - context_width_; });
+  return layer;
+}
+
+Tensor Model::columns_of(const Tensor& v, const std::string& name) const {
+  const auto block = std::ranges::find(visible_, name, &Block::name);
+  if (block == visible_.end())
+    detail::fail("there is no visible block or context '{}'; declare it first", name);
+  return v.narrow(1, block->offset, block->units.width());
 }
 
 void Model::hidden(const std::string& name, const Units& units) { add_block(hidden_, name, units); }

@@ -34,7 +34,10 @@ Loss Objective::operator()(Model& model, const Batch& batch, Generator& generato
 
 void detail::require_suitable(const Objective& objective, Model& model) {
   const auto supports = objective.traits().supports;
+  if (model.context_width() > 0 && !objective.traits().takes_context)
+    detail::fail("it would model the context as well, or needs a normaliser for each row's");
   for (const auto& block : model.visible_layer()) {
+    if (block.offset >= width(model.modelled_layer())) continue;
     if (!supports.empty() && std::ranges::find(supports, block.units.support) == supports.end()) {
       detail::fail("it needs {} visible units, and block '{}' is {}", fmt::join(supports, " or "), block.name,
                    block.units.support);

@@ -25,6 +25,8 @@ bool Units::discrete() const {
   return support == "binary" || support == "spin" || support == "one-hot" || support == "pool";
 }
 
+bool Units::counts() const { return detail::count_limit(*this).has_value(); }
+
 Units binary(c10::IntArrayRef shape) { return {"binary", shape.vec()}; }
 Units spin(c10::IntArrayRef shape) { return {"spin", shape.vec()}; }
 Units real(c10::IntArrayRef shape) { return {"real", shape.vec()}; }

@@ -1,20 +1,13 @@
 #include "harmonium/report.hpp"
 
-#include <iomanip>
-#include <sstream>
-
 #include "evaluation/rows.hpp"
 #include "util/fail.hpp"
+#include "util/markup.hpp"
 
 namespace harmonium {
 namespace {
 
-std::string csv_text(const std::string& text) {
-  const bool formula =
-      !text.empty() && std::string_view("=+-@\t\r").find(text.front()) != std::string_view::npos;
-  if (!formula && text.find_first_of(",\"\n\r") == std::string::npos) return text;
-  return (std::ostringstream() << std::quoted(formula ? "'" + text : text, '"', '"')).str();
-}
+using detail::csv_text;
 
 std::string csv_number(double value) { return std::isnan(value) ? "" : fmt::format("{}", value); }
 

@@ -72,14 +72,18 @@ Tensor draw_rows(const Tensor& rows, const std::vector<int64_t>& shape, bool sig
 Tensor draw_pictures(const SavedModel& saved, const Tensor& rows) {
   const auto shape = detail::drawing_shape(saved);
   if (!shape) throw Error("the model's rows are not pictures; write the samples to FILE.npy");
-  if (rows.size(1) != c10::multiply_integers(*shape))
+  const auto& steps = saved.preprocessing.steps();
+  const auto pixels = c10::multiply_integers(*shape);
+  if (rows.size(1) != pixels + (!steps.empty() && steps.back().kind == "label" ? 1 : 0))
     throw Error("preprocessed rows are not pictures; leave out --preprocessed");
-  return detail::tile(rows, *shape, false);
+  return detail::tile(rows.slice(1, 0, pixels), *shape, false);
 }
 
 NamedTensors draw_filters(const SavedModel& saved, const Tensor& v) {
   using namespace detail;
   const auto columns = width(saved.model->visible_layer());
+  const auto& steps = saved.preprocessing.steps();
+  if (!steps.empty() && (steps.front().kind == "columns" || steps.back().kind == "label")) return {};
   NamedTensors pictures;
   for (const auto& parameter : saved.model->named_parameters()) {
     const auto matrix = parameter.value().detach();

@@ -24,21 +24,27 @@ Tensor map_rows(const Tensor& values, const std::function<Tensor(const Tensor&)>
 
 ColumnSummary summarise(const Dataset& data) {
   require_table(data);
+  const bool holes = has_holes(data);
   const auto weights =
       data.weights.defined() ? data.weights.to(torch::kDouble) : torch::ones({data.rows()}, torch::kDouble);
-  const auto average = [&](const auto& function) {
+  const auto sum = [&](const auto& function) {
     auto total = torch::zeros({data.values.size(1)}, torch::kDouble);
     int64_t row = 0;
     for (const auto& chunk : row_chunks(data.values)) {
-      total += weights.narrow(0, row, chunk.size(0)).matmul(function(chunk.to(torch::kCPU, torch::kDouble)));
+      const auto terms = function(chunk.to(torch::kCPU, torch::kDouble));
+      total += weights.narrow(0, row, chunk.size(0)).matmul(holes ? terms.nan_to_num(0) : terms);
       row += chunk.size(0);
     }
-    return total / weights.sum();
+    return total;
   };
-  const auto mean = average([](const Tensor& x) { return x; });
-  return {data.values.amin(0).to(torch::kCPU, torch::kDouble),
-          data.values.amax(0).to(torch::kCPU, torch::kDouble), mean,
-          average([&](const Tensor& x) { return (x - mean).square_(); }).sqrt()};
+  const auto mass = holes ? sum([](const Tensor& x) { return 0 * x + 1; }) : weights.sum();
+  const auto mean = sum([](const Tensor& x) { return x; }) / mass;
+  const auto with_holes_as = [&](double value) {
+    return holes ? data.values.nan_to_num(value) : data.values;
+  };
+  return {with_holes_as(INFINITY).amin(0).to(torch::kCPU, torch::kDouble),
+          with_holes_as(-INFINITY).amax(0).to(torch::kCPU, torch::kDouble), mean,
+          (sum([&](const Tensor& x) { return (x - mean).square_(); }) / mass).sqrt()};
 }
 
 void require_table(const Dataset& data) {
@@ -71,10 +77,17 @@ void refuse_first(const Dataset& data, int64_t first, int64_t columns,
   }
 }
 
-void require_finite(const Dataset& data) {
+bool has_holes(const Dataset& data) {
+  return data.values.defined() && data.values.is_floating_point() &&
+         std::ranges::any_of(row_chunks(data.values),
+                             [](const Tensor& x) { return x.isnan().any().item<bool>(); });
+}
+
+void require_finite(const Dataset& data, bool allow_holes) {
   if (!data.values.defined() || !data.values.is_floating_point()) return;
   refuse_first(
-      data, 0, data.values.size(1), [](const Tensor& x) { return x.isfinite().logical_not(); },
+      data, 0, data.values.size(1),
+      [&](const Tensor& x) { return allow_holes ? x.isinf() : x.isfinite().logical_not(); },
       "which is not a finite number; fill it in, or leave such rows out with --drop-missing");
 }
 

@@ -13,7 +13,7 @@ inline std::vector<Tensor> row_chunks(const Tensor& values) {
 /// `function` of each chunk of rows, joined without a second copy.
 Tensor map_rows(const Tensor& values, const std::function<Tensor(const Tensor&)>& function);
 
-/// Each column's statistics, in float64, by weight if there are weights.
+/// Each column's statistics, in float64, by weight if there are weights. Missing cells do not count.
 struct ColumnSummary {
   Tensor least;
   Tensor greatest;
@@ -28,7 +28,17 @@ void require_table(const Dataset& data);
 /// Refuses the first entry in `columns` columns from `first` for which `is_bad` holds, by row and column.
 void refuse_first(const Dataset& data, int64_t first, int64_t columns,
                   const std::function<Tensor(const Tensor&)>& is_bad, const std::string& complaint);
-void require_finite(const Dataset& data);
+void require_finite(const Dataset& data, bool allow_holes = false);
+/// Whether a cell is NaN.
+bool has_holes(const Dataset& data);
+
+/// By name, or by number from 0 or from −1 backwards.
+std::optional<int64_t> find_column(const Dataset& data, const std::string& name);
+/// Those columns alone, with their names and words.
+Dataset with_columns(Dataset data, const std::vector<int64_t>& columns);
+/// Empty for a column of numbers.
+const std::vector<std::string>& words_of(const Dataset& data, int64_t column);
+void require_numbers(const Dataset& data, int64_t column);
 
 /// "column 3", or "column 3 ('age')". Messages count rows and columns from 0.
 std::string describe_column(const Dataset& data, int64_t column);

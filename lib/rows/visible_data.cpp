@@ -56,9 +56,25 @@ Tensor normalised_weights(const Dataset& data) {
   return weights / weights.mean();
 }
 
+/// 1 is a value of every support, and serves for a column that has none.
+Tensor filled_from_columns(const Tensor& values, const Tensor& holes) {
+  auto filled = values.cpu().clone();
+  auto generator = make_generator(0);
+  for (int64_t column = 0; column < values.size(1); ++column) {
+    const auto cells = filled.select(1, column), missing = holes.select(1, column);
+    const auto known = cells.masked_select(~missing);
+    cells.copy_(torch::where(missing,
+                             known.numel() == 0 ? torch::ones_like(cells)
+                                                : known.take(torch::randint(known.numel(), cells.sizes(),
+                                                                            generator, torch::kLong)),
+                             cells));
+  }
+  return filled;
+}
+
 }  // namespace
 
-VisibleData::VisibleData(const Model& model, const Dataset& data)
+VisibleData::VisibleData(const Model& model, const Dataset& data, bool allow_holes)
     : layer_(model.visible_layer()), options_(model.tensor_options()), values_(data.values) {
   require_table(data);
   if (values_.size(1) != file_columns(layer_)) {
@@ -66,10 +82,18 @@ VisibleData::VisibleData(const Model& model, const Dataset& data)
          values_.size(0) == file_columns(layer_) ? "add --transpose"
                                                  : "give data of the kind that it was made for");
   }
-  require_finite(data);
+  auto whole = data;
+  if (const auto holes = allow_holes && values_.is_floating_point() ? values_.isnan().cpu() : Tensor();
+      holes.defined() && holes.any().item<bool>()) {
+    holes_ = holes;
+    whole.values = values_ = filled_from_columns(values_, holes);
+  }
+  require_finite(whole);
   int64_t first = 0;
   for (const auto& block : layer_) {
-    require_support(data, first, block, ModelCache::of(model)->takes_means);
+    auto given = whole;  // A hole must not take the blame for the cell that it copies.
+    if (holes_.defined()) given.values = values_.masked_fill(holes_, 1);
+    require_support(given, first, block, ModelCache::of(model)->takes_means);
     first += block.units.count();
   }
   weights_ = normalised_weights(data);
@@ -107,8 +131,38 @@ VisibleData VisibleData::sample(int64_t count, Generator generator) const {
   } else if (weights_.defined()) {
     part.weights_ = weights_.index_select(0, chosen.to(weights_.device()));
   }
+  part.holes_ = Tensor();
   part.values_ = values_.index_select(0, chosen.to(values_.device()));
   return part;
+}
+
+Tensor VisibleData::with_holes(const Tensor& row_indices) const {
+  return holes_.defined() ? row_indices.masked_select(holes_.index_select(0, row_indices).any(1))
+                          : row_indices.slice(0, 0, 0);
+}
+
+Tensor VisibleData::observed(const Tensor& row_indices) const {
+  std::vector<int64_t> sources;
+  for (int64_t column = 0; const auto& block : layer_) {
+    for (int64_t unit = 0; unit < block.units.count(); ++unit)
+      sources.insert(sources.end(), block.units.states, column++);
+  }
+  const auto holes = holes_.defined() ? holes_.index_select(0, row_indices)
+                                      : torch::zeros({row_indices.size(0), values_.size(1)}, torch::kBool);
+  return uploaded(~holes.index_select(1, torch::tensor(sources)), options_.dtype(torch::kBool));
+}
+
+void VisibleData::fill(const Tensor& row_indices, const Tensor& v) {
+  const auto cells = to_file_columns(layer_, v).to(values_.options());
+  values_.index_copy_(
+      0, row_indices,
+      torch::where(holes_.index_select(0, row_indices), cells, values_.index_select(0, row_indices)));
+}
+
+Tensor with_free_units(const Model& model, const Dataset& data) {
+  const VisibleData rows(model, data, /*allow_holes=*/true);
+  const auto all = torch::arange(rows.rows());
+  return torch::where(rows.observed(all), rows.batch(all).values, NAN);
 }
 
 int64_t file_columns(const Layer& layer) {
@@ -127,9 +181,7 @@ Tensor to_file_columns(const Layer& layer, const Tensor& v) {
 }
 
 void warn_of_awkward_data(const Model& model, const Dataset& data, bool tuned) {
-  if (std::ranges::any_of(model.visible_layer(), [](const Block& block) {
-        return block.units.discrete() || count_limit(block.units);
-      }))
+  if (std::ranges::any_of(model.visible_layer(), [](const Block& block) { return has_steps(block.units); }))
     return;
   const auto columns = summarise(data);
   const auto constant = (columns.least == columns.greatest).nonzero();

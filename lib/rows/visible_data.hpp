@@ -7,7 +7,8 @@ namespace harmonium::detail {
 /// A table that has been checked against a model's visible units, and hands out batches of them.
 class VisibleData {
  public:
-  VisibleData(const Model& model, const Dataset& data);
+  /// With `allow_holes`, a cell that is NaN starts as a random one of its column's other cells.
+  VisibleData(const Model& model, const Dataset& data, bool allow_holes = false);
 
   int64_t rows() const { return values_.size(0); }
   Batch batch(const Tensor& row_indices) const;
@@ -19,6 +20,16 @@ class VisibleData {
     return batch(draw_indices(count, generator)).values;
   }
 
+  /// Those of the rows that have holes.
+  Tensor with_holes(const Tensor& row_indices) const;
+  /// Booleans like a batch's values: which were not missing.
+  Tensor observed(const Tensor& row_indices) const;
+  /// Sets the holes of these rows from visible units.
+  void fill(const Tensor& row_indices, const Tensor& v);
+  /// What all holes hold now; undefined if there are none.
+  Tensor filling() const { return holes_.defined() ? values_.masked_select(holes_) : Tensor(); }
+  void set_filling(const Tensor& values) { values_.masked_scatter_(holes_, values); }
+
  private:
   Tensor draw_indices(int64_t count, Generator& generator) const;
 
@@ -26,7 +37,11 @@ class VisibleData {
   torch::TensorOptions options_;
   Tensor values_;
   Tensor weights_;
+  Tensor holes_;  // Like `values_`, which is then a copy; undefined if there are none.
 };
+
+/// Rows as visible units, with NaN in the units whose cells are missing.
+Tensor with_free_units(const Model& model, const Dataset& data);
 
 /// The number of columns that a layer takes in a file, where a one-hot unit is one code.
 int64_t file_columns(const Layer& layer);

@@ -170,7 +170,11 @@ void add_preprocessing_flags(CLI::App& command, DataSpec& data) {
 
 void add_run_flags(CLI::App& command, RunSpec& run) {
   flag(command, "--objective", run.objective,
-       fmt::format("One of {}", fmt::join(all_objective_names(), ", ")));
+       fmt::format("One of {} [the model's own]", fmt::join(all_objective_names(), ", ")));
+  flag(command, "--target", run.target,
+       "A discrete column, whose -log p(target | rest) is added to the objective");
+  flag(command, "--target-weight", run.target_weight, "The weight of that term [1, or the model's own]")
+      ->check(CLI::NonNegativeNumber);
   flag(command, "--out", run.out, "The run's folder");
   auto* resume =
       flag(command, "--resume", run.resume, "Continue from the folder's checkpoint, if it has one");
@@ -180,6 +184,11 @@ void add_run_flags(CLI::App& command, RunSpec& run) {
   add_model_flags(command, run, "--init");
   add_training_flags(command, run);
   add_reading_flags(command, run.data);
+  flag(command, "--lags", run.data.reading.lags, "Earlier rows of a series, to be the model's context")
+      ->check(CLI::NonNegativeNumber);
+  flag(command, "--kinds", run.data.kinds, "COLUMN=number or COLUMN=category [found]")
+      ->allow_extra_args(false);
+  flag(command, "--bins", run.data.bins, "Of each number, for the model table [8 to 32]");
   add_preprocessing_flags(command, run.data);
 }
 

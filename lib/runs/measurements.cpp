@@ -3,6 +3,8 @@
 #include <c10/util/accumulate.h>
 #include <torch/utils.h>
 
+#include "data/columns.hpp"
+#include "data/raw_table.hpp"
 #include "derive/enumerate.hpp"
 #include "derive/reading.hpp"
 #include "evaluation/rows.hpp"
@@ -21,6 +23,10 @@ std::optional<double> log_jacobian(const Preprocessing& preprocessing) {
   const auto columns = c10::multiply_integers(preprocessing.input_shape());
   double total = 0;
   for (const auto& [kind, settings, arrays] : preprocessing.steps()) {
+    if (kind == "lags" ||
+        (kind == "columns" &&
+         (arrays.at("kinds") == static_cast<int>(detail::Columns::Kind::binned)).any().item<bool>()))
+      return std::nullopt;
     if (kind == "threshold" || kind == "bernoulli") return std::nullopt;
     if (kind == "divide") total -= static_cast<double>(columns) * std::log(settings.at("by"));
     if (kind == "standardise") total -= arrays.at("deviation").log().sum().item<double>();
@@ -98,7 +104,10 @@ DataLikelihood measure_likelihood(const ModelSpec& model, const DataSpec& data, 
     saved.model->to(torch::kFloat);
   const auto rows = load_for(saved, data, options.seed);
   if (!base_source.empty())
-    options.base_data = prepare(saved, data, {load_data(base_source, data.reading)}, options.seed).training;
+    options.base_data =
+        prepare(saved, data, {load_data(base_source, detail::reading_for(saved.preprocessing, data.reading))},
+                options.seed)
+            .training;
   DataLikelihood result{log_likelihood(*saved.model, rows, options), rows.rows(),
                         detail::describe_space(saved.preprocessing)};
   if (const auto shift = log_jacobian(saved.preprocessing); shift && !saved.preprocessing.steps().empty())
@@ -109,7 +118,11 @@ DataLikelihood measure_likelihood(const ModelSpec& model, const DataSpec& data, 
 Classification measure_classification(const ModelSpec& model, const DataSpec& data,
                                       const ClassifierOptions& options, uint64_t seed) {
   auto saved = open_model(model, torch::kFloat);
-  auto splits = read_splits(data, seed);
+  if (detail::find_step(saved.preprocessing, "label") != nullptr)
+    detail::fail("the model's hidden units see the labels; use predict, which asks the model itself");
+  auto sources = data;
+  sources.reading = detail::reading_for(saved.preprocessing, data.reading);
+  auto splits = read_splits(sources, seed);
   if (splits.test.rows() == 0)
     detail::fail("there are no test data; give --test, as a source or as a fraction of --data");
   for (const auto* part : {&splits.training, &splits.validation, &splits.test}) {

@@ -32,8 +32,8 @@ Explanation::Route explain_objective(Model& model, const Objective& objective) {
     } else if (use != "sampler") {
       take(use, "");
     } else if (const auto method = sampler_method(model); method == "gibbs") {
-      take("visible_given", "for each Gibbs step the same, and ");
-    } else if (method == "single-site") {
+      if (model.context_width() == 0) take("visible_given", "for each Gibbs step the same, and ");
+    } else if (method == "single-site" || method == "mixed") {
       take("flip_differences", "for each sweep of the sampler, ");
     } else if (explanation.routes.at("score").path != "refused") {
       take("score", "for each leapfrog step, ");

@@ -5,12 +5,15 @@
 
 #include <chrono>
 
+#include "data/columns.hpp"
 #include "data/pictures.hpp"
 #include "harmonium/files.hpp"
 #include "harmonium/report.hpp"
 #include "harmonium/sampled.hpp"
 #include "ranks/sharing.hpp"
+#include "rows/chunks.hpp"
 #include "runs/checkpoint.hpp"
+#include "runs/model_defaults.hpp"
 #include "saved/model_spec.hpp"
 #include "terminal/interruption.hpp"
 #include "terminal/observer.hpp"
@@ -92,6 +95,11 @@ class Run {
     auto options = spec_.training;
     options.initialise = spec_.model.params.empty();
     options.validation = inputs_.validation;
+    const auto defaults = inputs_.saved.model->training_defaults();
+    if (options.epochs < 0 && options.batch > 0 && defaults.steps > 0 &&
+        spec_.objective == defaults.objective)
+      options.epochs = std::clamp<int64_t>(
+          defaults.steps / batches_per_epoch(inputs_.data.rows(), options.batch), 10, 1000);
     options.on_epoch = [this](const EpochReport& report) {
       if (spec_.training.on_epoch) spec_.training.on_epoch(report);
       constexpr int64_t most_lines = 40;
@@ -133,10 +141,22 @@ class Run {
                                      inputs_.saved.name, spec_.objective, inputs_.data.rows(),
                                      inputs_.data.values.size(1), steps.empty() ? "" : " (" + steps + ")",
                                      options.epochs));
+    describe_data();
     // An earlier run is replaced only once this one is known to be able to start.
     trainer_.advance();
     save();
     ranks::on_leader([&] { folder_->remove_pictures(); });
+  }
+
+  void describe_data() const {
+    const auto columns = describe_columns(inputs_.saved.preprocessing);
+    for (const auto& line : columns) observer_.on_message("  " + line);
+    if (!columns.empty())
+      observer_.on_message("to overrule a kind, give --kinds COLUMN=number or --kinds COLUMN=category");
+    if (!has_holes(inputs_.data)) return;
+    const auto holes = inputs_.data.values.isnan();
+    observer_.on_message(fmt::format("{} cells are missing, in {} rows; training draws them from the model",
+                                     holes.sum().item<int64_t>(), holes.any(1).sum().item<int64_t>()));
   }
 
   /// The first rank reads it, so the others need not see the folder.
@@ -199,11 +219,11 @@ RunSummary train_into_folder(const RunSpec& spec, const std::function<RunInputs(
 
 }  // namespace detail
 
-RunSummary train_run(const RunSpec& spec, const Observer& observer) {
-  for (const auto& [name, value] :
-       {std::pair("out", spec.out), {"data", spec.data.source}, {"objective", spec.objective}}) {
+RunSummary train_run(const RunSpec& given, const Observer& observer) {
+  for (const auto& [name, value] : {std::pair("out", given.out), {"data", given.data.source}}) {
     if (value.empty()) detail::fail("the run has no {}; give one", name);
   }
+  const auto spec = detail::with_model_defaults(given);
   if (spec.resume && spec.overwrite) throw Error("a run cannot be both resumed and overwritten; choose one");
   if (spec.threads > 0) at::set_num_threads(spec.threads);
   const detail::Differentiating enabled;

@@ -2,26 +2,17 @@
 
 #include <ATen/Parallel.h>
 
-#include "data/named.hpp"
+#include "data/raw_table.hpp"
 #include "data/splits.hpp"
 #include "harmonium/registry.hpp"
 #include "ranks/transport.hpp"
-#include "registry/trial_options.hpp"
+#include "rows/chunks.hpp"
+#include "runs/model_defaults.hpp"
 #include "saved/model_spec.hpp"
 #include "util/text.hpp"
 
 namespace harmonium::detail {
 namespace {
-
-/// The model's visible units, before their number is known; empty if only the real size will do.
-Layer kind_of_units(const ModelSpec& model) {
-  try {
-    const auto name = model_name(model);
-    return make_model(name, trial_options(name, {}))->visible_layer();
-  } catch (const std::exception&) {
-    return {};
-  }
-}
 
 /// Validation needs few patches.
 RunData run_data(const Splits& raw, Preprocessing steps, Splits ready) {
@@ -44,15 +35,22 @@ Options with_shape(Options options, const std::vector<int64_t>& shape) {
 RunData read_run_data(const RunSpec& run, const ModelSpec& model) {
   const auto seed = run.training.seed;
   const auto raw = read_training_splits(run.data, seed);
-  const auto steps = fit_preprocessing(run.data, raw.training,
-                                       find_named(run.data.source) ? kind_of_units(model) : Layer(), seed);
-  return run_data(raw, steps, preprocessed(steps, raw, seed));
+  const ModelOutline outline(model);
+  auto steps = fit_for_model(run.data, raw.training, outline.visible, outline.defaults, seed);
+  auto ready = preprocessed(steps, raw, seed);
+  if (outline.visible.size() > 1 && !steps.steps().empty()) {
+    const auto sized = new_model(model, options_for(model.options, outline.defaults, steps, ready.training));
+    steps = for_real_units(steps, sized.model->visible_layer());
+    ready = preprocessed(steps, raw, seed);
+  }
+  return run_data(raw, steps, ready);
 }
 
 RunInputs::RunInputs(const RunSpec& run) {
   if (run.model.params.empty()) {
     const auto given = read_run_data(run, run.model);
-    saved = new_model(run.model, with_shape(run.model.options, given.ready.training.shape));
+    saved = new_model(run.model, options_for(run.model.options, ModelOutline(run.model).defaults, given.steps,
+                                             given.ready.training));
     saved.preprocessing = given.steps;
     set_up(run, given);
     return;
@@ -73,6 +71,17 @@ void RunInputs::set_up(const RunSpec& run, const RunData& given) {
   validation = given.ready.validation;
   objective_options = run.objective_options;
   objective = make_objective(run.objective, *saved.model, objective_options);
+  const auto defaults = saved.model->training_defaults();
+  target_ = run.target.empty() && defaults.reads_labels ? "-1" : run.target;
+  target_weight_ = run.target_weight < 0 ? defaults.target_weight : run.target_weight;
+  if (target_.empty() && run.target_weight >= 0)
+    fail("--target-weight belongs to a target; add --target COLUMN");
+  if (!target_.empty() && target_weight_ > 0) {
+    const auto column = find_column(data, target_);
+    if (!column)
+      fail("--target must be a column's number or one of {}, and is '{}'", data.column_names, target_);
+    objective = with_target(objective, *column, target_weight_);
+  }
   const bool denoising = run.objective == "dsm" || run.objective == "harmonium/dsm";
   const auto& used = objective_options.used();
   saved.training_noise = denoising && used.contains("sigma") ? parse<double>(used.at("sigma")).value() : 0;
@@ -101,6 +110,13 @@ Settings RunInputs::settings(const RunSpec& run, const TrainOptions& options) co
   set("decimal", run.data.reading.decimal);
   set("header", run.data.reading.header);
   set("skip-lines", run.data.reading.skip_lines);
+  if (run.data.reading.text) set("text", true);
+  if (run.data.reading.lags > 0) set("lags", run.data.reading.lags);
+  if (!run.data.kinds.empty()) set("kinds", join_list(run.data.kinds));
+  if (!target_.empty()) {
+    set("target", target_);
+    set("target-weight", target_weight_);
+  }
   set("drop-missing", run.data.reading.drop_missing);
   set("preprocessed", run.data.preprocessed);
   set("transpose", run.data.reading.transpose);
@@ -152,7 +168,9 @@ RunSpec reading_of(Settings settings) {
                                .separator = settings["separator"],
                                .decimal = settings["decimal"],
                                .header = settings["header"],
-                               .skip_lines = parse<int64_t>(settings["skip-lines"]).value_or(0)},
+                               .skip_lines = parse<int64_t>(settings["skip-lines"]).value_or(0),
+                               .text = settings["text"] == "true",
+                               .lags = parse<int64_t>(settings["lags"]).value_or(0)},
                    .preprocessed = settings["preprocessed"] == "true",
                    .validation = settings["validation"],
                    .validation_labels = settings["validation-labels"],

@@ -31,6 +31,8 @@ struct RunInputs {
   void set_up(const RunSpec& run, const RunData& given);
 
   Settings checksums_;
+  std::string target_;
+  double target_weight_ = 0;
 };
 
 /// The raw splits as they were fed to the model that this run has saved.

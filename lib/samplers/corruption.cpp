@@ -10,7 +10,7 @@ Tensor corrupt_rows(const Layer& layer, const Tensor& v, double level, Generator
   auto blocks = split_blocks(layer, v);
   for (size_t i = 0; i < layer.size(); ++i) {
     const auto& units = layer[i].units;
-    const bool whole = units.discrete() || count_limit(units);
+    const bool whole = has_steps(units);
     if (!(level >= 0) || !std::isfinite(level) || (whole && level > 1)) {
       fail("the noise level {} is out of range; give 0 or more, and at most 1 for discrete units", level);
     }

@@ -1,4 +1,5 @@
-#include "samplers/transitions.hpp"
+#include "model/layer.hpp"
+#include "samplers/steps.hpp"
 #include "util/value_checks.hpp"
 
 namespace harmonium::detail {
@@ -73,13 +74,23 @@ void hamiltonian_step(Derivation& derivation, Chains& state, const Tempering& te
   auto step = state.step_size * (0.5 + uniform());
   if (tempering.beta.defined() && tempering.base == nullptr) step = step * tempering.beta.rsqrt();
 
+  // A unit that stays has steps of length zero, so its momentum never changes.
+  auto stays = state.held;
+  for (const auto& [name, units, offset] : derivation.model().visible_layer()) {
+    if (!has_steps(units)) continue;
+    stays = stays.defined() ? stays.clone() : torch::zeros_like(state.v, torch::kBool);
+    stays.narrow(1, offset, units.width()).fill_(true);
+  }
+  if (stays.defined()) step = step * ~stays;
+
   auto x = potential.position(state.v);
   const auto momentum = torch::randn(x.sizes(), generator, options);
   const auto before = total_energy(x, momentum);
   x = leapfrog(derivation, tempering, x, momentum, step, leapfrog_steps);
   const auto gain = before - total_energy(x, momentum);
   const auto probability = torch::where(gain.isfinite(), gain.clamp_max(0).exp(), 0);
-  state.v = torch::where(uniform() < probability, potential.visible(x), state.v);
+  const auto accepted = uniform() < probability;
+  state.v = torch::where(stays.defined() ? accepted & ~stays : accepted, potential.visible(x), state.v);
   state.acceptance = probability.mean();
 
   const double target_acceptance = leapfrog_steps == 1 ? 0.6 : 0.8;

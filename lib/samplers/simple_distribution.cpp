@@ -85,6 +85,7 @@ Tensor SimpleDistribution::sample(int64_t rows, Generator& generator) const {
 
 Tensor SimpleDistribution::field(const Part& part) {
   const auto& [units, centre, factor] = part;
+  if (!units.discrete()) return units.counts() ? centre : torch::zeros_like(centre);
   if (choices(units) == units.states) return centre.flatten();
   return ((centre.slice(1, 1) - centre.slice(1, 0, 1)) / (1 - low_state(units))).flatten();
 }
@@ -125,6 +126,10 @@ Tensor SimpleDistribution::field() const {
 Tensor SimpleDistribution::score(const Tensor& v) const {
   auto blocks = split_blocks(layer_, v);
   for (size_t i = 0; i < parts_.size(); ++i) {
+    if (has_steps(parts_[i].units)) {
+      blocks[i] = torch::zeros_like(blocks[i]);
+      continue;
+    }
     const auto slope = -torch::linalg_solve_triangular(parts_[i].factor, whitened(parts_[i], blocks[i]),
                                                        /*upper=*/false, /*left=*/false);
     blocks[i] = on_half_line(parts_[i].units) ? (slope - 1) / blocks[i] : slope;
@@ -134,7 +139,9 @@ Tensor SimpleDistribution::score(const Tensor& v) const {
 
 double SimpleDistribution::least_deviation() const {
   double least = INFINITY;
-  for (const auto& part : parts_) least = std::min(least, part.factor.diagonal().min().item<double>());
+  for (const auto& part : parts_) {
+    if (part.factor.defined()) least = std::min(least, part.factor.diagonal().min().item<double>());
+  }
   return least;
 }
 

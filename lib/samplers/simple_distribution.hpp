@@ -13,11 +13,11 @@ class SimpleDistribution : public Distribution {
   Tensor log_density(const Tensor& v) const override;
   NamedTensors state() const override;
 
-  /// For a discrete layer: log_density(v) = v·field + a constant. [1, width].
+  /// The coefficients of discrete units and counts in log_density; 0 for the others. [1, width].
   Tensor field() const;
-  /// For a continuous layer: ∇ log_density.
+  /// ∇ log_density of continuous units; 0 for the others.
   Tensor score(const Tensor& v) const;
-  /// For a continuous layer: the least standard deviation of a coordinate given those before it.
+  /// Of continuous units: the least standard deviation of a coordinate given those before it.
   double least_deviation() const;
 
  private:

@@ -1,3 +1,4 @@
+#include "data/raw_table.hpp"
 #include "data/splits.hpp"
 #include "harmonium/model_spec.hpp"
 
@@ -19,7 +20,12 @@ Splits prepare(SavedModel& saved, const DataSpec& spec, Splits raw, uint64_t see
 }
 
 Dataset load_for(SavedModel& saved, const DataSpec& spec, uint64_t seed) {
-  return prepare(saved, spec, {load_data(spec.source, spec.reading)}, seed).training;
+  return prepare(saved, spec,
+                 {load_data(spec.source, spec.preprocessed
+                                             ? spec.reading
+                                             : detail::reading_for(saved.preprocessing, spec.reading))},
+                 seed)
+      .training;
 }
 
 }  // namespace harmonium

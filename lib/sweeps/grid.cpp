@@ -2,6 +2,7 @@
 
 #include <regex>
 
+#include "runs/model_defaults.hpp"
 #include "files/bytes.hpp"
 #include "files/digest.hpp"
 #include "registry/registry.hpp"
@@ -104,7 +105,9 @@ void Grid::validate() const {
   for (const auto& setting : settings) {
     const auto run = run_of(setting, 0);
     if (run.data.source.empty()) fail("a run needs data; add the key 'data'");
-    if (run.objective.empty()) fail("a run needs an objective; add the key 'objective'");
+    if (run.objective.empty() && run.model.params.empty() &&
+        ModelOutline(run.model).defaults.objective.empty())
+      fail("a run needs an objective; add the key 'objective'");
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "runs/model_defaults.hpp"
 #include "runs/run_inputs.hpp"
 #include "sweeps/record.hpp"
 #include "training/divergence.hpp"
@@ -53,6 +54,7 @@ bool carry_out(const Job& job, const Observer& observer) {
   }
 
   const auto saved = open_model({.params = job.folder, .device = run.model.device, .path = run.model.path});
+  run = with_model_defaults(run);
   const auto data = splits_of_run(run, saved, read_splits(run.data, run.training.seed));
   for (const auto& measure : job.measures) {
     Earlier earlier;

@@ -29,6 +29,11 @@ Trainer::State Trainer::state() const {
   tensors["generator/training"] = generator_.get_state();
   for (const auto& [name, generator] : default_generators(model_.tensor_options().device()))
     tensors[name] = generator.get_state();
+  for (const auto& [name, values] : {std::pair("training", data_.filling()),
+                                     {"validation", validation_ ? validation_->filling() : Tensor()},
+                                     {"step_size", holes_.step_size}}) {
+    if (values.defined()) tensors[fmt::format("holes/{}", name)] = values;
+  }
   updater_.save(tensors);
   lbfgs_.save(tensors);
   return {progress_, tensors};
@@ -40,6 +45,11 @@ void Trainer::restore(const State& state) {
   try {
     load_state(model_, tensors, "model/");
     load_state(objective_, tensors, "objective/");
+    if (data_.filling().defined()) data_.set_filling(tensors.at("holes/training"));
+    if (validation_ && validation_->filling().defined())
+      validation_->set_filling(tensors.at("holes/validation"));
+    if (tensors.contains("holes/step_size"))
+      holes_.step_size = tensors.at("holes/step_size").to(model_.tensor_options());
     updater_.restore(tensors);
     lbfgs_.restore(tensors);
     if (lbfgs_.started()) average_.clear();

@@ -13,6 +13,7 @@
 #include "model/layer.hpp"
 #include "model/modes.hpp"
 #include "ranks/sharing.hpp"
+#include "rows/chunks.hpp"
 #include "training/measure.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
@@ -70,10 +71,13 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
     : model_(model),
       objective_(objective),
       options_(resolve(options, data.rows())),
-      data_(model, data),
+      data_(model, data, options.lbfgs_iterations == 0 && HoleChains::suit(model, objective, data)),
       monitored_(data_.sample(monitored_rows, generator_for(options.seed, Stream::sample_rows))),
-      validation_(options.validation.rows() > 0 ? std::optional(VisibleData(model, options.validation))
-                                                : std::nullopt),
+      validation_(options.validation.rows() > 0
+                      ? std::optional(VisibleData(model, options.validation,
+                                                  options.lbfgs_iterations == 0 &&
+                                                      HoleChains::suit(model, objective, options.validation)))
+                      : std::nullopt),
       batches_(batches_per_epoch(data.rows(), options_.batch)),
       frozen_(model, options.frozen),
       trainable_(set_up()),
@@ -82,6 +86,12 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
       generator_(generator_for(options.seed, Stream::training)),
       average_(options.average ? copy_of(trainable_) : NamedTensors()),
       result_(copy_of(named_state(model))) {
+  if (data_.filling().defined()) {
+    const auto empty = data.values.isnan().all(0).nonzero();
+    if (empty.numel() > 0)
+      fail("{} has no value in any row; leave it out with --drop-columns",
+           describe_column(data, empty[0].item<int64_t>()));
+  }
   warn_of_awkward_data(model, data, options.learning_rate > 0);
 }
 
@@ -166,6 +176,9 @@ void Trainer::update() {
   const auto step = progress_.step++;
   const auto rows = order_.slice(0, index * data_.rows() / batches_, (index + 1) * data_.rows() / batches_);
   watch_.during([&] {
+    // Every rank moves all the batch's chains, with the same draws, so none needs to be told of them.
+    constexpr int64_t steps_for_holes = 2;
+    holes_.advance(model_, data_, rows, steps_for_holes, generator_);
     ranks::together([&] { differentiate(rows); });
     ranks::sum_gradients(values_of(trainable_));
     updater_.update(step, total_steps());
@@ -287,6 +300,13 @@ bool Trainer::report() {
   assign(trainable_, average_);
   if (!average_.empty()) constrain();
 
+  if (data_.filling().defined())
+    monitored_ = data_.sample(monitored_rows, generator_for(options_.seed, Stream::sample_rows));
+  if (validation_ && validation_->filling().defined()) {
+    constexpr int64_t steps_for_holes = 10;
+    for (const auto& rows : torch::arange(validation_->rows()).split(monitored_rows))
+      holes_.advance(model_, *validation_, rows, steps_for_holes, generator_);
+  }
   EpochReport report{std::ssize(progress_.history), progress_.step + progress_.lbfgs_iterations,
                      progress_.seconds, measure_all(monitored_)};
   if (validation_) {

@@ -2,6 +2,7 @@
 
 #include "rows/visible_data.hpp"
 #include "training/divergence.hpp"
+#include "training/holes.hpp"
 #include "training/lbfgs.hpp"
 #include "training/updater.hpp"
 
@@ -95,6 +96,7 @@ class Trainer {
   Updater updater_;
   DivergenceWatch watch_;
   Lbfgs lbfgs_;
+  HoleChains holes_;
   Generator generator_;
   Progress progress_;
   NamedTensors average_;  // Like `trainable_`.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <iomanip>
+#include <sstream>
 #include <string>
 #include <string_view>
 
@@ -14,6 +16,16 @@ inline std::string escape_markup(std::string_view text) {
                        : std::string(1, static_cast<unsigned char>(letter) < ' ' ? ' ' : letter);
   }
   return escaped;
+}
+
+/// As a cell that a spreadsheet shows as text, and never runs as a formula.
+inline std::string csv_text(const std::string& text, char separator = ',') {
+  const bool formula =
+      !text.empty() && std::string_view("=+-@\t\r").find(text.front()) != std::string_view::npos;
+  const bool like_comment = text.starts_with('#') || text.starts_with('%');
+  if (!formula && !like_comment && text.find_first_of({separator, '"', '\n', '\r'}) == std::string::npos)
+    return text;
+  return (std::ostringstream() << std::quoted(formula ? "'" + text : text, '"', '"')).str();
 }
 
 }  // namespace harmonium::detail

@@ -29,7 +29,7 @@ bool is_comment(std::string_view text) {
 
 }  // namespace
 
-void simplify(std::string& text) {
+std::vector<std::pair<size_t, size_t>> simplify(std::string& text) {
   static constexpr std::array<std::pair<std::string_view, std::string_view>, 10> replacements{
       {{"\r\r\n", "\n"},
        {"\r\n", "\n"},
@@ -41,6 +41,7 @@ void simplify(std::string& text) {
        {"\u202F", " "},
        {"\u2009", " "},
        {"\u2212", "-"}}};
+  std::vector<std::pair<size_t, size_t>> shifts;
   size_t kept = 0;
   for (std::string_view rest = text; !rest.empty();) {
     const bool plain = rest.front() >= ' ' && static_cast<unsigned char>(rest.front()) < 0x80;
@@ -51,8 +52,10 @@ void simplify(std::string& text) {
     const bool replaces = found != replacements.end();
     for (const char letter : replaces ? found->second : rest.substr(0, 1)) text[kept++] = letter;
     rest.remove_prefix(replaces ? found->first.size() : 1);
+    if (replaces) shifts.emplace_back(kept, text.size() - rest.size() - kept);
   }
   text.resize(kept);
+  return shifts;
 }
 
 void RowScanner::skip_blanks() {
@@ -84,7 +87,7 @@ std::string_view RowScanner::next_cell() {
   return trim(cell);
 }
 
-bool RowScanner::next(Cells& cells) {
+bool RowScanner::next(Cells& cells, bool keep_empty) {
   while (!rest_.empty()) {
     cells.clear();
     line_ = next_line_;
@@ -98,7 +101,8 @@ bool RowScanner::next(Cells& cells) {
       if (!rest_.empty() && (!more || separator_ != ' ')) rest_.remove_prefix(1);
     }
     ++next_line_;
-    if (!std::ranges::all_of(cells, &std::string_view::empty)) return true;
+    if ((keep_empty && cells.size() > 1) || !std::ranges::all_of(cells, &std::string_view::empty))
+      return true;
   }
   return false;
 }

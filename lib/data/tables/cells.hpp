@@ -10,8 +10,9 @@ namespace harmonium::detail {
 
 using Cells = std::vector<std::string_view>;
 
-/// Makes every line end "\n", and typographic spaces and minus signs plain.
-void simplify(std::string& text);
+/// Makes every line end "\n", and typographic spaces and minus signs plain. Returns, for each place in
+/// the result that follows a change, how many bytes have gone up to there.
+std::vector<std::pair<size_t, size_t>> simplify(std::string& text);
 
 /// Splits text into rows of trimmed, unquoted cells. Skips rows that are empty or comments.
 class RowScanner {
@@ -20,7 +21,8 @@ class RowScanner {
   RowScanner(std::string_view text, char separator, int64_t first_line)
       : rest_(text), separator_(separator), next_line_(first_line) {}
 
-  bool next(Cells& cells);
+  /// With `keep_empty`, a line of separators alone is a row too.
+  bool next(Cells& cells, bool keep_empty = false);
   /// The line on which the last row began, from 1.
   int64_t line() const { return line_; }
 

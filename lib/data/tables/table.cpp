@@ -11,6 +11,13 @@ namespace {
 
 std::string quote(std::string_view cell) { return fmt::format("{:?}", cell.substr(0, 40)); }
 
+std::string without_doubled_quotes(std::string_view cell) {
+  std::string word(cell);
+  for (auto at = word.find("\"\""); at != std::string::npos; at = word.find("\"\"", at + 1))
+    word.erase(at, 1);
+  return word;
+}
+
 int64_t filled(const Cells& cells) { return std::ssize(cells) - std::ranges::count(cells, ""); }
 
 /// Whether the cells are 0, 1, 2, ..., as pandas names columns, perhaps after an index column's empty name.
@@ -30,15 +37,77 @@ class Parser {
       fail("--header takes yes or no, not '{}'", options.header);
   }
 
-  Table run() {
+  Table run(bool spelled) {
     read_heading();
     require_comma_is_separator();
-    auto table = read_body(find_decimal_mark(dialect_, body_, options_));
+    if (options_.text) find_all_text();
+    decimal_ = find_decimal_mark(dialect_, body_, options_);
+    auto table = read_body(decimal_);
+    if (spelled) table.places = torch::arange(table.values.numel(), torch::kDouble).view_as(table.values);
     drop_index_and_padding(table);
     return table;
   }
 
+  /// After `run`: where the header, the rows and the cells lie in `text`, of which the parser has a view.
+  Spelling locate(std::string_view text, int64_t count) const {
+    Spelling spelling;
+    spelling.separator = dialect_.separator;
+    spelling.decimal = decimal_;
+    const auto span_of = [&](std::string_view cell) {
+      const size_t begin = cell.data() - text.data(), end = begin + cell.size();
+      const auto before = text.substr(0, begin).find_last_not_of(' '),
+                 after = text.find_first_not_of(' ', end);
+      const bool quoted = before != std::string_view::npos && after != std::string_view::npos &&
+                          text[before] == '"' && text[after] == '"' &&
+                          (dialect_.separator != ' ' || before + 1 == begin);
+      return quoted ? Spelling::Span{before, after + 1} : Spelling::Span{begin, end};
+    };
+    const auto line_end = [&](std::string_view cell) {
+      return std::min(text.size(), text.find('\n', span_of(cell).end));
+    };
+    if (!names_.empty()) spelling.header_end = line_end(last_name_);
+    Cells cells;
+    for (auto rows = body_; std::ssize(spelling.rows) < count && next_row(rows, cells);) {
+      spelling.rows.push_back(
+          {text.substr(0, span_of(cells.front()).begin).rfind('\n') + 1, line_end(cells.back())});
+      for (size_t column = 0; column < dialect_.width; ++column)
+        spelling.cells.push_back(span_of(cells[column]));
+    }
+    return spelling;
+  }
+
  private:
+  bool next_row(RowScanner& rows, Cells& cells) const {
+    while (rows.next(cells, options_.empty_rows || options_.lags > 0)) {
+      if (filled(cells) > 0 || cells.size() >= dialect_.width) return true;
+    }
+    return false;
+  }
+
+  /// Where text is kept, one word makes a column text: its other categories may look like numbers.
+  void find_all_text() {
+    Cells cells;
+    for (auto rows = body_; rows.next(cells);) {
+      for (size_t column = 0; column < std::min(cells.size(), dialect_.width); ++column)
+        dialect_.words[column] =
+            dialect_.words[column] || (!is_missing(cells[column]) && !looks_numeric(cells[column]));
+    }
+  }
+
+  /// A row of words alone is data if one of them comes again in its column, as a column's name does not.
+  static bool recurs(const Cells& cells, RowScanner after) {
+    Cells next;
+    for (int seen = 0; seen < 1000 && after.next(next); ++seen) {
+      size_t same = 0, present = 0;
+      for (size_t i = 0; i < std::min(cells.size(), next.size()); ++i) {
+        present += is_missing(cells[i]) ? 0 : 1;
+        same += !is_missing(cells[i]) && cells[i] == next[i] ? 1 : 0;
+      }
+      if (2 * same > present) return true;
+    }
+    return false;
+  }
+
   /// Moves `body_` past any title lines and the header.
   void read_heading() {
     std::vector<std::pair<int64_t, Cells>> above;
@@ -53,6 +122,7 @@ class Parser {
         above, {}, [&](const auto& row) { return can_be_header(row.second) ? filled(row.second) : -1; });
     for (auto row = above.begin(); row != above.end(); ++row) {
       if (row == header && can_be_header(row->second)) {
+        last_name_ = row->second.back();
         names_.assign(row->second.begin(), row->second.end());
         if (names_.size() < dialect_.width) names_.insert(names_.begin(), "");
         names_.resize(dialect_.width);
@@ -85,6 +155,9 @@ class Parser {
       }
     }
     if (!has_header && options_.header == "yes" && can_be_header(cells)) return false;
+    if (numbers == 0 && !word && options_.text && cells.size() == dialect_.width &&
+        (has_header || recurs(cells, after)))
+      return true;
     if (numbers == 0) return !word && std::ranges::all_of(cells, is_missing);
     if (!word) return has_header || !is_numbered_header(cells, after);
     if (has_header) return true;  // A damaged row, which the body names.
@@ -142,9 +215,11 @@ class Parser {
 
   Table read_body(char decimal) {
     const auto width = dialect_.width;
-    int64_t count = 0;
+    int64_t count = 0, seen = 0;
     Cells cells;
-    for (auto rows = body_; rows.next(cells); ++count) {
+    for (auto rows = body_; next_row(rows, cells);) {
+      ++seen;
+      if (filled(cells) > 0) count = seen;  // Empty rows at the end are a spreadsheet's padding.
       while (cells.size() > width && cells.back().empty()) cells.pop_back();
       if (cells.size() != width) {
         fail("line {} has {} cells where others have {}; mend it, or give --separator or --skip-lines",
@@ -159,7 +234,7 @@ class Parser {
                 std::vector<std::vector<std::string>>(width)};
     std::map<size_t, std::map<std::string_view, std::vector<double*>>> places_of_words;
     auto* place = table.values.data_ptr<double>();
-    for (auto rows = body_; rows.next(cells);) {
+    for (auto rows = body_; count-- > 0 && next_row(rows, cells);) {
       for (size_t column = 0; column < width; ++column, ++place) {
         if (dialect_.words[column] && !is_missing(cells[column])) {
           places_of_words[column][cells[column]].push_back(place);
@@ -176,7 +251,7 @@ class Parser {
     for (const auto& [column, words] : places_of_words) {
       for (const auto& [word, places] : words) {
         for (auto* target : places) *target = static_cast<double>(table.words[column].size());
-        table.words[column].emplace_back(word);
+        table.words[column].push_back(without_doubled_quotes(word));
       }
     }
     return table;
@@ -219,6 +294,7 @@ class Parser {
       warn("the first column counts the rows; if it is an index, leave it out with --drop-columns 0");
     }
     table.values = table.values.slice(1, first, end).contiguous();
+    if (table.places.defined()) table.places = table.places.slice(1, first, end).contiguous();
     table.words = {table.words.begin() + first, table.words.begin() + end};
     if (!table.names.empty()) table.names = {table.names.begin() + first, table.names.begin() + end};
   }
@@ -227,20 +303,41 @@ class Parser {
   Dialect dialect_;
   RowScanner body_;
   std::vector<std::string> names_;
+  std::string_view last_name_;
+  char decimal_ = '.';
   bool lone_title_ = false;
 };
 
 }  // namespace
 
-Table parse_table(std::string_view bytes, const ReadOptions& options) {
+Table parse_table(std::string_view bytes, const ReadOptions& options, bool spelled) {
   auto text = decode_text(bytes);
   if (text.find('\0') != std::string::npos) {
     fail(
         "this is not a text table, nor a whole .npy, .npz, .mat, .safetensors, IDX, CIFAR-10 or PNG file; "
         "save it as one of those");
   }
-  simplify(text);
-  return Parser(text, options).run();
+  const auto original = spelled ? text : "";
+  const auto shifts = simplify(text);
+  Parser parser(text, options);
+  auto table = parser.run(spelled);
+  if (!spelled) return table;
+
+  auto& spelling = table.spelling.emplace(parser.locate(text, table.values.size(0)));
+  spelling.text = original;
+  spelling.recoded = original != bytes;
+  const auto move_back = [&](size_t& place) {
+    const auto after = std::ranges::upper_bound(shifts, place, {}, &std::pair<size_t, size_t>::first);
+    place += after == shifts.begin() ? 0 : std::prev(after)->second;
+  };
+  if (spelling.header_end) move_back(*spelling.header_end);
+  for (auto* spans : {&spelling.rows, &spelling.cells}) {
+    for (auto& [begin, end] : *spans) {
+      move_back(begin);
+      move_back(end);
+    }
+  }
+  return table;
 }
 
 }  // namespace harmonium::detail

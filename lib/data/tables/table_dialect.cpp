@@ -5,21 +5,23 @@
 namespace harmonium::detail {
 namespace {
 
-/// The first rows that hold a number.
-std::vector<Cells> sample_rows(const Dialect& dialect) {
+/// The first rows that hold a number, or with `any` just the first.
+std::vector<Cells> sample_rows(const Dialect& dialect, bool any) {
   constexpr size_t enough = 100;
   std::vector<Cells> sample;
   auto rows = dialect.rows();
   Cells cells;
   for (size_t seen = 0; seen < 10 * enough && sample.size() < enough && rows.next(cells); ++seen) {
-    if (std::ranges::any_of(cells, looks_numeric)) sample.push_back(cells);
+    if (any || std::ranges::any_of(cells, looks_numeric)) sample.push_back(cells);
   }
   return sample;
 }
 
 /// Fills in the width and the kinds of column, and returns how well the separator explains the text.
-double measure_fit(Dialect& dialect) {
-  const auto sample = sample_rows(dialect);
+double measure_fit(Dialect& dialect, bool keeps_text) {
+  auto sample = sample_rows(dialect, false);
+  const bool all_text = keeps_text && sample.empty();
+  if (all_text) sample = sample_rows(dialect, true);
   std::map<size_t, size_t> counts;
   size_t most = 0;
   for (const auto& cells : sample) {
@@ -37,6 +39,13 @@ double measure_fit(Dialect& dialect) {
     }
     dialect.words[column] = words > numbers;
     numeric_columns += numbers > 0 && !dialect.words[column] ? 1 : 0;
+  }
+  if (all_text && !sample.empty()) {
+    dialect.words.assign(dialect.width, true);
+    // Categories hold spaces more often than spaces divide them.
+    const bool divides = dialect.width > 1 && most == sample.size();
+    return divides ? static_cast<double>(most * (dialect.separator == ' ' ? 1 : dialect.width))
+                   : 0.1 * static_cast<double>(dialect.width > 1 ? most : 0);
   }
   // "1,5;2,5" has two numbers under either separator, but only ';' leaves nothing over.
   const auto word_columns = static_cast<double>(std::ranges::count(dialect.words, true));
@@ -73,7 +82,7 @@ Dialect find_dialect(std::string_view text, const ReadOptions& options) {
   for (const char separator : candidates) {
     auto dialect = best;
     dialect.separator = separator;
-    const auto fit = measure_fit(dialect);
+    const auto fit = measure_fit(dialect, options.text);
     if (fit <= best_fit) continue;
     best_fit = fit;
     best = dialect;

@@ -17,6 +17,8 @@ struct Dataset {
   std::vector<std::string> column_names{};
   std::vector<std::string> label_names{};  ///< If the labels were text: the name of label 0, 1, ...
   std::vector<Tensor> pictures{};          ///< Pictures of several sizes, which can only be cut into patches.
+  /// Like `label_names`, for each column that held text. Columns past its end hold numbers.
+  std::vector<std::vector<std::string>> column_words{};
 
   Dataset() = default;
   /// One example for each entry of the first axis.
@@ -39,6 +41,11 @@ struct ReadOptions {
   std::string decimal{};    ///< "." or ","
   std::string header{};     ///< "yes" or "no"
   int64_t skip_lines = 0;
+
+  bool text = false;        ///< Keep columns of text as codes, where they would be refused.
+  bool empty_rows = false;  ///< Keep a line of separators alone as a row of missing cells, if rows follow it.
+  /// Follow each row by this many of the rows before it, the latest first, as a model's context.
+  int64_t lags = 0;
 };
 
 /// `source` is a file, FILE:VARIABLE, a folder of PNG pictures, or a named set such as "mnist:test".

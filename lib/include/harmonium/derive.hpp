@@ -44,13 +44,16 @@ Tensor log_partition(Model& model);
 /// Refuses as `log_partition` would, without the work.
 void require_enumerable(Model& model);
 
-/// ∇ᵥ log p(v) = −∇F, [rows, width]. Differentiable in `v` too.
+/// ∇ᵥ log p(v) = −∇F, [rows, width]. Differentiable in `v` too. It is zero in columns that are context, or
+/// not continuous.
 Tensor score(Model& model, const Tensor& v);
 
 /// The score, and its derivative −(∇²F)r along a direction r for each row. Refuses as `require_smooth` does.
 std::pair<Tensor, Tensor> score_along(Model& model, const Tensor& v, const Tensor& directions);
 
-/// The latent-variable theorem: ½‖∇F‖² − ΔF = error + variance − curvature. Each is [rows].
+/// The latent-variable theorem: ½‖∇F‖² − ΔF = error + variance − curvature. Each is [rows], and a
+/// sum over the continuous units that are modelled. A positive unit is weighed by v², which is to work in log
+/// v.
 struct ScoreTerms {
   Tensor error;      ///< Σᵢ ½ E[∂E/∂vᵢ]²
   Tensor variance;   ///< Σᵢ var[∂E/∂vᵢ]
@@ -58,13 +61,17 @@ struct ScoreTerms {
 };
 ScoreTerms score_terms(Model& model, const Tensor& v);
 
-/// Refuses a model whose density is not smooth on the whole real line, where integration by parts fails.
+/// Refuses a model whose density is not smooth in its continuous units, where integration by parts fails.
 void require_smooth(Model& model);
 
 /// F(v with one unit changed) − F(v), [rows, width]. Column d flips binary or spin unit d; for one-hot units
 /// it moves the unit to that column's state, and is zero at the present state. `units` lists the units
-/// wanted, in place of all. Only first derivatives of the result are available.
+/// wanted, in place of all, if all are alike. The other columns of a mixed layer are zero. Only first
+/// derivatives of the result are available.
 Tensor flip_differences(Model& model, const Tensor& v, const Tensor& units = {});
+
+/// The same for adding `step`, which is 1 or −1, to each count. It is infinite where that leaves the support.
+Tensor count_differences(Model& model, const Tensor& v, int64_t step);
 
 /// How each quantity is computed, and what stands in the way of a fast path.
 struct Explanation {

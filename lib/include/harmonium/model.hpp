@@ -43,6 +43,23 @@ class Hidden {
   std::vector<std::pair<std::string, Tensor>> blocks_;
 };
 
+/// What a run does for a model, wherever its flags leave that open.
+struct TrainingDefaults {
+  std::string objective{};  ///< Empty if one must be given.
+  // These three hold only under that objective.
+  Options objective_options{};
+  double learning_rate = 0;
+  int64_t steps = 0;  ///< Made into whole epochs, from 10 to 1,000 of them.
+
+  /// Takes a table as it is: each column becomes a one-hot unit, a number by its bin. The model gets the
+  /// options "states" of each column, "kinds" with 'n' for each number and 'c' for each category, and "rows".
+  bool reads_tables = false;
+  /// Takes the labels as one more column, which is the target. The model gets the option "classes".
+  bool reads_labels = false;
+  /// Of −log p(target | rest), beside the objective.
+  double target_weight = 1;
+};
+
 /// Parameters, the places where units live, and an energy. Everything else is derived.
 class Model : public torch::nn::Module {
  public:
@@ -57,8 +74,14 @@ class Model : public torch::nn::Module {
   virtual Tensor penalty(const Batch& /*batch*/) { return {}; }
   /// Moves the parameters back into their allowed set after each update. Runs without gradients.
   virtual void constrain() {}
+  /// Asked of a small instance, before the data are read.
+  virtual TrainingDefaults training_defaults() const { return {}; }
 
+  /// With the blocks of context last.
   const Layer& visible_layer() const { return visible_; }
+  /// The visible blocks without the context.
+  Layer modelled_layer() const;
+  int64_t context_width() const { return context_width_; }
   const Layer& hidden_layer() const { return hidden_; }
   /// The type and device of the parameters.
   torch::TensorOptions tensor_options() const;
@@ -71,12 +94,17 @@ class Model : public torch::nn::Module {
  protected:
   void visible(const std::string& name, const Units& units);
   void hidden(const std::string& name, const Units& units);
+  /// Inputs that are given and not modelled. They are the last columns of v, so declare them after `visible`.
+  void context(const std::string& name, const Units& units);
+  /// The columns of v that belong to one block, [rows, block width].
+  Tensor columns_of(const Tensor& v, const std::string& name) const;
 
  private:
   friend struct detail::ModelCache;
 
   Layer visible_;
   Layer hidden_;
+  int64_t context_width_ = 0;
   std::shared_ptr<detail::ModelCache> cache_;
 };
 

@@ -29,6 +29,8 @@ class Objective : public torch::nn::Module {
     /// Whether the loss of a data set is the weighted mean of its batches' losses, and so can be compared.
     /// If not, only the gradient has a meaning, and training is monitored by the reconstruction error.
     bool sum_over_rows = true;
+    /// Whether it fits p(v | context) where the model has context. If not, it refuses such a model.
+    bool takes_context = false;
   };
 
   virtual Traits traits() const = 0;
@@ -53,5 +55,9 @@ class Objective : public torch::nn::Module {
  private:
   bool started_ = false;
 };
+
+/// `joint` − weight·log p(target | rest), for a discrete unit by its column in a file.
+std::shared_ptr<Objective> with_target(const std::shared_ptr<Objective>& joint, int64_t column,
+                                       double weight);
 
 }  // namespace harmonium

@@ -45,6 +45,7 @@ class Preprocessing {
   static Preprocessing fit(const Dataset& data, const PreprocessingOptions& options, uint64_t seed = 0);
 
   /// Named columns are first chosen and ordered as they were when fitting. `seed` drives the random steps.
+  /// A missing cell stays NaN, unless a step mixes the columns.
   Dataset apply(const Dataset& data, uint64_t seed = 0) const;
   /// Rows of the model's space mapped back through the invertible steps, in float64, since an offset may
   /// dwarf the values. Directions skip the offsets.

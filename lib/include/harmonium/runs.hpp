@@ -9,7 +9,7 @@ namespace harmonium {
 
 struct RunSpec {
   ModelSpec model{};
-  std::string objective{};
+  std::string objective{};  ///< Empty for the model's default.
   Options objective_options{};
   DataSpec data{};
   /// Its seed also draws the parameters and the splits. The run fills in `validation` and `initialise`.
@@ -25,6 +25,10 @@ struct RunSpec {
   /// settings have the names of flags, such as "model", "objective" and "epochs", or are "model.NAME" and
   /// "objective.NAME". The other fields are then for fine-tuning the whole.
   std::vector<Options> layers{};
+
+  /// A column, by name or number, whose −log p(target | rest) is added to the objective with this weight.
+  std::string target{};
+  double target_weight = -1;  ///< Negative for the model's default.
 };
 
 struct RunSummary {
@@ -38,7 +42,7 @@ struct RunSummary {
 };
 
 /// Seeds LibTorch's default generators. If training diverges, saves the last good model and throws an Error.
-RunSummary train_run(const RunSpec& spec, const Observer& observer = {});
+RunSummary train_run(const RunSpec& given, const Observer& observer = {});
 
 /// A run's settings.json, by the names of the flags.
 std::map<std::string, std::string> read_settings(const std::filesystem::path& folder);

@@ -7,7 +7,8 @@
 namespace harmonium {
 
 struct SamplerOptions {
-  /// "gibbs" (block), "single-site", "hmc", "mala", or "auto" for the first of these that suits the model.
+  /// "gibbs" (block), "single-site", "hmc", "mala", "mixed" for single-site and HMC in turn, or "auto" for
+  /// the first of these that suits the model.
   std::string method = "auto";
   int64_t leapfrog_steps = 20;
   /// Tune the step size of "hmc" and "mala" while moving. Switch it off for draws that must be exact.
@@ -27,6 +28,8 @@ struct Chains {
   /// Where hidden units are sampled and not summed out, they are part of the state: [temperatures·chains,
   /// hidden width]. Undefined to draw them afresh.
   Tensor hidden{};
+  /// Booleans like `v`: the units that each chain keeps as they are. Context is always kept.
+  Tensor held{};
 };
 
 /// Chains after `steps` more transitions that leave p(v) unchanged.

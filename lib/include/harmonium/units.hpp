@@ -18,6 +18,8 @@ struct Units {
   int64_t width() const { return count() * states; }
   /// Whether the units are bits, spins, one-hot or pools. Counts are not.
   bool discrete() const;
+  /// Whether they are `unbounded_counts` or `counts_up_to`.
+  bool counts() const;
 };
 
 Units binary(c10::IntArrayRef shape);  ///< 0 or 1

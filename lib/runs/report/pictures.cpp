@@ -1,5 +1,7 @@
+#include <c10/util/accumulate.h>
 #include <torch/utils.h>
 
+#include "data/columns.hpp"
 #include "data/pictures.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/sampling.hpp"
@@ -47,7 +49,10 @@ void show(Report& report, const ReportedRun& run, const std::string& what, const
     return;
   }
   const auto rows = paired ? torch::stack({data, made}, 1).flatten(0, 1) : made;
-  report.page.picture(name, run.name, draw_rows(rows, run.saved.preprocessing.input_shape(), false));
+  const auto& shape = run.saved.preprocessing.input_shape();
+  report.page.picture(
+      name, run.name,
+      draw_rows(has_pictures(run) ? rows.slice(1, 0, c10::multiply_integers(shape)) : rows, shape, false));
 }
 
 }  // namespace
@@ -75,6 +80,7 @@ void add_samples(Report& report) {
           "tenth as many of the costlier HMC and single-site kinds.",
           steps));
   report.for_each_energy([&](const ReportedRun& run) {
+    if (Columns::of(run.saved.preprocessing)) return;  // Its columns have a section of their own.
     auto generator = make_generator(report.spec.seed);
     const auto start =
         some_rows(run, has_pictures(run) || width(run.model().visible_layer()) > 10 ? 100 : 400);
@@ -91,7 +97,7 @@ void add_samples(Report& report) {
 void add_reconstructions(Report& report) {
   report.page.section("Reconstructions", "Rows of data, each followed by E[v|h] at h = E[h|v].");
   report.for_each_measured([&](const ReportedRun& run) {
-    if (run.model().hidden_layer().empty()) return;
+    if (run.model().hidden_layer().empty() || Columns::of(run.saved.preprocessing)) return;
     const torch::NoGradGuard no_gradients;
     const auto v = some_rows(run, 50);
     show(report, run, "reconstructions", raw_rows(run, v), raw_rows(run, reconstruct(run.model(), v)), true);

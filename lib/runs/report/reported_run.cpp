@@ -3,8 +3,11 @@
 #include <c10/util/ScopeExit.h>
 
 #include "data/pictures.hpp"
+#include "data/raw_table.hpp"
 #include "derive/derivation.hpp"
 #include "derive/stack.hpp"
+#include "harmonium/questions.hpp"
+#include "rows/chunks.hpp"
 #include "rows/visible_data.hpp"
 #include "runs/run_inputs.hpp"
 
@@ -74,7 +77,7 @@ void ReportedRun::read_data(const std::string& folder, const ReportSpec& spec) {
   }
 
   if (!spec.data.source.empty()) {
-    const auto raw = load_data(spec.data.source, spec.data.reading);
+    const auto raw = load_data(spec.data.source, reading_for(saved.preprocessing, spec.data.reading));
     keep_pictures(spec.data.preprocessed ? Dataset() : raw);
     data.test = prepare(saved, spec.data, {raw}, spec.seed).training;
     data_note = spec.data.source;
@@ -93,6 +96,10 @@ void ReportedRun::read_data(const std::string& folder, const ReportSpec& spec) {
         data.test.select(torch::randperm(data.test.rows(), make_generator(spec.seed)).slice(0, 0, most_rows));
   }
   if (data.test.rows() == 0) return;
+  observed = data.test.values;
+  if (has_holes(data.test)) data_note += ", with missing cells drawn from the model";
+  for (auto* part : {&data.training, &data.validation, &data.test})
+    *part = with_holes_drawn(model(), *part, spec.seed);
   const VisibleData checked(model(), data.test);
   data_note += fmt::format(" ({} rows)", checked.rows());
 }

@@ -29,6 +29,7 @@ struct ReportedRun {
   Settings settings;
   std::map<std::string, std::vector<double>> curves;
   Splits data;
+  Tensor observed;        ///< The rows to measure, with the holes that `data` has had filled by draws.
   std::string data_note;  ///< Which rows are measured, or why there are none.
   /// If the model takes pictures: the middles of a few raw ones, from the same source as those rows.
   std::vector<Tensor> pictures;

@@ -22,6 +22,8 @@ void add_learning_curves(Report& report);
 void add_formulas(Report& report);
 void add_theorem_terms(Report& report);
 
+void add_columns(Report& report);
+
 void add_filters(Report& report);
 void add_samples(Report& report);
 void add_reconstructions(Report& report);

@@ -222,6 +222,8 @@ Formula named(Formula x, const Label& label, const std::string& variable) {
 Formula function_of(const std::string& name, const Formulas& operands, std::string python) {
   const auto first = compact(operands.front());
   const auto [rows, height, width] = operands.front()->extent;
+  if (name == "exp" && first->op == SymbolicOp::function && first->label.symbol == "log")
+    return spread({first->operands[0]}, height, width);
   if (name == "exp")
     return spread(first->is_number() ? first->algebra->number(std::exp(first->offset)) : exponential(first),
                   height, width);

@@ -97,10 +97,7 @@ class FlipPlanner {
   bool gains_ = false;  // Whether some part costs less than a pass for each unit.
 };
 
-}  // namespace
-
-Quadratic plan_quadratic(Program& program, const Expr& v, const Units& units, const Expr& x) {
-  const auto straight = straighten(program, x, v, low_state(units));
+Quadratic quadratic_form(Program& program, const Expr& v, const Expr& straight) {
   if (const auto* bent = beyond_degree(straight, v, 2))
     throw Obstacle(too_bent(*bent, "the energy more than quadratic"));
   Adjoints adjoints;
@@ -110,6 +107,26 @@ Quadratic plan_quadratic(Program& program, const Expr& v, const Units& units, co
   for (const auto& term : second_order_terms(program, adjoints, v))
     result.matrix = program.add(result.matrix, 0.5 * jacobians.outer(term.weight, term.a, term.b));
   return result;
+}
+
+}  // namespace
+
+Quadratic plan_quadratic(Program& program, const Expr& v, const Units& units, const Expr& x) {
+  return quadratic_form(program, v, straighten(program, x, v, low_state(units)));
+}
+
+MovePlan plan_moves(Program& program, const Expr& v, const Separation& separation) {
+  MovePlan plan{quadratic_form(program, v, separation.rest), {}};
+  Jacobians jacobians(program, v);
+  for (const auto& block : separation.natural) {
+    auto& slopes = plan.slopes.emplace_back();
+    for (const auto& eta : block) {
+      if (const auto* bent = beyond_degree(eta, v, 1))
+        throw Obstacle(too_bent(*bent, "the hidden units' input more than affine"));
+      slopes.push_back(jacobians.along({index_range(0, v.width), v.width}, eta));
+    }
+  }
+  return plan;
 }
 
 FlipPlan plan_flips(Program& program, const Expr& v, const Units& units, const Separation& separation,

@@ -13,6 +13,13 @@ struct Quadratic {
   Expr matrix;
 };
 
+/// For units of mixed kinds, where the hidden units' inputs are affine in v and the rest is quadratic.
+struct MovePlan {
+  Quadratic rest;
+  std::vector<std::vector<Expr>> slopes;  ///< Of each natural parameter, [visible width, block width].
+};
+MovePlan plan_moves(Program& program, const Expr& v, const Separation& separation);
+
 /// Values that are computed again with all the units of one colour moved at once.
 struct MovedPart {
   std::vector<Expr> values;

@@ -148,6 +148,13 @@ const Attempt<FlipPlan>& Plan::flips() const {
   });
 }
 
+const Attempt<MovePlan>& Plan::moves() const {
+  return attempt(moves_, [&] {
+    if (order) throw Obstacle("the hidden units are coupled");
+    return plan_moves(*program, v, required(hidden()));
+  });
+}
+
 const Attempt<Quadratic>& Plan::couplings() const {
   return attempt(couplings_,
                  [&] { return plan_quadratic(*program, v, discrete_units(), required(hidden()).rest); });

@@ -57,6 +57,7 @@ class Plan {
   const Attempt<ScorePlan>& score() const;
   const Attempt<ScoreTermsPlan>& score_terms() const;
   const Attempt<FlipPlan>& flips() const;
+  const Attempt<MovePlan>& moves() const;
   /// The energy without h as one quadratic form in discrete units.
   const Attempt<Quadratic>& couplings() const;
 
@@ -81,6 +82,7 @@ class Plan {
   mutable std::optional<Attempt<ScorePlan>> score_;
   mutable std::optional<Attempt<ScoreTermsPlan>> score_terms_;
   mutable std::optional<Attempt<FlipPlan>> flips_;
+  mutable std::optional<Attempt<MovePlan>> moves_;
   mutable std::optional<Attempt<Quadratic>> couplings_;
 };
 

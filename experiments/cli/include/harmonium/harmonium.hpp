@@ -3,6 +3,7 @@
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/check.hpp"
 #include "harmonium/cli.hpp"
+#include "harmonium/conditioning.hpp"
 #include "harmonium/data.hpp"
 #include "harmonium/derive.hpp"
 #include "harmonium/evaluation.hpp"

@@ -4,8 +4,8 @@
 #include "harmonium/sampling.hpp"
 #include "samplers/simple_distribution.hpp"
 
-// Each transition moves the rows of `state.v` once, and leaves p_β ∝ exp(−β·U) unchanged, where U is the
-// energy for block Gibbs and the free energy for the others.
+// Each transition moves the rows of `state.v` once, and leaves p_β ∝ exp(−β·F) unchanged. It keeps
+// the units of `state.held`, and those of a kind that it does not suit.
 namespace harmonium::detail {
 
 struct Tempering {
@@ -15,10 +15,7 @@ struct Tempering {
   Tensor scale(const Tensor& x) const { return beta.defined() ? x * beta : x; }
 };
 
-/// Returns the hidden units that it drew.
-Tensor gibbs_step(Derivation& derivation, Chains& state, const Tensor& beta, Generator& generator);
-
-/// One sweep over the discrete visible units, with the hidden units summed out.
+/// One sweep over the discrete visible units and the counts, with the hidden units summed out.
 void single_site_step(Derivation& derivation, Chains& state, const Tempering& tempering,
                       Generator& generator);
 

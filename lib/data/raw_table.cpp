@@ -1,0 +1,115 @@
+#include "data/raw_table.hpp"
+
+#include <c10/util/accumulate.h>
+
+#include <numeric>
+
+#include "data/columns.hpp"
+#include "rows/chunks.hpp"
+#include "util/fail.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+Dataset in_order(const Dataset& data, const std::vector<std::string>& names) {
+  const auto& present = data.column_names;
+  if (names.empty() || present.empty() || present == names) return data;
+  if (std::ranges::find_first_of(present, names) == present.end()) {
+    warn("no column has a name that it had in the training data, so columns are taken by position");
+    return data;
+  }
+  std::vector<int64_t> order;
+  for (const auto& name : names) {
+    if (std::ranges::count(present, name) != 1 || std::ranges::count(names, name) != 1) {
+      fail("the model takes the columns {}, but the data do not have exactly one '{}'; rename or add it",
+           names, name);
+    }
+    order.push_back(std::ranges::find(present, name) - present.begin());
+  }
+  return with_columns(data, order);
+}
+
+}  // namespace
+
+const Preprocessing::Step* find_step(const Preprocessing& preprocessing, const std::string& kind) {
+  const auto found = std::ranges::find(preprocessing.steps(), kind, &Preprocessing::Step::kind);
+  return found == preprocessing.steps().end() ? nullptr : &*found;
+}
+
+int64_t lags_of(const Preprocessing& preprocessing) {
+  const auto* step = find_step(preprocessing, "lags");
+  return step == nullptr ? 0 : static_cast<int64_t>(step->settings.at("count"));
+}
+
+ReadOptions reading_for(const Preprocessing& preprocessing, ReadOptions given) {
+  given.text = given.text || Columns::of(preprocessing) || find_step(preprocessing, "label") != nullptr;
+  if (given.lags == 0) given.lags = lags_of(preprocessing);
+  return given;
+}
+
+Dataset with_labels_from(const Dataset& data, int64_t column) {
+  std::vector<int64_t> rest(data.values.size(1));
+  std::iota(rest.begin(), rest.end(), 0);
+  std::erase(rest, column);
+  auto result = with_columns(data, rest);
+  result.labels = data.values.select(1, column);
+  result.label_names = words_of(data, column);
+  return result;
+}
+
+Dataset label_column(const Dataset& data) {
+  Dataset column(data.labels);
+  column.column_names = {"labels"};
+  column.column_words = {data.label_names};
+  return column;
+}
+
+Dataset chosen_columns(const Preprocessing& preprocessing, Dataset data) {
+  if (const auto* label = find_step(preprocessing, "label"); label != nullptr && !data.labels.defined()) {
+    require_table(data);
+    const auto& names = data.column_names;
+    const auto columns = c10::multiply_integers(preprocessing.input_shape());
+    const auto named = std::ranges::find(names, label_name(*label));
+    if (named != names.end()) {
+      data = with_labels_from(data, named - names.begin());
+    } else if ((names.empty() || preprocessing.column_names().empty()) &&
+               data.values.size(1) == columns + 1) {
+      data = with_labels_from(data, columns);
+    } else {
+      data.labels = torch::full({data.rows()}, NAN, torch::kDouble);
+    }
+  }
+  return in_order(data, preprocessing.column_names());
+}
+
+Dataset raw_table(const Preprocessing& preprocessing, const Dataset& data) {
+  auto table = chosen_columns(preprocessing, data);
+  require_table(table);
+  table.values = table.values.to(torch::kDouble);
+  if (find_step(preprocessing, "label") == nullptr) return table;
+  table.column_words.resize(table.values.size(1));
+  table.column_words.push_back(table.label_names);
+  table.values = torch::cat({table.values, table.labels.to(torch::kDouble).unsqueeze(1)}, 1);
+  table.column_names = named_rows(preprocessing, table.values).column_names;
+  return table;
+}
+
+Dataset named_rows(const Preprocessing& preprocessing, const Tensor& rows) {
+  Dataset table(rows);
+  const auto columns = static_cast<size_t>(rows.size(1));
+  auto& names = table.column_names = preprocessing.column_names();
+  while (names.size() < columns) names.push_back(fmt::format("column {}", names.size()));
+  const auto coded = Columns::of(preprocessing);
+  for (int64_t column = 0; coded && column < coded->count(); ++column)
+    table.column_words.push_back(coded->words(column));
+  names.resize(columns);
+  table.column_words.resize(columns);
+  const auto* label = find_step(preprocessing, "label");
+  if (label != nullptr && rows.size(1) > c10::multiply_integers(preprocessing.input_shape())) {
+    table.column_words.back() = Columns(*label).words(0);
+    names.back() = label_name(*label);
+  }
+  return table;
+}
+
+}  // namespace harmonium::detail

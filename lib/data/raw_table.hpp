@@ -1,0 +1,29 @@
+#pragma once
+
+#include "harmonium/preprocessing.hpp"
+
+// The raw side of a model's preprocessing: which columns of a file it takes, and what they are called.
+namespace harmonium::detail {
+
+/// Null if there is none.
+const Preprocessing::Step* find_step(const Preprocessing& preprocessing, const std::string& kind);
+
+/// How many earlier rows each row has for its context.
+int64_t lags_of(const Preprocessing& preprocessing);
+/// `given`, with what a file needs to be read as the training data were.
+ReadOptions reading_for(const Preprocessing& preprocessing, ReadOptions given);
+
+/// Makes a column the labels.
+Dataset with_labels_from(const Dataset& data, int64_t column);
+/// The labels alone, as a table of one column.
+Dataset label_column(const Dataset& data);
+
+/// The columns that the steps take, in their order. Where the model takes labels they are set too: from a
+/// column, or to NaN. Data with altogether other names go by position.
+Dataset chosen_columns(const Preprocessing& preprocessing, Dataset data);
+/// The same with such labels as a last column, which is how `invert` gives rows back.
+Dataset raw_table(const Preprocessing& preprocessing, const Dataset& data);
+/// Rows from `invert`, with the names of their columns and the words of their categories.
+Dataset named_rows(const Preprocessing& preprocessing, const Tensor& rows);
+
+}  // namespace harmonium::detail

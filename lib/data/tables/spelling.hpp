@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace harmonium::detail {
+
+/// A text table as it was written, so that some cells can be changed and all else kept.
+struct Spelling {
+  struct Span {
+    size_t begin;
+    size_t end;
+  };
+  /// New text for cells, by their places in `cells`.
+  using Changes = std::map<size_t, std::string>;
+
+  std::string text;      ///< In UTF-8.
+  bool recoded = false;  ///< The file had a byte-order mark or another encoding.
+  char separator = ',';
+  char decimal = '.';
+  std::optional<size_t> header_end;
+  std::vector<Span> rows;   ///< Without their line ends.
+  std::vector<Span> cells;  ///< Row after row, with any quotes.
+
+  std::string cell(size_t place) const {
+    return text.substr(cells[place].begin, cells[place].end - cells[place].begin);
+  }
+  /// As a cell of this table.
+  std::string spell(double number) const;
+  std::string spell(const std::string& word) const;
+
+  std::string rewritten(const Changes& changes) const;
+  /// The rows once for each version, numbered from 1 in a last column.
+  std::string stacked(const std::vector<Changes>& versions, const std::string& column) const;
+};
+
+}  // namespace harmonium::detail

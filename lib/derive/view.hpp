@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+
+#include "harmonium/model.hpp"
+
+namespace harmonium::detail {
+
+/// Another model's energy with its units in other roles, so that what is derived for one role serves another.
+/// It shares the parameters of that model, which must outlive it.
+class View : public Model {
+ public:
+  bool views(const Model& model) const { return &model == &whole_; }
+  /// Takes on the name and the choice of path that the whole has now.
+  void follow();
+
+ protected:
+  explicit View(Model& whole);
+
+  Model& whole_;
+};
+
+/// The modelled visible units as hidden ones, given the context and then the hidden units.
+std::shared_ptr<View> view_given_context(Model& whole);
+
+/// Each positive visible unit v as the real x = log v, with the same distribution.
+std::shared_ptr<View> view_in_logarithms(Model& whole);
+/// `function` of the positive modelled blocks of a visible layer, with the others as they are.
+Tensor with_positive_blocks(const Model& model, const Tensor& v,
+                            const std::function<Tensor(const Tensor&)>& function);
+
+}  // namespace harmonium::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "harmonium/sampling.hpp"
+
+// The distribution of some visible units given the others. NaN marks those that are free, and each row may
+// have its own.
+namespace harmonium {
+
+struct ConditioningOptions {
+  int64_t draws = 0;
+  // The rest is for rows that have no exact answer. Naming a sampler, or temperatures, leaves none exact.
+  int64_t steps = 150;  ///< Of each chain. The first fifth are left out.
+  int64_t chains = 0;   ///< For each row; 0 for up to 32, and fewer for many rows.
+  SamplerOptions sampler{};
+  std::function<void(double fraction)> on_progress{};
+};
+
+struct Conditioned {
+  Tensor mean;   ///< [rows, width]. For bits and one-hot units, the probabilities.
+  Tensor draws;  ///< [draws, rows, width]
+  Tensor exact;  ///< [rows], on the CPU: whether the mean is exact and the draws are independent.
+};
+
+/// Exact where the free units or the hidden ones have few states, and where the model is Gaussian.
+Conditioned condition_on(Model& model, const Tensor& v, Generator& generator,
+                         const ConditioningOptions& options = {});
+
+/// log p(unit | all other units), [rows], of a discrete unit by its column in a file. Differentiable.
+Tensor log_conditional(Model& model, const Tensor& v, int64_t column);
+
+}  // namespace harmonium

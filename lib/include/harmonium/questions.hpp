@@ -1,0 +1,53 @@
+#pragma once
+
+#include "harmonium/conditioning.hpp"
+#include "harmonium/model_spec.hpp"
+#include "harmonium/report.hpp"
+#include "harmonium/training.hpp"
+
+// Questions to a saved model about the rows of a file, in the file's own names and units.
+namespace harmonium {
+
+struct Question {
+  ModelSpec model;
+  DataSpec data;
+  ConditioningOptions conditioning{};
+  uint64_t seed = 0;
+};
+
+struct Imputation {
+  int64_t rows = 0;
+  int64_t filled = 0;      ///< Cells.
+  int64_t exact_rows = 0;  ///< That needed no Markov chain.
+};
+/// Writes the data to a .csv or .npy file with each hole filled: a number with its conditional mean, and a
+/// category with its most probable value. With `conditioning.draws`, writes that many copies filled by draws.
+Imputation impute(const Question& question, const std::filesystem::path& out);
+
+struct Prediction {
+  ResultTable table;  ///< For each row, a category with all probabilities, or a number with an interval.
+  /// Over the rows that hold the target: "rows", then "error" and "log_loss", or "rmse" and "coverage".
+  Metrics scores;
+  int64_t exact_rows = 0;
+};
+/// The target, a column's name or number, given the rest of each row. Empty stands for a model's labels.
+Prediction predict(const Question& question, const std::string& target, double level = 0.9);
+
+/// `conditioning.draws` samples for each row in turn, which keep the cells that are not missing.
+Dataset sample_given(const Question& question);
+/// For a model that was trained with lags: the next rows of the series.
+Dataset continue_series(const Question& question, int64_t rows);
+
+/// Rows of the model's space, with one-hot units as codes, in the data's names and units. A binned number is
+/// drawn from inside its bin.
+Dataset as_raw(const SavedModel& saved, const Tensor& rows, uint64_t seed = 0);
+/// To a .npy file, or to a .csv file with a header and words.
+void save_rows(const std::filesystem::path& file, const Dataset& rows);
+
+/// `measure` of preprocessed rows. Where they have holes, it is averaged over draws for those.
+Tensor over_holes(Model& model, const Dataset& data, const std::function<Tensor(const Dataset&)>& measure,
+                  uint64_t seed = 0);
+/// The rows with one draw for their holes.
+Dataset with_holes_drawn(Model& model, const Dataset& data, uint64_t seed = 0);
+
+}  // namespace harmonium

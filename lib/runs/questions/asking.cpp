@@ -1,0 +1,130 @@
+#include "runs/questions/asking.hpp"
+
+#include "data/columns.hpp"
+#include "data/raw_table.hpp"
+#include "derive/stack.hpp"
+#include "model/layer.hpp"
+#include "rows/chunks.hpp"
+#include "rows/visible_data.hpp"
+#include "util/fail.hpp"
+#include "util/random.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+bool binarises(const Preprocessing& preprocessing) {
+  return find_step(preprocessing, "threshold") != nullptr || find_step(preprocessing, "bernoulli") != nullptr;
+}
+
+}  // namespace
+
+Asking::Asking(const Question& asked)
+    : question(asked),
+      saved(open_model(asked.model)),
+      generator(generator_for(asked.seed, Stream::measuring)) {
+  if (is_stack(*saved.model)) fail("a stack has no distribution to condition on; ask a model with an energy");
+  if (asked.data.preprocessed) saved.preprocessing = {};
+  for (const auto* kind : {"patches", "pca", "zca"}) {
+    if (find_step(saved.preprocessing, kind) != nullptr)
+      fail(
+          "the model's step '{}' mixes the columns, so none can be held alone; ask about the model's own "
+          "columns with --preprocessed, or train without it",
+          kind);
+  }
+}
+
+ReadOptions Asking::reading() const {
+  auto options = reading_for(saved.preprocessing, question.data.reading);
+  options.text = options.empty_rows = true;
+  return options;
+}
+
+void Asking::take(const Dataset& raw) {
+  table = raw_table(saved.preprocessing, raw);
+  cells = saved.preprocessing.apply(raw, question.seed);
+  cells.values = cells.values.to(torch::kDouble).clone();
+  cells.weights = Tensor();
+  const VisibleData checked(*saved.model, cells, /*allow_holes=*/true);  // Names a bad cell by its own row.
+}
+
+int64_t Asking::answer(int64_t draws, const std::function<void(const Conditioned&)>& use) {
+  auto& model = *saved.model;
+  const auto rows = cells.rows();
+  auto options = question.conditioning;
+  options.draws = draws;
+  constexpr int64_t chains_in_all = 1 << 15, numbers_at_once = 1 << 25;
+  if (options.chains == 0) options.chains = std::clamp<int64_t>(chains_in_all / rows, 1, 32);
+  const auto at_once = std::max<int64_t>(1, numbers_at_once / ((1 + draws) * width(model.visible_layer())));
+  int64_t exact = 0;
+  for (int64_t first = 0; first < rows; first += at_once) {
+    const auto count = std::min(at_once, rows - first);
+    options.on_progress = [&](double fraction) {
+      if (question.conditioning.on_progress)
+        question.conditioning.on_progress(
+            (static_cast<double>(first) + fraction * static_cast<double>(count)) / static_cast<double>(rows));
+    };
+    const auto result = condition_on(
+        model, with_free_units(model, cells.select(torch::arange(first, first + count))), generator, options);
+    use({result.mean.cpu(), result.draws.cpu(), result.exact});
+    exact += result.exact.sum().item<int64_t>();
+  }
+  return exact;
+}
+
+Tensor Asking::raw_draws(const Tensor& v) {
+  return as_raw(saved, to_file_columns(saved.model->visible_layer(), v),
+                torch::randint(1 << 30, {}, generator, torch::kLong).item<int64_t>())
+      .values.to(torch::kDouble);
+}
+
+Tensor Asking::with_given_cells(const Tensor& rows) const {
+  if (binarises(saved.preprocessing)) return rows;
+  auto moved = ~table.values.isnan();
+  for (int64_t column = 0; column < moved.size(1); ++column) {
+    if (is_category(column)) moved.select(1, column).fill_(false);
+  }
+  return torch::where(moved, table.values, rows);
+}
+
+bool Asking::is_category(int64_t column) const {
+  const auto columns = Columns::of(saved.preprocessing);
+  if (columns && column < columns->count() && columns->kind(column) != Columns::Kind::as_it_is)
+    return columns->kind(column) == Columns::Kind::category;
+  return unit_of(saved.model->visible_layer(), column).units.discrete();
+}
+
+Block unit_of(const Layer& layer, int64_t column) {
+  for (auto rest = column; const auto& [name, units, offset] : layer) {
+    if (rest < units.count()) return {name, {units.support, {1}, units.states}, offset + rest * units.states};
+    rest -= units.count();
+  }
+  fail("the model has no column {}", column);
+}
+
+Tensor raw_estimates(const SavedModel& saved, const Tensor& mean) {
+  const auto& layer = saved.model->visible_layer();
+  const auto means = mean.to(torch::kCPU, torch::kDouble);
+  auto blocks = split_blocks(layer, means);
+  for (size_t i = 0; i < layer.size(); ++i) {
+    const auto& units = layer[i].units;
+    if (units.discrete() && units.states == 1)
+      blocks[i] =
+          torch::ones_like(blocks[i]).masked_fill(2 * blocks[i] <= 1 + low_state(units), low_state(units));
+  }
+  auto rows = saved.preprocessing.invert(to_file_columns(layer, join_blocks(blocks)));
+  const auto columns = Columns::of(saved.preprocessing);
+  for (int64_t column = 0; columns && column < columns->count(); ++column) {
+    if (columns->kind(column) != Columns::Kind::binned) continue;
+    const auto p = means.narrow(1, unit_of(layer, column).offset, columns->states(column));
+    rows.select(1, column).copy_(p.mv(columns->values(column)) / p.sum(1));
+  }
+  return rows;
+}
+
+ResultTable::Cell cell_of(const Dataset& table, int64_t column, double value) {
+  const auto& words = words_of(table, column);
+  if (words.empty() || std::isnan(value)) return value;
+  return words.at(static_cast<size_t>(value));
+}
+
+}  // namespace harmonium::detail

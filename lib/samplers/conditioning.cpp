@@ -1,0 +1,128 @@
+#include "harmonium/conditioning.hpp"
+
+#include <torch/utils.h>
+
+#include "model/layer.hpp"
+#include "model/modes.hpp"
+#include "samplers/exact_conditioning.hpp"
+#include "samplers/transition.hpp"
+#include "util/fail.hpp"
+#include "util/memory.hpp"
+#include "util/random.hpp"
+#include "util/upload.hpp"
+
+namespace harmonium {
+namespace {
+
+/// The rows that have free units, in groups that have the same ones.
+std::vector<detail::Index> rows_by_pattern(const Tensor& v) {
+  const auto free = v.isnan().cpu().contiguous();
+  const auto columns = static_cast<size_t>(free.size(1));
+  std::map<std::string_view, detail::Index> groups;
+  for (int64_t row = 0; row < free.size(0); ++row) {
+    const std::string_view pattern(static_cast<const char*>(free.const_data_ptr()) + row * columns, columns);
+    if (pattern.find('\1') != std::string_view::npos) groups[pattern].push_back(row);
+  }
+  std::vector<detail::Index> all;
+  for (auto& [pattern, rows] : groups) all.push_back(std::move(rows));
+  return all;
+}
+
+/// [1 + draws, rows, width], with the mean first. The draws are spread over the chains, and then over time.
+Tensor by_chains(Model& model, const Tensor& v, int64_t chains, Generator& generator,
+                 const ConditioningOptions& options) {
+  const auto given = v.repeat({chains, 1}), held = ~given.isnan();
+  Chains state{.v = torch::where(held, given, start_chains(model, given.size(0), generator).v), .held = held};
+  const auto burn_in = options.steps / 5, kept = options.steps - burn_in;
+  state = detail::Transition(model, options.sampler).run(state, burn_in, generator);
+
+  auto sampler = options.sampler;
+  sampler.adapt = false;
+  const auto rounds = (options.draws + chains - 1) / chains, steps = std::max(kept, rounds);
+  auto total = torch::zeros_like(given);
+  std::vector<Tensor> parts(1);
+  int64_t step = 0;
+  detail::Transition(model, sampler)
+      .run(state, steps, generator, [&](const Tensor& now, const Tensor& estimate) {
+        total += estimate;
+        if (++step * rounds / steps >= std::ssize(parts))
+          parts.push_back(now.unflatten(0, {chains, -1}).clone());
+      });
+  parts.front() = torch::where(v.isnan(), total.unflatten(0, {chains, -1}).mean(0, true) / steps, v);
+  return torch::cat(parts).slice(0, 0, 1 + options.draws);
+}
+
+}  // namespace
+
+Conditioned condition_on(Model& model, const Tensor& v, Generator& generator,
+                         const ConditioningOptions& options) {
+  using namespace detail;
+  const torch::NoGradGuard no_gradients;
+  const Evaluating evaluating(model);
+  require_layer(model, model.visible_layer(), v, "v");
+  if (options.draws < 0 || options.chains < 0 || options.steps < 0)
+    fail("the numbers of draws, chains and steps must not be negative");
+  require_memory(16 * static_cast<double>(1 + options.draws) * static_cast<double>(v.numel()),
+                 fmt::format("{} draws of each row", options.draws), "ask for fewer, or give fewer rows");
+  auto rows = v.clone();
+  for (const auto& [name, units, offset] : model.visible_layer()) {
+    const auto columns = rows.narrow(1, offset, units.width()).unflatten(1, {-1, units.states});
+    columns.masked_fill_(columns.isnan().any(2, true), NAN);
+    if (offset >= width(model.modelled_layer()) && columns.isnan().any().item<bool>())
+      fail("block '{}' is context, which the model cannot fill in; give all of it", name);
+  }
+
+  auto local = generator_on(v.device(), generator);
+  auto all = rows.repeat({1 + options.draws, 1, 1});
+  const auto on_device = [&](const Index& index) {
+    return uploaded(torch::tensor(index, torch::kLong), v.options().dtype(torch::kLong));
+  };
+  ExactConditioning exact(model, options.draws, local);
+  const bool by_sampler = options.sampler.method != "auto" || options.sampler.temperatures > 1;
+  const auto whole = by_sampler ? Tensor() : exact.through_hidden_states(rows);
+  Index open;
+  for (const auto& group : whole.defined() ? std::vector<Index>() : rows_by_pattern(rows)) {
+    const auto index = on_device(group);
+    const auto answer = by_sampler ? Tensor() : exact.of_one_pattern(rows.index_select(0, index));
+    if (answer.defined()) all.index_copy_(1, index, answer);
+    if (!answer.defined()) open.insert(open.end(), group.begin(), group.end());
+  }
+  if (whole.defined()) all = whole;
+
+  constexpr int64_t chains_in_all = 1 << 15;
+  const auto chains =
+      options.chains > 0 ? options.chains
+                         : std::clamp<int64_t>(chains_in_all / std::max<int64_t>(1, std::ssize(open)), 1, 32);
+  const auto at_once = std::max<int64_t>(1, affordable_batch(model, 1024) / chains);
+  for (int64_t first = 0; first < std::ssize(open); first += at_once) {
+    const auto last = std::min(first + at_once, std::ssize(open));
+    const auto index = on_device({open.begin() + first, open.begin() + last});
+    all.index_copy_(1, index, by_chains(model, rows.index_select(0, index), chains, generator, options));
+    if (options.on_progress)
+      options.on_progress(static_cast<double>(last) / static_cast<double>(open.size()));
+  }
+  if (!all.isfinite().all().item<bool>())
+    fail("the chains ran off to infinity; the model's density may not be normalisable");
+  return {all[0], all.slice(0, 1),
+          torch::ones({v.size(0)}, torch::kBool).index_fill_(0, torch::tensor(open, torch::kLong), false)};
+}
+
+Tensor log_conditional(Model& model, const Tensor& v, int64_t column) {
+  for (auto rest = column; const auto& [name, units, offset] : model.modelled_layer()) {
+    if (rest < 0 || rest >= units.count()) {
+      rest -= units.count();
+      continue;
+    }
+    if (!units.discrete())
+      detail::fail(
+          "column {} is {}, and only a discrete unit has a conditional in closed form; choose another, or "
+          "the model 'table'",
+          column, units.support);
+    const Block unit{name, {units.support, {1}, units.states}, offset + rest * units.states};
+    const auto differences = detail::Derivation(model).moves(v, {unit}).front();
+    return units.states == 1 ? torch::log_sigmoid(differences).squeeze(1) : -(-differences).logsumexp(1);
+  }
+  detail::fail("the model has no column {} that it models", column);
+}
+
+}  // namespace harmonium

@@ -1,0 +1,92 @@
+#include "derive/moves.hpp"
+#include "families/registry.hpp"
+#include "model/layer.hpp"
+#include "samplers/steps.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+/// A new value for one unit, [rows, states], given the change in β·F of each move from `x`.
+Tensor redraw(const Tensor& x, const Units& units, const Tensor& differences, Generator& generator) {
+  if (units.states > 1)
+    return families_on(units.support).front()->conditional({-differences}, units.states)->sample(generator);
+  const auto flips = torch::rand(x.sizes(), generator, x.options()) < (-differences).sigmoid();
+  return torch::where(flips, torch::rsub(x, 1 + low_state(units)), x);
+}
+
+/// A step up or down of one count, which Metropolis's rule may refuse.
+Tensor restep(Derivation& derivation, const Tensor& v, const Block& unit, const Tempering& tempering,
+              Generator& generator) {
+  const auto x = v.narrow(1, unit.offset, 1);
+  const auto uniform = [&] { return torch::rand(x.sizes(), generator, x.options()); };
+  const auto change = [&](double step) {
+    auto differences = tempering.scale(derivation.moves(v, {unit}, step).front());
+    if (tempering.base != nullptr)
+      differences =
+          differences - step * (1 - tempering.beta) * tempering.base->field().narrow(1, unit.offset, 1);
+    return with_step_of_measure(differences, unit.units, x, step);
+  };
+  const auto up = uniform() < 0.5;
+  return torch::where(uniform().log() < -torch::where(up, change(1), change(-1)), x + torch::where(up, 1, -1),
+                      x);
+}
+
+Tensor kept(const Chains& state, int64_t offset, const Tensor& x, const Tensor& drawn) {
+  return state.held.defined() ? torch::where(state.held.narrow(1, offset, x.size(1)), x, drawn) : drawn;
+}
+
+void mixed_sweep(Derivation& derivation, Chains& state, const Tempering& tempering, Generator& generator) {
+  state.v = state.v.clone();
+  for (const auto& [name, units, first] : derivation.model().modelled_layer()) {
+    for (auto offset = first; has_steps(units) && offset < first + units.width(); offset += units.states) {
+      const Block unit{name, {units.support, {1}, units.states}, offset};
+      const auto x = state.v.narrow(1, offset, units.states);
+      if (units.counts()) {
+        x.copy_(kept(state, offset, x, restep(derivation, state.v, unit, tempering, generator)));
+        continue;
+      }
+      auto differences = tempering.scale(derivation.moves(state.v, {unit}).front());
+      if (tempering.base != nullptr)
+        differences = differences -
+                      (1 - tempering.beta) *
+                          Moves(x, units, {}).linear(tempering.base->field().narrow(1, offset, units.states));
+      x.copy_(kept(state, offset, x, redraw(x, units, differences, generator)));
+    }
+  }
+}
+
+}  // namespace
+
+void single_site_step(Derivation& derivation, Chains& state, const Tempering& tempering,
+                      Generator& generator) {
+  const auto uniform = uniform_discrete_units(derivation.model().visible_layer());
+  if (!uniform) return mixed_sweep(derivation, state, tempering, generator);
+  const auto& units = *uniform;
+  const auto states = units.states;
+  state.v = state.v.clone();
+  // A quadratic's gradient can be kept up to date, at the cost of one of the matrix's rows for each unit.
+  const auto pairwise = derivation.pairwise(state.v);
+  const auto base_field =
+      tempering.base != nullptr ? tempering.base->field() * (1 - tempering.beta) : Tensor();
+
+  for (int64_t unit = 0; unit < units.count(); ++unit) {
+    const auto x = state.v.narrow(1, unit * states, states);
+    const auto couplings = pairwise ? pairwise->couplings.narrow(0, unit * states, states) : Tensor();
+    const Moves moves(x, units, {});
+    Tensor differences;
+    if (pairwise) {
+      differences = moves.linear(pairwise->gradient.narrow(1, unit * states, states))
+                        .add(moves.quadratic(couplings.narrow(1, unit * states, states)), 0.5);
+    } else {
+      differences = derivation.flip_differences(state.v, torch::full({1}, unit, torch::kLong));
+    }
+    differences = tempering.scale(differences);
+    if (base_field.defined())
+      differences = differences - moves.linear(base_field.narrow(1, unit * states, states));
+    const auto drawn = kept(state, unit * states, x, redraw(x, units, differences, generator));
+    if (pairwise) pairwise->gradient.addmm_(drawn - x, couplings);
+    x.copy_(drawn);
+  }
+}
+
+}  // namespace harmonium::detail

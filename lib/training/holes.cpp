@@ -1,0 +1,29 @@
+#include "training/holes.hpp"
+
+#include "derive/stack.hpp"
+#include "harmonium/sampling.hpp"
+#include "model/layer.hpp"
+
+namespace harmonium::detail {
+
+bool HoleChains::suit(Model& model, const Objective& objective, const Dataset& data) {
+  // An autoencoder is no estimator of the distribution, so its model cannot be trusted to fill a row.
+  if (is_stack(model) || std::ranges::count(objective.traits().uses, "reconstruct") > 0) return false;
+  if (!data.values.defined() || !data.values.is_floating_point() ||
+      data.values.size(1) != file_columns(model.visible_layer()))
+    return false;
+  return !data.values.slice(1, file_columns(model.modelled_layer())).isnan().any().item<bool>();
+}
+
+void HoleChains::advance(Model& model, VisibleData& data, const Tensor& rows, int64_t steps,
+                         Generator& generator) {
+  const auto open = data.with_holes(rows);
+  if (open.numel() == 0) return;
+  const auto chains = harmonium::advance(
+      model, {.v = data.batch(open).values, .step_size = step_size, .held = data.observed(open)}, steps,
+      generator);
+  step_size = chains.step_size;
+  data.fill(open, chains.v);
+}
+
+}  // namespace harmonium::detail

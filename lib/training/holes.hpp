@@ -1,0 +1,21 @@
+#pragma once
+
+#include "harmonium/objective.hpp"
+#include "rows/visible_data.hpp"
+
+namespace harmonium::detail {
+
+/// Stochastic EM: each row's missing cells are a Markov chain under the model, and the objective sees the row
+/// as that chain has filled it. The true parameters are a fixed point if cells are missing at random.
+class HoleChains {
+ public:
+  /// Whether training can do that.
+  static bool suit(Model& model, const Objective& objective, const Dataset& data);
+
+  /// Moves the chains of these rows.
+  void advance(Model& model, VisibleData& data, const Tensor& rows, int64_t steps, Generator& generator);
+
+  Tensor step_size;  ///< Undefined before the first move.
+};
+
+}  // namespace harmonium::detail

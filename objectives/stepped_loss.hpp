@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+
+#include "harmonium/derive.hpp"
+#include "harmonium/objective.hpp"
+
+// A row of mixed blocks is measured block by block, each by the move that suits it.
+namespace harmonium::objectives {
+
+inline bool is_stepped(const Block& block) { return block.units.discrete() || block.units.counts(); }
+inline bool has_stepped_units(const Model& model) {
+  return std::ranges::any_of(model.modelled_layer(), is_stepped);
+}
+inline bool has_continuous_units(const Model& model) {
+  return !std::ranges::all_of(model.modelled_layer(), is_stepped);
+}
+
+/// Of log u = F(moved) − F(x), [rows, units · states]. It gives one loss for each move, or one for each unit.
+using MoveLoss = std::function<Tensor(const Tensor& log_u, int64_t states)>;
+
+/// The sum for each row. A one-hot unit's own state, which is 1 in `x`, is no move.
+inline Tensor sum_of_moves(const MoveLoss& loss, const Tensor& log_u, const Tensor& x, int64_t states) {
+  const auto losses = loss(log_u, states);
+  return (states > 1 && losses.size(1) == x.size(1) ? losses * (1 - x) : losses).sum(1);
+}
+
+/// Over the flips of bits, the other states of one-hot units, and a step up and down of counts. [rows].
+inline Tensor stepped_loss(Model& model, const Tensor& v, const MoveLoss& loss) {
+  auto total = torch::zeros({v.size(0)}, v.options());
+  Tensor flips;
+  std::vector<Tensor> steps;
+  for (const auto& [name, units, offset] : model.modelled_layer()) {
+    const auto own = [&](const Tensor& all) { return all.narrow(1, offset, units.width()); };
+    if (units.discrete()) {
+      if (!flips.defined()) flips = flip_differences(model, v);
+      total = total + sum_of_moves(loss, own(flips), own(v), units.states);
+    } else if (units.counts()) {
+      if (steps.empty()) steps = {count_differences(model, v, 1), count_differences(model, v, -1)};
+      for (const auto& step : steps) {
+        const auto possible = ~own(step).isposinf();
+        total = total + (loss(torch::where(possible, own(step), 0), 1) * possible).sum(1);
+      }
+    }
+  }
+  return total;
+}
+
+/// 1/(1 + u)². The derivative of sigmoid is computed as y(1 − y), which has no digits left near y = 1.
+inline Tensor ratio_loss(const Tensor& log_u, int64_t /*states*/) {
+  return (2 * torch::log_sigmoid(-log_u)).exp();
+}
+
+/// Adds ratio matching of the blocks that a loss of the score leaves out.
+inline Loss with_ratio_matching(Loss loss, Model& model, const Batch& batch) {
+  if (!has_stepped_units(model)) return loss;
+  const auto discrete = loss.terms["discrete"] = batch.mean(stepped_loss(model, batch.values, ratio_loss));
+  return {loss.value + discrete, loss.terms};
+}
+
+/// Rows of noise, with zeros in the columns that are context or not continuous.
+inline Tensor on_continuous_units(const Model& model, const Tensor& noise) {
+  if (model.context_width() == 0 && !has_stepped_units(model)) return noise;
+  auto mask = torch::zeros({width(model.visible_layer())}, model.tensor_options());
+  for (const auto& block : model.modelled_layer())
+    mask.narrow(0, block.offset, block.units.width()).fill_(is_stepped(block) ? 0 : 1);
+  return noise * mask;
+}
+
+/// For an objective of the score: refuses a model that has no continuous units, or other ones than these.
+inline void require_continuous_units(Model& model, const std::vector<std::string>& supports) {
+  for (const auto& block : model.modelled_layer()) {
+    const bool stepped = is_stepped(block) && has_continuous_units(model);
+    if (stepped || std::ranges::count(supports, block.units.support) > 0) continue;
+    throw Error("it needs " + supports.front() + (supports.size() > 1 ? " or " + supports.back() : "") +
+                " visible units, and block '" + block.name + "' is " + block.units.support);
+  }
+}
+
+}  // namespace harmonium::objectives
