@@ -16,10 +16,15 @@ class Reconstruction : public Objective {
   void require(Model& model) const override {
     if (model.hidden_layer().empty()) throw Error("an autoencoder needs hidden units");
     const torch::NoGradGuard no_gradients;
-    reconstruct(model, torch::ones({1, width(model.visible_layer())}, model.tensor_options()));
+    const auto decoded =
+        reconstruct(model, torch::ones({1, width(model.visible_layer())}, model.tensor_options()));
+    if (!decoded.any().item<bool>() && !is_module(model) && explain(model).visible_families.empty())
+      throw Error(
+          "E[v|h] is zero, since the hidden units set only the covariance, so nothing can be decoded");
   }
 
  protected:
+  static bool is_module(const Model& model) { return dynamic_cast<const Autoencoder*>(&model) != nullptr; }
   static Tensor mean_loss(Model& model, const Batch& batch, const Tensor& input) {
     return batch.mean(reconstruction_loss(model, batch.values, encode(model, input)));
   }
@@ -45,9 +50,9 @@ class PlainAutoencoder : public Reconstruction {
 
  private:
   static bool has_error_term(const Model& model) {
-    return dynamic_cast<const Autoencoder*>(&model) == nullptr &&
-           std::ranges::all_of(model.visible_layer(),
-                               [](const Block& block) { return block.units.support == "real"; });
+    return !is_module(model) && std::ranges::all_of(model.visible_layer(), [](const Block& block) {
+      return block.units.support == "real";
+    });
   }
 };
 

@@ -7,10 +7,12 @@
 #include "registry/trial_options.hpp"
 #include "saved/model_spec.hpp"
 #include "util/fail.hpp"
+#include "util/random.hpp"
 
 namespace harmonium::detail {
 
-ModelOutline::ModelOutline(const ModelSpec& model) {
+ModelOutline::ModelOutline(const ModelSpec& model, bool may_draw) {
+  const FixedDraws aside(may_draw ? std::nullopt : std::optional<uint64_t>(0));
   for (const auto& given : {Options(), model.options}) {
     try {
       const auto name = model_name(model);

@@ -6,7 +6,8 @@ namespace harmonium::detail {
 
 /// What a model says about itself before the data are read. Empty if only the real size will do.
 struct ModelOutline {
-  explicit ModelOutline(const ModelSpec& model);
+  /// It makes a small instance, which takes numbers from the default generator only if it `may_draw`.
+  explicit ModelOutline(const ModelSpec& model, bool may_draw = false);
 
   Layer visible;
   TrainingDefaults defaults;

@@ -2,6 +2,7 @@
 
 #include <ATen/Parallel.h>
 
+#include "data/named.hpp"
 #include "data/raw_table.hpp"
 #include "data/splits.hpp"
 #include "harmonium/registry.hpp"
@@ -9,6 +10,7 @@
 #include "rows/chunks.hpp"
 #include "runs/model_defaults.hpp"
 #include "saved/model_spec.hpp"
+#include "util/random.hpp"
 #include "util/text.hpp"
 
 namespace harmonium::detail {
@@ -35,10 +37,12 @@ Options with_shape(Options options, const std::vector<int64_t>& shape) {
 RunData read_run_data(const RunSpec& run, const ModelSpec& model) {
   const auto seed = run.training.seed;
   const auto raw = read_training_splits(run.data, seed);
-  const ModelOutline outline(model);
+  // On a named set, a seed's parameters are those that follow the small instance's draws.
+  const ModelOutline outline(model, /*may_draw=*/find_named(run.data.source).has_value());
   auto steps = fit_for_model(run.data, raw.training, outline.visible, outline.defaults, seed);
   auto ready = preprocessed(steps, raw, seed);
   if (outline.visible.size() > 1 && !steps.steps().empty()) {
+    const FixedDraws aside(seed);
     const auto sized = new_model(model, options_for(model.options, outline.defaults, steps, ready.training));
     steps = for_real_units(steps, sized.model->visible_layer());
     ready = preprocessed(steps, raw, seed);

@@ -15,13 +15,14 @@ Tensor corrupt_rows(const Layer& layer, const Tensor& v, double level, Generator
       fail("the noise level {} is out of range; give 0 or more, and at most 1 for discrete units", level);
     }
     if (whole) {
-      const auto redrawn =
-          torch::rand({v.size(0), units.count()}, generator_on(v.device(), generator), v.options()) < level;
+      const auto local = generator_on(v.device(), generator);
+      const auto redrawn = torch::rand({v.size(0), units.count()}, local, v.options()) < level;
       const auto fresh =
-          units.discrete() ? random_states(units, v.size(0), v.options(), generator)
-                           : (torch::rand(redrawn.sizes(), generator_on(v.device(), generator), v.options()) *
-                              (blocks[i].amax(0) + 1))
-                                 .floor();
+          units.discrete()
+              ? states_from_codes(units, torch::randint(choices(units), redrawn.sizes(), local,
+                                                        v.options().dtype(torch::kLong)))
+                    .to(v.dtype())
+              : (torch::rand(redrawn.sizes(), local, v.options()) * (blocks[i].amax(0) + 1)).floor();
       blocks[i] = torch::where(redrawn.repeat_interleave(units.states, 1), fresh, blocks[i]);
     } else {
       const auto noise =

@@ -2,10 +2,10 @@
 
 #include <regex>
 
-#include "runs/model_defaults.hpp"
 #include "files/bytes.hpp"
 #include "files/digest.hpp"
 #include "registry/registry.hpp"
+#include "runs/model_defaults.hpp"
 #include "util/text.hpp"
 
 namespace harmonium::detail {

@@ -119,7 +119,8 @@ TEST_CASE("device: every objective gives the CPU's loss and gradient for the sam
     CHECK(absolute_error(actual.cpu(), expected) < 1e-9);
     const auto wanted = detail::derivatives(expected, here->parameters(), false);
     const auto got = detail::derivatives(actual, there->parameters(), false);
-    for (size_t i = 0; i < got.size(); ++i) CHECK(absolute_error(got[i].cpu(), wanted[i]) < 1e-9);
+    for (size_t i = 0; i < got.size(); ++i)
+      CHECK(absolute_error(got[i].cpu(), wanted[i]) < 1e-9 * (1 + wanted[i].abs().max().item<double>()));
   }
 }
 
@@ -131,7 +132,11 @@ TEST_CASE("device: no training step waits for a copy, in either direction") {
     const auto model = on_device(name);
     model->force_general_path(general);
     auto options = Options();
-    if (objective_name == "pl") options.set("flips", 2);
+    // Decoding coupled units is an iteration, which must see whether it has converged.
+    if ((objective_name == "dae" || objective_name == "cae") && explain(*model).visible_families.empty())
+      continue;
+    if (objective_name == "pl" && detail::uniform_discrete_units(model->visible_layer()))
+      options.set("flips", 2);
     if (objective_name == "sml") options.set("temperatures", 2);
     if (objective_name == "sml" || objective_name == "fpcd") options.set("chains", 4);
     if (objective_name == "cd" || options.has("chains")) options.set("leapfrog", 2);

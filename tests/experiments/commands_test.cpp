@@ -164,7 +164,8 @@ TEST_CASE("bad input is refused with its cause and leaves no folder") {
   for (const double value : {0.5, 255.0, -1.0, static_cast<double>(NAN)}) {
     auto table = torch::zeros({4, 3});
     table[2][1] = value;
-    const auto result = run(train + Words{scratch.save("x.npy", table)});
+    // L-BFGS needs fixed rows, so it cannot fill holes.
+    const auto result = run(train + Words{scratch.save("x.npy", table), "--lbfgs", "1"});
     CHECK_THAT(result.err, ContainsSubstring("row 2, column 1") &&
                                ContainsSubstring(std::isnan(value) ? "--drop-missing" : "--binarise"));
   }

@@ -1,4 +1,5 @@
 #include <numbers>
+#include <set>
 
 #include "support/models.hpp"
 #include "util/autograd.hpp"
@@ -34,30 +35,42 @@ std::pair<double, double> slopes_of_loss(Model& model, const std::string& name) 
 }  // namespace
 
 TEST_CASE("every built-in model passes the check with every objective that suits it") {
-  const std::vector<std::string> bits{"cd", "fpcd", "gsm", "ml", "mpf", "nce", "pcd", "pl", "rm", "sml"};
-  const std::vector<std::string> reals{"ae", "cd", "dsm", "fpcd", "nce", "pcd", "sm", "sml", "ssm"};
-  const std::map<std::string, std::vector<std::string>> suitable{
-      {"rbm", bits},
-      {"centred-rbm", bits},
-      {"ising", bits},
-      {"potts", {"cd", "fpcd", "ml", "nce", "pcd", "pl", "sml"}},
-      {"grbm", {"ae", "cd", "dsm", "fpcd", "ml", "nce", "pcd", "sm", "sml", "ssm"}},
-      {"mpot", reals},
-      {"ssrbm", reals},
-      {"factor-analysis", reals},
-      {"mixture", {"ae", "cd", "dsm", "fpcd", "ml", "nce", "pcd", "sm", "sml", "ssm"}},
-      {"pot", reals},
-      {"mcrbm", reals},
-      {"conv-rbm", bits},
-      {"conv-grbm", {"ae", "cd", "dsm", "fpcd", "ml", "nce", "pcd", "sm", "sml", "ssm"}},
-      {"foe", {reals.begin() + 1, reals.end()}},
-      {"conv-net", {reals.begin() + 1, reals.end()}},
-      {"hopfield", {reals.begin() + 1, reals.end()}},
-      {"mlp", {reals.begin() + 1, reals.end()}}};
+  using Names = std::set<std::string>;
+  const auto with = [](Names names, const Names& more) {
+    names.insert(more.begin(), more.end());
+    return names;
+  };
+  const Names autoencoders{"ae", "cae", "dae"}, chains{"cd", "fpcd", "pcd", "sml"};
+  const auto flips = with(chains, {"gsm", "ml", "mpf", "nce", "pl", "rm"}),
+             scores = with(chains, {"dsm", "nce", "sm", "ssm"});
+  const auto bits = with(flips, autoencoders), reals = with(scores, autoencoders);
+  const std::map<std::string, Names> suitable{{"rbm", bits},
+                                              {"centred-rbm", bits},
+                                              {"linear-rbm", bits},
+                                              {"conv-rbm", bits},
+                                              {"table", bits},
+                                              {"class-rbm", bits},
+                                              {"poisson-rbm", bits},
+                                              {"ising", flips},
+                                              {"potts", flips},
+                                              {"dbm", bits},
+                                              {"grbm", with(reals, {"ml"})},
+                                              {"mixture", with(reals, {"ml"})},
+                                              {"conv-grbm", with(reals, {"ml"})},
+                                              {"mpot", reals},
+                                              {"ssrbm", reals},
+                                              {"factor-analysis", reals},
+                                              {"pot", with(scores, {"ae"})},
+                                              {"mcrbm", reals},
+                                              {"foe", scores},
+                                              {"conv-net", scores},
+                                              {"hopfield", scores},
+                                              {"mlp", scores},
+                                              {"conditional-rbm", {"cd", "dsm", "sm", "ssm"}}};
   for (const auto& name : model_names()) {
-    CAPTURE(name);
     const auto model = small_model(name, name == "pot" ? Options{{"hidden", 6}} : Options{});
-    CHECK(objective_names(*model) == suitable.at(name));
+    CAPTURE(name, objective_names(*model));
+    CHECK(std::ranges::equal(objective_names(*model), suitable.at(name)));
     const auto report = check(*model);
     CHECK(report);
     for (const auto& row : report.rows) {

@@ -75,7 +75,7 @@ TEST_CASE("exact score matching refuses a density that is not smooth") {
 
   Custom half_line({positive(1)}, {}, {{"theta", {1}}},
                    [](Custom& m, auto& v, auto&) { return (m["theta"].abs() * v).sum(1); });
-  CHECK_THROWS_WITH(make_objective("sm", half_line),
+  CHECK_THROWS_WITH(make_objective("ssm", half_line),
                     ContainsSubstring("is positive") && ContainsSubstring("dsm"));
 }
 

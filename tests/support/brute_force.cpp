@@ -67,8 +67,8 @@ Derivatives derivatives(Model& model, const Tensor& v, double step) {
   const auto values = free_energy(model, torch::cat({v, (v.unsqueeze(1) + moves).flatten(0, 2)}));
   const auto centre = values.slice(0, 0, v.size(0)).unsqueeze(1);
   const auto f = (values.slice(0, v.size(0)).view({4, -1, width}) - centre).unbind();
-  return {(8 * (f[2] - f[1]) - (f[3] - f[0])) / (12 * step),
-          (16 * (f[2] + f[1]) - (f[3] + f[0])).sum(1) / (12 * step * step)};
+  const auto bends = (16 * (f[2] + f[1]) - (f[3] + f[0])) / (12 * step * step);
+  return {(8 * (f[2] - f[1]) - (f[3] - f[0])) / (12 * step), bends.sum(1), bends};
 }
 
 Tensor pseudo_likelihood(Model& model, const Tensor& v) {

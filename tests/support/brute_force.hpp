@@ -12,6 +12,7 @@ Tensor free_energy(Model& model, const Tensor& v);
 struct Derivatives {
   Tensor gradient;   ///< ∇F, [rows, width]
   Tensor laplacian;  ///< ΔF, [rows]
+  Tensor bends;      ///< Its terms, [rows, width]
 };
 /// By fourth-order differences.
 Derivatives derivatives(Model& model, const Tensor& v, double step);

@@ -16,6 +16,8 @@ TEST_CASE("every built-in model comes back from its file") {
   for (const auto& name : model_names()) {
     SavedModel saved{name, {{"columns", 7}}, nullptr};
     if (name == "potts") saved.options.set("states", 4);
+    if (name == "class-rbm") saved.options.set("classes", 4);
+    if (name == "conditional-rbm") saved.options.set("context", 4);
     saved.model = make_model(name, saved.options);
     saved.model->to(torch::kDouble);
     save_model(scratch / "m.safetensors", saved);
