@@ -34,7 +34,8 @@ class Contrastive : public Objective {
     const auto h = exact_ ? Tensor() : torch::cat({draws.at("inferred"), draws.at("hidden")});
     const auto energies = partial_free_energy(model, torch::cat({batch.values, samples.values}), h)
                               .split_with_sizes({batch.values.size(0), samples.values.size(0)});
-    return {batch.mean(energies[0]) - samples.mean(energies[1])};
+    const auto gap = batch.mean(energies[0]) - samples.mean(energies[1]);
+    return {gap, {{"energy_gap", gap.detach()}}};
   }
 
  protected:

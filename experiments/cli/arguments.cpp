@@ -54,12 +54,13 @@ void add_autoencoder(CLI::App& app, Arguments& a) {
 
 void add_sampler_flags(CLI::App* command, Arguments& a) {
   command->add_option("--sampler", a.sampling.sampler.method,
-                      "auto, gibbs, single-site, hmc, mala or mixed [auto]");
+                      "auto, gibbs, single-site, gwg, hmc, mala or mixed [auto]");
   command->add_option("--leapfrog", a.sampling.sampler.leapfrog_steps, "Steps in a trajectory of hmc [20]")
       ->check(CLI::PositiveNumber);
   command
       ->add_option("--temperatures", a.sampling.sampler.temperatures,
-                   "More than 1 runs parallel tempering [1]")
+                   "More than 1 runs parallel tempering [as many as the chains need]")
+      ->each([&a](const std::string& /*value*/) { a.sampling.temper = false; })
       ->check(CLI::PositiveNumber);
   command->add_option("--least-beta", a.sampling.sampler.least_beta,
                       "The hottest inverse temperature [0.05]");

@@ -3,6 +3,8 @@
 #include <ATen/Parallel.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include "commands.hpp"
 #include "mpi/job.hpp"
 #include "ranks/sharing.hpp"
@@ -35,6 +37,7 @@ void require_inputs_are_kept(const cli::Arguments& a) {
 }
 
 void set_up_process(const cli::Arguments& a) {
+  tune_process();
   const int neighbours = ranks::transport().on_machine.count;
   // A sweep hands --threads on to its cells, and needs to know how many cores it has.
   if (a.run.threads > 0 && a.command != "sweep") {
@@ -44,7 +47,6 @@ void set_up_process(const cli::Arguments& a) {
         std::clamp<int64_t>(sysconf(_SC_NPROCESSORS_ONLN) / neighbours, 1, at::get_num_threads())));
   }
   detail::seed_default_generators(a.seed(), detail::chosen_device(a.run.model.device));
-  tune_process();
 }
 
 int dispatch(int argc, const char* const* argv, const std::string& default_model) {
@@ -78,9 +80,10 @@ int dispatch(int argc, const char* const* argv, const std::string& default_model
   set_up_process(arguments);
   const auto outcome = command.run(arguments);
   if (leads) {
-    fmt::print("{}", arguments.json
-                         ? outcome.fields.dump(-1, ' ', false, cli::json::error_handler_t::replace) + "\n"
-                         : outcome.text);
+    const auto text = arguments.json
+                          ? outcome.fields.dump(-1, ' ', false, cli::json::error_handler_t::replace) + "\n"
+                          : outcome.text;
+    std::fwrite(text.data(), 1, text.size(), stdout);
   }
   return outcome.status;
 }
@@ -99,8 +102,17 @@ int run_cli(int argc, const char* const* argv, const std::string& default_model)
     ranks::transport().fail_together(message, std::chrono::seconds(10));
     if (ranks::leads()) fmt::print(stderr, "error: {}\n", message);
   }
-  std::fflush(stdout);
+  if ((std::fflush(stdout) != 0 || std::ferror(stdout) != 0) && status == 0) {
+    std::perror("error: cannot write to the standard output");
+    status = 1;
+  }
+  const bool alone = ranks::count() == 1;
   ranks::leave();
+  // A shell ends its loop only if the program died of the signal.
+  if (constexpr int signalled = 128; alone && status > signalled) {
+    std::signal(status - signalled, SIG_DFL);
+    std::raise(status - signalled);
+  }
   return status;
 }
 

@@ -14,6 +14,23 @@ Outcome write_samples(const Arguments& arguments, const SavedModel& saved, const
           fmt::format("wrote {} samples {} to {}\n", samples.rows(), how, out)};
 }
 
+void describe_mixing(const Samples& samples, const Preprocessing& preprocessing, Outcome& outcome) {
+  outcome.fields.update({{"r_hat", samples.r_hat}, {"effective_sample_size", samples.effective_sample_size}});
+  if (std::isnan(samples.r_hat)) return;
+  outcome.text += fmt::format("R-hat {:.2f} and effective sample size {:.0f}, for the worst column\n",
+                              samples.r_hat, samples.effective_sample_size);
+  // With few chains R-hat is noisy itself.
+  const auto chains = static_cast<double>(samples.v.size(0));
+  if (samples.r_hat <= 1.1 + 0.5 / chains) return;
+  const auto& names = preprocessing.column_names();
+  const auto name =
+      std::ssize(names) == samples.v.size(1) ? fmt::format(" ('{}')", names[samples.worst_column]) : "";
+  warn(fmt::format(
+      "the chains have not mixed: column {}{} has an R-hat of {:.2f}, so modes may have the wrong weights; "
+      "raise --steps, or give more --temperatures and a lower --least-beta",
+      samples.worst_column, name, samples.r_hat));
+}
+
 Outcome conditional_samples(const Arguments& arguments, const SavedModel& saved) {
   auto question = question_of(arguments);
   question.conditioning.steps = arguments.sampling.steps;
@@ -43,7 +60,7 @@ Outcome sample_command(const Arguments& arguments) {
   options.seed = arguments.seed();
   if (!run.data.source.empty())
     options.start = with_holes_drawn(*saved.model, load_for(saved, run.data, options.seed), options.seed);
-  const auto method = sampler_method(*saved.model, options.sampler);
+  sampler_method(*saved.model, options.sampler);
   const auto rows_of = [&](const Chains& chains) {
     return run.data.preprocessed ? Dataset(chains.v) : as_raw(saved, chains.v, options.seed);
   };
@@ -52,8 +69,13 @@ Outcome sample_command(const Arguments& arguments) {
     draw_pictures(saved, rows_of(draw_samples(*saved.model, {.count = ranks::count(), .steps = 0})).values);
 
   const auto chains = draw_samples(*saved.model, options, terminal_observer("sampling"));
-  auto outcome = write_samples(arguments, saved, rows_of(chains), "by " + method);
-  outcome.fields["sampler"] = method;
+  const auto& sampler = chains.sampler;
+  const auto ladder =
+      fmt::format(" at {} temperatures down to β = {:.2g}", sampler.temperatures, sampler.least_beta);
+  auto outcome = write_samples(arguments, saved, rows_of(chains),
+                               "by " + sampler.method + (sampler.temperatures > 1 ? ladder : ""));
+  outcome.fields.update({{"sampler", sampler.method}, {"temperatures", sampler.temperatures}});
+  describe_mixing(chains, saved.preprocessing, outcome);
   if (chains.acceptance.defined()) outcome.fields["acceptance"] = chains.acceptance.item<double>();
   return outcome;
 }

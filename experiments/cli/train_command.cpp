@@ -2,8 +2,28 @@
 
 namespace harmonium::cli {
 
+namespace {
+
+void describe_held_out(const HeldOut& result, Outcome& outcome) {
+  outcome.fields.update({{"held_out_rows", result.rows},
+                         {"held_out_log_likelihood", result.log_likelihood},
+                         {"trivial_log_likelihood", result.trivial}});
+  outcome.text += fmt::format(
+      "{} held-out rows have a log-likelihood of {}{:.2f} nats each, against {:.2f} for the trivial model, "
+      "{}\n",
+      result.rows, result.bound ? "at least " : "", result.log_likelihood, result.trivial,
+      result.trivial_name);
+  outcome.text +=
+      fmt::format("that is for {}, {}\n", result.space,
+                  result.method == "exact" ? "with log Z exact"
+                  : result.reliable ? "with log Z by a short annealing"
+                                    : "by a short annealing whose chains disagree; `loglik` takes more care");
+}
+
+}  // namespace
+
 Outcome train_command(const Arguments& arguments) {
-  const auto [training, steps, finished, signal, model_file, pictures, exact] =
+  const auto [training, steps, finished, signal, model_file, pictures, exact, held_out] =
       train_run(arguments.run, terminal_observer("training"));
   Outcome outcome{training.history.at(training.kept_epoch).metrics, "", finished ? 0 : 128 + signal};
   outcome.fields.update({{"model", model_file.string()},
@@ -19,6 +39,7 @@ Outcome train_command(const Arguments& arguments) {
           : fmt::format("interrupted and saved at step {}; repeat the command with --resume to continue\n",
                         steps);
   for (const auto& file : pictures) outcome.text += fmt::format("filters are drawn in {}\n", file.string());
+  if (held_out) describe_held_out(*held_out, outcome);
   return marked(outcome, exact, "training inferred them by mean field or by sampling");
 }
 

@@ -82,7 +82,7 @@ Tensor Columns::encode(const Dataset& data) const {
           fail(
               "row {}, {} holds the category {:?}, which the training data lacked; they had {}. Respell it, "
               "or empty the cell",
-              row, describe_column(data, column), word, a_few_of(names));
+              source_row(data, row), describe_column(data, column), word, a_few_of(names));
         }
         found[*cell] = static_cast<double>(*state);
       }

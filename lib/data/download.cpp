@@ -2,6 +2,8 @@
 
 #include <curl/curl.h>
 
+#include <set>
+
 #include "files/archive.hpp"
 #include "files/digest.hpp"
 #include "terminal/progress.hpp"
@@ -46,10 +48,30 @@ std::string download(const std::string& url) {
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, show_progress);
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &bar);
-  if (const auto status = curl_easy_perform(curl); status != CURLE_OK) {
-    fail("{}", reason.front() != 0 ? reason.data() : curl_easy_strerror(status));
+  // A transfer that breaks off goes on from where it was, until it has gained nothing three times in a row.
+  for (int fruitless = 0, attempts = 1;; ++attempts) {
+    const auto before = bytes.size();
+    curl_easy_setopt(curl, CURLOPT_RESUME_FROM_LARGE, static_cast<curl_off_t>(before));
+    const auto status = curl_easy_perform(curl);
+    if (status == CURLE_OK) break;
+    if (status == CURLE_RANGE_ERROR) bytes.clear();  // The server can only start again.
+    const bool broke_off = std::set{CURLE_PARTIAL_FILE, CURLE_RECV_ERROR, CURLE_GOT_NOTHING,
+                                    CURLE_RANGE_ERROR, CURLE_HTTP2_STREAM}
+                               .contains(status) ||
+                           (status == CURLE_OPERATION_TIMEDOUT && !bytes.empty());
+    fruitless = bytes.size() > before ? 0 : fruitless + 1;
+    if (!broke_off || fruitless == 3 || attempts == 20)
+      fail("{}", reason.front() != 0 ? reason.data() : curl_easy_strerror(status));
   }
   return bytes;
+}
+
+void unpack_members(const Path& folder, const std::string& archive, const Remote& remote) {
+  for (const auto& [member, content] : unpack_archive(archive)) {
+    const auto file = Path(member).filename();
+    if (std::ranges::find(remote.members, file.string()) != remote.members.end())
+      write_file(folder / file, content);
+  }
 }
 
 void install(const Path& folder, const std::string& name, const std::string& bytes, const Remote& remote) {
@@ -57,12 +79,7 @@ void install(const Path& folder, const std::string& name, const std::string& byt
   if (digest(plain_gzip ? gunzip(bytes) : bytes, remote.algorithm) != remote.checksum) {
     fail("what arrived does not have the {} checksum {}", remote.algorithm, remote.checksum);
   }
-  if (remote.members.empty()) write_file(folder / name, bytes);
-  for (const auto& [member, content] : remote.members.empty() ? Members() : unpack_archive(bytes)) {
-    const auto file = Path(member).filename();
-    if (std::ranges::find(remote.members, file.string()) != remote.members.end())
-      write_file(folder / file, content);
-  }
+  remote.members.empty() ? write_file(folder / name, bytes) : unpack_members(folder, bytes, remote);
 }
 
 }  // namespace
@@ -85,6 +102,18 @@ Path local_file(const std::string& set, const std::string& name, const Remote& r
   }
 
   const auto remote_name = Path(remote.url).filename().string();
+  // People put the archive itself there, or unpack it into a folder of its own.
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
+    if (entry.is_directory() && std::filesystem::is_regular_file(entry.path() / name))
+      return entry.path() / name;
+  }
+  for (const auto& archive : {folder / remote_name, data_folder() / remote_name}) {
+    if (remote.members.empty() || !std::filesystem::is_regular_file(archive)) continue;
+    const auto bytes = read_file(archive);
+    naming_file(archive, [&] { unpack_members(folder, bytes, remote); });
+    return folder / name;
+  }
   const auto mirror = environment("HARMONIUM_MIRROR");
   const auto url = mirror.empty() ? remote.url : fmt::format("{}/{}", mirror, remote_name);
   try {

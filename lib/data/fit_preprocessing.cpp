@@ -10,7 +10,20 @@ namespace {
 using detail::fail;
 using Step = Preprocessing::Step;
 
+/// One threshold serves all columns, so an identifier among them would decide it.
+void warn_of_outsized_column(const Dataset& data) {
+  if (data.values.size(1) < 2 || data.shape.size() > 1) return;
+  const auto [greatest, columns] = detail::summarise(data).greatest.topk(2);
+  if (greatest[0].item<double>() > 3 * std::max(greatest[1].item<double>(), 1.0)) {
+    warn(fmt::format(
+        "{} reaches {:g} and no other passes {:g}; if it is an identifier, leave it out with --drop-columns",
+        detail::describe_column(data, columns[0].item<int64_t>()), greatest[0].item<double>(),
+        greatest[1].item<double>()));
+  }
+}
+
 Step fit_binarising(const Dataset& data, const std::string& rule) {
+  warn_of_outsized_column(data);
   const auto known = detail::has_holes(data) ? data.values.masked_select(~data.values.isnan()) : data.values;
   const auto least = known.min().item<double>();
   const auto greatest = known.max().item<double>();
@@ -41,7 +54,11 @@ Step fit_standardising(const Dataset& data) {
            {"deviation", torch::where(varies, columns.deviation, 1)}}};
 }
 
-Step fit_whitening(const Dataset& data, const std::string& kind, int64_t components) {
+int64_t rank_of(const Tensor& variances) {
+  return (variances > 1e-10 * variances.max()).sum().item<int64_t>();
+}
+
+Step fit_whitening(const Dataset& data, const std::string& kind, int64_t components, int reader) {
   if (kind != "pca" && kind != "zca") fail("cannot whiten by '{}'; choose pca or zca", kind);
   const auto columns = data.values.size(1);
   detail::require_memory(40 * std::pow(columns, 2), fmt::format("whitening {} columns", columns),
@@ -56,8 +73,19 @@ Step fit_whitening(const Dataset& data, const std::string& kind, int64_t compone
     covariance.addmm_(centred.t() * weights.narrow(0, row, chunk.size(0)), centred);
     row += chunk.size(0);
   }
-  const auto [variances, directions] = torch::linalg_eigh(covariance / weights.sum());
-  const auto usable = (variances > 1e-10 * variances.max()).sum().item<int64_t>();
+  covariance /= weights.sum();
+  auto [variances, directions] = torch::linalg_eigh(covariance);
+  auto usable = rank_of(variances);
+  // A column in small units looks like rounding beside one in large units. Their correlations tell the two
+  // apart.
+  auto scale = torch::ones({columns}, torch::kDouble);
+  if (reader > 1 && usable < (components == 0 ? columns : components)) {
+    const auto deviation = fit_standardising(data).arrays.at("deviation");
+    const auto [own_variances, own_directions] = torch::linalg_eigh(covariance / deviation.outer(deviation));
+    if (rank_of(own_variances) > usable)
+      std::tie(variances, directions, scale, usable) =
+          std::tuple(own_variances, own_directions, deviation, rank_of(own_variances));
+  }
   if (usable == 0 || components > usable) {
     fail("the data vary in only {} directions, too few to whiten into {}; lower --components", usable,
          std::max<int64_t>(components, 1));
@@ -66,8 +94,8 @@ Step fit_whitening(const Dataset& data, const std::string& kind, int64_t compone
   const auto deviations = variances.flip(0).slice(0, 0, kept).sqrt();
   auto axes = directions.flip(1).slice(1, 0, kept);
   axes = axes * axes.gather(0, axes.abs().argmax(0, true)).sign();  // An eigenvector's sign is arbitrary.
-  const auto forward = axes / deviations;
-  const auto backward = (axes * deviations).t().contiguous();
+  const auto forward = axes / deviations / scale.unsqueeze(1);
+  const auto backward = ((axes * deviations).t() * scale).contiguous();
   if (kind == "pca")
     return {kind, {}, {{"mean", mean}, {"forward", forward.contiguous()}, {"backward", backward}}};
   return {kind, {}, {{"mean", mean}, {"forward", forward.mm(axes.t())}, {"backward", axes.mm(backward)}}};
@@ -75,7 +103,8 @@ Step fit_whitening(const Dataset& data, const std::string& kind, int64_t compone
 
 }  // namespace
 
-Preprocessing Preprocessing::fit(const Dataset& data, const PreprocessingOptions& options, uint64_t seed) {
+Preprocessing Preprocessing::fit(const Dataset& data, const PreprocessingOptions& options, uint64_t seed,
+                                 int reader) {
   for (const auto& [flag, valid] :
        {std::pair("--patches", options.patches >= 0), std::pair("--patch-count", options.patch_count > 0),
         std::pair("--components", options.components >= 0), std::pair("--divide", options.divide > 0)}) {
@@ -85,7 +114,9 @@ Preprocessing Preprocessing::fit(const Dataset& data, const PreprocessingOptions
     fail("--components belongs to whitening; add --whiten pca");
   if ((options.grey || options.augment) && options.patches == 0)
     fail("--grey and --augment belong to patches; add --patches SIDE");
-  Preprocessing fitted({}, data.shape, data.column_names);
+  Preprocessing fitted(
+      {}, data.shape, data.column_names,
+      {reader, !data.values.defined() || detail::picture_shape(data.shape) ? detail::brightest(data) : 0});
   auto& steps = fitted.steps_;
   if (options.patches > 0) {
     const auto channels = options.grey ? 1 : detail::patch_channels(data);
@@ -104,7 +135,7 @@ Preprocessing Preprocessing::fit(const Dataset& data, const PreprocessingOptions
   if (options.spins) steps.push_back({"spins"});
   if (options.standardise) steps.push_back(fit_standardising(fitted.apply(data, seed)));
   if (!options.whiten.empty())
-    steps.push_back(fit_whitening(fitted.apply(data, seed), options.whiten, options.components));
+    steps.push_back(fit_whitening(fitted.apply(data, seed), options.whiten, options.components, reader));
   return fitted;
 }
 

@@ -5,11 +5,14 @@
 #include "data/named.hpp"
 #include "data/pictures.hpp"
 #include "data/series.hpp"
+#include "data/tables/cells.hpp"
 #include "data/tables/table.hpp"
 #include "files/arrays.hpp"
 #include "files/idx.hpp"
 #include "files/npy.hpp"
+#include "files/octave.hpp"
 #include "files/png.hpp"
+#include "files/sparse.hpp"
 #include "rows/chunks.hpp"
 #include "util/text.hpp"
 
@@ -46,25 +49,28 @@ Tensor choose_array(const Arrays& arrays, const std::string& variable, const Rea
   if (!variable.empty()) fail("there is no array '{}'; the file holds {}", variable, fmt::join(names, ", "));
   std::erase_if(names,
                 [&](const std::string& name) { return name == options.labels || name == options.weights; });
+  const auto is_plain = [&](const std::string& name) { return arrays.at(name).plain; };
+  if (std::ranges::any_of(names, is_plain)) std::erase_if(names, std::not_fn(is_plain));
   if (names.size() != 1)
     fail("the file holds several arrays ({}); name one, as in FILE:{}", fmt::join(keys(arrays), ", "),
          arrays.begin()->first);
   return arrays.at(names.front())();
 }
 
-Raw parse_file(const Path& path, const std::string& variable, std::string_view bytes,
+Raw parse_file(const Path& path, const std::string& variable, const std::shared_ptr<std::string>& content,
                const ReadOptions& options, bool spelled) {
+  const std::string_view bytes = *content;
   if (bytes.empty()) fail("the file is empty");
   const auto name = lower_case(path.filename().string());
   const auto has_extension = [&](const std::string& extension) {
     return name.ends_with(extension) || name.ends_with(extension + ".gz");
   };
-  if (const auto arrays = is_idx(bytes) && !has_extension(".mat") ? std::nullopt : read_arrays(path, bytes)) {
-    return {choose_array(*arrays, variable, options), *arrays};
-  }
+  auto arrays = is_idx(bytes) && !has_extension(".mat") ? std::nullopt : read_arrays(path, bytes);
+  if (options.reader > 1 && is_octave_text(bytes)) arrays = read_octave_text(bytes);
+  if (arrays) return {choose_array(*arrays, variable, options), *arrays};
   if (!variable.empty()) fail("the file holds no named arrays, so leave out ':{}'", variable);
-  if (bytes.starts_with(npy_magic) || has_extension(".npy")) return {parse_npy(bytes)};
-  if (bytes.starts_with(png_magic)) return {parse_png(bytes).unsqueeze(0).squeeze(1)};
+  if (bytes.starts_with(npy_magic) || has_extension(".npy")) return {parse_npy(bytes, content)};
+  if (bytes.starts_with(png_magic)) return {read_picture(bytes, options.reader).unsqueeze(0).squeeze(1)};
   if (bytes.starts_with("\xD0\xCF\x11\xE0"))
     fail("this is a spreadsheet's own format; save the sheet as CSV");
   if (has_extension(".bin") && (!is_idx(bytes) || bytes.size() % 3073 == 0)) {
@@ -74,6 +80,13 @@ Raw parse_file(const Path& path, const std::string& variable, std::string_view b
     return raw;
   }
   if (is_idx(bytes)) return {parse_idx(bytes)};
+  if (bytes.starts_with(matrix_market_magic)) return {parse_matrix_market(bytes)};
+  if (is_libsvm(bytes)) {
+    const auto [values, labels] = parse_libsvm(bytes);
+    Raw raw{values};
+    raw.data.labels = labels;
+    return raw;
+  }
   auto table = parse_table(bytes, options, spelled);
   Raw raw{table.values, {}, std::move(table.spelling), table.places};
   raw.data.column_words = table.words;
@@ -87,8 +100,8 @@ Raw read_source(const std::string& source, const ReadOptions& options, bool spel
   if (path.empty())
     fail("there is no file or folder '{}', and no set of that name; the sets are {}", source,
          fmt::join(keys(named_sets()), ", "));
-  if (std::filesystem::is_directory(path)) return {read_pictures(path)};
-  const auto bytes = read_file(path);
+  if (std::filesystem::is_directory(path)) return {read_pictures(path, options.reader)};
+  const auto bytes = std::make_shared<std::string>(read_file(path, path.extension() == ".npy" ? 1 : 2));
   return naming_file(path, [&] { return parse_file(path, variable, bytes, options, spelled); });
 }
 
@@ -135,11 +148,29 @@ void require_no_text(const Dataset& data, const std::set<int64_t>& taken) {
   }
 }
 
+/// Makes bits of the columns that hold only yes and no.
+void read_answers(Dataset& data, const std::set<int64_t>& taken) {
+  for (int64_t column = 0; column < std::ssize(data.column_words); ++column) {
+    auto& words = data.column_words[column];
+    if (words.empty() || taken.contains(column) ||
+        !std::ranges::all_of(words, [](const auto& word) { return answer_of(word).has_value(); }))
+      continue;
+    std::vector<double> bits;
+    bits.reserve(words.size());
+    for (const auto& word : words) bits.push_back(answer_of(word) == true ? 1 : 0);
+    const auto codes = data.values.select(1, column);
+    codes.copy_(torch::where(codes.isnan(), codes,
+                             torch::tensor(bits, torch::kDouble).take(codes.nan_to_num(0).to(torch::kLong))));
+    words.clear();
+  }
+}
+
 Dataset assign_roles(Raw raw, const ReadOptions& options) {
   auto& data = raw.data;
   std::set<int64_t> taken;
   if (options.transpose) {
     require_table(data);
+    read_answers(data, taken);
     require_no_text(data, taken);
     data = Dataset(data.values.unflatten(1, data.shape).movedim(-1, 0).contiguous());
   }
@@ -161,7 +192,10 @@ Dataset assign_roles(Raw raw, const ReadOptions& options) {
       taken.insert(*column);
     }
   }
-  if (!options.text) require_no_text(data, taken);
+  if (!options.text) {
+    read_answers(data, taken);
+    require_no_text(data, taken);
+  }
   if (!taken.empty()) remove_columns(data, taken);
   if (options.lags != 0) data = with_lags(data, options.lags);
   if (!options.drop_missing || !data.values.defined()) return data;

@@ -28,18 +28,43 @@ Tensor picture_at(const Dataset& data, int64_t row) {
   return channels_last(data.shape) ? picture.permute({2, 0, 1}) : picture;
 }
 
+/// `above` holds the folders that lead here, so that a link back to one of them is not followed.
+void list_files(const Path& folder, int reader, std::set<Path> above, std::set<Path>& files) {
+  if (!above.insert(std::filesystem::canonical(folder)).second) return;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const auto name = entry.path().filename().string();
+    const bool hidden = name.starts_with('.') || (reader > 1 && name == "__MACOSX");
+    if (!entry.is_directory()) {
+      if (!hidden) files.insert(entry.path());
+    } else if (reader > 1 ? !hidden : !entry.is_symlink()) {
+      list_files(entry.path(), reader, above, files);
+    }
+  }
+}
+
 }  // namespace
 
-Dataset read_pictures(const Path& folder) {
+Tensor read_picture(std::string_view bytes, int reader) {
+  return reader > 1 ? parse_png(bytes) : parse_png_as_displayed(bytes);
+}
+
+double brightest(const Dataset& data) {
+  double peak = 0;
+  for (const auto& part : data.values.defined() ? row_chunks(data.values) : data.pictures)
+    peak = std::max(peak, part.nan_to_num(0, 0, 0).max().item<double>());
+  return peak;
+}
+
+Dataset read_pictures(const Path& folder, int reader) {
   std::set<Path> files;
+  list_files(folder, reader, {}, files);
   int64_t others = 0;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
-    if (entry.is_directory() || entry.path().filename().string().starts_with('.')) continue;
-    const auto extension = lower_case(entry.path().extension().string());
-    if (extension == ".png") files.insert(entry.path());
+  std::erase_if(files, [&](const Path& file) {
+    const auto extension = lower_case(file.extension().string());
     if (std::set<std::string>{".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp"}.contains(extension))
       ++others;
-  }
+    return extension != ".png";
+  });
   if (files.empty())
     fail("{} holds no PNG pictures; name a file, or convert the pictures to PNG", folder.string());
   if (others > 0)
@@ -51,7 +76,10 @@ Dataset read_pictures(const Path& folder) {
   double bytes = 0;
   for (const auto& file : files) {
     const auto content = read_file(file);
-    data.pictures.push_back(naming_file(file, [&] { return parse_png(content); }));
+    data.pictures.push_back(naming_file(file, [&] { return read_picture(content, reader); }));
+    if (data.pictures.back().dtype() != data.pictures.front().dtype())
+      fail("one of {} and {} has 8 bits and the other 16, so their scales differ; convert one kind",
+           files.begin()->string(), file.string());
     labels.push_back(classes.emplace(file.parent_path(), std::ssize(classes)).first->second);
     bytes += static_cast<double>(data.pictures.back().nbytes());
     require_memory(2 * bytes, "the folder " + folder.string(), "use fewer pictures");

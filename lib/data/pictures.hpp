@@ -6,7 +6,12 @@
 namespace harmonium::detail {
 
 /// Every PNG picture in a folder and its subfolders, in the order of their paths. Subfolders give labels.
-Dataset read_pictures(const Path& folder);
+/// Hidden folders are skipped and links are followed, except by `reader` 1.
+Dataset read_pictures(const Path& folder, int reader);
+Tensor read_picture(std::string_view bytes, int reader);
+
+/// The greatest value that is not missing.
+double brightest(const Dataset& data);
 
 /// {channels, height, width} of rows of this shape, if they are pictures.
 std::optional<std::vector<int64_t>> picture_shape(const std::vector<int64_t>& shape);

@@ -71,17 +71,22 @@ std::vector<Step> numeric_steps(std::vector<Step> steps) {
   return steps;
 }
 
-void transform_all(const std::vector<Step>& steps, Dataset& data, Generator& generator) {
+void transform_all(const std::vector<Step>& steps, Dataset& data, Generator& generator, bool in_place) {
   if (steps.empty()) return;
   require_not_binarised(steps.front(), data.values);
   const auto& last = steps.back().kind;
   auto type = data.values.scalar_type() == torch::kDouble ? torch::kDouble : torch::kFloat;
   if ((last == "threshold" || last == "bernoulli") && !detail::has_holes(data)) type = torch::kByte;
-  data.values = detail::map_rows(data.values, [&](const Tensor& chunk) {
+  const auto transformed = [&](const Tensor& chunk) {
     auto x = chunk.to(torch::kCPU, torch::kDouble);
     for (const auto& step : steps) x = transform(step, x, generator);
     return x.to(type);
-  });
+  };
+  if (in_place && type == data.values.scalar_type() && last != "pca" && data.values.is_contiguous()) {
+    for (const auto& chunk : detail::row_chunks(data.values)) chunk.copy_(transformed(chunk));
+  } else {
+    data.values = detail::map_rows(data.values, transformed);
+  }
   if (last == "pca") {
     data.shape = {data.values.size(1)};
     data.column_names.clear();
@@ -105,31 +110,36 @@ void join_labels(const Step& step, Dataset& data) {
 }  // namespace
 
 Preprocessing::Preprocessing(std::vector<Step> steps, std::vector<int64_t> input_shape,
-                             std::vector<std::string> column_names)
-    : steps_(std::move(steps)), input_shape_(std::move(input_shape)), column_names_(std::move(column_names)) {
+                             std::vector<std::string> column_names, Origin origin)
+    : steps_(std::move(steps)),
+      input_shape_(std::move(input_shape)),
+      column_names_(std::move(column_names)),
+      origin_(origin) {
   std::ranges::for_each(steps_, require_complete);
 }
 
-Dataset Preprocessing::apply(const Dataset& data, uint64_t seed) const {
-  Dataset result = detail::chosen_columns(*this, data);
-  const auto coded = detail::Columns::of(*this);
+Dataset detail::apply_steps(const Preprocessing& preprocessing, const Dataset& data, uint64_t seed,
+                            bool in_place) {
+  const auto& steps = preprocessing.steps();
+  Dataset result = like_training_pictures(preprocessing, chosen_columns(preprocessing, data));
+  const auto coded = Columns::of(preprocessing);
   for (int64_t column = 0; !coded && column < std::ssize(result.column_words); ++column)
-    detail::require_numbers(result, column);
-  if (steps_.empty()) return result;
-  auto generator = detail::generator_for(seed, detail::Stream::preprocessing);
-  const auto columns = c10::multiply_integers(input_shape_);
-  const bool cuts = steps_.front().kind == "patches";
+    require_numbers(result, column);
+  if (steps.empty()) return result;
+  auto generator = generator_for(seed, Stream::preprocessing);
+  const auto columns = c10::multiply_integers(preprocessing.input_shape());
+  const bool cuts = steps.front().kind == "patches";
   if (cuts && (!data.values.defined() || data.values.size(1) != columns)) {
     const auto setting = [&](const char* name) {
-      return static_cast<int64_t>(steps_.front().settings.at(name));
+      return static_cast<int64_t>(steps.front().settings.at(name));
     };
-    result = detail::cut_patches(data, setting("side"), setting("channels"), setting("count"), generator);
-    if (steps_.front().settings.contains("augment")) detail::turn_at_random(result, generator);
+    result = cut_patches(data, setting("side"), setting("channels"), setting("count"), generator);
+    if (steps.front().settings.contains("augment")) turn_at_random(result, generator);
   }
-  detail::require_table(result);
-  detail::require_finite(result, /*allow_holes=*/!cuts && std::ranges::none_of(steps_, [](const Step& step) {
-                                   return step.arrays.contains("forward");
-                                 }));
+  require_table(result);
+  require_finite(result, /*allow_holes=*/!cuts && std::ranges::none_of(steps, [](const Step& step) {
+                           return step.arrays.contains("forward");
+                         }));
   if (result.values.size(1) != columns) {
     fail(
         "the data have {} columns, but the saved preprocessing takes {}; give raw data, or add "
@@ -140,9 +150,13 @@ Dataset Preprocessing::apply(const Dataset& data, uint64_t seed) const {
     result.values = coded->encode(result);
     result.column_words.clear();
   }
-  transform_all(numeric_steps(steps_), result, generator);
-  if (steps_.back().kind == "label") join_labels(steps_.back(), result);
+  transform_all(numeric_steps(steps), result, generator, in_place);
+  if (steps.back().kind == "label") join_labels(steps.back(), result);
   return result;
+}
+
+Dataset Preprocessing::apply(const Dataset& data, uint64_t seed) const {
+  return detail::apply_steps(*this, data, seed, /*in_place=*/false);
 }
 
 Tensor Preprocessing::invert(const Tensor& rows, bool directions) const {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "data/columns.hpp"
+#include "data/pictures.hpp"
 #include "rows/chunks.hpp"
 #include "util/fail.hpp"
 
@@ -43,6 +44,7 @@ int64_t lags_of(const Preprocessing& preprocessing) {
 
 ReadOptions reading_for(const Preprocessing& preprocessing, ReadOptions given) {
   given.text = given.text || Columns::of(preprocessing) || find_step(preprocessing, "label") != nullptr;
+  given.reader = std::min(given.reader, preprocessing.origin().reader);
   if (given.lags == 0) given.lags = lags_of(preprocessing);
   return given;
 }
@@ -80,6 +82,26 @@ Dataset chosen_columns(const Preprocessing& preprocessing, Dataset data) {
     }
   }
   return in_order(data, preprocessing.column_names());
+}
+
+Dataset like_training_pictures(const Preprocessing& preprocessing, Dataset data) {
+  if (const double trained = preprocessing.origin().peak; trained > 0) {
+    const double peak = brightest(data);
+    constexpr double other_scale = 50;
+    if (peak > 0 && std::max(peak / trained, trained / peak) > other_scale)
+      warn(
+          fmt::format("the training pictures reached {:g} and these reach {:g}; if their scale differs, give "
+                      "them on the training scale",
+                      trained, peak));
+  }
+  const auto& shape = preprocessing.input_shape();
+  if (shape.size() != 3 || data.shape.size() != 3 || shape == data.shape || !picture_shape(shape) ||
+      picture_shape(shape) != picture_shape(data.shape))
+    return data;
+  const auto pictures = data.values.unflatten(1, data.shape);
+  data.values = (picture_shape(shape) == shape ? pictures.movedim(3, 1) : pictures.movedim(1, 3)).flatten(1);
+  data.shape = shape;
+  return data;
 }
 
 Dataset raw_table(const Preprocessing& preprocessing, const Dataset& data) {

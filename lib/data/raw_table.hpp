@@ -26,4 +26,10 @@ Dataset raw_table(const Preprocessing& preprocessing, const Dataset& data);
 /// Rows from `invert`, with the names of their columns and the words of their categories.
 Dataset named_rows(const Preprocessing& preprocessing, const Tensor& rows);
 
+/// Pictures with their channels where the training pictures had them. Warns if they are on another scale.
+Dataset like_training_pictures(const Preprocessing& preprocessing, Dataset data);
+
+/// `Preprocessing::apply`. `in_place` lets it overwrite the data's values, to spare a copy.
+Dataset apply_steps(const Preprocessing& preprocessing, const Dataset& data, uint64_t seed, bool in_place);
+
 }  // namespace harmonium::detail

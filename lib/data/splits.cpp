@@ -3,6 +3,7 @@
 #include "data/columns.hpp"
 #include "data/named.hpp"
 #include "data/raw_table.hpp"
+#include "data/suited_preprocessing.hpp"
 #include "files/bytes.hpp"
 #include "files/digest.hpp"
 #include "model/layer.hpp"
@@ -19,6 +20,24 @@ std::string inherit(const std::string& own, const std::string& training) {
   return !own.empty() || std::filesystem::exists(training.substr(0, training.rfind(':'))) ? own : training;
 }
 
+/// As `split`, but the larger part takes over the memory of `data`, whose values are then spoilt.
+std::pair<Dataset, Dataset> split_in_place(const Dataset& data, double fraction, uint64_t seed) {
+  constexpr size_t worth_sparing = size_t{1} << 26U;
+  if (!data.values.defined() || data.values.nbytes() < worth_sparing || !data.values.is_contiguous())
+    return split(data, fraction, seed);
+  auto numbers = data;
+  numbers.values = torch::arange(data.rows());
+  auto [kept, held_out] = split(numbers, fraction, seed);
+  held_out.values = data.values.index_select(0, held_out.values);
+  const auto rows = std::exchange(kept.values, data.values.slice(0, 0, kept.rows()));
+  // The rows are in order, so none is overwritten before it has moved.
+  for (int64_t first = 0; const auto& chunk : detail::row_chunks(kept.values)) {
+    chunk.copy_(data.values.index_select(0, rows.narrow(0, first, chunk.size(0))));
+    first += chunk.size(0);
+  }
+  return {kept, held_out};
+}
+
 }  // namespace
 
 using detail::derive_seed;
@@ -31,7 +50,7 @@ Splits read_splits(const DataSpec& spec, uint64_t seed) {
                             const std::string& weights) {
     Dataset part;
     if (const auto fraction = detail::parse<double>(source)) {
-      std::tie(splits.training, part) = split(splits.training, *fraction, seed);
+      std::tie(splits.training, part) = split_in_place(splits.training, *fraction, seed);
       return part;
     }
     const bool disjoint = named && (named->split == "train" || (named->split == "full" && name == "test"));
@@ -53,8 +72,12 @@ Splits read_splits(const DataSpec& spec, uint64_t seed) {
 }
 
 Splits preprocessed(const Preprocessing& preprocessing, Splits raw, uint64_t seed) {
+  return detail::preprocessed(preprocessing, std::move(raw), seed, /*in_place=*/false);
+}
+
+Splits detail::preprocessed(const Preprocessing& preprocessing, Splits raw, uint64_t seed, bool in_place) {
   const auto apply = [&](Dataset& part, uint64_t own_seed) {
-    if (part.rows() > 0) part = preprocessing.apply(part, own_seed);
+    if (part.rows() > 0) part = apply_steps(preprocessing, part, own_seed, in_place);
   };
   apply(raw.training, seed);
   apply(raw.validation, derive_seed(seed, Stream::validation));
@@ -69,24 +92,39 @@ Splits read_training_splits(DataSpec spec, uint64_t seed) {
   return read_splits(spec, seed);
 }
 
+void hold_out(Splits& raw, DataSpec& spec, uint64_t seed) {
+  if (!spec.validation.empty() || raw.validation.rows() > 0) return;
+  const auto rows = raw.training.rows();
+  // A few weighted rows are a table of counts, and not a sample.
+  if (rows < (raw.training.weights.defined() ? 1000 : 20)) return;
+  const auto count = std::clamp<int64_t>(rows / 10, std::min<int64_t>(rows / 5, 50), 5000);
+  spec.validation = fmt::format("{:.3g}", static_cast<double>(count) / static_cast<double>(rows));
+  std::tie(raw.training, raw.validation) =
+      split_in_place(raw.training, parse<double>(spec.validation).value(), seed);
+}
+
 bool asks_for_preprocessing(const DataSpec& spec) {
   return spec.preprocessing_given ||
          spec.preprocessing != PreprocessingOptions{.patch_count = spec.preprocessing.patch_count};
 }
 
-Preprocessing fit_preprocessing(const DataSpec& spec, const Dataset& raw, const Layer& visible,
-                                uint64_t seed) {
+Preprocessing fit_preprocessing(const DataSpec& spec, const Dataset& raw, const Layer& visible, uint64_t seed,
+                                const TrainingDefaults& defaults) {
+  const bool opts_in = defaults.input != TrainingDefaults::Input::as_given && !asks_for_preprocessing(spec) &&
+                       !spec.preprocessed;
   auto options = spec.preprocessing;
   const auto named = asks_for_preprocessing(spec) ? std::nullopt : find_named(spec.source);
   if (!named || visible.empty() || spec.preprocessed || count_limit(visible.front().units))
-    return Preprocessing::fit(raw, options, seed);
+    return opts_in ? fit_suited(raw, options, defaults, seed, spec.reading.reader)
+                   : Preprocessing::fit(raw, options, seed, spec.reading.reader);
   const auto& units = visible.front().units;
   options = units.discrete() ? named->set->for_discrete : named->set->for_continuous;
   options.spins = units.support == "spin";
   options.patch_count = spec.preprocessing.patch_count;
+  if (opts_in && !units.discrete()) return fit_suited(raw, options, defaults, seed, spec.reading.reader);
   // Bare parameters meet the test split through steps that were fitted to the training split.
   return Preprocessing::fit(!options.whiten.empty() && named->split != "train" ? load_data(named->name) : raw,
-                            options, seed);
+                            options, seed, spec.reading.reader);
 }
 
 Preprocessing fit_for_model(const DataSpec& spec, Dataset raw, const Layer& visible,
@@ -118,9 +156,10 @@ Preprocessing fit_for_model(const DataSpec& spec, Dataset raw, const Layer& visi
     raw.values = Columns(steps.front()).encode(raw);
     raw.column_words.clear();
   }
-  const auto numeric = fit_preprocessing(spec, raw, defaults.reads_tables ? Layer() : visible, seed);
+  const auto numeric =
+      fit_preprocessing(spec, raw, defaults.reads_tables ? Layer() : visible, seed, defaults);
   for (const auto& part : {numeric.steps(), last}) steps.insert(steps.end(), part.begin(), part.end());
-  return {steps, numeric.input_shape(), numeric.column_names()};
+  return numeric.with_steps(steps);
 }
 
 Preprocessing for_real_units(const Preprocessing& preprocessing, const Layer& visible) {
@@ -145,7 +184,7 @@ Preprocessing for_real_units(const Preprocessing& preprocessing, const Layer& vi
     warn(
         "--binarise acts on every column, the codes of one-hot units too; binarise the file's other columns "
         "instead");
-  return {steps, preprocessing.input_shape(), preprocessing.column_names()};
+  return preprocessing.with_steps(steps);
 }
 
 std::string checksum(const Dataset& data) {

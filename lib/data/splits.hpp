@@ -7,11 +7,19 @@ namespace harmonium::detail {
 /// As `read_splits`, without the test data.
 Splits read_training_splits(DataSpec spec, uint64_t seed);
 
+/// Where there is no validation set, moves a tenth of the rows into one, and notes that in `spec`. Of few
+/// rows it takes up to a fifth, and it never takes more than 5,000.
+void hold_out(Splits& raw, DataSpec& spec, uint64_t seed);
+
+/// `in_place` lets it overwrite the raw values, to spare a copy.
+Splits preprocessed(const Preprocessing& preprocessing, Splits raw, uint64_t seed, bool in_place);
+
 bool asks_for_preprocessing(const DataSpec& spec);
 
-/// The steps that `spec` asks for; without any, those that suit a named set and these visible units.
-Preprocessing fit_preprocessing(const DataSpec& spec, const Dataset& raw, const Layer& visible,
-                                uint64_t seed);
+/// The steps that `spec` asks for; without any, those that the model opts in to, or that suit a named set
+/// and these visible units.
+Preprocessing fit_preprocessing(const DataSpec& spec, const Dataset& raw, const Layer& visible, uint64_t seed,
+                                const TrainingDefaults& defaults = {});
 
 /// The same for a new model, with the steps for text, lags and labels that it and the data call for.
 Preprocessing fit_for_model(const DataSpec& spec, Dataset raw, const Layer& visible,

@@ -6,8 +6,14 @@
 
 namespace harmonium::detail {
 
-/// The named arrays of a file. Each is decoded when called, and refuses then if it is not real and numeric.
-using Arrays = std::map<std::string, std::function<Tensor()>>;
+/// An array that is decoded when called, and refuses then if it is not real and numeric.
+struct LazyArray {
+  std::function<Tensor()> decode;
+  bool plain = true;  ///< False for what is known to be text, an object, or of a type that cannot be read.
+
+  Tensor operator()() const { return decode(); }
+};
+using Arrays = std::map<std::string, LazyArray>;
 
 /// From a .npz, .mat or .safetensors file; nothing if the content is none of them.
 std::optional<Arrays> read_arrays(const Path& path, std::string_view bytes);

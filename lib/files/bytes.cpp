@@ -1,12 +1,15 @@
 #include "files/bytes.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <fstream>
 #include <numeric>
+#include <random>
 
 #include "files/archive.hpp"
+#include "files/locked_file.hpp"
 #include "util/memory.hpp"
 
 namespace harmonium::detail {
@@ -25,17 +28,44 @@ bool write_all(int file, std::string_view bytes) {
   return true;
 }
 
+[[noreturn]] void fail_to_write(const Path& path, int error) {
+  const bool full = error == ENOSPC || error == EDQUOT || error == EFBIG;
+  fail("cannot write {}: {}; {}", path.string(), std::generic_category().message(error),
+       full ? "free some disk space" : "choose another place");
+}
+
+/// Writes beside the target and renames. Returns errno, or 0.
+int replace_file(const Path& target, std::string_view bytes) {
+  struct stat old{};
+  const bool existed = stat(target.c_str(), &old) == 0;
+  const mode_t mode = existed ? old.st_mode & 0777U : 0666U;
+  // The first name is used again after a kill, so that halves of checkpoints do not pile up.
+  auto partial = target.string() + ".part";
+  std::optional<LockedFile> file(std::in_place, partial, mode);
+  if (file->state() != LockedFile::State::locked) {
+    if (file->state() == LockedFile::State::unlockable) unlink(partial.c_str());
+    partial = fmt::format("{}.{}-{:x}.part", target.string(), getpid(), std::random_device()());
+    if (file.emplace(partial, mode).state() == LockedFile::State::failed) return errno;
+  }
+  const int descriptor = file->descriptor();
+  if (ftruncate(descriptor, 0) == 0 && existed) fchmod(descriptor, mode);
+  if (write_all(descriptor, bytes) && fsync(descriptor) == 0 && rename(partial.c_str(), target.c_str()) == 0)
+    return 0;
+  const int error = errno;
+  unlink(partial.c_str());
+  return error;
+}
+
 }  // namespace
 
-std::string read_file(const Path& path) {
+std::string read_file(const Path& path, int copies) {
   if (std::filesystem::is_directory(path)) fail("{} is a folder, where a file is needed", path.string());
   std::ifstream file(path, std::ios::binary);
   if (!file) fail("cannot read {}: {}", path.string(), system_message());
   return naming_file(path, [&] {
     std::string bytes;
-    // The file's bytes and the array made from them are held together.
-    const auto require_room = [](size_t size) {
-      require_memory(2 * static_cast<double>(size), "reading it", "use part of the data");
+    const auto require_room = [&](size_t size) {
+      require_memory(copies * static_cast<double>(size), "reading it", "use part of the data");
     };
     if (std::filesystem::is_regular_file(path)) {
       require_room(std::filesystem::file_size(path));
@@ -52,24 +82,17 @@ std::string read_file(const Path& path) {
 
 void write_file(const Path& path, std::string_view bytes) {
   // A device or a pipe is written to, and a link is followed, where a plain file is replaced.
-  const bool in_place = std::filesystem::exists(path) && !std::filesystem::is_regular_file(path);
-  const auto target = in_place ? path : std::filesystem::weakly_canonical(std::filesystem::absolute(path));
-  const auto partial = in_place ? path : Path(target.string() + ".part");
+  if (std::filesystem::exists(path) && !std::filesystem::is_regular_file(path)) {
+    const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    const int error = file >= 0 && write_all(file, bytes) ? 0 : errno;
+    if (file >= 0) close(file);
+    if (error != 0) fail_to_write(path, error);
+    return;
+  }
+  const auto target = std::filesystem::weakly_canonical(std::filesystem::absolute(path));
   std::error_code ignored;
   std::filesystem::create_directories(target.parent_path(), ignored);
-
-  const int file = open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  const bool written = file >= 0 && write_all(file, bytes) &&
-                       (in_place || (fsync(file) == 0 && rename(partial.c_str(), target.c_str()) == 0));
-  const bool full = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
-  const auto reason = system_message();
-  if (file >= 0) close(file);
-  if (in_place && written) return;
-  if (!written) {
-    if (!in_place) unlink(partial.c_str());
-    fail("cannot write {}: {}; {}", path.string(), reason,
-         full ? "free some disk space" : "choose another place");
-  }
+  if (const int error = replace_file(target, bytes); error != 0) fail_to_write(path, error);
   if (const int folder = open(target.parent_path().c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
     fsync(folder);
     close(folder);
@@ -86,7 +109,7 @@ uint64_t read_unsigned(std::string_view bytes, size_t offset, size_t size, bool 
 }
 
 Tensor read_array(std::string_view bytes, const std::vector<int64_t>& shape, torch::ScalarType type,
-                  bool big_endian) {
+                  bool big_endian, const std::shared_ptr<std::string>& owner) {
   constexpr size_t most_axes = 32;
   const auto item = c10::elementSize(type);
   double needed = static_cast<double>(item);
@@ -103,6 +126,9 @@ Tensor read_array(std::string_view bytes, const std::vector<int64_t>& shape, tor
       std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) {
     fail("the header gives the impossible shape {}; the file is damaged", shape);
   }
+  if (owner && !big_endian && type != torch::kBool && (bytes.data() - owner->data()) % item == 0)
+    return torch::from_blob(
+        owner->data() + (bytes.data() - owner->data()), shape, [owner](void* /*data*/) {}, type);
   const auto array = torch::empty(shape, type == torch::kBool ? torch::kByte : type);
   auto* data = static_cast<char*>(array.data_ptr());
   std::copy_n(bytes.begin(), array.nbytes(), data);

@@ -97,11 +97,15 @@ Tensor dense_from_sparse(const matvar_t& variable) {
   return dense;
 }
 
+bool is_numeric(const matvar_t& variable) {
+  return variable.class_type >= MAT_C_SPARSE && variable.class_type <= MAT_C_UINT64;
+}
+
 /// Judges a variable by its description, before its values are read.
 void require_readable(const matvar_t& variable, size_t file_size) {
   if (variable.isComplex != 0) fail("the array is complex; save its real part or its magnitude");
   const bool sparse = variable.class_type == MAT_C_SPARSE;
-  if (!sparse && (variable.class_type < MAT_C_DOUBLE || variable.class_type > MAT_C_UINT64)) {
+  if (!is_numeric(variable)) {
     fail("the variable is a cell array, text or an object, not a numeric array; save a matrix");
   }
   double count = 1;
@@ -139,15 +143,18 @@ void list(const std::shared_ptr<MatFile>& file, const std::string& top,
     }
     return;
   }
-  arrays[fields.empty() ? top : fmt::format("{}.{}", top, fmt::join(fields, "."))] = [=] {
+  const auto decode = [=] {
     require_readable(*variable, file->size());
     const Variable whole(Mat_VarRead(file->handle(), top.c_str()), Mat_VarFree);
     auto* part = whole.get();
     for (const auto& field : fields)
       part = part == nullptr ? nullptr : Mat_VarGetStructFieldByName(part, field.c_str(), 0);
     require_no_complaint(part != nullptr);
+    require_readable(*part, file->size());  // Version 4 tells only now that a sparse matrix is complex.
     return to_tensor(*part);
   };
+  arrays[fields.empty() ? top : fmt::format("{}.{}", top, fmt::join(fields, "."))] = {decode,
+                                                                                      is_numeric(*variable)};
 }
 
 }  // namespace

@@ -21,14 +21,11 @@ const std::map<std::string, torch::ScalarType>& safetensors_types() {
 }
 
 Tensor parse_tensor(const std::string& name, const json& entry, std::string_view data) {
-  const auto type = safetensors_types().find(entry.at("dtype").get<std::string>());
-  if (type == safetensors_types().end())
-    fail("array '{}' has the unsupported type {}", name, entry.at("dtype").dump());
   const auto [begin, end] = entry.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
   if (begin > end || end > data.size())
     fail("array '{}' lies past the end of the file, which is cut off or damaged", name);
   auto array = read_array(data.substr(begin, end - begin), entry.at("shape").get<std::vector<int64_t>>(),
-                          type->second, false);
+                          safetensors_types().at(entry.at("dtype").get<std::string>()), false);
   if (array.nbytes() != end - begin)
     fail("array '{}' has more bytes than its shape; the file is damaged", name);
   return array;
@@ -40,7 +37,7 @@ bool is_safetensors(std::string_view bytes) {
   return bytes.size() > 8 && bytes[8] == '{' && bytes[7] == 0 && bytes[6] == 0;
 }
 
-TensorFile parse_safetensors(std::string_view bytes) {
+TensorFile parse_safetensors(std::string_view bytes, const OnUnknownType& on_unknown) {
   if (!is_safetensors(bytes)) fail("this is not a safetensors file, or it is cut off");
   const auto length = read_unsigned(bytes, 0, 8, false);
   if (length > bytes.size() - 8) fail("the file is cut off inside its header; copy it again");
@@ -56,7 +53,14 @@ TensorFile parse_safetensors(std::string_view bytes) {
     size_t total = 0;
     for (const auto& [name, entry] : header.items()) {
       if (name == "__metadata__") {
-        entry.get_to(file.metadata);
+        if (!entry.is_null()) entry.get_to(file.metadata);
+        continue;
+      }
+      if (!safetensors_types().contains(entry.at("dtype").get<std::string>())) {
+        const auto refusal = fmt::format("array '{}' has the unsupported type {}; save it as float32", name,
+                                         entry.at("dtype").dump());
+        if (!on_unknown) throw Error(refusal);
+        on_unknown(name, refusal);
         continue;
       }
       total += (file.tensors[name] = parse_tensor(name, entry, data)).nbytes();

@@ -1,6 +1,7 @@
 #include "data/pictures.hpp"
 #include "harmonium/files.hpp"
 #include "harmonium/restoration.hpp"
+#include "util/text.hpp"
 
 namespace harmonium {
 namespace {
@@ -8,8 +9,12 @@ namespace {
 /// An array of pictures, and how its axes are arranged.
 class PictureArray {
  public:
-  explicit PictureArray(const std::string& source) {
-    const auto data = load_data(source);
+  /// A PNG of 16 bits is scaled to 8 for a model that has seen no more.
+  explicit PictureArray(const std::string& source, const Preprocessing::Origin& origin = {1, 0}) {
+    auto data = load_data(source, {.reader = origin.reader});
+    if (data.values.defined() && data.values.scalar_type() == torch::kInt && origin.peak <= 255 &&
+        (std::filesystem::is_directory(source) || detail::lower_case(source).ends_with(".png")))
+      data.values = data.values / 257.0;
     if (!data.values.defined())
       detail::fail("the pictures in {} differ in size; restore one file at a time", source);
     auto array = data.values.unflatten(1, data.shape);
@@ -55,11 +60,13 @@ Tensor read_mask(const std::string& source, const Tensor& pictures) {
 
 Tensor restore_file(const SavedModel& saved, const std::string& source, const std::string& mask,
                     const std::filesystem::path& out, const RestoreOptions& options) {
-  const PictureArray given(source);
+  const PictureArray given(source, saved.preprocessing.origin());
   const auto& pictures = given.pictures;
   const bool as_png = out.extension() == ".png";
   if (as_png && pictures.size(0) > 1)
     detail::fail("a PNG holds one picture, and there are {}; give --out FILE.npy", pictures.size(0));
+  if (as_png && saved.preprocessing.origin().peak > 255)
+    detail::fail("the model's pictures have more than the 8 bits of a written PNG; give --out FILE.npy");
   auto restored = restore(saved, pictures, mask.empty() ? Tensor() : read_mask(mask, pictures), options);
   as_png ? save_png(out, restored[0]) : save_npy(out, given.arranged_alike(restored));
   return restored;

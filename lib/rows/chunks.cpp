@@ -70,8 +70,8 @@ void refuse_first(const Dataset& data, int64_t first, int64_t columns,
       const auto place = bad.nonzero()[0];
       const auto i = place[0].item<int64_t>();
       const auto j = place[1].item<int64_t>();
-      fail("row {}, {} (counting from 0) holds {:g}, {}", row + i, describe_column(data, first + j),
-           chunk[i][j].item<double>(), complaint);
+      fail("row {}, {} (counting from 0) holds {:g}, {}", source_row(data, row + i),
+           describe_column(data, first + j), chunk[i][j].item<double>(), complaint);
     }
     row += chunk.size(0);
   }

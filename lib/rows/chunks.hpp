@@ -40,6 +40,12 @@ Dataset with_columns(Dataset data, const std::vector<int64_t>& columns);
 const std::vector<std::string>& words_of(const Dataset& data, int64_t column);
 void require_numbers(const Dataset& data, int64_t column);
 
+/// The number that a row has in the file that it came from.
+inline int64_t source_row(const Dataset& data, int64_t row) {
+  return data.source_rows.defined() && data.source_rows.size(0) == data.rows()
+             ? data.source_rows[row].item<int64_t>()
+             : row;
+}
 /// "column 3", or "column 3 ('age')". Messages count rows and columns from 0.
 std::string describe_column(const Dataset& data, int64_t column);
 

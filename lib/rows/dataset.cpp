@@ -19,7 +19,7 @@ Dataset::Dataset(const Tensor& array) {
 
 Dataset Dataset::select(const Tensor& row_indices) const {
   Dataset part = *this;
-  for (auto* column : {&part.values, &part.labels, &part.weights}) {
+  for (auto* column : {&part.values, &part.labels, &part.weights, &part.source_rows}) {
     if (column->defined()) *column = column->index_select(0, row_indices.to(column->device()));
   }
   part.pictures.clear();
@@ -36,8 +36,10 @@ std::pair<Dataset, Dataset> split(const Dataset& data, double fraction, uint64_t
                  data.rows());
   }
   const auto order = torch::randperm(data.rows(), detail::generator_for(seed, detail::Stream::split));
-  return {data.select(std::get<0>(order.slice(0, held_out).sort())),
-          data.select(std::get<0>(order.slice(0, 0, held_out).sort()))};
+  auto numbered = data;
+  if (!data.source_rows.defined()) numbered.source_rows = torch::arange(data.rows());
+  return {numbered.select(std::get<0>(order.slice(0, held_out).sort())),
+          numbered.select(std::get<0>(order.slice(0, 0, held_out).sort()))};
 }
 
 }  // namespace harmonium

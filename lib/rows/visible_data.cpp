@@ -49,7 +49,7 @@ Tensor normalised_weights(const Dataset& data) {
   const auto bad = (weights.isfinite() & (weights >= 0)).logical_not().nonzero();
   if (bad.numel() > 0) {
     const auto row = bad[0].item<int64_t>();
-    fail("the weight of row {} is {}, but weights must be finite and not negative", row,
+    fail("the weight of row {} is {}, but weights must be finite and not negative", source_row(data, row),
          weights[row].item<double>());
   }
   if (weights.sum().item<double>() == 0) fail("every row has weight 0; give some a positive weight");

@@ -16,10 +16,8 @@
 #include "util/fail.hpp"
 
 namespace harmonium {
-namespace {
 
-/// What to add to a log-likelihood to make it one of the raw data; nothing if the steps lose information.
-std::optional<double> log_jacobian(const Preprocessing& preprocessing) {
+std::optional<double> detail::log_jacobian(const Preprocessing& preprocessing) {
   const auto columns = c10::multiply_integers(preprocessing.input_shape());
   double total = 0;
   for (const auto& [kind, settings, arrays] : preprocessing.steps()) {
@@ -37,8 +35,6 @@ std::optional<double> log_jacobian(const Preprocessing& preprocessing) {
   }
   return total;
 }
-
-}  // namespace
 
 std::string detail::describe_space(const Preprocessing& preprocessing) {
   std::vector<std::string> kinds;
@@ -110,7 +106,8 @@ DataLikelihood measure_likelihood(const ModelSpec& model, const DataSpec& data, 
             .training;
   DataLikelihood result{log_likelihood(*saved.model, rows, options), rows.rows(),
                         detail::describe_space(saved.preprocessing)};
-  if (const auto shift = log_jacobian(saved.preprocessing); shift && !saved.preprocessing.steps().empty())
+  if (const auto shift = detail::log_jacobian(saved.preprocessing);
+      shift && !saved.preprocessing.steps().empty())
     result.raw = result.likelihood.log_likelihood.value + *shift;
   return result;
 }

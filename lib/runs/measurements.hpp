@@ -8,6 +8,9 @@ namespace harmonium::detail {
 /// The space that a likelihood is in, such as "the preprocessed data (standardise, pca)".
 std::string describe_space(const Preprocessing& preprocessing);
 
+/// What to add to a log-likelihood to make it one of the raw data; nothing if the steps lose information.
+std::optional<double> log_jacobian(const Preprocessing& preprocessing);
+
 /// Features for a classifier. Without validation rows, a fifth of the training rows are held out for them.
 std::pair<Dataset, Dataset> training_features(Model& model, const Dataset& training,
                                               const Dataset& validation, uint64_t seed);

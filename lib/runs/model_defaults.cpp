@@ -3,22 +3,44 @@
 #include "data/columns.hpp"
 #include "data/raw_table.hpp"
 #include "harmonium/registry.hpp"
+#include "harmonium/sampled.hpp"
+#include "harmonium/sampling.hpp"
+#include "model/layer.hpp"
 #include "registry/registry.hpp"
 #include "registry/trial_options.hpp"
+#include "samplers/transition.hpp"
 #include "saved/model_spec.hpp"
+#include "training/updater.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
 
 namespace harmonium::detail {
+namespace {
+
+/// Likelihood where chains are cheap or nothing else applies, and otherwise an estimator without chains.
+std::string objective_by_structure(Model& model) {
+  if (model.context_width() > 0) return "cd";
+  if (!is_exact(model)) return "sml";
+  const bool discrete =
+      std::ranges::all_of(model.visible_layer(), [](const Block& block) { return block.units.discrete(); });
+  if (discrete) return sampler_method(model) == "gibbs" ? "sml" : "pl";
+  try {
+    make_objective("sm", model);
+    return "sm";
+  } catch (const Error&) {
+    return "sml";  // The energy has a kink.
+  }
+}
+
+}  // namespace
 
 ModelOutline::ModelOutline(const ModelSpec& model, bool may_draw) {
   const FixedDraws aside(may_draw ? std::nullopt : std::optional<uint64_t>(0));
   for (const auto& given : {Options(), model.options}) {
     try {
       const auto name = model_name(model);
-      const auto instance = make_model(name, trial_options(name, given));
+      instance = make_model(name, trial_options(name, given));
       visible = instance->visible_layer();
-      defaults = instance->training_defaults();
       return;
     } catch (const std::exception&) {
       continue;  // A fault of the model shows again when the real one is made.
@@ -26,43 +48,74 @@ ModelOutline::ModelOutline(const ModelSpec& model, bool may_draw) {
   }
 }
 
-RunSpec with_model_defaults(RunSpec run) {
-  TrainingDefaults defaults;
+RunSpec with_model_reading(RunSpec run) {
   auto& reading = run.data.reading;
-  if (!run.layers.empty()) {
-    defaults.objective = "ae";
-  } else if (run.model.params.empty()) {
-    full_model_name(model_name(run.model));  // Refuses a name that is missing or unknown.
-    const ModelOutline outline(run.model);
-    defaults = outline.defaults;
-    const auto is_one_hot = [](const Block& block) { return block.units.states > 1; };
-    reading.text = reading.text || defaults.reads_tables || defaults.reads_labels ||
-                   !run.data.kinds.empty() || outline.visible.size() > 1 ||
-                   std::ranges::any_of(outline.visible, is_one_hot);
-  } else {
-    const auto saved = open_model(run.model, torch::kFloat);
-    defaults = saved.model->training_defaults();
-    reading = reading_for(saved.preprocessing, reading);
+  if (!run.layers.empty()) return run;
+  if (!run.model.params.empty()) {
+    reading = reading_for(open_model(run.model, torch::kFloat).preprocessing, reading);
+    return run;
   }
-  if (run.objective.empty()) run.objective = defaults.objective;
-  if (run.objective.empty())
-    fail("--objective is required, since the model names no default; choose from {}",
-         fmt::join(all_objective_names(), ", "));
-  if (run.objective != defaults.objective) return run;
-  for (const auto& [name, value] : defaults.objective_options.given()) {
-    if (!run.objective_options.has(name)) run.objective_options.set(name, value);
-  }
-  if (run.training.learning_rate == 0 && run.training.optimiser == "adam")
-    run.training.learning_rate = defaults.learning_rate;
+  full_model_name(model_name(run.model));  // Refuses a name that is missing or unknown.
+  const ModelOutline outline(run.model);
+  const auto defaults = outline.defaults();
+  const auto is_one_hot = [](const Block& block) { return block.units.states > 1; };
+  reading.text = reading.text || defaults.reads_tables || defaults.reads_labels || !run.data.kinds.empty() ||
+                 outline.visible.size() > 1 || std::ranges::any_of(outline.visible, is_one_hot);
   return run;
 }
 
+bool is_small(const Model& model) {
+  int64_t numbers = 0;
+  for (const auto& parameter : model.parameters()) numbers += parameter.numel();
+  return width(model.visible_layer()) <= 64 && numbers <= 20'000;
+}
+
+void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Latitude& latitude) {
+  const auto defaults = model.training_defaults({data.rows(), data.values.size(1)});
+  const auto offer = [&](const std::string& name, const Options::Value& value) {
+    if (!run.objective_options.has(name)) run.objective_options.set(name, value);
+  };
+  auto& training = run.training;
+  if (run.objective.empty()) run.objective = defaults.objective;
+  if (run.objective.empty()) run.objective = objective_by_structure(model);
+  if (latitude.model && run.objective == defaults.objective) {
+    for (const auto& [name, value] : defaults.objective_options.given()) offer(name, value);
+    if (training.learning_rate == 0 && training.optimiser == "adam")
+      training.learning_rate = defaults.learning_rate;
+    if (training.epochs < 0 && training.batch > 0 && defaults.steps > 0)
+      training.epochs =
+          std::clamp<int64_t>(defaults.steps / batches_per_epoch(data.rows(), training.batch), 10, 1000);
+  }
+  const bool has_chains = run.objective == "sml" || run.objective == "pcd" || run.objective == "cd";
+  if (latitude.model && has_chains && quickest_method(model) == "gwg") offer("sampler", "gwg");
+  // Chains that never cross between modes let the gradient erase the lighter one.
+  const bool continuous = std::ranges::all_of(
+      model.visible_layer(), [](const Block& block) { return real_or_positive(block.units); });
+  if (latitude.chains && (latitude.model || continuous) &&
+      (run.objective == "sml" || run.objective == "pcd") && is_small(model) &&
+      !run.objective_options.has("temperatures")) {
+    offer("temperatures", continuous ? 10 : 5);
+    offer("least_beta", continuous ? 0.02 : 0.3);
+  }
+}
+
 Options options_for(Options options, const TrainingDefaults& defaults, const Preprocessing& steps,
-                    const Dataset& ready) {
+                    const Splits& splits) {
+  const auto& ready = splits.training;
   const auto offer = [&](const std::string& name, const Options::Value& value) {
     if (!options.has(name)) options.set(name, value);
   };
   offer("shape", ready.shape);
+  for (const auto& [name, value] : defaults.model_options.given()) offer(name, value);
+  if (defaults.reads_states) {
+    double last = 1;
+    for (const auto* part : {&ready, &splits.validation}) {
+      if (part->rows() > 0)
+        last = std::max(last, part->values.to(torch::kFloat).nan_to_num(0, 0, 0).max().item<double>());
+    }
+    constexpr double most_states = 256;
+    if (last < most_states) offer("states", std::floor(last) + 1);
+  }
   if (const auto lags = lags_of(steps); lags > 0) offer("context", ready.values.size(1) / (lags + 1) * lags);
   if (const auto* label = find_step(steps, "label")) offer("classes", Columns(*label).states(0));
   if (const auto columns = Columns::of(steps); columns && defaults.reads_tables) {

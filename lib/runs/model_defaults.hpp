@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harmonium/runs.hpp"
+#include "runs/latitude.hpp"
 
 namespace harmonium::detail {
 
@@ -9,15 +9,25 @@ struct ModelOutline {
   /// It makes a small instance, which takes numbers from the default generator only if it `may_draw`.
   explicit ModelOutline(const ModelSpec& model, bool may_draw = false);
 
+  TrainingDefaults defaults(const DataSize& data = {}) const {
+    return instance ? instance->training_defaults(data) : TrainingDefaults();
+  }
+
   Layer visible;
-  TrainingDefaults defaults;
+  std::shared_ptr<Model> instance;
 };
 
-/// The run with what its model chooses for it: the objective, its settings, and whether text is read.
-RunSpec with_model_defaults(RunSpec run);
+/// The run with its data read as its model needs them, as text for one.
+RunSpec with_model_reading(RunSpec run);
+
+/// Fills in the objective, its options, the learning rate and the epochs, where they are open.
+void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Latitude& latitude);
+
+/// Whether a step is so little work that a second thread, or ten temperatures, make little difference.
+bool is_small(const Model& model);
 
 /// The options that the data decide, such as "shape", where they are not given.
 Options options_for(Options options, const TrainingDefaults& defaults, const Preprocessing& steps,
-                    const Dataset& ready);
+                    const Splits& ready);
 
 }  // namespace harmonium::detail

@@ -8,17 +8,18 @@
 #include "data/columns.hpp"
 #include "data/pictures.hpp"
 #include "harmonium/files.hpp"
+#include "harmonium/model_file.hpp"
 #include "harmonium/report.hpp"
 #include "harmonium/sampled.hpp"
 #include "ranks/sharing.hpp"
 #include "rows/chunks.hpp"
 #include "runs/checkpoint.hpp"
+#include "runs/held_out.hpp"
 #include "runs/model_defaults.hpp"
 #include "saved/model_spec.hpp"
 #include "terminal/interruption.hpp"
 #include "terminal/observer.hpp"
 #include "util/autograd.hpp"
-#include "util/memory.hpp"
 #include "util/random.hpp"
 
 namespace harmonium {
@@ -34,17 +35,28 @@ std::unique_ptr<RunFolder> open_folder(const RunSpec& spec) {
   return folder;
 }
 
+/// The first rank reads them, so the others need not see the folder.
+std::optional<Settings> resumed_settings(const RunSpec& spec, const RunFolder* folder) {
+  std::optional<Settings> settings;
+  if (spec.resume) ranks::on_leader([&] { settings = folder->saved_settings(); });
+  if (ranks::count() == 1) return settings;
+  const auto bytes = ranks::transport().gather(settings ? format_safetensors({{}, *settings}) : "").front();
+  return bytes.empty() ? std::nullopt : std::optional(parse_safetensors(bytes).metadata);
+}
+
 std::string describe(const EpochReport& report) {
   auto line = fmt::format("epoch {:>4}  step {:>6}  {:6.1f} s  loss {:<11.6g}", report.epoch, report.step,
                           report.seconds, report.metrics.at("loss"));
   if (report.metrics.contains("validation_loss"))
     line += fmt::format(" validation {:.6g}", report.metrics.at("validation_loss"));
+  if (report.metrics.contains("validation_nll"))
+    line += fmt::format("  log-likelihood {:.5g}", -report.metrics.at("validation_nll"));
   return line;
 }
 
 /// The ranks must stop and save after the same step.
-std::array<bool, 4> on_any_rank(std::array<bool, 4> conditions) {
-  std::array<float, 4> votes{};
+std::array<bool, 5> on_any_rank(std::array<bool, 5> conditions) {
+  std::array<float, 5> votes{};
   std::ranges::copy(conditions, votes.begin());
   ranks::transport().sum(votes.data(), votes.size());
   std::ranges::transform(votes, conditions.begin(), [](float count) { return count > 0; });
@@ -53,16 +65,30 @@ std::array<bool, 4> on_any_rank(std::array<bool, 4> conditions) {
 
 class Run {
  public:
-  Run(const RunSpec& spec, const std::function<RunInputs()>& inputs, const Observer& observer)
-      : spec_(spec),
-        observer_(completed(observer)),
+  Run(const RunSpec& spec, const MakeInputs& inputs, const Observer& observer)
+      : observer_(completed(observer)),
         folder_(open_folder(spec)),
-        inputs_(inputs()),
+        inputs_(inputs(resumed_settings(spec, folder_.get()))),
+        spec_(inputs_.spec),
+        stops_(spec.training.epochs < 0),
         trainer_(*inputs_.saved.model, *inputs_.objective, inputs_.data, training_options()),
-        settings_(inputs_.settings(spec, trainer_.options())) {}
+        settings_(inputs_.settings(trainer_.options())) {
+    if (!inputs_.latitude.held_out || inputs_.validation.rows() == 0 || trainer_.selects()) return;
+    auto referee = referee_for(inputs_);
+    referee.stops = stops_;
+    trainer_.select_by(referee);
+  }
 
   RunSummary carry_out() {
     const Interruption interruption(observer_.catches_signals);
+    const auto put_back =
+        c10::make_scope_exit([threads = at::get_num_threads()] { at::set_num_threads(threads); });
+    // Threads cost such a model more in waiting than they save, above all on a busy machine.
+    if (inputs_.latitude.chains && spec_.threads == 0 && std::getenv("OMP_NUM_THREADS") == nullptr &&
+        is_small(*inputs_.saved.model) && trainer_.options().batch <= 500) {
+      at::set_num_threads(1);
+      settings_["threads"] = "1";
+    }
     start();
     auto saved_at = Clock::now();
     int signal = 0;
@@ -70,10 +96,11 @@ class Run {
       keeping_last_good([&] { trainer_.advance(); });
       observer_.on_progress(static_cast<double>(trainer_.step()) /
                             static_cast<double>(std::max<int64_t>(1, trainer_.total_steps())));
-      const auto [due, asked, interrupted, terminated] = on_any_rank(
+      const auto [due, asked, interrupted, terminated, hung_up] = on_any_rank(
           {std::chrono::duration<double>(Clock::now() - saved_at).count() >= spec_.checkpoint_seconds,
-           observer_.should_stop(), Interruption::signal() == SIGINT, Interruption::signal() == SIGTERM});
-      signal = interrupted ? SIGINT : terminated ? SIGTERM : 0;
+           observer_.should_stop(), Interruption::signal() == SIGINT, Interruption::signal() == SIGTERM,
+           Interruption::signal() == SIGHUP});
+      signal = interrupted ? SIGINT : terminated ? SIGTERM : hung_up ? SIGHUP : 0;
       if (asked || signal != 0) break;
       if (!due) continue;
       save();
@@ -82,6 +109,7 @@ class Run {
     save();
     RunSummary summary{trainer_.summary(), trainer_.step(), trainer_.done(), trainer_.done() ? 0 : signal};
     if (summary.finished) trainer_.install(trainer_.last_good());
+    if (summary.finished && inputs_.latitude.chains) summary.held_out = held_out();
     summary.exact = is_exact(*inputs_.saved.model);
     ranks::on_leader([&] {
       summary.model_file = folder_->model_file();
@@ -95,16 +123,12 @@ class Run {
     auto options = spec_.training;
     options.initialise = spec_.model.params.empty();
     options.validation = inputs_.validation;
-    const auto defaults = inputs_.saved.model->training_defaults();
-    if (options.epochs < 0 && options.batch > 0 && defaults.steps > 0 &&
-        spec_.objective == defaults.objective)
-      options.epochs = std::clamp<int64_t>(
-          defaults.steps / batches_per_epoch(inputs_.data.rows(), options.batch), 10, 1000);
     options.on_epoch = [this](const EpochReport& report) {
       if (spec_.training.on_epoch) spec_.training.on_epoch(report);
       constexpr int64_t most_lines = 40;
       const auto total = trainer_.options().epochs + trainer_.options().lbfgs_iterations;
-      if (report.epoch % (1 + total / most_lines) == 0 || report.epoch == total)
+      if (report.epoch % (1 + total / most_lines) == 0 || report.epoch == total ||
+          report.metrics.contains("validation_nll"))
         observer_.on_message(describe(report));
     };
     return options;
@@ -130,6 +154,7 @@ class Run {
                                   "device",
                                   "threads"};
     const auto& options = trainer_.options();
+    if (!settings_.contains("columns")) free.emplace_back("columns");
     if (!has_horizon(options.schedule) && options.lbfgs_iterations == 0) free.emplace_back("epochs");
     if (const auto checkpoint = spec_.resume ? shared_checkpoint(free) : std::nullopt) {
       naming_file(spec_.out, [&] { trainer_.restore(state_of(*checkpoint)); });
@@ -137,26 +162,48 @@ class Run {
       return;
     }
     const auto& steps = settings_.at("preprocessing");
-    observer_.on_message(fmt::format("training {} by {} on {} rows of {} columns{}, for {} epochs",
+    observer_.on_message(fmt::format("training {} by {} on {} rows of {} columns{}, for {}{} epochs",
                                      inputs_.saved.name, spec_.objective, inputs_.data.rows(),
                                      inputs_.data.values.size(1), steps.empty() ? "" : " (" + steps + ")",
-                                     options.epochs));
+                                     trainer_.selects() && stops_ ? "up to " : "", options.epochs));
     describe_data();
     // An earlier run is replaced only once this one is known to be able to start.
     trainer_.advance();
     save();
-    ranks::on_leader([&] { folder_->remove_pictures(); });
+    ranks::on_leader([&] { folder_->remove_leftovers(); });
   }
 
   void describe_data() const {
+    if (inputs_.validation.source_rows.defined())
+      observer_.on_message(fmt::format("{} more rows are held out; --validation none trains on all",
+                                       inputs_.validation.rows()));
     const auto columns = describe_columns(inputs_.saved.preprocessing);
     for (const auto& line : columns) observer_.on_message("  " + line);
     if (!columns.empty())
       observer_.on_message("to overrule a kind, give --kinds COLUMN=number or --kinds COLUMN=category");
     if (!has_holes(inputs_.data)) return;
-    const auto holes = inputs_.data.values.isnan();
+    auto holes = inputs_.data.values.isnan();
+    if (inputs_.validation.source_rows.defined())
+      holes = torch::cat({holes, inputs_.validation.values.isnan()});
     observer_.on_message(fmt::format("{} cells are missing, in {} rows; training draws them from the model",
                                      holes.sum().item<int64_t>(), holes.any(1).sum().item<int64_t>()));
+  }
+
+  std::optional<HeldOut> held_out() const {
+    try {
+      auto result = compare_with_trivial(inputs_);
+      if (result && result->log_likelihood < result->trivial) {
+        warn(fmt::format(
+            "on the held-out rows the model is worse than {}, by {:.3g} nats{}. The data may have no more "
+            "structure than that; if they do, try more rows, or another --model or --objective",
+            result->trivial_name, result->trivial - result->log_likelihood, result->bound ? " at most" : ""));
+      }
+      return result;
+    } catch (const Error& error) {
+      warn(fmt::format("the held-out rows have no likelihood to compare with the trivial model's: {}",
+                       error.what()));
+      return std::nullopt;
+    }
   }
 
   /// The first rank reads it, so the others need not see the folder.
@@ -185,13 +232,19 @@ class Run {
     ranks::on_leader([&] {
       folder_->save_checkpoint(as_checkpoint(trainer_.state()), settings_);
       save_results(trainer_.current());
+      if (trainer_.selects())
+        with_values(trainer_.latest(), [&] { save_model(folder_->last_model_file(), inputs_.saved); });
     });
   }
 
-  void save_results(const NamedTensors& values) {
+  void with_values(const NamedTensors& values, const std::function<void()>& work) {
     const auto put_back =
         c10::make_scope_exit([this, iterate = trainer_.install(values)] { trainer_.install(iterate); });
-    folder_->save_results(inputs_.saved, settings_, trainer_.summary().history);
+    work();
+  }
+
+  void save_results(const NamedTensors& values) {
+    with_values(values, [&] { folder_->save_results(inputs_.saved, settings_, trainer_.summary().history); });
   }
 
   std::vector<Path> save_filters() {
@@ -202,39 +255,47 @@ class Run {
     return files;
   }
 
-  const RunSpec& spec_;
   Observer observer_;
   std::unique_ptr<RunFolder> folder_;
   RunInputs inputs_;
+  const RunSpec& spec_;
+  bool stops_;
   Trainer trainer_;
   Settings settings_;
 };
 
 }  // namespace
 
-RunSummary train_into_folder(const RunSpec& spec, const std::function<RunInputs()>& inputs,
-                             const Observer& observer) {
+RunSummary train_into_folder(const RunSpec& spec, const MakeInputs& inputs, const Observer& observer) {
   return Run(spec, inputs, observer).carry_out();
+}
+
+RunSummary train_with_latitude(const RunSpec& given, const Latitude& latitude, const Observer& observer) {
+  for (const auto& [name, value] : {std::pair("out", given.out), {"data", given.data.source}}) {
+    if (value.empty()) fail("the run has no {}; give one", name);
+  }
+  auto spec = with_model_reading(given);
+  if (spec.resume && spec.overwrite) throw Error("a run cannot be both resumed and overwritten; choose one");
+  if (spec.threads > 0) at::set_num_threads(spec.threads);
+  const Differentiating enabled;
+  seed_default_generators(spec.training.seed, chosen_device(spec.model.device));
+  if (!spec.layers.empty()) {
+    if (spec.objective.empty()) spec.objective = "ae";
+    return train_stack(spec, observer);
+  }
+  return train_into_folder(
+      spec,
+      [&](std::optional<Settings> resumed) {
+        if (resumed && !resumed->contains("reader")) spec.data.reading.reader = 1;
+        return RunInputs(spec, resumed ? Latitude::from((*resumed)["defaults"]) : latitude);
+      },
+      observer);
 }
 
 }  // namespace detail
 
 RunSummary train_run(const RunSpec& given, const Observer& observer) {
-  for (const auto& [name, value] : {std::pair("out", given.out), {"data", given.data.source}}) {
-    if (value.empty()) detail::fail("the run has no {}; give one", name);
-  }
-  const auto spec = detail::with_model_defaults(given);
-  if (spec.resume && spec.overwrite) throw Error("a run cannot be both resumed and overwritten; choose one");
-  if (spec.threads > 0) at::set_num_threads(spec.threads);
-  const detail::Differentiating enabled;
-  detail::seed_default_generators(spec.training.seed, detail::chosen_device(spec.model.device));
-  if (!spec.layers.empty()) return detail::train_stack(spec, observer);
-  return detail::train_into_folder(spec, [&] { return detail::RunInputs(spec); }, observer);
-}
-
-void tune_process() {
-  detail::keep_freed_memory();
-  std::signal(SIGXFSZ, SIG_IGN);
+  return detail::train_with_latitude(given, detail::Latitude::of(given), observer);
 }
 
 }  // namespace harmonium

@@ -1,9 +1,5 @@
 #include "runs/run_folder.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <nlohmann/json.hpp>
 
 #include "harmonium/report.hpp"
@@ -14,13 +10,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using nlohmann::json;
-
-bool make_folder(const fs::path& path) {
-  std::error_code error;
-  const bool created = fs::create_directories(path, error);
-  if (error) fail("cannot make the folder {}: {}; choose another --out", path.string(), error.message());
-  return created;
-}
 
 std::string dump(const json& value, int indent = -1) {
   return value.dump(indent, ' ', false, json::error_handler_t::replace);
@@ -49,30 +38,24 @@ std::string metrics_table(const std::vector<EpochReport>& history) {
 
 }  // namespace
 
-RunFolder::RunFolder(fs::path path, bool may_hold_run)
-    : path_(std::move(path)),
-      created_(make_folder(path_)),
-      lock_(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
-  if (lock_ < 0) fail("cannot open the folder {}; choose another --out", path_.string());
-  // The kernel drops the lock when its process dies, so a killed run leaves none behind.
-  const bool locked = flock(lock_, LOCK_EX | LOCK_NB) == 0;
-  const bool in_use = !locked && errno == EWOULDBLOCK;
-  const bool occupied = !may_hold_run && (fs::exists(model_file()) || fs::exists(checkpoint_file()));
-  if (in_use || occupied) close(lock_);
-  if (in_use) fail("another process is training in {}; wait for it, or choose another --out", path_.string());
-  if (occupied)
+RunFolder::RunFolder(fs::path path, bool may_hold_run) : path_(std::move(path)), lock_(path_) {
+  if (!may_hold_run && (fs::exists(model_file()) || fs::exists(checkpoint_file())))
     fail(
         "{} already holds a run; add --resume to continue it or --overwrite to replace it, or choose another "
         "--out",
         path_.string());
-  if (!locked)
-    warn(fmt::format("the file system cannot lock {}; make sure that no other process trains there",
-                     path_.string()));
 }
 
-RunFolder::~RunFolder() {
-  if (created_) rmdir(path_.c_str());  // Succeeds only if the run was refused before it wrote anything.
-  close(lock_);
+std::optional<Settings> RunFolder::saved_settings() const {
+  if (!fs::exists(checkpoint_file())) return std::nullopt;
+  const auto bytes = read_file(checkpoint_file());
+  auto file = naming_file(checkpoint_file(), [&] { return parse_safetensors(bytes); });
+  const auto saved = json::parse(file.metadata["settings"], nullptr, /*allow_exceptions=*/false);
+  Settings settings;
+  for (const auto& [name, value] : saved.items()) {
+    if (value.is_string()) settings[name] = value.get<std::string>();
+  }
+  return settings;
 }
 
 std::optional<TensorFile> RunFolder::checkpoint(const Settings& settings,
@@ -106,7 +89,8 @@ std::optional<TensorFile> RunFolder::checkpoint(const Settings& settings,
   return file;
 }
 
-void RunFolder::remove_pictures() const {
+void RunFolder::remove_leftovers() const {
+  fs::remove(last_model_file());
   for (const auto& entry : fs::directory_iterator(path_)) {
     if (entry.path().filename().string().starts_with("filters-") && entry.path().extension() == ".png")
       fs::remove(entry);

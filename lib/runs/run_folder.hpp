@@ -2,6 +2,7 @@
 
 #include "files/safetensors.hpp"
 #include "harmonium/runs.hpp"
+#include "runs/folder_lock.hpp"
 
 namespace harmonium::detail {
 
@@ -13,28 +14,27 @@ class RunFolder {
  public:
   /// Refuses a folder that is in use, and one that holds a run unless `may_hold_run`.
   RunFolder(Path path, bool may_hold_run);
-  RunFolder(const RunFolder&) = delete;
-  RunFolder& operator=(const RunFolder&) = delete;
-  ~RunFolder();
 
+  /// The settings in the checkpoint, if one was reached.
+  std::optional<Settings> saved_settings() const;
   /// The checkpoint, if one was reached. Refuses settings that differ from its own, except those in `free`.
   std::optional<TensorFile> checkpoint(const Settings& settings, const std::vector<std::string>& free) const;
 
-  /// Removes an earlier run's pictures, so that they cannot be taken for this one's.
-  void remove_pictures() const;
+  /// Removes an earlier run's pictures and last model, so that they cannot be taken for this one's.
+  void remove_leftovers() const;
   void save_checkpoint(TensorFile checkpoint, const Settings& settings) const;
   void save_results(const SavedModel& saved, const Settings& settings,
                     const std::vector<EpochReport>& history) const;
 
   const Path& path() const { return path_; }
   Path model_file() const { return path_ / "model.safetensors"; }
+  Path last_model_file() const { return path_ / "last.safetensors"; }
 
  private:
   Path checkpoint_file() const { return path_ / "checkpoint.safetensors"; }
 
   Path path_;
-  bool created_;
-  int lock_;
+  FolderLock lock_;
 };
 
 }  // namespace harmonium::detail

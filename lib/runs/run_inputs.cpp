@@ -16,15 +16,19 @@
 namespace harmonium::detail {
 namespace {
 
+Settings checksums_of(const Splits& raw) {
+  Settings sums{{"data checksum", checksum(raw.training)}, {"validation checksum", checksum(raw.validation)}};
+  if (!raw.training.column_names.empty()) sums["columns"] = join_list(raw.training.column_names);
+  return sums;
+}
+
 /// Validation needs few patches.
-RunData run_data(const Splits& raw, Preprocessing steps, Splits ready) {
+Splits with_few_patches(const Splits& raw, Splits ready) {
   constexpr int64_t most_patches = 10'000;
   auto& validation = ready.validation;
   if (validation.rows() != raw.validation.rows())
     validation = validation.select(torch::arange(std::min(most_patches, validation.rows())));
-  return {{{"data checksum", checksum(raw.training)}, {"validation checksum", checksum(raw.validation)}},
-          std::move(steps),
-          ready};
+  return ready;
 }
 
 }  // namespace
@@ -34,64 +38,94 @@ Options with_shape(Options options, const std::vector<int64_t>& shape) {
   return options;
 }
 
-RunData read_run_data(const RunSpec& run, const ModelSpec& model) {
+RunData read_run_data(const RunSpec& run, const ModelSpec& model, const Latitude& latitude) {
   const auto seed = run.training.seed;
-  const auto raw = read_training_splits(run.data, seed);
+  auto sources = run.data;
+  auto raw = read_training_splits(sources, seed);
+  // Every category must get a state, even one that only held-out rows have.
+  auto fitted_to = sources.reading.text ? raw.training : Dataset();
+  if (fitted_to.values.defined()) fitted_to.values = fitted_to.values.clone();
+  if (latitude.held_out) hold_out(raw, sources, seed);
   // On a named set, a seed's parameters are those that follow the small instance's draws.
   const ModelOutline outline(model, /*may_draw=*/find_named(run.data.source).has_value());
-  auto steps = fit_for_model(run.data, raw.training, outline.visible, outline.defaults, seed);
-  auto ready = preprocessed(steps, raw, seed);
+  auto defaults = outline.defaults();
+  // A level of noise, or a frozen value, is meant in the data's own units.
+  if (!latitude.model || run.objective_options.has("sigma") || !run.training.frozen.empty())
+    defaults.input = TrainingDefaults::Input::as_given;
+  auto steps = fit_for_model(sources, fitted_to.rows() > 0 ? fitted_to : raw.training, outline.visible,
+                             defaults, seed);
+  if (latitude.held_out && sources.validation.empty() && raw.validation.rows() == 0 &&
+      find_step(steps, "patches") != nullptr) {
+    raw.validation = raw.training;  // Too few pictures to spare one, so other patches of them must do.
+    sources.validation = sources.source;
+  }
+  const auto checksums = checksums_of(raw);
+  auto ready = preprocessed(
+      steps, raw, seed, /*in_place=*/outline.visible.size() < 2 && find_step(steps, "patches") == nullptr);
   if (outline.visible.size() > 1 && !steps.steps().empty()) {
     const FixedDraws aside(seed);
-    const auto sized = new_model(model, options_for(model.options, outline.defaults, steps, ready.training));
+    const auto sized = new_model(model, options_for(model.options, defaults, steps, ready));
     steps = for_real_units(steps, sized.model->visible_layer());
     ready = preprocessed(steps, raw, seed);
   }
-  return run_data(raw, steps, ready);
+  return {checksums, steps, with_few_patches(raw, ready), sources.validation};
 }
 
-RunInputs::RunInputs(const RunSpec& run) {
+RunInputs::RunInputs(const RunSpec& run, const Latitude& open) : spec(run), latitude(open) {
+  const auto seed = run.training.seed;
   if (run.model.params.empty()) {
-    const auto given = read_run_data(run, run.model);
-    saved = new_model(run.model, options_for(run.model.options, ModelOutline(run.model).defaults, given.steps,
-                                             given.ready.training));
+    const auto given = read_run_data(run, run.model, latitude);
+    const auto& rows = given.ready.training;
+    require_table(rows);
+    auto defaults = ModelOutline(run.model).defaults({rows.rows(), rows.values.size(1)});
+    if (!latitude.model) defaults.model_options = {};
+    saved = new_model(run.model, options_for(run.model.options, defaults, given.steps, given.ready));
     saved.preprocessing = given.steps;
-    set_up(run, given);
+    set_up(given);
     return;
   }
-  const auto raw = read_training_splits(run.data, run.training.seed);
+  auto raw = read_training_splits(run.data, seed);
+  if (latitude.held_out) hold_out(raw, spec.data, seed);
   saved = open_model(run.model, torch::kFloat);
   saved.model->train();
-  set_up(run, run_data(raw, {}, prepare(saved, run.data, raw, run.training.seed)));
+  set_up({checksums_of(raw),
+          {},
+          with_few_patches(raw, prepare(saved, run.data, raw, seed)),
+          spec.data.validation});
 }
 
-RunInputs::RunInputs(const RunSpec& run, SavedModel model, const RunData& given) : saved(std::move(model)) {
-  set_up(run, given);
+RunInputs::RunInputs(const RunSpec& run, SavedModel model, const RunData& given)
+    : spec(run), saved(std::move(model)) {
+  set_up(given);
 }
 
-void RunInputs::set_up(const RunSpec& run, const RunData& given) {
+void RunInputs::set_up(const RunData& given) {
   checksums_ = given.checksums;
   data = given.ready.training;
   validation = given.ready.validation;
-  objective_options = run.objective_options;
-  objective = make_objective(run.objective, *saved.model, objective_options);
-  const auto defaults = saved.model->training_defaults();
+  require_table(data);
+  if (!given.held_out.empty()) spec.data.validation = given.held_out;
+  choose_estimator(spec, *saved.model, data, latitude);
+  const auto& run = spec;
+  objective = make_objective(run.objective, *saved.model, run.objective_options);
+  const auto defaults = saved.model->training_defaults({data.rows(), data.values.size(1)});
   target_ = run.target.empty() && defaults.reads_labels ? "-1" : run.target;
   target_weight_ = run.target_weight < 0 ? defaults.target_weight : run.target_weight;
   if (target_.empty() && run.target_weight >= 0)
     fail("--target-weight belongs to a target; add --target COLUMN");
   if (!target_.empty() && target_weight_ > 0) {
-    const auto column = find_column(data, target_);
-    if (!column)
+    target_column = find_column(data, target_);
+    if (!target_column)
       fail("--target must be a column's number or one of {}, and is '{}'", data.column_names, target_);
-    objective = with_target(objective, *column, target_weight_);
+    objective = with_target(objective, *target_column, target_weight_);
   }
   const bool denoising = run.objective == "dsm" || run.objective == "harmonium/dsm";
-  const auto& used = objective_options.used();
+  const auto& used = run.objective_options.used();
   saved.training_noise = denoising && used.contains("sigma") ? parse<double>(used.at("sigma")).value() : 0;
 }
 
-Settings RunInputs::settings(const RunSpec& run, const TrainOptions& options) const {
+Settings RunInputs::settings(const TrainOptions& options) const {
+  const auto& run = spec;
   Settings settings = checksums_;
   const auto set = [&](const std::string& name, auto&& value) {
     settings[name] = fmt::format("{}", std::forward<decltype(value)>(value));
@@ -99,17 +133,19 @@ Settings RunInputs::settings(const RunSpec& run, const TrainOptions& options) co
   set("model", saved.name.substr(saved.name.rfind('/') + 1));
   set("objective", run.objective);
   for (const auto& [name, value] : saved.options.used()) set("model." + name, value);
-  for (const auto& [name, value] : objective_options.used()) set("objective." + name, value);
+  for (const auto& [name, value] : run.objective_options.used()) set("objective." + name, value);
   for (size_t k = 0; k < run.layers.size(); ++k) {
     for (const auto& [name, value] : run.layers[k].given())
       set(fmt::format("layer{}.{}", k + 1, name), value);
   }
+  if (!latitude.text().empty()) set("defaults", latitude.text());
   set("init", run.model.params);
   set("data", run.data.source);
   set("validation", run.data.validation);
   set("validation-labels", run.data.validation_labels);
   set("validation-weights", run.data.validation_weights);
   set("started in", std::filesystem::relative(".", run.out).string());
+  if (run.data.reading.reader > 1) set("reader", run.data.reading.reader);
   set("separator", run.data.reading.separator);
   set("decimal", run.data.reading.decimal);
   set("header", run.data.reading.header);
@@ -174,7 +210,8 @@ RunSpec reading_of(Settings settings) {
                                .header = settings["header"],
                                .skip_lines = parse<int64_t>(settings["skip-lines"]).value_or(0),
                                .text = settings["text"] == "true",
-                               .lags = parse<int64_t>(settings["lags"]).value_or(0)},
+                               .lags = parse<int64_t>(settings["lags"]).value_or(0),
+                               .reader = parse<int>(settings["reader"]).value_or(1)},
                    .preprocessed = settings["preprocessed"] == "true",
                    .validation = settings["validation"],
                    .validation_labels = settings["validation-labels"],

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runs/latitude.hpp"
 #include "runs/run_folder.hpp"
 
 namespace harmonium::detail {
@@ -8,27 +9,30 @@ struct RunData {
   Settings checksums;  ///< Of the raw data.
   Preprocessing steps;
   Splits ready;
+  std::string held_out{};  ///< What --validation would be for the rows that the run has held out by itself.
 };
 /// For a new model, whose units choose the steps of a named set.
-RunData read_run_data(const RunSpec& run, const ModelSpec& model);
+RunData read_run_data(const RunSpec& run, const ModelSpec& model, const Latitude& latitude = {});
 Options with_shape(Options options, const std::vector<int64_t>& shape);
 
 /// The model, objective and preprocessed data that a run's spec describes.
 struct RunInputs {
-  explicit RunInputs(const RunSpec& run);
+  RunInputs(const RunSpec& run, const Latitude& open);
   RunInputs(const RunSpec& run, SavedModel model, const RunData& given);
 
   /// `options` are the training options with their defaults filled in.
-  Settings settings(const RunSpec& run, const TrainOptions& options) const;
+  Settings settings(const TrainOptions& options) const;
 
+  RunSpec spec;  ///< With what the run has chosen.
+  Latitude latitude;
   SavedModel saved;
-  Options objective_options;
   std::shared_ptr<Objective> objective;
   Dataset data;
   Dataset validation;
+  std::optional<int64_t> target_column;
 
  private:
-  void set_up(const RunSpec& run, const RunData& given);
+  void set_up(const RunData& given);
 
   Settings checksums_;
   std::string target_;

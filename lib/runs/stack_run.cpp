@@ -110,7 +110,8 @@ class StackRun {
     codes = {};
     lock.reset();
     observer_.on_message("the unrolled stack");
-    return train_into_folder(spec_, [&] { return RunInputs(spec_, stack_, data_); }, observer_);
+    return train_into_folder(
+        spec_, [&](const auto& /*resumed*/) { return RunInputs(spec_, stack_, data_); }, observer_);
   }
 
  private:
@@ -137,7 +138,11 @@ class StackRun {
     // What a resumed run draws must not depend on whether the layers before it were trained or read.
     seed_default_generators(specs_[k].training.seed, model.tensor_options().device());
     return train_into_folder(
-        specs_[k], [&] { return RunInputs(specs_[k], layers_[k], {data_.checksums, {}, codes}); }, observer_);
+        specs_[k],
+        [&](const auto& /*resumed*/) {
+          return RunInputs(specs_[k], layers_[k], {data_.checksums, {}, codes});
+        },
+        observer_);
   }
 
   /// Or an interrupted run could resume with stages of the one that it replaces.

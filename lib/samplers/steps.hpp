@@ -19,6 +19,10 @@ struct Tempering {
 void single_site_step(Derivation& derivation, Chains& state, const Tempering& tempering,
                       Generator& generator);
 
+/// Gibbs with gradients (Grathwohl et al.), on discrete units of one kind: √units Metropolis moves of one
+/// unit each, which F's slope chooses.
+void gradient_step(Derivation& derivation, Chains& state, const Tempering& tempering, Generator& generator);
+
 /// The position after `count` leapfrog steps, which take `count` + 1 forces. Changes `momentum` in place.
 Tensor leapfrog(Derivation& derivation, const Tempering& tempering, Tensor x, const Tensor& momentum,
                 const Tensor& step, int64_t count);

@@ -1,5 +1,7 @@
 #include "samplers/transition.hpp"
 
+#include <torch/utils.h>
+
 #include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "samplers/steps.hpp"
@@ -20,6 +22,7 @@ std::string choose_method(Derivation& derivation, const SamplerOptions& options)
     const auto continuous = std::ranges::count_if(layer, has_slope, &Block::units),
                stepped = std::ranges::count_if(layer, has_steps, &Block::units);
     if (stepped == std::ssize(layer)) suitable.emplace_back("single-site");
+    if (uniform_discrete_units(derivation.model().visible_layer())) suitable.emplace_back("gwg");
     if (continuous == std::ssize(layer)) suitable.insert(suitable.end(), {"hmc", "mala"});
     if (continuous > 0 && stepped > 0 && continuous + stepped == std::ssize(layer))
       suitable.emplace_back("mixed");
@@ -78,6 +81,17 @@ Transition::Transition(Model& model, const SamplerOptions& options) : whole_(mod
   method_ = choose_method(*mover_, options);
 }
 
+std::string quickest_method(Model& model) {
+  const torch::NoGradGuard no_gradients;
+  const auto method = sampler_method(model);
+  const auto units = uniform_discrete_units(model.visible_layer());
+  constexpr int64_t short_sweep = 64;
+  Derivation derivation(model);
+  if (method != "single-site" || !units || units->count() <= short_sweep || derivation.analysis().layers)
+    return method;
+  return derivation.pairwise(reference_state(*units, model.tensor_options())) ? method : "gwg";
+}
+
 Tensor Transition::state_at(const Tensor& v, Tensor hidden, Generator& generator) {
   if (!layered_) return v;
   if (!hidden.defined()) hidden = join_blocks(layered_->sample(layered_->mean_field(v), generator));
@@ -116,7 +130,8 @@ void Transition::move(Chains& chains, const Tensor& beta, Generator& generator) 
     if (held.defined()) chains.held = torch::constant_pad_nd(held, {0, chains.v.size(1) - columns});
   }
   if (method_ == "single-site" || method_ == "mixed") single_site_step(*mover_, chains, {beta}, generator);
-  if (method_ != "single-site") {
+  if (method_ == "gwg") gradient_step(*mover_, chains, {beta}, generator);
+  if (method_ != "single-site" && method_ != "gwg") {
     hamiltonian_step(*mover_, chains, {beta}, generator, method_ == "mala" ? 1 : options_.leapfrog_steps,
                      options_.adapt ? chains.v.size(0) : 0);
   }

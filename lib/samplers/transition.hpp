@@ -37,4 +37,7 @@ class Transition {
   std::optional<Conditionals> last_conditionals_;
 };
 
+/// What "auto" leads to, but "gwg" in place of a sweep that evaluates the energy for each of many units.
+std::string quickest_method(Model& model);
+
 }  // namespace harmonium::detail

@@ -5,6 +5,7 @@
 #include "files/safetensors.hpp"
 #include "model/layer.hpp"
 #include "registry/registry.hpp"
+#include "saved/allocation_limit.hpp"
 
 namespace harmonium {
 namespace {
@@ -42,7 +43,24 @@ Preprocessing read_preprocessing(const detail::TensorFile& file) {
     }
     steps.push_back(std::move(step));
   }
-  return {std::move(steps), described.at("input_shape"), described.at("column_names")};
+  return {std::move(steps),
+          described.at("input_shape"),
+          described.at("column_names"),
+          {described.value("reader", 1), described.value("peak", 0.0)}};
+}
+
+/// Options that were edited could ask for any amount of memory.
+std::shared_ptr<Model> rebuilt(const SavedModel& saved, const detail::TensorFile& file) {
+  size_t most = size_t{1} << 24U;
+  for (const auto& [name, array] : file.tensors) most += 16 * array.nbytes();
+  const detail::AllocationLimit limit([&](size_t bytes) {
+    if (bytes > most)
+      fail(
+          "its options {} ask for a far larger model than its arrays hold; the file is damaged, or was "
+          "edited",
+          file.metadata.at("options"));
+  });
+  return make_model(saved.name, saved.options);
 }
 
 SavedModel read_model(const detail::TensorFile& file) {
@@ -59,7 +77,7 @@ SavedModel read_model(const detail::TensorFile& file) {
     saved.options.set(name, value);
   }
   if (metadata.contains("training_noise")) saved.training_noise = json::parse(metadata.at("training_noise"));
-  saved.model = make_model(saved.name, saved.options);
+  saved.model = rebuilt(saved, file);
   if (describe_blocks(*saved.model) != json::parse(metadata.at("blocks"))) {
     fail("model '{}' now declares other blocks than it was saved with ({}); use the program that saved it",
          saved.name, metadata.at("blocks"));
@@ -94,6 +112,8 @@ void save_model(const std::filesystem::path& file, const SavedModel& saved) {
                       {"blocks", describe_blocks(*saved.model).dump()},
                       {"preprocessing", json{{"input_shape", saved.preprocessing.input_shape()},
                                              {"column_names", saved.preprocessing.column_names()},
+                                             {"reader", saved.preprocessing.origin().reader},
+                                             {"peak", saved.preprocessing.origin().peak},
                                              {"steps", steps}}
                                             .dump(-1, ' ', false, json::error_handler_t::replace)}};
   if (saved.training_noise > 0) content.metadata["training_noise"] = json(saved.training_noise).dump();
@@ -119,7 +139,9 @@ bool detail::is_saved_model(const std::filesystem::path& path) {
   if (std::filesystem::is_directory(path)) return true;
   const auto bytes = read_file(path);
   if (!is_safetensors(bytes)) return false;
-  const auto metadata = naming_file(path, [&] { return parse_safetensors(bytes).metadata; });
+  const auto metadata = naming_file(path, [&] {
+    return parse_safetensors(bytes, [](const auto& /*name*/, const auto& /*refusal*/) {}).metadata;
+  });
   return metadata.contains("format") && metadata.at("format").starts_with("harmonium");
 }
 

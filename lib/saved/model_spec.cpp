@@ -1,13 +1,12 @@
 #include "saved/model_spec.hpp"
 
-#include <c10/core/CPUAllocator.h>
-
 #include "derive/stack.hpp"
 #include "files/experts.hpp"
 #include "harmonium/registry.hpp"
 #include "model/layer.hpp"
 #include "registry/registry.hpp"
 #include "registry/trial_options.hpp"
+#include "saved/allocation_limit.hpp"
 #include "saved/model_file.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"
@@ -22,40 +21,6 @@ constexpr double copies_in_training = 12;
 void require_room_to_train(double bytes) {
   require_memory(copies_in_training * bytes, "training this model", "make it smaller, as with --hidden");
 }
-
-/// While it lives, refuses an oversized tensor before the constructor that asked for it fills it.
-class AllocationLimit {
- public:
-  AllocationLimit() {
-    static Checking checking;  // Tensors keep a pointer to their allocator.
-    checking_ = &checking;
-    checking.inner = c10::GetCPUAllocator();
-    checking.active = true;
-    c10::SetCPUAllocator(&checking);
-  }
-  AllocationLimit(const AllocationLimit&) = delete;
-  AllocationLimit& operator=(const AllocationLimit&) = delete;
-  ~AllocationLimit() {
-    checking_->active = false;
-    c10::SetCPUAllocator(checking_->inner);
-  }
-
- private:
-  struct Checking : c10::Allocator {
-    c10::DataPtr allocate(size_t bytes) override {
-      if (active) require_room_to_train(static_cast<double>(bytes));
-      return inner->allocate(bytes);
-    }
-    c10::DeleterFnPtr raw_deleter() const override { return inner->raw_deleter(); }
-    void copy_data(void* target, const void* source, size_t bytes) const override {
-      inner->copy_data(target, source, bytes);
-    }
-
-    c10::Allocator* inner = nullptr;
-    bool active = false;
-  };
-  Checking* checking_;
-};
 
 void apply_flags(Model& model, const ModelSpec& spec) {
   if (spec.path != "auto" && spec.path != "general" && spec.path != "sampled")
@@ -125,7 +90,7 @@ std::string model_name(const ModelSpec& spec) {
 SavedModel new_model(const ModelSpec& spec, const Options& options) {
   SavedModel saved{model_name(spec), options, nullptr};
   {
-    const AllocationLimit limit;
+    const AllocationLimit limit([](size_t bytes) { require_room_to_train(static_cast<double>(bytes)); });
     saved.model = make_model(saved.name, saved.options);
   }
   double numbers = 0;

@@ -8,7 +8,9 @@ Splits prepare(SavedModel& saved, const DataSpec& spec, Splits raw, uint64_t see
   const bool asked = detail::asks_for_preprocessing(spec);
   if (saved.preprocessing.steps().empty()) {
     raw = preprocessed(saved.preprocessing, raw, 0);  // orders the columns
-    saved.preprocessing = detail::fit_preprocessing(spec, raw.training, saved.model->visible_layer(), seed);
+    auto own = spec;
+    own.reading = detail::reading_for(saved.preprocessing, spec.reading);
+    saved.preprocessing = detail::fit_preprocessing(own, raw.training, saved.model->visible_layer(), seed);
   } else if (spec.preprocessed) {
     return asked ? preprocessed(detail::fit_preprocessing(spec, raw.training, {}, seed), raw, seed) : raw;
   } else if (asked) {
@@ -20,12 +22,9 @@ Splits prepare(SavedModel& saved, const DataSpec& spec, Splits raw, uint64_t see
 }
 
 Dataset load_for(SavedModel& saved, const DataSpec& spec, uint64_t seed) {
-  return prepare(saved, spec,
-                 {load_data(spec.source, spec.preprocessed
-                                             ? spec.reading
-                                             : detail::reading_for(saved.preprocessing, spec.reading))},
-                 seed)
-      .training;
+  const auto reading = detail::reading_for(
+      spec.preprocessed ? saved.preprocessing.with_steps({}) : saved.preprocessing, spec.reading);
+  return prepare(saved, spec, {load_data(spec.source, reading)}, seed).training;
 }
 
 }  // namespace harmonium

@@ -14,7 +14,7 @@ std::string with_labels(const Dataset& data) {
 /// A model that cannot be opened is left for its cell to report.
 DataSpec sources_of(const RunSpec& run) {
   try {
-    return with_model_defaults(run).data;
+    return with_model_reading(run).data;
   } catch (const Error&) {
     return run.data;
   }
@@ -22,10 +22,18 @@ DataSpec sources_of(const RunSpec& run) {
 
 }  // namespace
 
-DataStamps::DataStamps(const Grid& grid) {
+DataStamps::DataStamps(const Grid& grid, const std::filesystem::path& folder) {
+  std::error_code missing;
+  for (const auto& cell : std::filesystem::directory_iterator(folder / "cells", missing)) {
+    if (!std::filesystem::exists(cell.path() / "settings.json")) continue;
+    if (!read_settings(cell).contains("reader")) reader_ = 1;
+    break;
+  }
   for (const auto& setting : grid.settings) {
     if (stamps_.contains(data_part(setting))) continue;
-    const auto data = read_splits(sources_of(grid.run_of(setting, 0)));
+    auto sources = sources_of(grid.run_of(setting, 0));
+    sources.reading.reader = std::min(sources.reading.reader, reader_);
+    const auto data = read_splits(sources);
     if (data.validation.rows() == 0)
       fail("a sweep selects on validation data; add a key such as validation = 0.1");
     stamps_[data_part(setting)] = {with_labels(data.training) + with_labels(data.validation),

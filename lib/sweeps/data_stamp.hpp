@@ -13,10 +13,13 @@ struct DataStamp {
 /// Reads each of a grid's sources of data once. Refuses data that a sweep cannot use.
 class DataStamps {
  public:
-  explicit DataStamps(const Grid& grid);
+  /// A sweep that has cells in `folder` goes on reading files as they did.
+  DataStamps(const Grid& grid, const std::filesystem::path& folder);
+  int reader() const { return reader_; }
   const DataStamp& of(const Setting& setting) const { return stamps_.at(data_part(setting)); }
 
  private:
+  int reader_ = ReadOptions().reader;
   std::map<Setting, DataStamp> stamps_;
 };
 

@@ -5,7 +5,6 @@
 #include "files/bytes.hpp"
 #include "files/digest.hpp"
 #include "registry/registry.hpp"
-#include "runs/model_defaults.hpp"
 #include "util/text.hpp"
 
 namespace harmonium::detail {
@@ -105,9 +104,6 @@ void Grid::validate() const {
   for (const auto& setting : settings) {
     const auto run = run_of(setting, 0);
     if (run.data.source.empty()) fail("a run needs data; add the key 'data'");
-    if (run.objective.empty() && run.model.params.empty() &&
-        ModelOutline(run.model).defaults.objective.empty())
-      fail("a run needs an objective; add the key 'objective'");
   }
 }
 

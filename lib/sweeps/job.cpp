@@ -4,8 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "data/raw_table.hpp"
 #include "runs/model_defaults.hpp"
-#include "runs/run_inputs.hpp"
+#include "runs/run.hpp"
 #include "sweeps/record.hpp"
 #include "training/divergence.hpp"
 
@@ -19,7 +20,7 @@ namespace detail {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measure, name, options)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, folder, flags, data, placement, split, measures, test, test_labels,
-                                   default_model)
+                                   default_model, reader)
 
 std::string Job::text() const { return nlohmann::json(*this).dump(); }
 Job Job::from(const std::string& text) { return nlohmann::json::parse(text); }
@@ -30,6 +31,7 @@ bool carry_out(const Job& job, const Observer& observer) {
   auto run = parse_run(flags);
   run.out = job.folder;
   run.resume = true;
+  run.data.reading.reader = job.reader;
   run.model.default_name = job.default_model;
   const bool testing = job.split != "validation";
   run.data.test = testing ? job.test : "none";
@@ -42,7 +44,9 @@ bool carry_out(const Job& job, const Observer& observer) {
   if (!record.trained) {
     record.write(job.folder);
     try {
-      const auto summary = train_run(run, observer);
+      // A sweep that names the objective compares settings that were chosen by hand.
+      const auto summary =
+          train_with_latitude(run, run.objective.empty() ? Latitude::of(run) : Latitude(), observer);
       if (!summary.finished) return false;
       record.trained = true;
       record.seconds = summary.training.history.back().seconds;
@@ -54,7 +58,13 @@ bool carry_out(const Job& job, const Observer& observer) {
   }
 
   const auto saved = open_model({.params = job.folder, .device = run.model.device, .path = run.model.path});
-  run = with_model_defaults(run);
+  run = with_model_reading(run);
+  run.data.reading = reading_for(saved.preprocessing, run.data.reading);
+  if (run.objective.empty()) {
+    auto chosen = read_settings(job.folder);
+    run.objective = chosen["objective"];
+    run.data.validation = chosen["validation"];
+  }
   const auto data = splits_of_run(run, saved, read_splits(run.data, run.training.seed));
   for (const auto& measure : job.measures) {
     Earlier earlier;

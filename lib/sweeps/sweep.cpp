@@ -33,7 +33,7 @@ class Sweep {
       return summary_.stopped = summary_.stopped || Interruption::signal() != 0 || asked();
     };
     ranks::on_leader([&] {
-      stamps_ = std::make_unique<DataStamps>(grid_);
+      stamps_ = std::make_unique<DataStamps>(grid_, spec.out);
       lock_ = std::make_unique<RunFolder>(spec.out, true);
     });
   }
@@ -87,9 +87,16 @@ class Sweep {
     auto job = std::ranges::find(jobs_, folder.string(), &Job::folder);
     if (job == jobs_.end()) {
       if (begun) flags = flags_of(as_begun(record, run));
-      job = jobs_.insert(
-          job,
-          {folder, flags, data, {}, split, {}, run.data.test, run.data.test_labels, run.model.default_name});
+      job = jobs_.insert(job, {folder,
+                               flags,
+                               data,
+                               {},
+                               split,
+                               {},
+                               run.data.test,
+                               run.data.test_labels,
+                               run.model.default_name,
+                               stamps_->reader()});
     }
     job->measures.push_back(measure);
   }

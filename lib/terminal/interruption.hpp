@@ -5,7 +5,8 @@
 
 namespace harmonium::detail {
 
-/// Turns the first Ctrl-C or SIGTERM into a request to stop. A second one ends the process as usual.
+/// Turns the first Ctrl-C, SIGTERM or SIGHUP into a request to stop. A second Ctrl-C or SIGTERM ends the
+/// process as usual.
 class Interruption {
  public:
   /// Does nothing unless `active`.

@@ -69,8 +69,7 @@ void Trainer::restore(const State& state) {
          (progress_.step + batches_ - 1) / batches_);
   }
   // A finished run may be given more epochs.
-  const bool out_of_patience = options_.patience > 0 && progress_.epochs_since_best >= options_.patience;
-  if (progress_.step < total_steps() && !out_of_patience && !lbfgs_.started()) progress_.reason.clear();
+  if (progress_.step < total_steps() && early_reason().empty() && !lbfgs_.started()) progress_.reason.clear();
   if (progress_.step == total_steps() && progress_.reason.empty() && !progress_.history.empty())
     progress_.reason = "all epochs done";
 }

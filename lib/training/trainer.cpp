@@ -15,6 +15,7 @@
 #include "ranks/sharing.hpp"
 #include "rows/chunks.hpp"
 #include "training/measure.hpp"
+#include "training/runaway.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
@@ -23,7 +24,13 @@ namespace harmonium {
 namespace detail {
 namespace {
 
-constexpr int64_t monitored_rows = 1000;
+std::vector<Tensor> values_of(const NamedTensors& tensors) {
+  std::vector<Tensor> values;
+  for (const auto& [name, tensor] : tensors) values.push_back(tensor);
+  return values;
+}
+
+}  // namespace
 
 NamedTensors copy_of(const NamedTensors& tensors) {
   NamedTensors copies;
@@ -35,14 +42,6 @@ void assign(const NamedTensors& targets, const NamedTensors& values) {
   const torch::NoGradGuard no_gradients;
   for (const auto& [name, value] : values) targets.at(name).copy_(value);
 }
-
-std::vector<Tensor> values_of(const NamedTensors& tensors) {
-  std::vector<Tensor> values;
-  for (const auto& [name, tensor] : tensors) values.push_back(tensor);
-  return values;
-}
-
-}  // namespace
 
 Trainer::Frozen::Frozen(Model& model, const std::vector<std::string>& names) {
   const auto all = model.named_parameters();
@@ -144,7 +143,6 @@ void Trainer::advance() {
     (this->*work)();
     progress_.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
-  const auto early = fmt::format("no better validation loss in {} epochs", options_.patience);
   const bool starting = progress_.history.empty();
   if (starting) check_start();
   try {
@@ -152,10 +150,11 @@ void Trainer::advance() {
       report();
     } else if (progress_.reason.empty()) {
       timed(&Trainer::update);
-      if (progress_.step % batches_ == 0 && report()) progress_.reason = early;
+      if (progress_.step == 1) note_gap(progress_.history.front().metrics);
+      if (progress_.step % batches_ == 0) report();
     } else {
       timed(&Trainer::fine_tune);
-      if (!progress_.lbfgs_done && report()) progress_.reason = early;
+      if (!progress_.lbfgs_done) report();
       progress_.lbfgs_done = progress_.lbfgs_done ||
                              progress_.lbfgs_iterations >= options_.lbfgs_iterations ||
                              (options_.patience > 0 && progress_.epochs_since_best >= options_.patience);
@@ -199,7 +198,8 @@ void Trainer::differentiate(const Tensor& rows) {
   const auto own = ranks::share(rows.size(0));
   const auto batch = data_.batch(own.of(rows));
   auto generator = ranks::own_generator(generator_);
-  auto loss = objective_(model_, batch, generator).value;
+  auto [loss, terms] = objective_(model_, batch, generator);
+  gap_ = terms[energy_gap];
   if (ranks::count() > 1) loss = loss * (static_cast<double>(own.size()) / static_cast<double>(rows.size(0)));
   // A penalty need not be a sum over rows, so one rank takes it whole.
   if (ranks::leads()) loss = with_penalty(model_, ranks::count() == 1 ? batch : data_.batch(rows), loss);
@@ -273,69 +273,6 @@ void Trainer::fine_tune() {
   progress_.lbfgs_iterations += moved ? 1 : 0;
   progress_.lbfgs_done = !moved;
   progress_.reason = moved ? "all L-BFGS iterations done" : "L-BFGS found no lower loss";
-}
-
-Metrics Trainer::measure_all(const VisibleData& rows) {
-  auto metrics = measure(model_, objective_, rows, options_.seed, Pass::value);
-  if (!std::isfinite(metrics.at("loss"))) fail("the loss is {}", metrics.at("loss"));
-  for (const auto& monitor : options_.monitors) {
-    try {
-      // A new one each time, so that monitors have no state to checkpoint.
-      for (const auto& [name, value] :
-           measure(model_, *make_objective(monitor, model_), rows, options_.seed, Pass::value)) {
-        if (std::isfinite(value)) metrics[fmt::format("{}_{}", monitor, name)] = value;
-      }
-    } catch (const Error&) {
-      warn(fmt::format("the monitor {} cannot be measured at every epoch, and has gaps", monitor));
-    }
-  }
-  return metrics;
-}
-
-bool Trainer::report() {
-  // Processors that round differently, or a hook that draws random numbers, could make the ranks drift.
-  ranks::broadcast(named_state(model_));
-  const auto iterate = copy_of(trainable_);
-  const auto put_back = c10::make_scope_exit([&] { assign(trainable_, iterate); });
-  assign(trainable_, average_);
-  if (!average_.empty()) constrain();
-
-  if (data_.filling().defined())
-    monitored_ = data_.sample(monitored_rows, generator_for(options_.seed, Stream::sample_rows));
-  if (validation_ && validation_->filling().defined()) {
-    constexpr int64_t steps_for_holes = 10;
-    for (const auto& rows : torch::arange(validation_->rows()).split(monitored_rows))
-      holes_.advance(model_, *validation_, rows, steps_for_holes, generator_);
-  }
-  EpochReport report{std::ssize(progress_.history), progress_.step + progress_.lbfgs_iterations,
-                     progress_.seconds, measure_all(monitored_)};
-  if (validation_) {
-    for (const auto& [name, value] : measure_all(*validation_)) {
-      report.metrics["validation_" + name] = value;
-    }
-  }
-  if (options_.patience == 0 || report.epoch == 0 ||
-      report.metrics.at("validation_loss") < progress_.best_loss) {
-    result_ = copy_of(named_state(model_));
-    progress_.kept_epoch = report.epoch;
-    progress_.best_loss = validation_ ? report.metrics.at("validation_loss") : 0;
-    progress_.epochs_since_best = 0;
-  } else {
-    ++progress_.epochs_since_best;
-  }
-  progress_.history.push_back(report);
-  if (options_.on_epoch) options_.on_epoch(report);
-  return options_.patience > 0 && progress_.epochs_since_best >= options_.patience;
-}
-
-NamedTensors Trainer::current() {
-  if (options_.patience > 0 || !progress_.reason.empty()) return result_;
-  const auto iterate = copy_of(trainable_);
-  assign(trainable_, average_);
-  if (!average_.empty()) constrain();
-  auto values = copy_of(named_state(model_));
-  assign(trainable_, iterate);
-  return values;
 }
 
 NamedTensors Trainer::install(const NamedTensors& values) {

@@ -4,15 +4,24 @@
 #include "training/divergence.hpp"
 #include "training/holes.hpp"
 #include "training/lbfgs.hpp"
+#include "training/referee.hpp"
 #include "training/updater.hpp"
 
 namespace harmonium::detail {
+
+NamedTensors copy_of(const NamedTensors& tensors);
+void assign(const NamedTensors& targets, const NamedTensors& values);
 
 /// Training, one step at a time, so that its caller can checkpoint or stop between any two. All ranks
 /// make the same calls, and hold the same state.
 class Trainer {
  public:
   Trainer(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options);
+
+  /// In place of `patience`. Call it before anything else.
+  void select_by(Referee referee) { referee_ = std::move(referee); }
+  /// Whether the result is the best model, and not the last.
+  bool selects() const { return referee_ || options_.patience > 0; }
 
   bool done() const { return !progress_.reason.empty() && !fine_tuning_remains(); }
   /// One update or one L-BFGS iteration; the first call checks and measures the starting model. Throws
@@ -24,6 +33,8 @@ class Trainer {
 
   /// The model's parameters and buffers as training would return them if it ended now.
   NamedTensors current();
+  /// The same without regard to the validation rows.
+  NamedTensors latest();
   /// The same at the end of the last epoch whose losses were finite, or at the best one under early stopping.
   const NamedTensors& last_good() const { return result_; }
   /// Gives the model these values, and returns those that it had.
@@ -81,8 +92,15 @@ class Trainer {
   void set_flat_parameters(const Tensor& x);
   void constrain();
   Metrics measure_all(const VisibleData& rows);
-  /// Measures the current model and keeps it if it is the best. Returns whether patience has run out.
-  bool report();
+  EpochReport measure_epoch();
+  /// The mean over the ranks of the last step's gap between the energies of data and chains.
+  void note_gap(Metrics& metrics) const;
+  /// Measures the current model, and keeps it if it is sound and the best.
+  void report();
+  /// Why the epochs should end early; empty if they should not.
+  std::string early_reason() const;
+
+  static constexpr int64_t monitored_rows = 1000;
 
   Model& model_;
   Objective& objective_;
@@ -98,6 +116,8 @@ class Trainer {
   Lbfgs lbfgs_;
   HoleChains holes_;
   Generator generator_;
+  std::optional<Referee> referee_;
+  Tensor gap_;
   Progress progress_;
   NamedTensors average_;  // Like `trainable_`.
   NamedTensors result_;

@@ -28,7 +28,7 @@ std::string key(const char* part, const std::string& parameter) {
 }  // namespace
 
 int64_t batches_per_epoch(int64_t rows, int64_t batch) {
-  return std::max<int64_t>(1, (rows + batch / 2) / batch);
+  return std::max<int64_t>(1, batch > rows ? 1 : (rows + batch / 2) / batch);
 }
 
 TrainOptions resolve(TrainOptions options, int64_t rows) {
@@ -45,6 +45,7 @@ TrainOptions resolve(TrainOptions options, int64_t rows) {
   require(options.patience >= 0, "patience", options.patience, "0 or more");
   require(options.lbfgs_iterations >= 0, "number of L-BFGS iterations", options.lbfgs_iterations,
           "0 or more");
+  require(options.epochs <= 1'000'000'000, "number of epochs", options.epochs, "at most a billion");
   rate_factor(options.schedule, 0, 1);
   if (options.patience > 0 && options.validation.rows() == 0)
     fail("early stopping needs validation data; add --validation");

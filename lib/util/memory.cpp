@@ -4,18 +4,15 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <fstream>
-
 #include "util/fail.hpp"
+#include "util/limits.hpp"
 
 namespace harmonium::detail {
 
 double usable_memory() {
   static const double bytes = [] {
     double least = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-    for (const auto* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-      if (double limit = 0; std::ifstream(path) >> limit) least = std::min(least, limit);
-    }
+    least = std::min(least, group_limits().bytes);
     if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0)
       least = std::min(least, static_cast<double>(limit.rlim_cur));
     return least;

@@ -87,12 +87,26 @@ std::string_view RowScanner::next_cell() {
   return trim(cell);
 }
 
+bool RowScanner::is_marked_row() const {
+  const auto cells = split(rest_.substr(0, rest_.find('\n')), separator_);
+  if (reader_ == 1 || cells.size() < 2 || rest_.starts_with("# ") || rest_.starts_with('%') ||
+      trim(cells.front()) == "#")
+    return false;
+  const auto numbers =
+      std::ranges::count_if(cells, [](std::string_view cell) { return looks_numeric(trim(cell)); });
+  return (separator_ == ' ' ? numbers : 2 * numbers) >= std::ssize(cells) - 1;
+}
+
 bool RowScanner::next(Cells& cells, bool keep_empty) {
   while (!rest_.empty()) {
     cells.clear();
     line_ = next_line_;
     skip_blanks();
-    if (is_comment(rest_)) rest_.remove_prefix(std::min(rest_.size(), rest_.find('\n')));
+    began_with_hole_ = reader_ > 1 && rest_.starts_with("\"\"");
+    if (is_comment(rest_) && !is_marked_row()) {
+      comment_ = rest_.substr(0, rest_.find('\n')).substr(1);
+      rest_.remove_prefix(1 + comment_.size());
+    }
     for (bool more = true; more;) {
       skip_blanks();
       cells.push_back(next_cell());
@@ -101,10 +115,16 @@ bool RowScanner::next(Cells& cells, bool keep_empty) {
       if (!rest_.empty() && (!more || separator_ != ' ')) rest_.remove_prefix(1);
     }
     ++next_line_;
-    if ((keep_empty && cells.size() > 1) || !std::ranges::all_of(cells, &std::string_view::empty))
+    if (began_with_hole_ || (keep_empty && cells.size() > 1) ||
+        !std::ranges::all_of(cells, &std::string_view::empty))
       return true;
   }
   return false;
+}
+
+std::optional<bool> answer_of(std::string_view cell) {
+  const auto word = cell.size() > 3 ? "" : lower_case(std::string(cell));
+  return word == "yes" || word == "no" ? std::optional(word == "yes") : std::nullopt;
 }
 
 bool is_missing(std::string_view cell) {

@@ -18,15 +18,21 @@ std::vector<std::pair<size_t, size_t>> simplify(std::string& text);
 class RowScanner {
  public:
   /// A space as `separator` stands for any run of spaces and tabs.
-  RowScanner(std::string_view text, char separator, int64_t first_line)
-      : rest_(text), separator_(separator), next_line_(first_line) {}
+  RowScanner(std::string_view text, char separator, int64_t first_line, int reader)
+      : rest_(text), separator_(separator), next_line_(first_line), reader_(reader) {}
 
   /// With `keep_empty`, a line of separators alone is a row too.
   bool next(Cells& cells, bool keep_empty = false);
   /// The line on which the last row began, from 1.
   int64_t line() const { return line_; }
+  /// Whether the last row began with `""`, which is a missing value even where it stands alone.
+  bool began_with_hole() const { return began_with_hole_; }
+  /// The last comment that was skipped, without its mark.
+  std::string_view comment() const { return comment_; }
 
  private:
+  /// Whether a line that looks like a comment is a row whose first cell begins with #.
+  bool is_marked_row() const;
   std::string_view next_cell();
   void skip_blanks();
 
@@ -34,12 +40,17 @@ class RowScanner {
   char separator_;
   int64_t line_ = 0;
   int64_t next_line_;
+  int reader_;
+  bool began_with_hole_ = false;
+  std::string_view comment_;
 };
 
 /// A number, a truth value as 0 or 1, or a missing value as NaN; nothing for text. With `grouped`, the mark
 /// that is not `decimal` may separate thousands.
 std::optional<double> cell_value(std::string_view cell, char decimal, bool grouped);
 
+/// Of "yes" or "no", in any case.
+std::optional<bool> answer_of(std::string_view cell);
 bool is_missing(std::string_view cell);
 /// Whether it is a number with either decimal mark.
 bool looks_numeric(std::string_view cell);

@@ -1,6 +1,7 @@
 #include "data/tables/table.hpp"
 
 #include "data/tables/table_dialect.hpp"
+#include "data/tables/table_margins.hpp"
 #include "files/text_encoding.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"
@@ -29,6 +30,30 @@ bool counts_up(const Cells& cells) {
   return true;
 }
 
+/// Lines of equal length such as 0110, as rows of bits; undefined for other text, and for what may be
+/// numbers.
+Tensor bit_strings(std::string_view text) {
+  if (text.find_first_not_of("01\n") != std::string_view::npos) return {};
+  auto lines = split(text, '\n');
+  std::erase(lines, "");
+  const auto length = lines.empty() ? 0 : lines.front().size();
+  constexpr size_t too_long_for_numbers = 6;
+  if (length < 2 || (length < too_long_for_numbers &&
+                     std::ranges::none_of(lines, [](auto line) { return line.front() == '0'; })))
+    return {};
+  std::vector<uint8_t> bits;
+  for (const auto line : lines) {
+    if (line.size() != length && length < too_long_for_numbers) return {};
+    if (line.size() != length)
+      fail(
+          "row {} is a string of {} bits, where the first has {}; a spreadsheet may have dropped its leading "
+          "zeros",
+          bits.size() / length, line.size(), length);
+    for (const char letter : line) bits.push_back(letter == '1' ? 1 : 0);
+  }
+  return torch::tensor(bits, torch::kByte).view({std::ssize(lines), -1});
+}
+
 class Parser {
  public:
   Parser(std::string_view text, const ReadOptions& options)
@@ -45,6 +70,8 @@ class Parser {
     auto table = read_body(decimal_);
     if (spelled) table.places = torch::arange(table.values.numel(), torch::kDouble).view_as(table.values);
     drop_index_and_padding(table);
+    warn_of_identifiers(table, options_);
+    warn_of_totals(table);
     return table;
   }
 
@@ -132,6 +159,19 @@ class Parser {
         lone_title_ = row->second.size() == 1;
       }
     }
+    if (names_.empty() && options_.header != "no" && options_.reader > 1) read_names_in_comment();
+  }
+
+  /// NumPy writes its header as a comment.
+  void read_names_in_comment() {
+    Cells cells;
+    auto rows = body_;
+    rows.next(cells);
+    if (!RowScanner(rows.comment(), dialect_.separator, 1, options_.reader).next(cells) ||
+        cells.size() != dialect_.width || std::ranges::any_of(cells, looks_numeric))
+      return;
+    names_.assign(cells.begin(), cells.end());
+    last_name_ = cells.back();
   }
 
   /// R writes no name for its column of row names.
@@ -155,8 +195,10 @@ class Parser {
       }
     }
     if (!has_header && options_.header == "yes" && can_be_header(cells)) return false;
-    if (numbers == 0 && !word && options_.text && cells.size() == dialect_.width &&
-        (has_header || recurs(cells, after)))
+    const bool answers =
+        std::ranges::all_of(cells, [](std::string_view cell) { return answer_of(cell).has_value(); });
+    if (numbers == 0 && !word && (options_.text || dialect_.all_text) && cells.size() == dialect_.width &&
+        (has_header || answers || recurs(cells, after)))
       return true;
     if (numbers == 0) return !word && std::ranges::all_of(cells, is_missing);
     if (!word) return has_header || !is_numbered_header(cells, after);
@@ -181,7 +223,8 @@ class Parser {
       }
     }
     if (cells.front().empty()) return true;
-    if (seen > 0 && (fractions || (bits && cells.size() > 2))) {
+    constexpr size_t beyond_chance = 16;
+    if (seen > 0 && (fractions || cells.size() >= beyond_chance || (bits && cells.size() > 2))) {
       warn(fmt::format("line {} counts up from 0, and is taken for a header; give --header no if it is data",
                        line));
       return true;
@@ -219,7 +262,8 @@ class Parser {
     Cells cells;
     for (auto rows = body_; next_row(rows, cells);) {
       ++seen;
-      if (filled(cells) > 0) count = seen;  // Empty rows at the end are a spreadsheet's padding.
+      if (filled(cells) > 0 || (rows.began_with_hole() && width == 1))
+        count = seen;  // Empty rows at the end are a spreadsheet's padding.
       while (cells.size() > width && cells.back().empty()) cells.pop_back();
       if (cells.size() != width) {
         fail("line {} has {} cells where others have {}; mend it, or give --separator or --skip-lines",
@@ -236,7 +280,9 @@ class Parser {
     auto* place = table.values.data_ptr<double>();
     for (auto rows = body_; count-- > 0 && next_row(rows, cells);) {
       for (size_t column = 0; column < width; ++column, ++place) {
-        if (dialect_.words[column] && !is_missing(cells[column])) {
+        // Among words, "None" is one more. Among numbers it is how Python spells a hole.
+        if (dialect_.words[column] &&
+            (!is_missing(cells[column]) || (cells[column] == "None" && options_.reader > 1))) {
           places_of_words[column][cells[column]].push_back(place);
           continue;
         }
@@ -255,48 +301,6 @@ class Parser {
       }
     }
     return table;
-  }
-
-  /// Whether the options drop the first column that is left, or take it for labels or weights.
-  bool is_claimed(const Table& table, int64_t first) const {
-    auto claimed = options_.drop_columns;
-    claimed.insert(claimed.end(), {options_.labels, options_.weights});
-    return std::ranges::any_of(claimed, [&](const std::string& column) {
-      return column == "0" || (!table.names.empty() && column == table.names[first]);
-    });
-  }
-
-  /// Leaves out the unnamed index that pandas and R write, and empty columns at either edge.
-  void drop_index_and_padding(Table& table) const {
-    const auto unnamed = [&](int64_t column) { return table.names.empty() || table.names[column].empty(); };
-    const auto is_padding = [&](int64_t column) {
-      return unnamed(column) && table.values.select(1, column).isnan().all().item<bool>();
-    };
-    int64_t first = 0;
-    int64_t end = table.values.size(1);
-    while (first + 1 < end && is_padding(first)) ++first;
-    while (first + 1 < end && is_padding(end - 1)) --end;
-    if (table.names.empty() && end - first < table.values.size(1))
-      warn("empty columns at the edge of the table are left out");
-    const auto leading = table.values.select(1, first);
-    const auto rows = leading.size(0);
-    if (first + 1 < end && !table.names.empty() && (unnamed(first) || table.names[first] == "Unnamed: 0")) {
-      const bool distinct = std::get<0>(leading.sort()).diff().ne(0).all().item<bool>();
-      if (!distinct || !leading.equal(leading.round())) {
-        fail(
-            "the first column has no name, like an index, but does not look like one; name it in the header, "
-            "or remove it");
-      }
-      warn("the first column has no name, and is taken for an index and left out");
-      ++first;
-    } else if (first + 1 < end && rows > 3 && table.words[first].empty() && !is_claimed(table, first) &&
-               (leading - leading[0]).equal(torch::arange(rows, torch::kDouble))) {
-      warn("the first column counts the rows; if it is an index, leave it out with --drop-columns 0");
-    }
-    table.values = table.values.slice(1, first, end).contiguous();
-    if (table.places.defined()) table.places = table.places.slice(1, first, end).contiguous();
-    table.words = {table.words.begin() + first, table.words.begin() + end};
-    if (!table.names.empty()) table.names = {table.names.begin() + first, table.names.begin() + end};
   }
 
   const ReadOptions& options_;
@@ -319,6 +323,9 @@ Table parse_table(std::string_view bytes, const ReadOptions& options, bool spell
   }
   const auto original = spelled ? text : "";
   const auto shifts = simplify(text);
+  if (const auto bits = options.reader > 1 && options.separator.empty() ? bit_strings(text) : Tensor();
+      bits.defined())
+    return {bits, {}, {}};
   Parser parser(text, options);
   auto table = parser.run(spelled);
   if (!spelled) return table;

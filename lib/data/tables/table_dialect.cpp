@@ -20,8 +20,12 @@ std::vector<Cells> sample_rows(const Dialect& dialect, bool any) {
 /// Fills in the width and the kinds of column, and returns how well the separator explains the text.
 double measure_fit(Dialect& dialect, bool keeps_text) {
   auto sample = sample_rows(dialect, false);
-  const bool all_text = keeps_text && sample.empty();
-  if (all_text) sample = sample_rows(dialect, true);
+  if (sample.empty()) {
+    const auto lines = sample_rows(dialect, true);
+    const auto is_answer = [](std::string_view cell) { return answer_of(cell).has_value(); };
+    dialect.all_text = keeps_text || (!lines.empty() && std::ranges::any_of(lines.back(), is_answer));
+    if (dialect.all_text) sample = lines;
+  }
   std::map<size_t, size_t> counts;
   size_t most = 0;
   for (const auto& cells : sample) {
@@ -40,7 +44,7 @@ double measure_fit(Dialect& dialect, bool keeps_text) {
     dialect.words[column] = words > numbers;
     numeric_columns += numbers > 0 && !dialect.words[column] ? 1 : 0;
   }
-  if (all_text && !sample.empty()) {
+  if (dialect.all_text && !sample.empty()) {
     dialect.words.assign(dialect.width, true);
     // Categories hold spaces more often than spaces divide them.
     const bool divides = dialect.width > 1 && most == sample.size();
@@ -63,7 +67,7 @@ char parse_separator(const std::string& name) {
 }  // namespace
 
 Dialect find_dialect(std::string_view text, const ReadOptions& options) {
-  Dialect best{.text = text, .words = {}};
+  Dialect best{.text = text, .words = {}, .reader = options.reader};
   const auto skip_line = [&] {
     best.text.remove_prefix(std::min(best.text.size() - 1, best.text.find('\n')) + 1);
     ++best.first_line;
@@ -81,6 +85,7 @@ Dialect find_dialect(std::string_view text, const ReadOptions& options) {
   double best_fit = -1;
   for (const char separator : candidates) {
     auto dialect = best;
+    dialect.all_text = false;
     dialect.separator = separator;
     const auto fit = measure_fit(dialect, options.text);
     if (fit <= best_fit) continue;

@@ -12,8 +12,10 @@ struct Dialect {
   char separator = ',';
   size_t width = 1;         ///< Cells in a row of data.
   std::vector<bool> words;  ///< For each column, whether it holds text and not numbers.
+  int reader = 2;
+  bool all_text = false;
 
-  RowScanner rows() const { return {text, separator, first_line}; }
+  RowScanner rows() const { return {text, separator, first_line, reader}; }
 };
 
 Dialect find_dialect(std::string_view text, const ReadOptions& options);

@@ -19,6 +19,7 @@ struct Dataset {
   std::vector<Tensor> pictures{};          ///< Pictures of several sizes, which can only be cut into patches.
   /// Like `label_names`, for each column that held text. Columns past its end hold numbers.
   std::vector<std::vector<std::string>> column_words{};
+  Tensor source_rows{};  ///< After `split`: the number that each row had before, for messages.
 
   Dataset() = default;
   /// One example for each entry of the first axis.
@@ -46,6 +47,9 @@ struct ReadOptions {
   bool empty_rows = false;  ///< Keep a line of separators alone as a row of missing cells, if rows follow it.
   /// Follow each row by this many of the rows before it, the latest first, as a model's context.
   int64_t lags = 0;
+  /// 1 reads files as the first release did, which a model from then still expects: pictures in 8 bits over
+  /// black, and every line that begins with # as a comment. A saved model or run sets it.
+  int reader = 2;
 };
 
 /// `source` is a file, FILE:VARIABLE, a folder of PNG pictures, or a named set such as "mnist:test".

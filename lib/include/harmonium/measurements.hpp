@@ -50,9 +50,19 @@ struct SampleOptions {
   SamplerOptions sampler{};
   Dataset start{};  ///< Preprocessed rows to start the chains at; if empty, they start widely spread.
   uint64_t seed = 0;
+  /// With one temperature and no `start`, pilot chains find out whether tempering is needed, and how much.
+  bool temper = true;
+};
+/// The diagnostics are those of the worst unit, over 24 states from the second half of each chain. They are
+/// NaN for fewer than 50 steps.
+struct Samples : Chains {
+  SamplerOptions sampler{};  ///< As it was used.
+  double r_hat = 0;          ///< Split R-hat. Above 1.1, the chains still depend on where they started.
+  double effective_sample_size = 0;
+  int64_t worst_column = 0;
 };
 /// Final states, on the CPU and with one-hot units as codes. Step sizes adapt in the first half only.
-Chains draw_samples(Model& model, const SampleOptions& options, const Observer& observer = {});
+Samples draw_samples(Model& model, const SampleOptions& options, const Observer& observer = {});
 
 /// The slowest path among those that the objective uses, and the cost of them all.
 Explanation::Route explain_objective(Model& model, const Objective& objective);

@@ -43,19 +43,39 @@ class Hidden {
   std::vector<std::pair<std::string, Tensor>> blocks_;
 };
 
+/// The training data after preprocessing; all zero before they are read.
+struct DataSize {
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
 /// What a run does for a model, wherever its flags leave that open.
 struct TrainingDefaults {
-  std::string objective{};  ///< Empty if one must be given.
+  std::string objective{};  ///< Empty for one that suits the energy's structure.
   // These three hold only under that objective.
   Options objective_options{};
   double learning_rate = 0;
-  int64_t steps = 0;  ///< Made into whole epochs, from 10 to 1,000 of them.
+  int64_t steps = 0;  ///< At most. Made into whole epochs, from 10 to 1,000 of them.
+
+  Options model_options{};  ///< Such as a number of hidden units that suits the data's size.
+  enum class Input : std::uint8_t {
+    as_given,
+    spins,         ///< Bits become −1 and 1.
+    scaled,        ///< All columns are divided by one deviation.
+    standardised,  ///< Each column gets mean 0 and variance 1.
+    whitened       ///< And the columns lose their correlations, as far as the rows can tell them.
+  };
+  Input input = Input::as_given;
+  /// For a model that needs its rows to be pictures: the side of the patches that large ones are cut into.
+  int64_t patch_side = 0;
 
   /// Takes a table as it is: each column becomes a one-hot unit, a number by its bin. The model gets the
   /// options "states" of each column, "kinds" with 'n' for each number and 'c' for each category, and "rows".
   bool reads_tables = false;
   /// Takes the labels as one more column, which is the target. The model gets the option "classes".
   bool reads_labels = false;
+  /// Gets the option "states": one more than the largest code in the data.
+  bool reads_states = false;
   /// Of −log p(target | rest), beside the objective.
   double target_weight = 1;
 };
@@ -74,8 +94,8 @@ class Model : public torch::nn::Module {
   virtual Tensor penalty(const Batch& /*batch*/) { return {}; }
   /// Moves the parameters back into their allowed set after each update. Runs without gradients.
   virtual void constrain() {}
-  /// Asked of a small instance, before the data are read.
-  virtual TrainingDefaults training_defaults() const { return {}; }
+  /// A small instance is asked how to read the data and for `model_options`; the real one, for the rest.
+  virtual TrainingDefaults training_defaults(const DataSize& /*data*/) const { return {}; }
 
   /// With the blocks of context last.
   const Layer& visible_layer() const { return visible_; }

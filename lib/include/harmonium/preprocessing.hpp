@@ -37,12 +37,19 @@ class Preprocessing {
     NamedTensors arrays{};
   };
 
+  /// How the training data arrived.
+  struct Origin {
+    int reader;   ///< As in ReadOptions.
+    double peak;  ///< The brightest value of pictures; 0 for other data, or if unknown.
+  };
+
   Preprocessing() = default;
   /// Refuses a step of unknown kind.
   Preprocessing(std::vector<Step> steps, std::vector<int64_t> input_shape,
-                std::vector<std::string> column_names = {});
+                std::vector<std::string> column_names = {}, Origin origin = {2, 0});
 
-  static Preprocessing fit(const Dataset& data, const PreprocessingOptions& options, uint64_t seed = 0);
+  static Preprocessing fit(const Dataset& data, const PreprocessingOptions& options, uint64_t seed = 0,
+                           int reader = 2);
 
   /// Named columns are first chosen and ordered as they were when fitting. `seed` drives the random steps.
   /// A missing cell stays NaN, unless a step mixes the columns.
@@ -56,11 +63,17 @@ class Preprocessing {
   const std::vector<int64_t>& input_shape() const { return input_shape_; }
   /// Of the raw data; empty if they had none.
   const std::vector<std::string>& column_names() const { return column_names_; }
+  const Origin& origin() const { return origin_; }
+  /// The same with other steps.
+  Preprocessing with_steps(std::vector<Step> steps) const {
+    return {std::move(steps), input_shape_, column_names_, origin_};
+  }
 
  private:
   std::vector<Step> steps_;
   std::vector<int64_t> input_shape_;
   std::vector<std::string> column_names_;
+  Origin origin_{2, 0};
 };
 
 }  // namespace harmonium

@@ -9,7 +9,7 @@ namespace harmonium {
 
 struct RunSpec {
   ModelSpec model{};
-  std::string objective{};  ///< Empty for the model's default.
+  std::string objective{};  ///< Empty for the one that suits the model.
   Options objective_options{};
   DataSpec data{};
   /// Its seed also draws the parameters and the splits. The run fills in `validation` and `initialise`.
@@ -31,6 +31,18 @@ struct RunSpec {
   double target_weight = -1;  ///< Negative for the model's default.
 };
 
+/// The mean log-likelihood of the validation rows, in nats, beside that of the trivial model.
+struct HeldOut {
+  int64_t rows = 0;
+  double log_likelihood = 0;
+  double trivial = 0;
+  std::string trivial_name{};  ///< Such as "a Gaussian" or "independent units".
+  std::string method{};        ///< "exact", or "ais" for a short annealing.
+  std::string space{};         ///< Such as "the raw data".
+  bool bound = false;          ///< A lower bound, for sampled hidden units or rows with holes.
+  bool reliable = true;        ///< Whether the annealed chains agreed.
+};
+
 struct RunSummary {
   TrainSummary training;
   int64_t steps = 0;
@@ -39,6 +51,7 @@ struct RunSummary {
   std::filesystem::path model_file{};
   std::vector<std::filesystem::path> pictures{};  ///< Of the filters.
   bool exact = true;                              ///< As `is_exact` says of the model.
+  std::optional<HeldOut> held_out{};
 };
 
 /// Seeds LibTorch's default generators. If training diverges, saves the last good model and throws an Error.
@@ -50,7 +63,8 @@ std::map<std::string, std::string> read_settings(const std::filesystem::path& fo
 std::map<std::string, std::vector<double>> read_curves(const std::filesystem::path& folder);
 
 /// What the command line does to its process, for a `main` of your own: malloc keeps freed blocks, which
-/// speeds up steps, and a limit on file sizes fails a write where it would kill.
+/// speeds up steps, threads keep to the cores allowed and soon sleep when idle, and a limit on file sizes
+/// fails a write where it would kill.
 void tune_process();
 
 }  // namespace harmonium

@@ -8,7 +8,7 @@ namespace harmonium {
 
 struct SamplerOptions {
   /// "gibbs" (block), "single-site", "hmc", "mala", "mixed" for single-site and HMC in turn, or "auto" for
-  /// the first of these that suits the model.
+  /// the first of these that suits the model. "gwg" is Gibbs with gradients, for discrete units of one kind.
   std::string method = "auto";
   int64_t leapfrog_steps = 20;
   /// Tune the step size of "hmc" and "mala" while moving. Switch it off for draws that must be exact.

@@ -6,6 +6,7 @@
 #include "model/layer.hpp"
 #include "rows/chunks.hpp"
 #include "rows/visible_data.hpp"
+#include "runs/measurements.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
 
@@ -16,6 +17,37 @@ bool binarises(const Preprocessing& preprocessing) {
   return find_step(preprocessing, "threshold") != nullptr || find_step(preprocessing, "bernoulli") != nullptr;
 }
 
+/// A model of whitened columns, as one of the columns before the whitening.
+struct Unwhitened : Model {
+  std::shared_ptr<Model> inner;
+  Tensor mean, forward_map;
+
+  Unwhitened(const std::shared_ptr<Model>& model, const Preprocessing::Step& step)
+      : inner(register_module("inner", model)),
+        mean(register_buffer("mean", step.arrays.at("mean").to(model->tensor_options()))),
+        forward_map(register_buffer("forward", step.arrays.at("forward").to(model->tensor_options()))) {
+    visible("v", real(mean.size(0)));
+    for (const auto& block : model->hidden_layer()) hidden(block.name, block.units);
+  }
+  Tensor energy(const Tensor& v, const Hidden& h) override {
+    return inner->energy((v - mean).matmul(forward_map), h);
+  }
+};
+
+/// Moves a last, invertible whitening from the preprocessing into the energy.
+void absorb_whitening(SavedModel& saved) {
+  auto steps = saved.preprocessing.steps();
+  if (steps.empty() || steps.back().kind != "zca" ||
+      !log_jacobian({{steps.back()}, saved.preprocessing.input_shape()}) ||
+      !std::ranges::all_of(saved.model->visible_layer(),
+                           [](const Block& block) { return block.units.support == "real"; }))
+    return;
+  saved.model = std::make_shared<Unwhitened>(saved.model, steps.back());
+  saved.model->eval();
+  steps.pop_back();
+  saved.preprocessing = saved.preprocessing.with_steps(steps);
+}
+
 }  // namespace
 
 Asking::Asking(const Question& asked)
@@ -24,6 +56,7 @@ Asking::Asking(const Question& asked)
       generator(generator_for(asked.seed, Stream::measuring)) {
   if (is_stack(*saved.model)) fail("a stack has no distribution to condition on; ask a model with an energy");
   if (asked.data.preprocessed) saved.preprocessing = {};
+  absorb_whitening(saved);
   for (const auto* kind : {"patches", "pca", "zca"}) {
     if (find_step(saved.preprocessing, kind) != nullptr)
       fail(

@@ -30,7 +30,7 @@ struct ClassRbm : Model {
     visible_bias.copy_(data.mean(columns_of(data.values, "x")).logit(1e-3));
     label_bias.copy_((data.mean(columns_of(data.values, "y")) + 1e-3).log());
   }
-  TrainingDefaults training_defaults() const override {
+  TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
     return {.objective = "cd", .steps = 12'000, .reads_labels = true, .target_weight = 100};
   }
 };

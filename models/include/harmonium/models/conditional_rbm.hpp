@@ -52,7 +52,7 @@ struct ConditionalRbm : Model {
   void constrain() override {
     if (!bits) log_sigma.clamp_min_(std::log(1e-3));
   }
-  TrainingDefaults training_defaults() const override {
+  TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
     return {.objective = "cd", .objective_options = {{"k", 3}}};
   }
 };

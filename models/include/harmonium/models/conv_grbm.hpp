@@ -32,6 +32,14 @@ struct ConvGrbm : Model {
     visible_bias.copy_(x.mean({0, 2, 3}));
     log_sigma.copy_(0.5 * x.var({0, 2, 3}, false).clamp_min(1e-12).log());
   }
+
+  TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
+    return {.objective = "cd",
+            .learning_rate = 1e-3,
+            .steps = 5000,
+            .input = TrainingDefaults::Input::whitened,
+            .patch_side = 12};
+  }
 };
 
 }  // namespace harmonium::models

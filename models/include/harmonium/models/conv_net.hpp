@@ -43,6 +43,14 @@ struct ConvNet : Model {
   void initialise(const Batch& data) override {
     log_precision.fill_(-2 - data.values.square().mean().clamp_min(1e-12).log());
   }
+
+  TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
+    return {.objective = "dsm",
+            .objective_options = {{"sigma", 0.05}},
+            .steps = 3000,
+            .input = TrainingDefaults::Input::scaled,
+            .patch_side = 12};
+  }
 };
 
 }  // namespace harmonium::models

@@ -36,6 +36,10 @@ struct ConvRbm : Model {
   void initialise(const Batch& data) override {
     visible_bias.copy_(data.mean(picture(data.values).mean({2, 3})).logit(1e-3));
   }
+
+  TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
+    return {.objective = "sml", .steps = 3000};
+  }
 };
 
 }  // namespace harmonium::models

@@ -42,6 +42,11 @@ struct Dbm : Model {
     centre.copy_(data.mean(data.values));
     visible_bias.copy_(centre.logit(1e-3));
   }
+
+  TrainingDefaults training_defaults(const DataSize& data) const override {
+    const auto first = std::clamp<int64_t>(2 * data.columns, 32, 500);
+    return {.objective = "sml", .model_options = {{"hidden", std::vector{first, first / 2}}}};
+  }
 };
 
 }  // namespace harmonium::models

@@ -27,6 +27,10 @@ struct FactorAnalysis : Model {
     log_sigma.copy_(0.5 * data.mean((data.values - visible_bias).square()).clamp_min(1e-12).log());
     W.mul_(log_sigma.exp().unsqueeze(1));
   }
+
+  TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
+    return {.objective = "sm", .learning_rate = 0.01, .input = TrainingDefaults::Input::standardised};
+  }
 };
 
 }  // namespace harmonium::models

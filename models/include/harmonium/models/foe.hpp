@@ -32,6 +32,14 @@ struct Foe : Model {
     if (W[0].numel() > 1) W.sub_(W.mean({1, 2, 3}, true));
     W.mul_(2 / torch::conv2d(picture(data.values), W).std(false).clamp_min(1e-6));
   }
+
+  TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
+    return {.objective = "sm",
+            .learning_rate = 0.01,
+            .steps = 3000,
+            .input = TrainingDefaults::Input::scaled,
+            .patch_side = 12};
+  }
 };
 
 }  // namespace harmonium::models

@@ -8,8 +8,9 @@ namespace harmonium::models {
 struct Grbm : Model {
   Tensor W, visible_bias, hidden_bias, log_sigma;
   double min_sigma;  // A constant column would drive its σ to zero.
+  bool narrow;
 
-  explicit Grbm(const Options& o) : min_sigma(o.number("min_sigma", 0.01)) {
+  explicit Grbm(const Options& o) : min_sigma(o.number("min_sigma", 0.01)), narrow(o.flag("narrow", true)) {
     const auto d = o.columns(), k = o.size("hidden", 500);
     visible("v", real(d));
     hidden("h", binary(k));
@@ -32,12 +33,22 @@ struct Grbm : Model {
     // The Gaussian with the data's moments is a plateau, so start narrower, with units that matter.
     // Off-centre data stay on it: their biases could not keep up with the weights, and one mode would take
     // all the mass.
-    if ((visible_bias.square() > 0.1 * variance).any().item<bool>()) return;
+    if (!narrow || (visible_bias.square() > 0.1 * variance).any().item<bool>()) return;
     log_sigma.sub_(std::log(2));
     W.normal_(0, std::min(1 / std::sqrt(W.size(0)), 3 / std::sqrt(W.size(1))));
     hidden_bias.copy_(-1 - 0.5 * W.square().sum(0) - (visible_bias / log_sigma.exp()).matmul(W));
   }
   void constrain() override { log_sigma.clamp_min_(std::log(std::max(min_sigma, 1e-12))); }
+
+  TrainingDefaults training_defaults(const DataSize& data) const override {
+    // A few units can be summed over, which gives the exact likelihood.
+    constexpr int64_t few = 10;
+    return {.objective = W.size(1) <= few ? "ml" : "cd",
+            .learning_rate = W.size(1) <= few ? 0.01 : 1e-3,
+            .model_options = {{"hidden", data.columns <= 32 ? few : std::min<int64_t>(4 * data.columns, 500)},
+                              {"narrow", false}},
+            .input = TrainingDefaults::Input::whitened};
+  }
 };
 
 }  // namespace harmonium::models

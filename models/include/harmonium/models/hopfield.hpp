@@ -19,6 +19,10 @@ struct Hopfield : Model {
   Tensor energy(const Tensor& v, const Hidden& /*h*/) override {
     return 0.5 * v.square().sum(1) - (beta * v.matmul(W)).logsumexp(1) / beta;
   }
+
+  TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
+    return {.objective = "sm", .input = TrainingDefaults::Input::whitened};
+  }
 };
 
 }  // namespace harmonium::models

@@ -23,6 +23,10 @@ struct Ising : Model {
   void initialise(const Batch& data) override {
     field.copy_(data.mean(data.values).clamp(-0.998, 0.998).atanh());
   }
+
+  TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
+    return {.objective = "pl", .input = TrainingDefaults::Input::spins};
+  }
 };
 
 }  // namespace harmonium::models

@@ -24,6 +24,13 @@ struct LinearRbm : Model {
   }
 
   void initialise(const Batch& data) override { visible_bias.copy_(data.mean(data.values).logit(1e-3)); }
+
+  TrainingDefaults training_defaults(const DataSize& data) const override {
+    return {.objective = "sml",
+            .objective_options = {{"k", 5}},
+            .learning_rate = 1e-3,
+            .model_options = {{"hidden", std::clamp<int64_t>(data.columns, 1, 30)}}};
+  }
 };
 
 }  // namespace harmonium::models

@@ -33,6 +33,15 @@ struct Mcrbm : Model {
   }
 
   void constrain() override { P.clamp_min_(0); }
+
+  TrainingDefaults training_defaults(const DataSize& data) const override {
+    const auto pools = std::clamp<int64_t>(2 * data.columns, 1, 576);
+    return {.objective = "sm",
+            .model_options = {{"hidden", std::clamp<int64_t>(data.columns, 1, 81)},
+                              {"filters", pools},
+                              {"covariance", pools}},
+            .input = TrainingDefaults::Input::whitened};
+  }
 };
 
 }  // namespace harmonium::models

@@ -44,6 +44,13 @@ struct Mixture : Model {
   }
 
   void constrain() override { log_sigma.clamp_min_(std::log(std::max(min_sigma, 1e-12))); }
+
+  TrainingDefaults training_defaults(const DataSize& data) const override {
+    return {.objective = "ml",
+            .learning_rate = 0.01,
+            .model_options = {{"hidden", std::clamp<int64_t>(data.rows / 100, 2, 30)}},
+            .input = TrainingDefaults::Input::whitened};
+  }
 };
 
 }  // namespace harmonium::models

@@ -28,6 +28,14 @@ struct Mlp : Model {
     for (size_t i = 1; i < layers.size(); ++i) x = layers[i](x * x.sigmoid());
     return x.squeeze(1) + 0.5 * v.square().sum(1);
   }
+
+  TrainingDefaults training_defaults(const DataSize& data) const override {
+    const auto size = std::clamp<int64_t>(data.rows / 50, 32, 256);
+    return {.objective = data.columns <= 32 ? "sm" : "ssm",
+            .learning_rate = 1e-3,
+            .model_options = {{"hidden", std::vector{size, size}}},
+            .input = TrainingDefaults::Input::whitened};
+  }
 };
 
 }  // namespace harmonium::models

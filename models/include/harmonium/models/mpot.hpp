@@ -36,6 +36,13 @@ struct Mpot : Model {
   void constrain() override {
     if (filter_norm > 0) C.mul_(filter_norm / C.norm(2, 0).clamp_min(1e-12));
   }
+
+  TrainingDefaults training_defaults(const DataSize& data) const override {
+    return {.objective = "sm",
+            .model_options = {{"hidden", std::clamp<int64_t>(data.columns, 1, 81)},
+                              {"covariance", std::clamp<int64_t>(2 * data.columns, 1, 576)}},
+            .input = TrainingDefaults::Input::whitened};
+  }
 };
 
 }  // namespace harmonium::models

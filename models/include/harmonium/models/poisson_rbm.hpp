@@ -29,7 +29,7 @@ struct PoissonRbm : Model {
     centre.copy_(data.mean(data.values));
     visible_bias.copy_((centre + 1e-3).log());
   }
-  TrainingDefaults training_defaults() const override { return {.objective = "cd"}; }
+  TrainingDefaults training_defaults(const DataSize& /*data*/) const override { return {.objective = "cd"}; }
 };
 
 }  // namespace harmonium::models

@@ -20,6 +20,10 @@ struct Pot : Model {
     const auto& s = h["scale"];
     return (s * (1 + 0.5 * v.matmul(C).square()) + (1 - log_gamma.exp()) * s.log()).sum(1);
   }
+
+  TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
+    return {.objective = "sm", .input = TrainingDefaults::Input::whitened};
+  }
 };
 
 }  // namespace harmonium::models

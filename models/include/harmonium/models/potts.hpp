@@ -25,6 +25,10 @@ struct Potts : Model {
   void initialise(const Batch& data) override {
     field.copy_((data.mean(data.values) + 1e-3).log().view_as(field));
   }
+
+  TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
+    return {.objective = "pl", .reads_states = true};
+  }
 };
 
 }  // namespace harmonium::models

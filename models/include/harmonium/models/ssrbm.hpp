@@ -36,6 +36,12 @@ struct Ssrbm : Model {
     Phi.clamp_min_(0);
     if (filter_norm > 0) W.mul_(filter_norm / W.norm(2, 0).clamp_min(1e-12));
   }
+
+  TrainingDefaults training_defaults(const DataSize& data) const override {
+    return {.objective = "sm",
+            .model_options = {{"hidden", std::clamp<int64_t>(2 * data.columns, 1, 500)}},
+            .input = TrainingDefaults::Input::whitened};
+  }
 };
 
 }  // namespace harmonium::models

@@ -14,13 +14,13 @@ struct Table : Model {
   double decay;
 
   explicit Table(const Options& o) {
-    const auto d = o.columns(), k = o.size("hidden", 128), factors = o.size("factors", 16);
+    const auto d = o.columns(), k = o.size("hidden", 256), factors = o.size("factors", 16);
     const auto states = o.sizes("states", std::vector<int64_t>(d, 3));
     const auto kinds = o.text("kinds", std::string(d, 'n'));
     if (std::ssize(states) != d || std::ssize(kinds) != d)
       throw Error("the options 'states' and 'kinds' need an entry for each column");
     const auto most = std::max<int64_t>(2, std::ranges::max(states));
-    const auto smoothness = o.number("smoothness", 1);
+    const auto smoothness = o.number("smoothness", 1.4);
     decay = o.number("penalty", 2) / static_cast<double>(o.size("rows", 1000));
     visible("v", one_hot(d, most));
     hidden("h", binary(k));
@@ -60,7 +60,7 @@ struct Table : Model {
   Tensor penalty(const Batch& /*batch*/) override {
     return 0.5 * decay * (W.square().sum() + U.square().sum());
   }
-  TrainingDefaults training_defaults() const override {
+  TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
     return {.objective = "cd",
             .objective_options = {{"k", 3}},
             .learning_rate = 0.01,

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "data/tables/table.hpp"
+
+// What people and programs put around a table's data.
+namespace harmonium::detail {
+
+/// Leaves out the unnamed index that pandas and R write, and empty columns at either edge.
+void drop_index_and_padding(Table& table);
+
+/// Names the columns that number the rows, unless the options drop them or give them a role.
+void warn_of_identifiers(const Table& table, const ReadOptions& options);
+
+/// Of a last row that is the sum of the others.
+void warn_of_totals(const Table& table);
+
+}  // namespace harmonium::detail

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "runs/run_inputs.hpp"
+#include "training/referee.hpp"
+
+// How a run judges its model on the validation rows.
+namespace harmonium::detail {
+
+/// By the error in the target if there is one, and by the likelihood where that is cheap or the objective has
+/// no loss to compare. Otherwise by the objective's own loss.
+Referee referee_for(const RunInputs& inputs);
+
+/// Of the model as it is now. Nothing if it has no likelihood, or was not trained to be a density.
+std::optional<HeldOut> compare_with_trivial(const RunInputs& inputs);
+
+}  // namespace harmonium::detail

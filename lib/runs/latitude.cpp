@@ -1,0 +1,26 @@
+#include "runs/latitude.hpp"
+
+#include "util/fail.hpp"
+
+namespace harmonium::detail {
+
+Latitude Latitude::of(const RunSpec& run) {
+  const auto& training = run.training;
+  const bool length_is_open = training.epochs < 0 && training.lbfgs_iterations == 0;
+  return {true, run.objective.empty() || length_is_open, length_is_open};
+}
+
+Latitude Latitude::from(const std::string& text) {
+  const auto has = [&](const char* word) { return text.find(word) != std::string::npos; };
+  return {has("chains"), has("model"), has("held-out")};
+}
+
+std::string Latitude::text() const {
+  std::vector<std::string> words;
+  for (const auto& [open, word] : {std::pair(chains, "chains"), {model, "model"}, {held_out, "held-out"}}) {
+    if (open) words.emplace_back(word);
+  }
+  return fmt::format("{}", fmt::join(words, ","));
+}
+
+}  // namespace harmonium::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "harmonium/runs.hpp"
+
+namespace harmonium::detail {
+
+/// What a run may choose for itself. A run keeps it when it is resumed, and one that was saved without it has
+/// none.
+struct Latitude {
+  bool chains = false;    ///< Whether to temper them, and how many threads to use.
+  bool model = false;     ///< The sizes, preprocessing and settings that the model names as its defaults.
+  bool held_out = false;  ///< To hold out rows, and to keep the model that does best on them.
+
+  /// What the flags leave open. One who gives both the objective and the epochs has tuned the run by hand.
+  static Latitude of(const RunSpec& run);
+  static Latitude from(const std::string& text);
+  std::string text() const;
+};
+
+}  // namespace harmonium::detail
