@@ -27,7 +27,7 @@ std::pair<Tensor, double> scatter_of(const Dataset& data, const Tensor& mean, in
 
 /// ZCA by (1 − λ)C + λ·mean(diag C)·I. Few rows find correlations that are not there, so λ is the one under
 /// which a Gaussian does best in cross-validation. The step is always invertible.
-Preprocessing::Step fit_shrunk_whitening(const Dataset& data) {
+Preprocessing::Step fit_shrunk_whitening(const Dataset& data, double deviation) {
   const auto mean = summarise(data).mean;
   const auto folds = std::min<int64_t>(5, data.rows());
   std::vector<std::pair<Tensor, double>> parts;
@@ -48,7 +48,8 @@ Preprocessing::Step fit_shrunk_whitening(const Dataset& data) {
     losses += (weight * shrunk.log() + (held_out.mm(axes) * axes).sum(0) / shrunk).sum(1);
   }
   const auto [variances, axes] = torch::linalg_eigh(scatter / total);
-  const auto deviations = torch::lerp(variances.clamp_min(0), level, shares[losses.argmin()]).sqrt();
+  const auto deviations =
+      torch::lerp(variances.clamp_min(0), level, shares[losses.argmin()]).sqrt() / deviation;
   return {"zca",
           {},
           {{"mean", mean},
@@ -95,8 +96,10 @@ Preprocessing fit_suited(const Dataset& raw, PreprocessingOptions options, const
   // More rows would change little, and would need a second copy of the data.
   const auto most_rows = std::max<int64_t>(20'000, 40'000'000 / c10::multiply_integers(first.input_shape()));
   const bool thins = options.patches == 0 && raw.rows() > most_rows;
-  steps.push_back(fit_shrunk_whitening(first.apply(
-      thins ? raw.select((torch::arange(most_rows) * raw.rows()).div(most_rows, "floor")) : raw, seed)));
+  steps.push_back(fit_shrunk_whitening(
+      first.apply(thins ? raw.select((torch::arange(most_rows) * raw.rows()).div(most_rows, "floor")) : raw,
+                  seed),
+      defaults.deviation));
   return first.with_steps(steps);
 }
 

@@ -164,12 +164,14 @@ class HamiltonianPath : public MarginalPath {
 
 }  // namespace
 
+bool anneals_by_blocks(Derivation& derivation) {
+  return !derivation.analysis().visible.empty() && !derivation.analysis().order &&
+         !std::ranges::all_of(derivation.model().visible_layer(), real_or_positive, &Block::units);
+}
+
 std::unique_ptr<AnnealingPath> make_annealing_path(Derivation& derivation, const Batch& data) {
+  if (anneals_by_blocks(derivation)) return std::make_unique<GibbsPath>(derivation, data);
   const auto& layer = derivation.model().visible_layer();
-  const bool alternates = !derivation.analysis().visible.empty() && !derivation.analysis().order;
-  if (std::ranges::all_of(layer, alternates ? real_or_positive : has_slope, &Block::units))
-    return std::make_unique<HamiltonianPath>(derivation, data);
-  if (alternates) return std::make_unique<GibbsPath>(derivation, data);
   if (std::ranges::all_of(layer, has_steps, &Block::units))
     return std::make_unique<SingleSitePath>(derivation, data);
   return std::make_unique<HamiltonianPath>(derivation, data);

@@ -20,6 +20,9 @@ class AnnealingPath {
   virtual double crowding() const = 0;
 };
 
+/// Whether the moves are block Gibbs, of which a step costs a tenth of the others'.
+bool anneals_by_blocks(Derivation& derivation);
+
 /// The base is fitted to `data`. Moves are HMC where all units are real or positive, and otherwise block
 /// Gibbs or single-site.
 std::unique_ptr<AnnealingPath> make_annealing_path(Derivation& derivation, const Batch& data);

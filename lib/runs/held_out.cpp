@@ -6,12 +6,12 @@
 
 #include "derive/enumerate.hpp"
 #include "derive/stack.hpp"
+#include "evaluation/annealing.hpp"
 #include "evaluation/rows.hpp"
 #include "harmonium/conditioning.hpp"
 #include "harmonium/distribution.hpp"
 #include "harmonium/registry.hpp"
 #include "harmonium/sampled.hpp"
-#include "harmonium/sampling.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
 #include "ranks/sharing.hpp"
@@ -96,10 +96,11 @@ Likelihood quick_likelihood(const RunInputs& inputs, const WholeRows& whole, int
   const FixedDraws on_host(seed), on_device(seed, model.tensor_options().device());
   const auto& data = has_holes(inputs.data) ? whole.rows : inputs.data;
   constexpr double affordable_bits = 16;
+  Derivation derivation(model);
   auto result = log_likelihood(model, spread_rows(whole.rows, 100),
                                {.method = enumeration_bits(model) <= affordable_bits ? "exact" : "ais",
                                 .chains = std::max<int64_t>(50, ranks::count()),
-                                .temperatures = effort * (sampler_method(model) == "gibbs" ? 1000 : 100),
+                                .temperatures = effort * (anneals_by_blocks(derivation) ? 1000 : 100),
                                 .base_data = data,
                                 .seed = seed});
   const auto rows = whole.mean(-novelty_scores(model, whole.rows));

@@ -106,7 +106,7 @@ TEST_CASE("a finished run continues to the bits of a longer one") {
   check_same_bits(scratch / "parts", scratch / "whole");
 }
 
-TEST_CASE("Ctrl-C saves and exits, also during L-BFGS") {
+TEST_CASE("Ctrl-C and SIGHUP save, and then end the process by that signal, also during L-BFGS") {
   const Scratch scratch;
   const bool lbfgs = GENERATE(false, true);
   const auto command = [&](const std::string& name) {
@@ -115,9 +115,10 @@ TEST_CASE("Ctrl-C saves and exits, also during L-BFGS") {
   run(command("calm")).ok();
   Process process(command("stopped") + Words{"--checkpoint-seconds", "0"});
   for (int i = 0; i < 4; ++i) wait_for_checkpoint(scratch / "stopped");
-  kill(process.id(), SIGINT);
+  const int signal = lbfgs ? SIGHUP : SIGINT;
+  kill(process.id(), signal);
   const auto stopped = process.wait();
-  CHECK(stopped.status == 130);
+  CHECK(stopped.status == -signal);
   CHECK_THAT(stopped.out, ContainsSubstring("--resume"));
   run(command("stopped")).ok();
   check_same_bits(scratch / "stopped", scratch / "calm");

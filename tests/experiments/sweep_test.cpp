@@ -104,7 +104,7 @@ TEST_CASE("an interrupted sweep saves its cell, and continues it") {
   Process process(words);
   wait_until([&] { return fs::exists(scratch / "out/cells/seed=0/metrics.csv"); });
   kill(process.id(), SIGINT);
-  CHECK(process.wait().status == 128 + SIGINT);
+  CHECK(process.wait().status == -SIGINT);
   CHECK(run(words).json()["finished"] == true);
   CHECK_THAT(detail::read_file(scratch / "out/cells/seed=0/log.txt"), ContainsSubstring("resuming at step"));
 }

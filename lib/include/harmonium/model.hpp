@@ -66,6 +66,7 @@ struct TrainingDefaults {
     whitened       ///< And the columns lose their correlations, as far as the rows can tell them.
   };
   Input input = Input::as_given;
+  double deviation = 1;  ///< Of whitened columns, for an energy that has a scale of its own.
   /// For a model that needs its rows to be pictures: the side of the patches that large ones are cut into.
   int64_t patch_side = 0;
 

@@ -13,18 +13,21 @@
 namespace harmonium::test {
 namespace {
 
-/// Answers every request on a loopback port with the same bytes.
+/// Answers every request on a loopback port with the next of the responses, and then with the last.
 class Server {
  public:
-  explicit Server(std::string response) : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
+  explicit Server(std::string response) : Server(Words{std::move(response)}) {}
+  explicit Server(Words responses) : socket_(socket(AF_INET, SOCK_STREAM, 0)) {
     sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
     socklen_t size = sizeof address;
     auto* generic = reinterpret_cast<sockaddr*>(&address);
     REQUIRE((bind(socket_, generic, size) == 0 && listen(socket_, 4) == 0 &&
              getsockname(socket_, generic, &size) == 0));
     url_ = fmt::format("http://127.0.0.1:{}", ntohs(address.sin_port));
-    thread_ = std::jthread([this, bytes = std::move(response)] {
+    thread_ = std::jthread([this, all = std::move(responses)] {
+      size_t served = 0;
       for (int client = 0; (client = accept(socket_, nullptr, nullptr)) >= 0; close(client)) {
+        const auto& bytes = all[std::min(served++, all.size() - 1)];
         std::array<char, 4096> request{};
         if (recv(client, request.data(), request.size(), 0) > 0)
           send(client, bytes.data(), bytes.size(), MSG_NOSIGNAL);
@@ -82,6 +85,27 @@ TEST_CASE("only the wanted members are taken from a downloaded archive") {
       "set", "a.bin", {server.url() + "/set.tar.gz", "MD5", detail::digest(archive, "MD5"), {"a.bin"}});
   CHECK(detail::read_file(file) == "first");
   CHECK(std::distance(std::filesystem::directory_iterator(file.parent_path()), {}) == 1);
+}
+
+TEST_CASE("a download that breaks off is resumed, or begun again where the server cannot resume") {
+  const Scratch scratch;
+  keep_data_in(scratch / "data");
+  const std::string rest =
+      "HTTP/1.1 206 Partial Content\r\nContent-Range: bytes 2-5/6\r\nContent-Length: 4\r\n\r\ncdef";
+  const Server server(Words{reply("ab", 6), GENERATE(true, false) ? rest : reply("abcdef")});
+  const auto file =
+      detail::local_file("set", "x", {server.url() + "/x", "MD5", detail::digest("abcdef", "MD5")});
+  CHECK(detail::read_file(file) == "abcdef");
+}
+
+TEST_CASE("an archive that was placed by hand is recognised, packed or not") {
+  const Scratch scratch;
+  keep_data_in(scratch / "data");
+  GENERATE(true, false) ? scratch.write("data/set/set.tar.gz", detail::pack_zip({{"inner/a.bin", "first"}}))
+                        : scratch.write("data/set/inner/a.bin", "first");
+  const Server server(reply("not wanted"));
+  CHECK(detail::read_file(detail::local_file(
+            "set", "a.bin", {server.url() + "/set.tar.gz", "MD5", "", {"a.bin"}})) == "first");
 }
 
 TEST_CASE("a failed download leaves nothing, and says which file to put where") {

@@ -33,10 +33,20 @@ struct Grbm : Model {
     // The Gaussian with the data's moments is a plateau, so start narrower, with units that matter.
     // Off-centre data stay on it: their biases could not keep up with the weights, and one mode would take
     // all the mass.
-    if (!narrow || (visible_bias.square() > 0.1 * variance).any().item<bool>()) return;
+    if (!narrow) return start_near_gaussian();
+    if ((visible_bias.square() > 0.1 * variance).any().item<bool>()) return;
     log_sigma.sub_(std::log(2));
     W.normal_(0, std::min(1 / std::sqrt(W.size(0)), 3 / std::sqrt(W.size(1))));
     hidden_bias.copy_(-1 - 0.5 * W.square().sum(0) - (visible_bias / log_sigma.exp()).matmul(W));
+  }
+  /// Keeps the data's means and variances. Units that are seldom on add skew, which leads off the plateau.
+  void start_near_gaussian() {
+    constexpr double on = 0.15;
+    W.normal_(0, 1 / std::sqrt(std::max(W.size(0), W.size(1))));
+    log_sigma.sub_(0.5 * (on * (1 - on) * W.square().sum(1)).log1p());
+    const auto centre = visible_bias / log_sigma.exp();
+    hidden_bias.copy_(std::log(on / (1 - on)) - (0.5 - on) * W.square().sum(0) - centre.matmul(W));
+    visible_bias.sub_(on * log_sigma.exp() * W.sum(1));
   }
   void constrain() override { log_sigma.clamp_min_(std::log(std::max(min_sigma, 1e-12))); }
 

@@ -21,7 +21,7 @@ struct Hopfield : Model {
   }
 
   TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
-    return {.objective = "sm", .input = TrainingDefaults::Input::whitened};
+    return {.objective = "sm", .input = TrainingDefaults::Input::whitened, .deviation = 1.5};
   }
 };
 

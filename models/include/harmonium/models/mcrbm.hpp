@@ -40,7 +40,8 @@ struct Mcrbm : Model {
             .model_options = {{"hidden", std::clamp<int64_t>(data.columns, 1, 81)},
                               {"filters", pools},
                               {"covariance", pools}},
-            .input = TrainingDefaults::Input::whitened};
+            .input = TrainingDefaults::Input::whitened,
+            .deviation = 0.5};
   }
 };
 

@@ -24,10 +24,10 @@ struct Rbm : Model {
   void initialise(const Batch& data) override { visible_bias.copy_(data.mean(data.values).logit(1e-3)); }
 
   TrainingDefaults training_defaults(const DataSize& data) const override {
-    return {.objective = "sml",
-            .objective_options = {{"k", 5}},
-            .steps = 20'000,
-            .model_options = {{"hidden", std::clamp<int64_t>(2 * data.columns, 32, 500)}}};
+    const Options size{{"hidden", std::clamp<int64_t>(2 * data.columns, 32, 500)}};
+    // In a long row, as of pixels, the neighbours give each bit away, and pseudo-likelihood learns no more.
+    if (data.columns <= 600) return {.objective = "pl", .steps = 20'000, .model_options = size};
+    return {.objective = "sml", .objective_options = {{"k", 5}}, .steps = 20'000, .model_options = size};
   }
 };
 

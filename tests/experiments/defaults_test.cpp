@@ -1,0 +1,148 @@
+#include <numbers>
+
+#include "files/bytes.hpp"
+#include "support/files.hpp"
+#include "support/models.hpp"
+
+namespace harmonium::test {
+namespace {
+
+/// Two clusters in the plane, 15 deviations apart, with a tenth of the rows in the right one.
+Tensor lopsided(int64_t rows) {
+  auto x = torch::randn({rows, 2}, make_generator(0));
+  x.slice(0, 0, rows / 10).select(1, 0) += 15;
+  return x;
+}
+
+double share_on_the_right(const Tensor& x) {
+  return (x.select(1, 0) > 7.5).to(torch::kDouble).mean().item<double>();
+}
+
+}  // namespace
+
+TEST_CASE("a first run on a small table is as good as the Gaussian, and says so in the data's units") {
+  const Scratch scratch;
+  auto generator = make_generator(1);
+  const auto draw = [&](int64_t rows) { return 100 + 20 * torch::randn({rows, 8}, generator); };
+  const auto objective = GENERATE(Words{}, Words{"--objective", "sm"});
+  const auto result = run(Words{"train", "--model", "grbm", "--data", scratch.save("x.npy", draw(120)),
+                                "--out", scratch / "run", "--json"} +
+                          objective)
+                          .json();
+  // Each column's log-density has the variance ½.
+  const double entropy = 4 * std::log(2 * std::numbers::pi * std::numbers::e * 400);
+  CHECK(result["held_out_rows"] == 24);
+  CHECK(std::abs(result["trivial_log_likelihood"].get<double>() + entropy) < 4 * std::sqrt(4.0 / 24));
+  const auto test =
+      run({"loglik", "--params", scratch / "run", "--data", scratch.save("y.npy", draw(5000)), "--json"})
+          .json();
+  CHECK(test["raw_log_likelihood"].get<double>() > -entropy - 0.5);
+  CHECK(std::filesystem::exists(scratch / "run/last.safetensors"));
+}
+
+TEST_CASE("a run keeps its best model, stops by itself, and resumes as finished") {
+  const Scratch scratch;
+  const auto coins = scratch.save("x.npy", torch::rand({600, 12}, make_generator(0)) < 0.3);
+  const Words words{"train",  "--model", "rbm",   "--objective",   "pl",
+                    "--data", coins,     "--out", scratch / "run", "--json"};
+  const auto result = run(words).json();
+  CHECK(result["reason"] == "the held-out rows stopped improving");
+  const auto losses = read_curves(scratch / "run").at("validation_loss");
+  CHECK(result["validation_loss"] == std::ranges::min(losses));
+  const auto model = detail::read_file(scratch / "run/model.safetensors");
+  CHECK((model != detail::read_file(scratch / "run/last.safetensors")));
+  CHECK(run(words + Words{"--resume"}).json()["steps"] == result["steps"]);
+  CHECK((model == detail::read_file(scratch / "run/model.safetensors")));
+
+  run(words + Words{"--overwrite", "--epochs", "3"}).ok();
+  CHECK(read_settings(scratch / "run").at("rows") == "600");
+  CHECK(!std::filesystem::exists(scratch / "run/last.safetensors"));
+}
+
+TEST_CASE("a model that is worse than the trivial one gets a warning") {
+  const Scratch scratch;
+  const auto result = run(
+      {"train", "--model", "factor-analysis", "--data", "edges", "--epochs", "0", "--out", scratch / "run"});
+  CHECK_THAT(result.ok().err, ContainsSubstring("worse than a Gaussian"));
+}
+
+TEST_CASE("a bad cell in a held-out row is named by its row in the file") {
+  const Scratch scratch;
+  const int row = GENERATE(3, 17, 38);
+  const auto bits = torch::zeros({40, 3});
+  bits[row][1] = 0.5;
+  CHECK_THAT(
+      run({"train", "--model", "rbm", "--data", scratch.save("x.npy", bits), "--out", scratch / "run"}).err,
+      ContainsSubstring(fmt::format("row {}, column 1", row)));
+}
+
+TEST_CASE("a user's energy needs no objective, and sees the data as given") {
+  const Scratch scratch;
+  Process({"train", "--data", "ring", "--hidden", "4", "--epochs", "1", "--out", scratch / "run"}, {},
+          "student-t")
+      .wait()
+      .ok();
+  const auto settings = read_settings(scratch / "run");
+  CHECK(settings.at("objective") == "sm");
+  CHECK(settings.at("preprocessing").empty());
+}
+
+TEST_CASE("a model of whitened columns fills holes by the Gaussian's formula") {
+  const Scratch scratch;
+  auto x = torch::randn({4000, 2}, make_generator(0));
+  x.select(1, 1) += 2 * x.select(1, 0) + 5;
+  run({"train", "--model", "grbm", "--data", scratch.save("x.npy", x), "--epochs", "0", "--out",
+       scratch / "run"})
+      .ok();
+  run({"impute", "--params", scratch / "run", "--data",
+       scratch.save("holes.npy", torch::tensor({{1.0F, NAN}})), "--out", scratch / "filled.npy"})
+      .ok();
+  CHECK(std::abs(load_data(scratch / "filled.npy").values[0][1].item<double>() - 7) <
+        4 * std::sqrt(2.0 / 4000));
+}
+
+TEST_CASE("chains that run away with finite numbers are a divergence") {
+  const Scratch scratch;
+  const auto result =
+      run({"train", "--model", "mlp", "--objective", "sml", "--lr", "0.3", "--hidden", "32,32", "--data",
+           "ring", "--epochs", "10", "--set", "objective.temperatures=1", "--out", scratch / "run"});
+  CHECK(result.status == 1);
+  CHECK_THAT(result.err, ContainsSubstring("diverged") && ContainsSubstring("last good model"));
+}
+
+TEST_CASE("samples have the weights of the modes, or a warning") {
+  const Scratch scratch;
+  run({"train", "--model", "mixture", "--objective", "ml", "--hidden", "2", "--data",
+       scratch.save("x.npy", lopsided(1000)), "--epochs", "0", "--out", scratch / "run"})
+      .ok();
+  const Words words{"sample", "--params", scratch / "run",         "--count",
+                    "1000",   "--out",    scratch / "samples.npy", "--json"};
+  const auto tempered = run(words);
+  CHECK(tempered.err.empty());
+  CHECK(tempered.json()["effective_sample_size"] > 1000);
+  CHECK(std::abs(share_on_the_right(load_data(scratch / "samples.npy").values) - 0.1) <
+        4 * std::sqrt(0.09 / 1000));
+  CHECK_THAT(run(words + Words{"--temperatures", "1"}).err, ContainsSubstring("column 0 has an R-hat"));
+}
+
+TEST_CASE("sml keeps a light cluster") {
+  const Scratch scratch;
+  run({"train", "--model", "grbm", "--objective", "sml", "--data", scratch.save("x.npy", lopsided(2000)),
+       "--out", scratch / "run"})
+      .ok();
+  run({"sample", "--params", scratch / "run", "--count", "1000", "--out", scratch / "samples.npy"}).ok();
+  CHECK(std::abs(share_on_the_right(load_data(scratch / "samples.npy").values) - 0.1) <
+        4 * std::sqrt(0.09 / 1000 + 0.09 / 2000));
+}
+
+TEST_CASE("Gibbs with gradients leaves the distribution of a deep discrete energy unchanged") {
+  const auto units = GENERATE(binary(4), spin(3), one_hot(2, 3));
+  Custom model({units}, {}, {{"W", {units.width(), 3}}}, [](Custom& m, const Tensor& v, const Hidden& /*h*/) {
+    return 2 * v.matmul(m["W"]).sin().sum(1);
+  });
+  auto generator = make_generator(0);
+  const auto v = advance(model, start_chains(model, 4000, generator), 60, generator, {.method = "gwg"}).v;
+  CHECK(z_score(v, exact_probabilities(model).matmul(all_states(model.visible_layer()))) < 4);
+}
+
+}  // namespace harmonium::test
