@@ -104,8 +104,11 @@ Preprocessing::Step fit_columns(Dataset& data, const DataSpec& spec, bool bin_nu
   require_finite(data, /*allow_holes=*/true);
   if (spec.bins != 0 && (spec.bins < 2 || spec.bins > most_states))
     fail("--bins must be from 2 to {}", most_states);
-  const auto bins =
-      spec.bins > 0 ? spec.bins : std::clamp<int64_t>(std::llround(0.6 * std::sqrt(data.rows())), 8, 32);
+  // More rows can fill more bins, but imputing takes a time that grows with both.
+  const auto most_bins = std::clamp<int64_t>(1'000'000 / data.rows(), 32, 64);
+  const auto bins = spec.bins > 0
+                        ? spec.bins
+                        : std::clamp<int64_t>(std::llround(0.8 * std::sqrt(data.rows())), 8, most_bins);
   const auto overruled = overruled_kinds(data, spec.kinds);
   Preprocessing::Step step{"columns"};
   std::map<std::string, std::vector<Tensor>> parts;

@@ -188,7 +188,7 @@ void add_run_flags(CLI::App& command, RunSpec& run) {
       ->check(CLI::NonNegativeNumber);
   flag(command, "--kinds", run.data.kinds, "COLUMN=number or COLUMN=category [found]")
       ->allow_extra_args(false);
-  flag(command, "--bins", run.data.bins, "Of each number, for the model table [8 to 32]");
+  flag(command, "--bins", run.data.bins, "Of each number, for the model table [8 to 64]");
   add_preprocessing_flags(command, run.data);
 }
 

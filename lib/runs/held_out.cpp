@@ -185,17 +185,17 @@ std::optional<HeldOut> compare_with_trivial(const RunInputs& inputs) {
   const WholeRows whole(inputs);
   const auto likelihood = quick_likelihood(inputs, whole, 5);
 
-  constexpr int64_t most_numbers = 40'000'000;
-  const VisibleData training(model,
-                             spread_rows(inputs.data, std::max<int64_t>(5000, most_numbers / width(layer))),
+  // A Gaussian needs many rows for each column, and independent units do not.
+  const bool continuous =
+      std::ranges::any_of(layer, [](const Block& block) { return real_or_positive(block.units); });
+  const auto rows = std::max<int64_t>(10'000'000 / width(layer), continuous ? 20 * width(layer) : 5000);
+  const VisibleData training(model, spread_rows(inputs.data, rows),
                              /*allow_holes=*/true);
   const auto trivial = fit_distribution(layer, training.batch(0, training.rows()));
   const auto log_p = over_rows(model, whole.rows, [&](const Tensor& v) { return trivial->log_density(v); });
 
   const auto& steps = inputs.saved.preprocessing;
   const auto shift = has_holes(inputs.validation) ? std::nullopt : log_jacobian(steps);
-  const bool continuous =
-      std::ranges::any_of(layer, [](const Block& block) { return real_or_positive(block.units); });
   return HeldOut{.rows = inputs.validation.rows(),
                  .log_likelihood = likelihood.log_likelihood.value + shift.value_or(0),
                  .trivial = whole.mean(log_p).value + shift.value_or(0),

@@ -35,8 +35,19 @@ SimpleDistribution::SimpleDistribution(const Layer& layer, const Batch& data) : 
   const auto blocks = split_blocks(layer, data.values);
   for (size_t i = 0; i < layer.size(); ++i) {
     const auto& units = layer[i].units;
-    const auto x = coordinates(units, blocks[i]).to(torch::kDouble);
-    const auto mean = shares.matmul(x);
+    // Sums `term` of the rows' shares and coordinates, without converting all rows at once.
+    const auto total = [&](const auto& term) {
+      const auto chunk = std::max<int64_t>(500, (1 << 21) / units.width());
+      Tensor sum;
+      for (int64_t first = 0; first < count; first += chunk) {
+        const auto part =
+            term(shares.slice(0, first, first + chunk),
+                 coordinates(units, blocks[i].slice(0, first, first + chunk)).to(torch::kDouble));
+        sum = sum.defined() ? sum + part : part;
+      }
+      return sum;
+    };
+    const auto mean = total([](const Tensor& share, const Tensor& x) { return share.matmul(x); });
     if (units.discrete()) {
       // One extra row in each state leaves none impossible.
       const auto counts = mean.unflatten(0, {units.count(), -1}) * count + 1;
@@ -56,7 +67,8 @@ SimpleDistribution::SimpleDistribution(const Layer& layer, const Batch& data) : 
       fail("no simple distribution is known on the support '{}' of block '{}'; use cd or sml", units.support,
            layer[i].name);
     // Likewise, one extra row's worth of variance in every direction keeps a few rows from giving a flat fit.
-    auto covariance = ((x - mean).t() * shares).mm(x - mean);
+    auto covariance =
+        total([&](const Tensor& share, const Tensor& x) { return ((x - mean).t() * share).mm(x - mean); });
     const auto variances = covariance.diagonal();
     const auto typical = variances.mean().item<double>();
     variances.add_((variances + 0.1 * (typical > 0 ? typical : 10)) / count);

@@ -1,5 +1,7 @@
 #include <numbers>
 
+#include <harmonium/runs.hpp>
+
 #include "files/bytes.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"

@@ -21,7 +21,7 @@ struct DataSpec {
   std::string test_labels{};
 
   std::vector<std::string> kinds{};  ///< "COLUMN=number" or "COLUMN=category", in place of what is found.
-  int64_t bins = 0;  ///< Of a number, for a model that reads tables; 0 for 8 to 32, by the number of rows.
+  int64_t bins = 0;  ///< Of a number, for a model that reads tables; 0 for 8 to 64, by the number of rows.
 };
 
 /// A part that there is none of has no rows.

@@ -139,9 +139,9 @@ TEST_CASE("NumPy's and SciPy's own test files read as they do there, or are refu
     if (entry.is_directory() || entry.path().parent_path() == folder) continue;
     const auto bytes = detail::read_file(entry);
     const auto arrays =
-        detail::read_arrays(entry, bytes).value_or(detail::Arrays{{"", [&] {
+        detail::read_arrays(entry, bytes).value_or(detail::Arrays{{"", {[&] {
                                                                      return detail::parse_npy(bytes);
-                                                                   }}});
+                                                                   }}}});
     for (const auto& [variable, decode] : arrays) {
       const auto name = entry.path().filename().string() + ":" + variable;
       CAPTURE(name);

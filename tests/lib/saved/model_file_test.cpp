@@ -1,6 +1,7 @@
 #include "files/npy.hpp"
 #include "files/safetensors.hpp"
 #include "harmonium/models/rbm.hpp"
+#include "rows/visible_data.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
 
@@ -15,15 +16,15 @@ TEST_CASE("every built-in model comes back from its file") {
   const Scratch scratch;
   for (const auto& name : model_names()) {
     SavedModel saved{name, {{"columns", 7}}, nullptr};
-    if (name == "potts") saved.options.set("states", 4);
+    if (name == "potts" || name == "sequence-rbm") saved.options.set("states", 4);
     if (name == "class-rbm") saved.options.set("classes", 4);
     if (name == "conditional-rbm") saved.options.set("context", 4);
     saved.model = make_model(name, saved.options);
     saved.model->to(torch::kDouble);
     save_model(scratch / "m.safetensors", saved);
     const auto loaded = load_model(scratch / "m.safetensors");
-    const auto v = random_visible(*saved.model, 4);
-    CHECK(free_energy(*loaded.model, v).equal(free_energy(*saved.model, v)));
+    const auto v = detail::to_file_columns(saved.model->visible_layer(), random_visible(*saved.model, 4));
+    CHECK(novelty_scores(*loaded.model, v).equal(novelty_scores(*saved.model, v)));
     CHECK(loaded.options.used() == saved.options.used());
   }
 }

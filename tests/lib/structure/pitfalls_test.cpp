@@ -211,8 +211,8 @@ TEST_CASE("a network with layer_norm has the true gradient of sm") {
       [](Custom& m, const Tensor& v) { return torch::layer_norm(v.mm(m["W"]), {3}, m["a"]).tanh(); });
   model.force_general_path(GENERATE(false, true));
   const auto v = random_visible(model, 5);
-  const auto [gradient, laplacian] = brute_force::derivatives(model, v, 1e-3);
-  const auto expected = (0.5 * gradient.square().sum(1) - laplacian).mean();
+  const auto slopes = brute_force::derivatives(model, v, 1e-3);
+  const auto expected = (0.5 * slopes.gradient.square().sum(1) - slopes.laplacian).mean();
   CHECK(relative_error(detail::derivative(sm_loss(model, v), model["W"], false),
                        detail::derivative(expected, model["W"], false)) < 1e-5);
 }

@@ -38,9 +38,9 @@ Tensor brute_loss(Model& model, const std::string& name, const Tensor& v, double
   if (name == "F") return energy;
   if (name == "pl") return energy + brute_force::pseudo_likelihood(model, v);
   const auto [gradient, laplacian, bends] = brute_force::derivatives(model, v, step);
-  // Hyvärinen's loss in log v, where the free energy is F − log v.
+  // With the weight w = v²: ½w(∂F)² − w∂²F − w′∂F.
   if (name == "sm" && model.visible_layer().front().units.support == "positive")
-    return energy + (0.5 * (v * gradient - 1).square() - v * gradient - v.square() * bends).sum(1).mean();
+    return energy + (0.5 * (v * gradient).square() - v.square() * bends - 2 * v * gradient).sum(1).mean();
   return energy + (0.5 * gradient.square().sum(1) - (name == "sm" ? 1 : 0) * laplacian).mean();
 }
 
