@@ -6,6 +6,8 @@ option(HARMONIUM_BUILD_PROGRAMS "Build the command line, the examples and the be
 option(HARMONIUM_INSTALL "Generate the rules to install and package" ${PROJECT_IS_TOP_LEVEL})
 option(HARMONIUM_CORE_ONLY "Build harmonium::core alone, which needs only LibTorch, fmt and Highway" OFF)
 option(HARMONIUM_MPI "Use MPI if it is found" ON)
+option(HARMONIUM_PYTHON "Build the Python package, against the PyTorch that is installed" OFF)
+set(HARMONIUM_PYTHON_FOLDER "" CACHE STRING "Where to install that package, such as site-packages")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -17,6 +19,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
+if(HARMONIUM_PYTHON)
+  include(cmake/python.cmake)
+endif()
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
@@ -49,6 +54,9 @@ else()
   target_link_libraries(harmonium PUBLIC harmonium_core PRIVATE harmonium_lib harmonium_cli)
   if(TARGET harmonium_mpi)
     add_dependencies(harmonium harmonium_mpi)
+  endif()
+  if(HARMONIUM_PYTHON)
+    add_subdirectory(lib/python)
   endif()
 endif()
 

@@ -21,11 +21,16 @@ dependencies:
   - openssl=3
   - indicators=2.3
   - openmpi=5
-  - pytorch=2.13.0=cpu_generic* # with the next four, for testing exported formulas
+  - pytorch=2.13.0=cpu_generic* # from here to mypy: for the Python package and the exported formulas
   - python=3.12
+  - pybind11=3
+  - pytest=9
+  - scikit-learn=1
+  - pandas=3
   - safetensors=0.*
   - ruff=0.*
   - mypy=1.*
+  - doxygen=1
   - cxx-compiler=2.0
   - gxx=15
   - cmake=4

@@ -19,6 +19,7 @@
 #include "harmonium/models/pot.hpp"
 #include "harmonium/models/potts.hpp"
 #include "harmonium/models/rbm.hpp"
+#include "harmonium/models/sequence_rbm.hpp"
 #include "harmonium/models/ssrbm.hpp"
 #include "harmonium/models/table.hpp"
 #include "harmonium/registry.hpp"
@@ -39,7 +40,8 @@ const bool registered =
     register_model<LinearRbm>("harmonium/linear-rbm") && register_model<Table>("harmonium/table") &&
     register_model<ClassRbm>("harmonium/class-rbm") &&
     register_model<ConditionalRbm>("harmonium/conditional-rbm") &&
-    register_model<PoissonRbm>("harmonium/poisson-rbm");
+    register_model<PoissonRbm>("harmonium/poisson-rbm") &&
+    register_model<SequenceRbm>("harmonium/sequence-rbm");
 
 }  // namespace
 }  // namespace harmonium::models

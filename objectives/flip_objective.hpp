@@ -18,7 +18,9 @@ class FlipObjective : public Objective {
     if (flips_ < 0) throw Error("option 'flips' is negative; give a number of units, or 0 for all");
   }
 
-  Traits traits() const override { return {.uses = {"flip_differences"}, .takes_context = true}; }
+  Traits traits() const override {
+    return {.uses = {"flip_differences"}, .takes_context = true, .skips_blank_units = true};
+  }
 
   void require(Model& model) const override {
     const auto& first = model.visible_layer().front();

@@ -19,10 +19,15 @@ inline bool has_continuous_units(const Model& model) {
 /// Of log u = F(moved) − F(x), [rows, units · states]. It gives one loss for each move, or one for each unit.
 using MoveLoss = std::function<Tensor(const Tensor& log_u, int64_t states)>;
 
-/// The sum for each row. A one-hot unit's own state, which is 1 in `x`, is no move.
+/// The sum for each row. A one-hot unit's own state, which is 1 in `x`, is no move, and a unit
+/// with no state on has none.
 inline Tensor sum_of_moves(const MoveLoss& loss, const Tensor& log_u, const Tensor& x, int64_t states) {
   const auto losses = loss(log_u, states);
-  return (states > 1 && losses.size(1) == x.size(1) ? losses * (1 - x) : losses).sum(1);
+  if (states == 1) return losses.sum(1);
+  const auto present = x.unflatten(1, {-1, states}).sum(2, true);
+  return (losses *
+          (losses.size(1) == x.size(1) ? present - x.unflatten(1, {-1, states}) : present).flatten(1))
+      .sum(1);
 }
 
 /// Over the flips of bits, the other states of one-hot units, and a step up and down of counts. [rows].

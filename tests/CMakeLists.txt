@@ -55,3 +55,13 @@ if(HARMONIUM_INSTALL)
   add_test(NAME "a program that links the core alone trains a model"
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/core_alone ${PROJECT_BINARY_DIR})
 endif()
+
+if(TARGET harmonium-python)
+  file(GLOB python_tests CONFIGURE_DEPENDS python/test_*.py)
+  foreach(file IN LISTS python_tests)
+    cmake_path(GET file STEM name)
+    add_test(NAME "python: ${name}" COMMAND ${Python_EXECUTABLE} -B -m pytest -q -p no:cacheprovider ${file})
+    set_tests_properties("python: ${name}" PROPERTIES TIMEOUT 600 ENVIRONMENT
+      "OMP_NUM_THREADS=1;PYTHONPATH=${PROJECT_BINARY_DIR}/python;HARMONIUM_COMMAND=$<TARGET_FILE:harmonium-main>")
+  endforeach()
+endif()

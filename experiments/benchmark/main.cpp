@@ -1,20 +1,10 @@
 // usage: harmonium-bench [--device cuda] [TEXT]   times the cases whose names contain TEXT
 #include <ATen/Parallel.h>
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 
 #include "saved/model_spec.hpp"
 #include "tables.hpp"
 #include "util/memory.hpp"
-
-void harmonium::benchmark::Table::row(const std::vector<std::string>& cells) {
-  if (!heading_.empty()) {
-    fmt::print("\n| {} |\n|{}|\n", fmt::join(heading_, " | "),
-               fmt::join(std::vector<std::string>(heading_.size(), "---"), "|"));
-    heading_.clear();
-  }
-  fmt::print("| {} |\n", fmt::join(cells, " | "));
-  std::fflush(stdout);
-}
 
 int main(int argc, char** argv) {
   using namespace harmonium::benchmark;

@@ -35,11 +35,19 @@ struct Arguments {
   Words folders;
   Words skipped_sections;
 
+  std::string structure;
+  std::string plmc_file;
+  std::string mutants;
+  std::string measured;
+  std::string wild_type;
+
   std::string sweep_file;
   int jobs = 0;
 
   uint64_t seed() const { return run.training.seed; }
 };
+
+void add_commands(CLI::App& app, Arguments& a);
 
 /// Returns an exit status instead if there is nothing more to do, as after --help or a usage error.
 std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments& arguments);

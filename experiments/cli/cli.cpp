@@ -21,9 +21,9 @@ struct Command {
 
 void require_inputs_are_kept(const cli::Arguments& a) {
   const auto& data = a.run.data;
-  for (const auto& output : {a.run.out, a.gradient}) {
-    for (const auto& input : {a.run.model.params, data.source, a.mask, a.given, a.base_data,
-                              data.reading.labels, data.reading.weights}) {
+  for (const auto& output : {a.run.out, a.gradient, a.plmc_file}) {
+    for (const auto& input : {a.run.model.params, data.source, a.mask, a.given, a.base_data, a.structure,
+                              a.mutants, data.reading.labels, data.reading.weights}) {
       for (const auto& file : {input, input.substr(0, input.rfind(':'))}) {
         std::error_code missing;
         if (!std::filesystem::is_regular_file(output, missing) ||
@@ -50,25 +50,18 @@ void set_up_process(const cli::Arguments& a) {
 }
 
 int dispatch(int argc, const char* const* argv, const std::string& default_model) {
-  const std::map<std::string, Command> commands{{"train", {cli::train_command, true}},
-                                                {"sample", {cli::sample_command, true}},
-                                                {"loglik", {cli::loglik_command, true}},
-                                                {"sweep", {cli::sweep_command, true}},
-                                                {"loss", {cli::loss_command}},
-                                                {"encode", {cli::encode_command}},
-                                                {"check", {cli::check_command}},
-                                                {"explain", {cli::explain_command}},
-                                                {"data", {cli::data_command}},
-                                                {"classify", {cli::classify_command}},
-                                                {"denoise", {cli::denoise_command}},
-                                                {"novelty", {cli::novelty_command}},
-                                                {"report", {cli::report_command}},
-                                                {"new", {cli::new_command}},
-                                                {"restore", {cli::restore_command}},
-                                                {"decode", {cli::decode_command}},
-                                                {"impute", {cli::impute_command}},
-                                                {"predict", {cli::predict_command}},
-                                                {"reconstruct", {cli::reconstruct_command}}};
+  const std::map<std::string, Command> commands{
+      {"train", {cli::train_command, true}},   {"sample", {cli::sample_command, true}},
+      {"loglik", {cli::loglik_command, true}}, {"sweep", {cli::sweep_command, true}},
+      {"loss", {cli::loss_command}},           {"encode", {cli::encode_command}},
+      {"check", {cli::check_command}},         {"explain", {cli::explain_command}},
+      {"data", {cli::data_command}},           {"classify", {cli::classify_command}},
+      {"denoise", {cli::denoise_command}},     {"novelty", {cli::novelty_command}},
+      {"report", {cli::report_command}},       {"new", {cli::new_command}},
+      {"couplings", {cli::couplings_command}}, {"mutations", {cli::mutations_command}},
+      {"errors", {cli::errors_command}},       {"restore", {cli::restore_command}},
+      {"decode", {cli::decode_command}},       {"impute", {cli::impute_command}},
+      {"predict", {cli::predict_command}},     {"reconstruct", {cli::reconstruct_command}}};
   cli::Arguments arguments;
   arguments.run.model.default_name = default_model;
   if (const auto status = cli::parse_arguments(argc, argv, arguments)) return *status;

@@ -7,7 +7,7 @@ Outcome data_command(const Arguments& arguments) {
   const auto& run = arguments.run;
   if (!run.out.empty()) require_extension("--out", run.out, {".npy"});
   const auto raw = load_data(run.data.source, run.data.reading);
-  detail::require_finite(raw);
+  detail::require_finite(raw, /*allow_holes=*/raw.sites.has_value());
   const auto data =
       Preprocessing::fit(raw, run.data.preprocessing, arguments.seed()).apply(raw, arguments.seed());
   const auto columns = detail::summarise(data);
@@ -53,8 +53,16 @@ Outcome data_command(const Arguments& arguments) {
           fmt::format(", from {:g} to {:g}", known.min().item<double>(), known.max().item<double>());
     outcome.text += data.label_names.empty() ? "\n" : fmt::format(": {}\n", list(data.label_names));
   }
-  if (data.weights.defined())
-    outcome.text += fmt::format("weights that sum to {:g}\n", data.weights.sum().item<double>());
+  if (data.sites) {
+    outcome.fields["alphabet"] = data.sites->alphabet;
+    outcome.text += fmt::format("an alignment, whose codes stand for {}\n", data.sites->alphabet);
+  }
+  if (data.weights.defined()) {
+    const auto total = data.weights.sum().item<double>();
+    outcome.fields[data.sites ? "effective_sequences" : "total_weight"] = total;
+    outcome.text += data.sites ? fmt::format("{:.1f} effective sequences\n", total)
+                               : fmt::format("weights that sum to {:g}\n", total);
+  }
   if (!run.out.empty()) {
     save_npy(run.out, data.values);
     outcome.text += fmt::format("wrote {}\n", run.out);

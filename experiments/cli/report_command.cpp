@@ -12,7 +12,8 @@ Outcome report_command(const Arguments& arguments) {
                                           .steps = arguments.sampling.steps,
                                           .likelihood = arguments.likelihood,
                                           .device = run.model.device,
-                                          .seed = arguments.seed()},
+                                          .seed = arguments.seed(),
+                                          .structure = arguments.structure},
                                          terminal_observer("annealing"));
   return {{{"out", run.out}, {"files", files}},
           fmt::format("figures and tables are in {}\nthe report is {}\n", files, run.out)};

@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "data/alignment.hpp"
 #include "ranks/sharing.hpp"
 
 namespace harmonium::cli {
@@ -52,8 +53,10 @@ Outcome conditional_samples(const Arguments& arguments, const SavedModel& saved)
 
 Outcome sample_command(const Arguments& arguments) {
   const auto& run = arguments.run;
-  require_extension("--out", run.out, {".npy", ".csv", ".png"});
+  require_extension("--out", run.out, {".npy", ".csv", ".png", ".fasta", ".fa"});
   auto saved = open_model(run.model, torch::kFloat);
+  if (detail::is_fasta_name(run.out) && !saved.preprocessing.origin().sites)
+    detail::fail("the model was not trained on an alignment, so it has no letters; write FILE.csv");
   if (!arguments.given.empty() || saved.model->context_width() > 0)
     return conditional_samples(arguments, saved);
   auto options = arguments.sampling;

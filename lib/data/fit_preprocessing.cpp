@@ -116,7 +116,8 @@ Preprocessing Preprocessing::fit(const Dataset& data, const PreprocessingOptions
     fail("--grey and --augment belong to patches; add --patches SIDE");
   Preprocessing fitted(
       {}, data.shape, data.column_names,
-      {reader, !data.values.defined() || detail::picture_shape(data.shape) ? detail::brightest(data) : 0});
+      {reader, !data.values.defined() || detail::picture_shape(data.shape) ? detail::brightest(data) : 0,
+       data.sites});
   auto& steps = fitted.steps_;
   if (options.patches > 0) {
     const auto channels = options.grey ? 1 : detail::patch_channels(data);

@@ -2,11 +2,13 @@
 
 #include <set>
 
+#include "data/alignment.hpp"
 #include "data/named.hpp"
 #include "data/pictures.hpp"
 #include "data/series.hpp"
 #include "data/tables/cells.hpp"
 #include "data/tables/table.hpp"
+#include "files/alignment.hpp"
 #include "files/arrays.hpp"
 #include "files/idx.hpp"
 #include "files/npy.hpp"
@@ -81,6 +83,9 @@ Raw parse_file(const Path& path, const std::string& variable, const std::shared_
   }
   if (is_idx(bytes)) return {parse_idx(bytes)};
   if (bytes.starts_with(matrix_market_magic)) return {parse_matrix_market(bytes)};
+  if (is_alignment(bytes)) return {read_alignment(bytes, options)};
+  if (!options.focus.empty() || !options.alphabet.empty() || options.ignore_gaps)
+    fail("--focus, --alphabet and --ignore-gaps are for alignments, which begin with >NAME or # STOCKHOLM");
   if (is_libsvm(bytes)) {
     const auto [values, labels] = parse_libsvm(bytes);
     Raw raw{values};

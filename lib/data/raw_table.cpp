@@ -45,6 +45,7 @@ int64_t lags_of(const Preprocessing& preprocessing) {
 ReadOptions reading_for(const Preprocessing& preprocessing, ReadOptions given) {
   given.text = given.text || Columns::of(preprocessing) || find_step(preprocessing, "label") != nullptr;
   given.reader = std::min(given.reader, preprocessing.origin().reader);
+  if (!given.sites) given.sites = preprocessing.origin().sites;
   if (given.lags == 0) given.lags = lags_of(preprocessing);
   return given;
 }
@@ -121,6 +122,7 @@ Dataset named_rows(const Preprocessing& preprocessing, const Tensor& rows) {
   const auto columns = static_cast<size_t>(rows.size(1));
   auto& names = table.column_names = preprocessing.column_names();
   while (names.size() < columns) names.push_back(fmt::format("column {}", names.size()));
+  table.sites = preprocessing.origin().sites;
   const auto coded = Columns::of(preprocessing);
   for (int64_t column = 0; coded && column < coded->count(); ++column)
     table.column_words.push_back(coded->words(column));

@@ -57,6 +57,7 @@ Splits read_splits(const DataSpec& spec, uint64_t seed) {
     if (source.empty() && disjoint && std::ranges::count(named->set->splits, name) > 0)
       source = named->name + ":" + name;
     auto reading = spec.reading;
+    reading.sites = splits.training.sites;
     reading.labels = inherit(labels, reading.labels);
     reading.weights = inherit(weights, reading.weights);
     return source.empty() || source == "none" ? part : load_data(source, reading);

@@ -6,6 +6,7 @@
 #include "model/naming.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
+#include "util/host.hpp"
 #include "util/upload.hpp"
 
 namespace harmonium::detail {
@@ -108,6 +109,7 @@ void Derivation::require_exact() const {
 }
 
 FastPath* Derivation::admit(Quantity quantity, const Tensor& values) {
+  poll_host();
   const bool given_hidden = quantity == Quantity::visible_given;
   if (!given_hidden) require_exact();
   require_layer(model_, given_hidden ? model_.hidden_layer() : model_.visible_layer(), values,

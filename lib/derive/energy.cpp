@@ -4,6 +4,7 @@
 #include "structure/written_out.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
+#include "util/host.hpp"
 #include "util/random.hpp"
 
 namespace harmonium::detail {
@@ -26,6 +27,7 @@ Tensor Energy::evaluate(const Tensor& v, const std::vector<Tensor>& h) const {
 }
 
 Tensor Energy::operator()(const Tensor& v, const std::vector<Tensor>& h) const {
+  poll_host();
   const FixedDraws fixed(seed_, v.device());
   if (c10::InferenceMode::is_enabled()) return evaluate(v, h);
   auto blocks = h;

@@ -2,6 +2,7 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "kernels/symmetric.hpp"
 #include "model/layer.hpp"
 #include "structure/rules/project.hpp"
 #include "util/autograd.hpp"
@@ -12,22 +13,10 @@ namespace {
 
 using torch::autograd::AutogradContext;
 
-/// A ← A + A′, by tiles that fit the cache. Tasks take rows of tiles from alternate ends, to even the load.
 template <typename T>
 void add_transpose(T* A, int64_t size) {
-  constexpr int64_t side = 16;
-  const int64_t tiles = (size + side - 1) / side;
-  in_parallel(tiles, size * size, [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t top = side * (task % 2 == 0 ? task / 2 : tiles - 1 - task / 2);
-      for (int64_t left = 0; left <= top; left += side) {
-        for (int64_t i = top; i < std::min(size, top + side); ++i) {
-          for (int64_t j = left; j < std::min(i + 1, left + side); ++j)
-            A[i * size + j] = A[j * size + i] = A[i * size + j] + A[j * size + i];
-        }
-      }
-    }
-  });
+  in_parallel(kernels::symmetric_tasks(size), size * size,
+              [&](int64_t begin, int64_t end) { kernels::add_transpose(A, size, begin, end); });
 }
 
 /// A view of the blocks on the diagonal, [units, states, states].
@@ -40,7 +29,7 @@ struct Expand : torch::autograd::Function<Expand> {
                                      int64_t states) {
     context->save_for_backward({v});
     context->saved_data["low"] = low;
-    return {project_states(v, low, Q).add_(project_states(v, low, Q.t())),
+    return {project_both_ways(v, low, Q),
             diagonal_blocks(Q, states).clone(torch::MemoryFormat::Contiguous).flatten(0, 1)};
   }
 

@@ -10,7 +10,7 @@ namespace {
 class PictureArray {
  public:
   /// A PNG of 16 bits is scaled to 8 for a model that has seen no more.
-  explicit PictureArray(const std::string& source, const Preprocessing::Origin& origin = {1, 0}) {
+  explicit PictureArray(const std::string& source, const Preprocessing::Origin& origin = {1, 0, {}}) {
     auto data = load_data(source, {.reader = origin.reader});
     if (data.values.defined() && data.values.scalar_type() == torch::kInt && origin.peak <= 255 &&
         (std::filesystem::is_directory(source) || detail::lower_case(source).ends_with(".png")))

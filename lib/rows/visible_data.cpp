@@ -72,6 +72,14 @@ Tensor filled_from_columns(const Tensor& values, const Tensor& holes) {
   return filled;
 }
 
+/// A code of −1 leaves every state off.
+Tensor as_one_hot(const Tensor& codes, int64_t states, caffe2::TypeMeta type) {
+  const auto index = codes.to(torch::kLong).unsqueeze(2);
+  return torch::zeros({codes.size(0), codes.size(1), states}, codes.options().dtype(type))
+      .scatter_(2, index.clamp_min(0), (index >= 0).to(type))
+      .flatten(1);
+}
+
 }  // namespace
 
 VisibleData::VisibleData(const Model& model, const Dataset& data, bool allow_holes)
@@ -99,6 +107,12 @@ VisibleData::VisibleData(const Model& model, const Dataset& data, bool allow_hol
   weights_ = normalised_weights(data);
 }
 
+VisibleData VisibleData::with_blank_holes() const {
+  auto blank = *this;
+  if (holes_.defined()) blank.values_ = values_.masked_fill(std::exchange(blank.holes_, {}), -1);
+  return blank;
+}
+
 Batch VisibleData::batch(const Tensor& row_indices) const {
   const auto rows = values_.index_select(0, row_indices.to(values_.device()));
   std::vector<Tensor> blocks;
@@ -106,8 +120,7 @@ Batch VisibleData::batch(const Tensor& row_indices) const {
   for (const auto& block : layer_) {
     const auto part = rows.narrow(1, first, block.units.count());
     const auto states = block.units.states;
-    blocks.push_back(
-        uploaded(states > 1 ? torch::one_hot(part.to(torch::kLong), states).flatten(1) : part, options_));
+    blocks.push_back(uploaded(states > 1 ? as_one_hot(part, states, options_.dtype()) : part, options_));
     first += block.units.count();
   }
   return {join_blocks(blocks),

@@ -10,6 +10,9 @@ class VisibleData {
   /// With `allow_holes`, a cell that is NaN starts as a random one of its column's other cells.
   VisibleData(const Model& model, const Dataset& data, bool allow_holes = false);
 
+  /// For one-hot units: each hole becomes a unit with no state on.
+  VisibleData with_blank_holes() const;
+
   int64_t rows() const { return values_.size(0); }
   Batch batch(const Tensor& row_indices) const;
   Batch batch(int64_t first, int64_t count) const { return batch(torch::arange(first, first + count)); }

@@ -64,6 +64,16 @@ void add_training_flags(CLI::App& command, RunSpec& run) {
       ->check(CLI::PositiveNumber);
   flag(command, "--momentum", t.momentum, "[0.9 for adam, 0 for sgd]")->check(CLI::NonNegativeNumber);
   flag(command, "--weight-decay", t.weight_decay, "On matrices [0]");
+  for (const auto& [name, field, help] :
+       {std::tuple("--l2", &run.l2,
+                   "PARAMETER=STRENGTH, against the summed loss; also NUMBER*columns, or auto"),
+        {"--l1", &run.l1, "The same for a penalty that makes entries zero"},
+        {"--group", &run.group, "The same for one that makes whole blocks or rows zero"},
+        {"--keep-zeros", &run.keep_zeros,
+         "A parameter whose zeros stay, to refit a sparse model from --init"}})
+    flag(command, name, *field, help)->allow_extra_args(false);
+  flag(command, "--select", run.select,
+       "How 'auto' is chosen: validation or ebic [ebic, unless --l2 or --validation]");
   flag(command, "--schedule", t.schedule, "constant, linear, cosine or inverse-sqrt [constant]");
   flag(command, "--average,!--no-average", t.average, "Save an average of the iterates [on]");
   flag(command, "--freeze", t.frozen, "A parameter to hold fixed");
@@ -141,6 +151,15 @@ void add_reading_flags(CLI::App& command, DataSpec& data, const std::string& sou
   flag(command, "--skip-lines", r.skip_lines, "Lines to pass over at the top of a text table");
   flag(command, "--preprocessed", data.preprocessed,
        "Skip saved or default preprocessing: the data have had it");
+  command.option_defaults()->group("Alignments");
+  flag(command, "--alphabet", r.alphabet, "protein, rna, dna or the letters themselves [found]");
+  flag(command, "--focus", r.focus, "The name of the sequence whose columns are kept");
+  flag(command, "--ignore-gaps", r.ignore_gaps, "Take a gap for a missing cell, and not for a letter");
+  flag(command, "--unknown", r.unknown,
+       "For other letters: drop the sequence, or read a gap [drop; gap for a saved model]");
+  flag(command, "--identity", r.identity,
+       "Sequences this identical share their weight; 0 for no weights [0.8]");
+  command.option_defaults()->group("Data");
 }
 
 void add_preprocessing_flags(CLI::App& command, DataSpec& data) {

@@ -1,5 +1,6 @@
 #include "runs/latitude.hpp"
 
+#include "runs/run_penalties.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
@@ -7,7 +8,10 @@ namespace harmonium::detail {
 Latitude Latitude::of(const RunSpec& run) {
   const auto& training = run.training;
   const bool length_is_open = training.epochs < 0 && training.lbfgs_iterations == 0;
-  return {true, run.objective.empty() || length_is_open, length_is_open};
+  const auto is_open = [](const std::string& penalty) { return penalty.ends_with("auto"); };
+  const bool needs_rows =
+      !has_penalties(run) || run.select == "validation" || std::ranges::any_of(run.l2, is_open);
+  return {true, run.objective.empty() || length_is_open, length_is_open && needs_rows};
 }
 
 Latitude Latitude::from(const std::string& text) {

@@ -2,6 +2,9 @@
 
 #include "data/columns.hpp"
 #include "data/raw_table.hpp"
+#include "derive/reading.hpp"
+#include "derive/stack.hpp"
+#include "harmonium/check.hpp"
 #include "harmonium/registry.hpp"
 #include "harmonium/sampled.hpp"
 #include "harmonium/sampling.hpp"
@@ -64,10 +67,34 @@ RunSpec with_model_reading(RunSpec run) {
   return run;
 }
 
-bool is_small(const Model& model) {
+int64_t parameter_numbers(const Model& model) {
   int64_t numbers = 0;
   for (const auto& parameter : model.parameters()) numbers += parameter.numel();
-  return width(model.visible_layer()) <= 64 && numbers <= 20'000;
+  return numbers;
+}
+
+bool is_small(const Model& model) {
+  return width(model.visible_layer()) <= 64 && parameter_numbers(model) <= 20'000;
+}
+
+bool checked_in_small(const RunSpec& run, const std::string& name, const Model& model) {
+  constexpr int64_t most_numbers = 1 << 24;
+  if (!run.training.self_check || parameter_numbers(model) <= most_numbers || is_stack(model)) return false;
+  const FixedDraws aside(0);
+  SavedModel small;
+  std::shared_ptr<Objective> objective;
+  try {
+    auto spec = run.model;
+    spec.name = name;
+    spec.params.clear();
+    small = trial_model(spec, /*small=*/true);
+    objective = make_objective(run.objective, *small.model, Options(run.objective_options));
+  } catch (const std::exception&) {
+    return false;
+  }
+  if (parameter_numbers(*small.model) > most_numbers) return false;
+  self_check(*small.model, *objective, {sample_states(*small.model, 100).v});
+  return true;
 }
 
 void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Latitude& latitude) {
@@ -107,6 +134,7 @@ Options options_for(Options options, const TrainingDefaults& defaults, const Pre
   };
   offer("shape", ready.shape);
   for (const auto& [name, value] : defaults.model_options.given()) offer(name, value);
+  if (defaults.reads_states && ready.sites) offer("states", ready.sites->alphabet.size());
   if (defaults.reads_states) {
     double last = 1;
     for (const auto* part : {&ready, &splits.validation}) {

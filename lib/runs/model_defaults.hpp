@@ -30,4 +30,10 @@ bool is_small(const Model& model);
 Options options_for(Options options, const TrainingDefaults& defaults, const Preprocessing& steps,
                     const Splits& ready);
 
+int64_t parameter_numbers(const Model& model);
+
+/// A self-check holds a dozen copies of the parameters. For a model too large for that, this checks a small
+/// instance of it, and returns true.
+bool checked_in_small(const RunSpec& run, const std::string& name, const Model& model);
+
 }  // namespace harmonium::detail

@@ -16,6 +16,7 @@
 #include "runs/checkpoint.hpp"
 #include "runs/held_out.hpp"
 #include "runs/model_defaults.hpp"
+#include "runs/run_penalties.hpp"
 #include "saved/model_spec.hpp"
 #include "terminal/interruption.hpp"
 #include "terminal/observer.hpp"
@@ -68,12 +69,15 @@ class Run {
   Run(const RunSpec& spec, const MakeInputs& inputs, const Observer& observer)
       : observer_(completed(observer)),
         folder_(open_folder(spec)),
-        inputs_(inputs(resumed_settings(spec, folder_.get()))),
+        resumed_(resumed_settings(spec, folder_.get())),
+        inputs_(inputs(resumed_)),
         spec_(inputs_.spec),
         stops_(spec.training.epochs < 0),
         trainer_(*inputs_.saved.model, *inputs_.objective, inputs_.data, training_options()),
         settings_(inputs_.settings(trainer_.options())) {
-    if (!inputs_.latitude.held_out || inputs_.validation.rows() == 0 || trainer_.selects()) return;
+    if (!inputs_.latitude.held_out || inputs_.validation.rows() == 0 || trainer_.selects() ||
+        has_penalties(spec_))
+      return;
     auto referee = referee_for(inputs_);
     referee.stops = stops_;
     trainer_.select_by(referee);
@@ -120,7 +124,10 @@ class Run {
 
  private:
   TrainOptions training_options() {
+    settle_penalties(inputs_, resumed_, observer_);
     auto options = spec_.training;
+    options.self_check =
+        options.self_check && !checked_in_small(spec_, inputs_.saved.name, *inputs_.saved.model);
     options.initialise = spec_.model.params.empty();
     options.validation = inputs_.validation;
     options.on_epoch = [this](const EpochReport& report) {
@@ -161,11 +168,14 @@ class Run {
       observer_.on_message(fmt::format("resuming at step {} of {}", trainer_.step(), trainer_.total_steps()));
       return;
     }
+    const bool only_lbfgs = options.epochs == 0 && options.lbfgs_iterations > 0;
     const auto& steps = settings_.at("preprocessing");
-    observer_.on_message(fmt::format("training {} by {} on {} rows of {} columns{}, for {}{} epochs",
-                                     inputs_.saved.name, spec_.objective, inputs_.data.rows(),
-                                     inputs_.data.values.size(1), steps.empty() ? "" : " (" + steps + ")",
-                                     trainer_.selects() && stops_ ? "up to " : "", options.epochs));
+    observer_.on_message(fmt::format(
+        "training {} by {} on {} rows of {} columns{}, for {}{}", inputs_.saved.name, spec_.objective,
+        inputs_.data.rows(), inputs_.data.values.size(1), steps.empty() ? "" : " (" + steps + ")",
+        (trainer_.selects() && stops_) || only_lbfgs ? "up to " : "",
+        only_lbfgs ? fmt::format("{} iterations of L-BFGS", options.lbfgs_iterations)
+                   : fmt::format("{} epochs", options.epochs)));
     describe_data();
     // An earlier run is replaced only once this one is known to be able to start.
     trainer_.advance();
@@ -177,11 +187,16 @@ class Run {
     if (inputs_.validation.source_rows.defined())
       observer_.on_message(fmt::format("{} more rows are held out; --validation none trains on all",
                                        inputs_.validation.rows()));
+    if (const auto& sites = inputs_.data.sites) {
+      observer_.on_message(
+          fmt::format("the alignment has the letters {}, and {:.1f} effective sequences to train on",
+                      sites->alphabet, total_weight(inputs_.data)));
+    }
     const auto columns = describe_columns(inputs_.saved.preprocessing);
     for (const auto& line : columns) observer_.on_message("  " + line);
     if (!columns.empty())
       observer_.on_message("to overrule a kind, give --kinds COLUMN=number or --kinds COLUMN=category");
-    if (!has_holes(inputs_.data)) return;
+    if (!has_holes(inputs_.data) || trainer_.options().skip_missing) return;
     auto holes = inputs_.data.values.isnan();
     if (inputs_.validation.source_rows.defined())
       holes = torch::cat({holes, inputs_.validation.values.isnan()});
@@ -257,6 +272,7 @@ class Run {
 
   Observer observer_;
   std::unique_ptr<RunFolder> folder_;
+  std::optional<Settings> resumed_;
   RunInputs inputs_;
   const RunSpec& spec_;
   bool stops_;

@@ -83,6 +83,10 @@ std::optional<TensorFile> RunFolder::checkpoint(const Settings& settings,
     changes.push_back(
         fmt::format("{} was {} and is now {}", name, dump(value), dump(now.value(name, json()))));
   }
+  for (const auto* penalty : {"l2", "l1", "group", "keep-zeros"}) {
+    if (now.contains(penalty) && !saved.contains(penalty))
+      changes.push_back(fmt::format("{} is new", penalty));
+  }
   if (!changes.empty())
     fail("cannot resume {}: {}. Repeat the run's settings, or start a new run with --init", path_.string(),
          fmt::join(changes, "; "));

@@ -2,14 +2,18 @@
 
 #include <ATen/Parallel.h>
 
+#include "data/alignment.hpp"
 #include "data/named.hpp"
 #include "data/raw_table.hpp"
 #include "data/splits.hpp"
 #include "harmonium/registry.hpp"
 #include "ranks/transport.hpp"
+#include "registry/trial_options.hpp"
 #include "rows/chunks.hpp"
 #include "runs/model_defaults.hpp"
+#include "runs/run_penalties.hpp"
 #include "saved/model_spec.hpp"
+#include "training/holes.hpp"
 #include "util/random.hpp"
 #include "util/text.hpp"
 
@@ -20,6 +24,15 @@ Settings checksums_of(const Splits& raw) {
   Settings sums{{"data checksum", checksum(raw.training)}, {"validation checksum", checksum(raw.validation)}};
   if (!raw.training.column_names.empty()) sums["columns"] = join_list(raw.training.column_names);
   return sums;
+}
+
+bool takes_option(const ModelSpec& model, const std::string& option) {
+  const FixedDraws aside(0);
+  try {
+    return trial_options(model_name(model), {}).has(option);
+  } catch (const std::exception&) {
+    return false;  // A fault of the model shows again when the real one is made.
+  }
 }
 
 /// Validation needs few patches.
@@ -49,6 +62,8 @@ RunData read_run_data(const RunSpec& run, const ModelSpec& model, const Latitude
   // On a named set, a seed's parameters are those that follow the small instance's draws.
   const ModelOutline outline(model, /*may_draw=*/find_named(run.data.source).has_value());
   auto defaults = outline.defaults();
+  if (raw.training.sites && !outline.visible.empty() && outline.visible.front().units.states == 1)
+    fail("an alignment needs a model of one-hot units, such as potts or sequence-rbm");
   // A level of noise, or a frozen value, is meant in the data's own units.
   if (!latitude.model || run.objective_options.has("sigma") || !run.training.frozen.empty())
     defaults.input = TrainingDefaults::Input::as_given;
@@ -79,6 +94,7 @@ RunInputs::RunInputs(const RunSpec& run, const Latitude& open) : spec(run), lati
     require_table(rows);
     auto defaults = ModelOutline(run.model).defaults({rows.rows(), rows.values.size(1)});
     if (!latitude.model) defaults.model_options = {};
+    if (rows.sites && !defaults.reads_states) defaults.reads_states = takes_option(run.model, "states");
     saved = new_model(run.model, options_for(run.model.options, defaults, given.steps, given.ready));
     saved.preprocessing = given.steps;
     set_up(given);
@@ -119,6 +135,9 @@ void RunInputs::set_up(const RunData& given) {
       fail("--target must be a column's number or one of {}, and is '{}'", data.column_names, target_);
     objective = with_target(objective, *target_column, target_weight_);
   }
+  if (data.sites && ignores_gaps(*data.sites) && has_holes(data) &&
+      can_skip_missing(*saved.model, *objective))
+    spec.training.skip_missing = true;
   const bool denoising = run.objective == "dsm" || run.objective == "harmonium/dsm";
   const auto& used = run.objective_options.used();
   saved.training_noise = denoising && used.contains("sigma") ? parse<double>(used.at("sigma")).value() : 0;
@@ -150,6 +169,14 @@ Settings RunInputs::settings(const TrainOptions& options) const {
   set("decimal", run.data.reading.decimal);
   set("header", run.data.reading.header);
   set("skip-lines", run.data.reading.skip_lines);
+  if (const auto& reading = run.data.reading; data.sites) {
+    set("alphabet", reading.alphabet);
+    set("focus", reading.focus);
+    set("ignore-gaps", reading.ignore_gaps);
+    set("unknown", reading.unknown);
+    set("identity", reading.identity);
+  }
+  settings.merge(settings_of(options.penalties));
   if (run.data.reading.text) set("text", true);
   if (run.data.reading.lags > 0) set("lags", run.data.reading.lags);
   if (!run.data.kinds.empty()) set("kinds", join_list(run.data.kinds));
@@ -211,7 +238,12 @@ RunSpec reading_of(Settings settings) {
                                .skip_lines = parse<int64_t>(settings["skip-lines"]).value_or(0),
                                .text = settings["text"] == "true",
                                .lags = parse<int64_t>(settings["lags"]).value_or(0),
-                               .reader = parse<int>(settings["reader"]).value_or(1)},
+                               .reader = parse<int>(settings["reader"]).value_or(1),
+                               .alphabet = settings["alphabet"],
+                               .focus = settings["focus"],
+                               .ignore_gaps = settings["ignore-gaps"] == "true",
+                               .unknown = settings["unknown"],
+                               .identity = parse<double>(settings["identity"]).value_or(0)},
                    .preprocessed = settings["preprocessed"] == "true",
                    .validation = settings["validation"],
                    .validation_labels = settings["validation-labels"],

@@ -8,6 +8,9 @@
 #include "saved/allocation_limit.hpp"
 
 namespace harmonium {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sites, alphabet, reference, numbers, focused, columns, width)
+
 namespace {
 
 using detail::fail;
@@ -32,6 +35,16 @@ std::string array_name(size_t step, const std::string& name) {
   return fmt::format("preprocessing/{}/{}", step, name);
 }
 
+std::optional<Sites> read_sites(const detail::TensorFile& file) {
+  if (!file.metadata.contains("sites")) return std::nullopt;
+  auto sites = json::parse(file.metadata.at("sites")).get<Sites>();
+  if (sites.reference.size() != sites.columns.size() || sites.numbers.size() != sites.columns.size() ||
+      sites.columns.empty() || std::ranges::min(sites.columns) < 0 ||
+      std::ranges::max(sites.columns) >= sites.width)
+    fail("the description of the alignment's sites is damaged");
+  return sites;
+}
+
 Preprocessing read_preprocessing(const detail::TensorFile& file) {
   const auto described = json::parse(file.metadata.at("preprocessing"));
   std::vector<Preprocessing::Step> steps;
@@ -46,7 +59,7 @@ Preprocessing read_preprocessing(const detail::TensorFile& file) {
   return {std::move(steps),
           described.at("input_shape"),
           described.at("column_names"),
-          {described.value("reader", 1), described.value("peak", 0.0)}};
+          {described.value("reader", 1), described.value("peak", 0.0), read_sites(file)}};
 }
 
 /// Options that were edited could ask for any amount of memory.
@@ -117,6 +130,8 @@ void save_model(const std::filesystem::path& file, const SavedModel& saved) {
                                              {"steps", steps}}
                                             .dump(-1, ' ', false, json::error_handler_t::replace)}};
   if (saved.training_noise > 0) content.metadata["training_noise"] = json(saved.training_noise).dump();
+  if (const auto& sites = saved.preprocessing.origin().sites)
+    content.metadata["sites"] = json(*sites).dump(-1, ' ', false, json::error_handler_t::replace);
   detail::stamp_format(content, format);
   detail::write_file(file, detail::format_safetensors(content));
 }

@@ -10,6 +10,7 @@ Splits prepare(SavedModel& saved, const DataSpec& spec, Splits raw, uint64_t see
     raw = preprocessed(saved.preprocessing, raw, 0);  // orders the columns
     auto own = spec;
     own.reading = detail::reading_for(saved.preprocessing, spec.reading);
+    if (saved.preprocessing.origin().sites) raw.training.sites = saved.preprocessing.origin().sites;
     saved.preprocessing = detail::fit_preprocessing(own, raw.training, saved.model->visible_layer(), seed);
   } else if (spec.preprocessed) {
     return asked ? preprocessed(detail::fit_preprocessing(spec, raw.training, {}, seed), raw, seed) : raw;

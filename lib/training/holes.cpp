@@ -6,6 +6,11 @@
 
 namespace harmonium::detail {
 
+bool can_skip_missing(const Model& model, const Objective& objective) {
+  const auto units = uniform_discrete_units(model.visible_layer());
+  return units && units->states > 1 && objective.traits().skips_blank_units;
+}
+
 bool HoleChains::suit(Model& model, const Objective& objective, const Dataset& data) {
   // An autoencoder is no estimator of the distribution, so its model cannot be trusted to fill a row.
   if (is_stack(model) || std::ranges::count(objective.traits().uses, "reconstruct") > 0) return false;

@@ -18,4 +18,7 @@ class HoleChains {
   Tensor step_size;  ///< Undefined before the first move.
 };
 
+/// Whether `TrainOptions::skip_missing` suits.
+bool can_skip_missing(const Model& model, const Objective& objective);
+
 }  // namespace harmonium::detail

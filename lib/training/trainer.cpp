@@ -22,15 +22,12 @@
 
 namespace harmonium {
 namespace detail {
-namespace {
 
 std::vector<Tensor> values_of(const NamedTensors& tensors) {
   std::vector<Tensor> values;
   for (const auto& [name, tensor] : tensors) values.push_back(tensor);
   return values;
 }
-
-}  // namespace
 
 NamedTensors copy_of(const NamedTensors& tensors) {
   NamedTensors copies;
@@ -70,17 +67,16 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
     : model_(model),
       objective_(objective),
       options_(resolve(options, data.rows())),
-      data_(model, data, options.lbfgs_iterations == 0 && HoleChains::suit(model, objective, data)),
+      data_(checked_rows(data)),
       monitored_(data_.sample(monitored_rows, generator_for(options.seed, Stream::sample_rows))),
-      validation_(options.validation.rows() > 0
-                      ? std::optional(VisibleData(model, options.validation,
-                                                  options.lbfgs_iterations == 0 &&
-                                                      HoleChains::suit(model, objective, options.validation)))
-                      : std::nullopt),
+      whole_rows_(options.skip_missing ? data : Dataset()),
+      validation_(options.validation.rows() > 0 ? std::optional(checked_rows(options.validation))
+                                                : std::nullopt),
       batches_(batches_per_epoch(data.rows(), options_.batch)),
       frozen_(model, options.frozen),
       trainable_(set_up()),
-      updater_(trainable_, options_),
+      shrinkages_(shrinkages_of(model, trainable_, options.penalties, data)),
+      updater_(trainable_, options_, shrinkages_),
       watch_(trainable_, model.tensor_options().device()),
       generator_(generator_for(options.seed, Stream::training)),
       average_(options.average ? copy_of(trainable_) : NamedTensors()),
@@ -92,6 +88,15 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
            describe_column(data, empty[0].item<int64_t>()));
   }
   warn_of_awkward_data(model, data, options.learning_rate > 0);
+}
+
+VisibleData Trainer::checked_rows(const Dataset& data) const {
+  if (!options_.skip_missing)
+    return {model_, data, options_.lbfgs_iterations == 0 && HoleChains::suit(model_, objective_, data)};
+  if (!can_skip_missing(model_, objective_))
+    fail(
+        "only an objective of flips, such as pl, on one-hot units can skip missing cells; let them be drawn");
+  return VisibleData(model_, data, /*allow_holes=*/true).with_blank_holes();
 }
 
 NamedTensors Trainer::set_up() {
@@ -126,7 +131,9 @@ NamedTensors Trainer::set_up() {
 }
 
 void Trainer::check_start() {
-  const auto sample = starting_sample(data_, options_.seed);
+  const auto sample = starting_sample(
+      options_.skip_missing ? VisibleData(model_, std::exchange(whole_rows_, {}), true) : data_,
+      options_.seed);
   if (options_.self_check) return self_check(model_, objective_, sample);
   require_registered_tensors(model_, sample);
   if (const auto fault = improper_density(model_); !fault.empty()) warn(fault);
@@ -186,8 +193,10 @@ void Trainer::update() {
     const torch::NoGradGuard no_gradients;
     objective_.after_step(model_);
     // Iterate t gets a weight of about t⁹, which forgets the start without knowing the length of the run.
-    for (const auto& [name, mean] : average_)
+    for (const auto& [name, mean] : average_) {
       mean.lerp_(trainable_.at(name), 10.0 / static_cast<double>(step + 10));
+      if (shrinkages_[name].makes_zeros()) mean.masked_fill_(trainable_.at(name) == 0, 0);
+    }
   });
   if (progress_.step % steps_between_checks == 0 || progress_.step % batches_ == 0) settle_checks();
 }
@@ -223,56 +232,6 @@ void Trainer::diverge(const Error& cause) const {
   throw Diverged(fmt::format("training diverged {} step {}: {}. Lower the learning rate (--lr)",
                              watch_.waits() ? "by" : "at", progress_.step + progress_.lbfgs_iterations,
                              cause.what()));
-}
-
-Tensor Trainer::flat_parameters() const {
-  std::vector<Tensor> parts;
-  for (const auto& [name, parameter] : trainable_) parts.push_back(parameter.detach().flatten());
-  return torch::cat(parts).to(torch::kCPU, torch::kDouble);
-}
-
-void Trainer::set_flat_parameters(const Tensor& x) {
-  const torch::NoGradGuard no_gradients;
-  int64_t offset = 0;
-  for (const auto& [name, parameter] : trainable_) {
-    parameter.copy_(x.narrow(0, offset, parameter.numel()).view_as(parameter));
-    offset += parameter.numel();
-  }
-}
-
-Lbfgs::Point Trainer::evaluate_whole(const Tensor& x) {
-  set_flat_parameters(x);
-  constrain();
-  for (const auto& [name, parameter] : trainable_) parameter.mutable_grad() = torch::zeros_like(parameter);
-  double value = INFINITY;
-  try {
-    value = measure(model_, objective_, data_, options_.seed, Pass::penalised_gradient).at("loss");
-  } catch (const Error&) {
-    // An overflow, or a conditional that cannot be normalised: the line search steps back.
-    if (!lbfgs_.started()) throw;
-  }
-  ranks::sum_gradients(values_of(trainable_));
-  std::vector<Tensor> gradients;
-  for (const auto& [name, parameter] : trainable_) {
-    const double decay = decays(parameter) ? options_.weight_decay : 0;
-    value += 0.5 * decay * parameter.detach().square().sum(torch::kDouble).item<double>();
-    gradients.push_back(std::exchange(parameter.mutable_grad(), {}).add(parameter.detach(), decay).flatten());
-  }
-  return {flat_parameters(), value, torch::cat(gradients).to(torch::kCPU, torch::kDouble)};
-}
-
-void Trainer::fine_tune() {
-  if (!lbfgs_.started()) {
-    assign(trainable_, std::exchange(average_, {}));
-    install(result_);
-    progress_.epochs_since_best = 0;
-    lbfgs_.start(evaluate_whole(flat_parameters()));
-  }
-  const bool moved = lbfgs_.step([&](const Tensor& x) { return evaluate_whole(x); });
-  set_flat_parameters(lbfgs_.point().x);
-  progress_.lbfgs_iterations += moved ? 1 : 0;
-  progress_.lbfgs_done = !moved;
-  progress_.reason = moved ? "all L-BFGS iterations done" : "L-BFGS found no lower loss";
 }
 
 NamedTensors Trainer::install(const NamedTensors& values) {

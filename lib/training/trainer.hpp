@@ -9,6 +9,7 @@
 
 namespace harmonium::detail {
 
+std::vector<Tensor> values_of(const NamedTensors& tensors);
 NamedTensors copy_of(const NamedTensors& tensors);
 void assign(const NamedTensors& targets, const NamedTensors& values);
 
@@ -79,6 +80,7 @@ class Trainer {
     std::vector<Tensor> parameters_;
   };
 
+  VisibleData checked_rows(const Dataset& data) const;
   NamedTensors set_up();
   void check_start();
   bool fine_tuning_remains() const { return options_.lbfgs_iterations > 0 && !progress_.lbfgs_done; }
@@ -90,6 +92,7 @@ class Trainer {
   Lbfgs::Point evaluate_whole(const Tensor& x);
   Tensor flat_parameters() const;
   void set_flat_parameters(const Tensor& x);
+  NamedTensors unflattened(const Tensor& x) const;
   void constrain();
   Metrics measure_all(const VisibleData& rows);
   EpochReport measure_epoch();
@@ -107,10 +110,12 @@ class Trainer {
   TrainOptions options_;
   VisibleData data_;
   VisibleData monitored_;
+  Dataset whole_rows_;  // For the self-check, if holes are skipped.
   std::optional<VisibleData> validation_;
   int64_t batches_;
   Frozen frozen_;
   NamedTensors trainable_;  // "model/NAME" and "objective/NAME"
+  Shrinkages shrinkages_;
   Updater updater_;
   DivergenceWatch watch_;
   Lbfgs lbfgs_;

@@ -1,17 +1,24 @@
 #include "training/updater.hpp"
 
-#include <torch/optim/adam.h>
-#include <torch/optim/sgd.h>
 #include <torch/utils.h>
 
 #include <numbers>
 
+#include "training/symmetric.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
 namespace {
 
-namespace optim = torch::optim;
+constexpr double second_decay = 0.999, adam_epsilon = 1e-8;
+
+bool is_triangle(const Tensor& moment, const Tensor& parameter) { return moment.dim() != parameter.dim(); }
+
+Tensor as_square(const Tensor& triangle, const Tensor& parameter) {
+  const auto square = torch::empty(parameter.sizes(), triangle.options());
+  fill_symmetric(square, triangle);
+  return square;
+}
 
 double rate_factor(const std::string& schedule, double step, double total) {
   if (schedule == "constant") return 1;
@@ -58,49 +65,88 @@ TrainOptions resolve(TrainOptions options, int64_t rows) {
   return options;
 }
 
-Updater::Updater(NamedTensors parameters, const TrainOptions& options)
+Updater::Updater(NamedTensors parameters, const TrainOptions& options, Shrinkages shrinkages)
     : parameters_(std::move(parameters)),
+      shrinkages_(std::move(shrinkages)),
       adam_(options.optimiser == "adam"),
       rate_(options.learning_rate),
+      momentum_(options.momentum),
       weight_decay_(options.weight_decay),
       schedule_(options.schedule) {
-  std::vector<Tensor> tensors;
-  for (const auto& [name, parameter] : parameters_) tensors.push_back(parameter);
-  if (adam_) {
-    optimiser_ =
-        std::make_unique<optim::Adam>(tensors, optim::AdamOptions(rate_).betas({options.momentum, 0.999}));
-  } else {
-    optimiser_ = std::make_unique<optim::SGD>(tensors, optim::SGDOptions(rate_).momentum(options.momentum));
-  }
-  optimiser_->zero_grad();
+  for (const auto& [name, parameter] : parameters_) parameter.mutable_grad().reset();
 }
-
-Updater::~Updater() = default;
 
 void Updater::update(int64_t step, int64_t total) {
   const torch::NoGradGuard no_gradients;
+  const double rate = rate_ * rate_factor(schedule_, static_cast<double>(step), static_cast<double>(total));
   for (const auto& [name, parameter] : parameters_) {
-    if (weight_decay_ > 0 && decays(parameter) && parameter.grad().defined())
-      parameter.grad().add_(parameter, weight_decay_);
+    if (!parameter.grad().defined()) continue;
+    const auto& shrinkage = shrinkages_[name];
+    auto& moments = moments_[name];
+    if (!adam_) {
+      descend(parameter, parameter.grad(), shrinkage, moments, rate);
+    } else if (!adam_on_triangle(parameter, shrinkage, moments, rate)) {
+      adam(parameter, parameter.grad(), shrinkage, moments, rate);
+    }
+    parameter.mutable_grad().reset();
+    parameter.unsafeGetTensorImpl()->bump_version();
   }
-  optimiser_->param_groups().front().options().set_lr(
-      rate_ * rate_factor(schedule_, static_cast<double>(step), static_cast<double>(total)));
-  optimiser_->step();
-  optimiser_->zero_grad();
+}
+
+void Updater::descend(const Tensor& x, const Tensor& gradient, const Shrinkage& shrinkage, Moments& moments,
+                      double rate) const {
+  if (const double decay = (decays(x) ? weight_decay_ : 0) + 2 * shrinkage.l2; decay > 0)
+    gradient.add_(x, decay);
+  auto& velocity = moments.first;
+  if (momentum_ > 0)
+    velocity = velocity.defined() ? velocity.mul_(momentum_).add_(gradient) : gradient.clone();
+  x.add_(momentum_ > 0 ? velocity : gradient, -rate);
+  if (shrinkage.makes_zeros()) shrinkage.shrink(x, torch::full({}, rate / (1 - momentum_), x.options()));
+}
+
+void Updater::adam(const Tensor& x, const Tensor& gradient, const Shrinkage& shrinkage, Moments& moments,
+                   double rate) const {
+  auto& [first, second, steps] = moments;
+  if (steps++ == 0) std::tie(first, second) = std::pair(torch::zeros_like(x), torch::zeros_like(x));
+  const double decay = (decays(x) ? weight_decay_ : 0) + 2 * shrinkage.l2;
+  const auto count = static_cast<double>(steps);
+  if (!shrinkage.makes_zeros() && x.is_cpu() && x.is_contiguous() && gradient.is_contiguous()) {
+    return at::_fused_adam_({x}, {gradient}, {first}, {second}, {}, {torch::full({}, count, torch::kFloat)},
+                            rate, momentum_, second_decay, decay, adam_epsilon, /*amsgrad=*/false,
+                            /*maximize=*/false);
+  }
+  if (decay > 0) gradient.add_(x, decay);
+  first.lerp_(gradient, 1 - momentum_);
+  second.mul_(second_decay).addcmul_(gradient, gradient, 1 - second_decay);
+  const auto shared = shrinkage.group > 0 ? second.mean(shrinkage.group_axes, true) : second;
+  const auto scale = (shared / (1 - std::pow(second_decay, count))).sqrt_().add_(adam_epsilon);
+  x.addcdiv_(first, scale, -rate / (1 - std::pow(momentum_, count)));
+  if (shrinkage.makes_zeros()) shrinkage.shrink(x, rate / scale);
+}
+
+bool Updater::adam_on_triangle(const Tensor& x, const Shrinkage& shrinkage, Moments& moments,
+                               double rate) const {
+  constexpr int64_t least_side = 1024;
+  const bool was_triangle = moments.steps > 0 && is_triangle(moments.first, x);
+  if (!was_triangle && (moments.steps > 0 || square_side(x) < least_side)) return false;
+  const auto gradient = shrinkage.makes_zeros() ? Tensor() : lower_triangle(x.grad());
+  const auto values = gradient.defined() ? lower_triangle(x) : Tensor();
+  if (!values.defined()) {
+    if (was_triangle) moments = {as_square(moments.first, x), as_square(moments.second, x), moments.steps};
+    return false;
+  }
+  // The triangle has one axis, so its weight decay must come as a penalty.
+  adam(values, gradient, {.l2 = shrinkage.l2 + weight_decay_ / 2}, moments, rate);
+  fill_symmetric(x, values);
+  return true;
 }
 
 void Updater::save(NamedTensors& state) const {
-  for (const auto& [name, parameter] : parameters_) {
-    const auto found = optimiser_->state().find(parameter.unsafeGetTensorImpl());
-    if (found == optimiser_->state().end()) continue;
-    if (adam_) {
-      const auto& adam = dynamic_cast<const optim::AdamParamState&>(*found->second);
-      state[key("first", name)] = adam.exp_avg();
-      state[key("second", name)] = adam.exp_avg_sq();
-      state[key("steps", name)] = torch::tensor(adam.step());
-    } else {
-      state[key("first", name)] = dynamic_cast<const optim::SGDParamState&>(*found->second).momentum_buffer();
-    }
+  for (const auto& [name, moments] : moments_) {
+    if (moments.first.defined()) state[key("first", name)] = moments.first;
+    if (!moments.second.defined()) continue;
+    state[key("second", name)] = moments.second;
+    state[key("steps", name)] = torch::tensor(moments.steps);
   }
 }
 
@@ -108,20 +154,17 @@ void Updater::restore(const NamedTensors& state) {
   for (const auto& [name, parameter] : parameters_) {
     if (!state.contains(key("first", name))) continue;
     const auto saved = [&](const char* part) {
-      return torch::empty_like(parameter).copy_(state.at(key(part, name)));
+      auto values = state.at(key(part, name));
+      if (const auto side = square_side(parameter); side > 0 && is_triangle(values, parameter)) {
+        values = torch::empty({side * (side + 1) / 2}, parameter.scalar_type()).copy_(values);
+        if (parameter.is_cpu()) return values;
+        values = as_square(values, parameter);
+      }
+      return torch::empty_like(parameter).copy_(values);
     };
-    auto& place = optimiser_->state()[parameter.unsafeGetTensorImpl()];
-    if (adam_) {
-      auto adam = std::make_unique<optim::AdamParamState>();
-      adam->exp_avg(saved("first"))
-          .exp_avg_sq(saved("second"))
-          .step(state.at(key("steps", name)).item<int64_t>());
-      place = std::move(adam);
-    } else {
-      auto sgd = std::make_unique<optim::SGDParamState>();
-      sgd->momentum_buffer(saved("first"));
-      place = std::move(sgd);
-    }
+    moments_[name] =
+        adam_ ? Moments{saved("first"), saved("second"), state.at(key("steps", name)).item<int64_t>()}
+              : Moments{saved("first"), {}};
   }
 }
 

@@ -1,20 +1,13 @@
 #pragma once
 
-#include "harmonium/training.hpp"
-
-namespace torch::optim {
-class Optimizer;
-}
+#include "training/penalties.hpp"
 
 namespace harmonium::detail {
 
-/// SGD or Adam with weight decay and a rate schedule, whose state can be saved by name.
+/// SGD or Adam with weight decay, penalties and a rate schedule, whose state can be saved by name.
 class Updater {
  public:
-  Updater(NamedTensors parameters, const TrainOptions& options);
-  ~Updater();
-  Updater(const Updater&) = delete;
-  Updater& operator=(const Updater&) = delete;
+  Updater(NamedTensors parameters, const TrainOptions& options, Shrinkages shrinkages = {});
 
   /// Applies and clears the gradients, as step `step` (from 0) of `total`.
   void update(int64_t step, int64_t total);
@@ -23,12 +16,28 @@ class Updater {
   void restore(const NamedTensors& state);
 
  private:
+  /// Of a large matrix whose values and gradients have always been symmetric, only the lower triangle.
+  struct Moments {
+    Tensor first;
+    Tensor second;
+    int64_t steps = 0;
+  };
+
+  void descend(const Tensor& x, const Tensor& gradient, const Shrinkage& shrinkage, Moments& moments,
+               double rate) const;
+  void adam(const Tensor& x, const Tensor& gradient, const Shrinkage& shrinkage, Moments& moments,
+            double rate) const;
+  /// Does nothing and returns false unless the triangle alone will do.
+  bool adam_on_triangle(const Tensor& x, const Shrinkage& shrinkage, Moments& moments, double rate) const;
+
   NamedTensors parameters_;
+  Shrinkages shrinkages_;
   bool adam_;
   double rate_;
+  double momentum_;
   double weight_decay_;
   std::string schedule_;
-  std::unique_ptr<torch::optim::Optimizer> optimiser_;
+  std::map<std::string, Moments> moments_;
 };
 
 /// Whether weight decay applies to the parameter.

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "util/fail.hpp"
+#include "util/host.hpp"
 
 namespace harmonium {
 namespace {
@@ -17,8 +18,14 @@ bool warnings_are_silent = false;
 
 void detail::silence_warnings(bool silent) { warnings_are_silent = silent; }
 
+detail::Host& detail::host() {
+  static Host instance;
+  return instance;
+}
+
 void warn(const std::string& message) {
   if (warnings_are_silent) return;
+  if (const auto handler = detail::host().warn) return handler(message);
   static std::mutex mutex;
   static std::set<std::string> printed;
   const std::scoped_lock lock(mutex);

@@ -1,6 +1,7 @@
 #include "fuzz/targets.hpp"
 
 #include "data/tables/table.hpp"
+#include "files/alignment.hpp"
 #include "files/archive.hpp"
 #include "files/config.hpp"
 #include "files/experts.hpp"
@@ -58,6 +59,9 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
        {detail::parse_matrix_market, {"%%MatrixMarket matrix coordinate real symmetric\n2 2 1\n2 1 0.5\n"}}},
       {"libsvm", {detail::parse_libsvm, {"1 1:0.5 3:2\n-1 qid:1 2:1 # note\n"}}},
       {"octave", {parse_octave, {"# name: x\n# type: matrix\n# ndims: 2\n 1 2\n 3\n 4\n"}}},
+      {"alignment",
+       {detail::parse_alignment,
+        {">a/2-5\nMKa-L\n>b\nMRWL\n", "# STOCKHOLM 1.0\na AC.U\nb ACGU\n#=GC RF xx.x\n//\n"}}},
       {"cifar", {detail::parse_cifar, {std::string(3073, 1)}}},
       {"gzip", {detail::gunzip, {"\x1F\x8B\x08\0\0\0\0\0\0\x03\x4B\x04\0\x43\xBE\xB7\xE8\x01\0\0\0"s}}},
       {"table",

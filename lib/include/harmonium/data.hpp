@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -7,6 +8,16 @@
 #include "harmonium/model.hpp"
 
 namespace harmonium {
+
+/// What the columns of an alignment are.
+struct Sites {
+  std::string alphabet;     ///< The letter of each code.
+  std::string reference{};  ///< At each site: the letter of the focus sequence, or else of the first, or '-'.
+  std::vector<int64_t> numbers{};  ///< Of those residues, counted as in NAME/24-286; 0 for a gap.
+  bool focused = false;
+  std::vector<int64_t> columns{};  ///< Of each site, among the `width` columns that are not insertions.
+  int64_t width = 0;
+};
 
 /// A table of examples, in the type that it was stored in. Categorical values are integer codes.
 struct Dataset {
@@ -19,7 +30,8 @@ struct Dataset {
   std::vector<Tensor> pictures{};          ///< Pictures of several sizes, which can only be cut into patches.
   /// Like `label_names`, for each column that held text. Columns past its end hold numbers.
   std::vector<std::vector<std::string>> column_words{};
-  Tensor source_rows{};  ///< After `split`: the number that each row had before, for messages.
+  Tensor source_rows{};          ///< After `split`: the number that each row had before, for messages.
+  std::optional<Sites> sites{};  ///< Of an alignment.
 
   Dataset() = default;
   /// One example for each entry of the first axis.
@@ -50,6 +62,16 @@ struct ReadOptions {
   /// 1 reads files as the first release did, which a model from then still expects: pictures in 8 bits over
   /// black, and every line that begins with # as a comment. A saved model or run sets it.
   int reader = 2;
+
+  // For alignments.
+  std::string
+      alphabet{};       ///< "protein", "rna", "dna" or the letters themselves; found from the text if empty.
+  std::string focus{};  ///< The start of the name of a sequence. Only its own columns are kept.
+  bool ignore_gaps = false;  ///< A gap is a missing cell, and not a letter.
+  std::string unknown{};  ///< For letters outside the alphabet: "drop" the sequence, the default, or "gap".
+  /// A sequence weighs one over the number that are at least this identical to it. 0 gives no weights.
+  double identity = 0.8;
+  std::optional<Sites> sites{};  ///< Those of a saved model, in place of the first three.
 };
 
 /// `source` is a file, FILE:VARIABLE, a folder of PNG pictures, or a named set such as "mnist:test".

@@ -31,6 +31,8 @@ class Objective : public torch::nn::Module {
     bool sum_over_rows = true;
     /// Whether it fits p(v | context) where the model has context. If not, it refuses such a model.
     bool takes_context = false;
+    /// Whether a one-hot unit with no state on adds nothing to the loss.
+    bool skips_blank_units = false;
   };
 
   virtual Traits traits() const = 0;

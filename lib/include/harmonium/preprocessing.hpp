@@ -39,14 +39,15 @@ class Preprocessing {
 
   /// How the training data arrived.
   struct Origin {
-    int reader;   ///< As in ReadOptions.
-    double peak;  ///< The brightest value of pictures; 0 for other data, or if unknown.
+    int reader;                  ///< As in ReadOptions.
+    double peak;                 ///< The brightest value of pictures; 0 for other data, or if unknown.
+    std::optional<Sites> sites;  ///< Of an alignment.
   };
 
   Preprocessing() = default;
   /// Refuses a step of unknown kind.
   Preprocessing(std::vector<Step> steps, std::vector<int64_t> input_shape,
-                std::vector<std::string> column_names = {}, Origin origin = {2, 0});
+                std::vector<std::string> column_names = {}, Origin origin = {2, 0, {}});
 
   static Preprocessing fit(const Dataset& data, const PreprocessingOptions& options, uint64_t seed = 0,
                            int reader = 2);
@@ -73,7 +74,7 @@ class Preprocessing {
   std::vector<Step> steps_;
   std::vector<int64_t> input_shape_;
   std::vector<std::string> column_names_;
-  Origin origin_{2, 0};
+  Origin origin_{2, 0, {}};
 };
 
 }  // namespace harmonium

@@ -63,6 +63,12 @@ class Page {
   void formulas(const std::string& name, const std::string& caption, Model& model);
   /// `picture` is bytes, [channels, height, width].
   void picture(const std::string& name, const std::string& caption, const Tensor& picture);
+  /// Booleans of [sites, sites]: the predicted contacts, over the known ones unless those are undefined.
+  void contact_map(const std::string& name, const std::string& caption, const Tensor& predicted,
+                   const Tensor& known);
+  /// Nodes on a circle, joined where the symmetric `weights` are not zero.
+  void network(const std::string& name, const std::string& caption, const std::vector<std::string>& nodes,
+               const Tensor& weights);
 
   /// Returns the folder of figures and tables.
   std::filesystem::path write(const std::filesystem::path& file) const;

@@ -17,6 +17,7 @@ struct ReportSpec {
   LikelihoodOptions likelihood{};   ///< Its chains and temperatures are used.
   std::string device = "cpu";
   uint64_t seed = 0;
+  std::string structure{};  ///< A table of the distances between sites, to draw under a contact map.
 };
 
 /// Measures runs, and shows them side by side on one page. Returns the folder of its figures and tables.

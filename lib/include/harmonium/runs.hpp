@@ -29,6 +29,14 @@ struct RunSpec {
   /// A column, by name or number, whose −log p(target | rest) is added to the objective with this weight.
   std::string target{};
   double target_weight = -1;  ///< Negative for the model's default.
+
+  /// Penalties, each "PARAMETER=STRENGTH". A strength is a number, "NUMBER*columns" or, for one of them,
+  /// "auto".
+  std::vector<std::string> l2{};
+  std::vector<std::string> l1{};
+  std::vector<std::string> group{};
+  std::vector<std::string> keep_zeros{};  ///< Parameters.
+  std::string select{};  ///< How "auto" is chosen: "ebic", "validation", or empty for the one that suits.
 };
 
 /// The mean log-likelihood of the validation rows, in nats, beside that of the trivial model.

@@ -22,6 +22,22 @@ struct EpochReport {
   Metrics metrics{};
 };
 
+/// strength·R(θ) for one parameter, added to the loss **summed** over the rows by their weights. Where the
+/// energy sees only the symmetric part of θ, each pair counts once.
+struct Penalty {
+  enum class Kind : std::uint8_t {
+    l2,  ///< Σθ²
+    l1,  ///< Σ|θ|, which makes entries exactly zero.
+    /// Σ‖group‖, which makes whole groups zero. A group is a pair's block in couplings of one-hot units, runs
+    /// along the middle one of three axes, and is otherwise a slice of the first axis, such as a row.
+    group,
+    keep_zeros  ///< Entries that start as zero stay so, and the others are free. Needs no strength.
+  };
+  std::string parameter;
+  Kind kind = Kind::l2;
+  double strength = 0;
+};
+
 struct TrainOptions {
   /// Negative for enough to make 10,000 steps, but from 10 to 1,000.
   int64_t epochs = -1;
@@ -48,6 +64,12 @@ struct TrainOptions {
   uint64_t seed = 0;
   std::function<void(const EpochReport&)> on_epoch{};
   bool self_check = true;  ///< Call `self_check` before the first step.
+
+  /// Zeros are exact. With L-BFGS they are also those of the minimum; the epochs' noise leaves too few.
+  std::vector<Penalty> penalties{};
+  /// A one-hot unit whose cell is missing has no state on, and no term in the loss, where otherwise it would
+  /// be drawn from the model. For objectives of flips, such as pl.
+  bool skip_missing = false;
 };
 
 struct TrainSummary {

@@ -1,3 +1,4 @@
+#include "data/alignment.hpp"
 #include "data/columns.hpp"
 #include "data/raw_table.hpp"
 #include "harmonium/files.hpp"
@@ -27,6 +28,11 @@ Dataset as_raw(const SavedModel& saved, const Tensor& rows, uint64_t seed) {
 
 void save_rows(const std::filesystem::path& file, const Dataset& rows) {
   if (file.extension() == ".npy") return save_npy(file, rows.values);
+  if (detail::is_fasta_name(file)) {
+    if (!rows.sites)
+      detail::fail("the model was not trained on an alignment, so it has no letters; write FILE.csv");
+    return save_text(file, detail::format_fasta(rows.values, *rows.sites));
+  }
   detail::require_memory(120 * static_cast<double>(rows.values.numel()), "the table as text",
                          "write FILE.npy");
   const auto values = rows.values.to(torch::kCPU, torch::kDouble);

@@ -24,19 +24,13 @@ void detail::Report::for_each_energy(const std::function<void(const ReportedRun&
 std::filesystem::path write_report(const ReportSpec& spec, const Observer& observer) {
   using namespace detail;
   const std::vector<std::pair<std::string, void (*)(Report&)>> sections{
-      {"curves", add_learning_curves},
-      {"formulas", add_formulas},
-      {"terms", add_theorem_terms},
-      {"columns", add_columns},
-      {"filters", add_filters},
-      {"samples", add_samples},
-      {"reconstructions", add_reconstructions},
-      {"restore", add_restoration},
-      {"loglik", add_likelihoods},
-      {"losses", add_losses},
-      {"classify", add_classification},
-      {"denoise", add_denoising},
-      {"novelty", add_novelty},
+      {"curves", add_learning_curves}, {"couplings", add_couplings},
+      {"formulas", add_formulas},      {"terms", add_theorem_terms},
+      {"columns", add_columns},        {"filters", add_filters},
+      {"samples", add_samples},        {"reconstructions", add_reconstructions},
+      {"restore", add_restoration},    {"loglik", add_likelihoods},
+      {"losses", add_losses},          {"classify", add_classification},
+      {"denoise", add_denoising},      {"novelty", add_novelty},
       {"settings", add_settings}};
   const auto names = keys(sections);
   for (const auto& name : spec.skip) {

@@ -59,7 +59,8 @@ void ReportedRun::keep_pictures(const Dataset& raw) {
 
 void ReportedRun::read_data(const std::string& folder, const ReportSpec& spec) {
   namespace fs = std::filesystem;
-  const auto run = reading_of(settings);
+  auto run = reading_of(settings);
+  if (!run.model.params.empty()) run.data.reading.sites = saved.preprocessing.origin().sites;
   try {
     const auto back = c10::make_scope_exit([here = fs::current_path()] { fs::current_path(here); });
     fs::current_path(fs::path(folder) / settings["started in"]);

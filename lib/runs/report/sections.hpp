@@ -23,6 +23,7 @@ void add_formulas(Report& report);
 void add_theorem_terms(Report& report);
 
 void add_columns(Report& report);
+void add_couplings(Report& report);
 
 void add_filters(Report& report);
 void add_samples(Report& report);

@@ -2,7 +2,7 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "kernels/bit_product.hpp"
+#include "kernels/row_sums.hpp"
 #include "util/parallel.hpp"
 
 namespace harmonium::detail {
@@ -18,18 +18,32 @@ kernels::MatrixView<T> view_of(const Tensor& x) {
 }
 
 template <typename T>
-Tensor multiply(const Tensor& x, T low, const Tensor& matrix) {
+Tensor multiply(const Tensor& x, T low, const Tensor& matrix, bool add_transpose = false) {
   const auto rows = x.size(0), columns = matrix.size(1);
   std::vector<uint32_t> words((x.size(1) + kernels::word_bits - 1) / kernels::word_bits * rows);
-  if (!kernels::pack_bits(view_of<T>(x), low, words.data())) return x.mm(matrix);
+  const bool packed = kernels::pack_bits(view_of<T>(x), low, words.data());
+  // The Four Russians take one addition for four columns of x, but from tables that stay in the nearest
+  // cache.
+  const auto ones = packed && low == 0 ? kernels::list_ones(words, rows, x.numel() / 8) : kernels::Ones();
+  const bool sparse = !ones.starts.empty();
+  if (add_transpose && !sparse) return multiply(x, low, matrix).add_(multiply(x, low, matrix.t()));
+  if (!packed) return x.mm(matrix);
   auto product = torch::empty({rows, columns}, matrix.options());
   const auto view = view_of<T>(matrix);
   T* out = product.data_ptr<T>();
   in_parallel((columns + kernels::product_block<T> - 1) / kernels::product_block<T>, x.numel() * columns / 16,
               [&](int64_t begin, int64_t end) {
-                kernels::bit_product(words.data(), rows, low, view, begin, end, out);
+                sparse ? kernels::row_sums(ones, view, add_transpose, begin, end, out)
+                       : kernels::bit_product(words.data(), rows, low, view, begin, end, out);
               });
   return product;
+}
+
+/// The kernels' tables pay only when many rows and columns share them.
+bool suits_kernels(const Tensor& x, const Tensor& matrix) {
+  constexpr int64_t least = 24;
+  return x.is_cpu() && !x.requires_grad() && x.size(0) >= least && matrix.size(1) >= least && is_dense(x) &&
+         is_dense(matrix) && !matrix._is_zerotensor();
 }
 
 struct ProjectStates : torch::autograd::Function<ProjectStates> {
@@ -55,11 +69,13 @@ struct ProjectStates : torch::autograd::Function<ProjectStates> {
 }  // namespace
 
 Tensor project_states(const Tensor& x, double low, const Tensor& matrix) {
-  // The kernel's tables pay only when many rows and columns share them.
-  constexpr int64_t least = 24;
-  const bool suits = x.is_cpu() && !x.requires_grad() && x.size(0) >= least && matrix.size(1) >= least &&
-                     is_dense(x) && is_dense(matrix) && !matrix._is_zerotensor();
-  return suits ? ProjectStates::apply(x, low, matrix) : x.mm(matrix);
+  return suits_kernels(x, matrix) ? ProjectStates::apply(x, low, matrix) : x.mm(matrix);
+}
+
+Tensor project_both_ways(const Tensor& x, double low, const Tensor& matrix) {
+  if (!suits_kernels(x, matrix)) return x.mm(matrix).addmm_(x, matrix.t());
+  return x.scalar_type() == torch::kFloat ? multiply(x, static_cast<float>(low), matrix, true)
+                                          : multiply(x, low, matrix, true);
 }
 
 }  // namespace harmonium::detail

@@ -8,4 +8,7 @@ namespace harmonium::detail {
 /// the time of a dense product.
 Tensor project_states(const Tensor& x, double low, const Tensor& matrix);
 
+/// x(M + M′) for such an x, without forming the sum. Not differentiable.
+Tensor project_both_ways(const Tensor& x, double low, const Tensor& matrix);
+
 }  // namespace harmonium::detail

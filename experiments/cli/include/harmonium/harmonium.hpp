@@ -7,6 +7,7 @@
 #include "harmonium/data.hpp"
 #include "harmonium/derive.hpp"
 #include "harmonium/evaluation.hpp"
+#include "harmonium/inference.hpp"
 #include "harmonium/model.hpp"
 #include "harmonium/model_file.hpp"
 #include "harmonium/objective.hpp"

@@ -1,0 +1,74 @@
+#include <torch/utils.h>
+
+#include "ranks/sharing.hpp"
+#include "training/measure.hpp"
+#include "training/trainer.hpp"
+
+// The trainer's iterations of L-BFGS, on the whole data set.
+namespace harmonium::detail {
+
+Tensor Trainer::flat_parameters() const {
+  std::vector<Tensor> parts;
+  for (const auto& [name, parameter] : trainable_) parts.push_back(parameter.detach().flatten());
+  return torch::cat(parts).to(torch::kCPU, torch::kDouble);
+}
+
+NamedTensors Trainer::unflattened(const Tensor& x) const {
+  NamedTensors parts;
+  for (int64_t offset = 0; const auto& [name, parameter] : trainable_) {
+    parts[name] = x.narrow(0, offset, parameter.numel()).view(parameter.sizes());
+    offset += parameter.numel();
+  }
+  return parts;
+}
+
+void Trainer::set_flat_parameters(const Tensor& x) { assign(trainable_, unflattened(x)); }
+
+/// Under penalties with kinks this is orthant-wise L-BFGS: a move stops at zero, and the shortest subgradient
+/// stands for the gradient.
+Lbfgs::Point Trainer::evaluate_whole(const Tensor& x) {
+  set_flat_parameters(x);
+  for (const auto& [name, shrinkage] : shrinkages_) {
+    if (!lbfgs_.started() || !shrinkage.makes_zeros()) continue;
+    const auto values = trainable_.at(name).detach();
+    const auto own = [&](const Tensor& flat) { return unflattened(flat).at(name).to(values.options()); };
+    shrinkage.stop_at_zeros(values, own(lbfgs_.point().x), own(lbfgs_.point().gradient));
+  }
+  constrain();
+  for (const auto& [name, parameter] : trainable_) parameter.mutable_grad() = torch::zeros_like(parameter);
+  double value = INFINITY;
+  try {
+    value = measure(model_, objective_, data_, options_.seed, Pass::penalised_gradient).at("loss");
+  } catch (const Error&) {
+    // An overflow, or a conditional that cannot be normalised: the line search steps back.
+    if (!lbfgs_.started()) throw;
+  }
+  ranks::sum_gradients(values_of(trainable_));
+  std::vector<Tensor> gradients;
+  for (const auto& [name, parameter] : trainable_) {
+    auto shrinkage = shrinkages_[name];
+    shrinkage.l2 += decays(parameter) ? options_.weight_decay / 2 : 0;
+    const auto values = parameter.detach();
+    value += shrinkage.value(values);
+    gradients.push_back(
+        shrinkage.steepest(values, std::exchange(parameter.mutable_grad(), {}).add(values, 2 * shrinkage.l2))
+            .flatten());
+  }
+  return {flat_parameters(), value, torch::cat(gradients).to(torch::kCPU, torch::kDouble)};
+}
+
+void Trainer::fine_tune() {
+  if (!lbfgs_.started()) {
+    assign(trainable_, std::exchange(average_, {}));
+    install(result_);
+    progress_.epochs_since_best = 0;
+    lbfgs_.start(evaluate_whole(flat_parameters()));
+  }
+  const bool moved = lbfgs_.step([&](const Tensor& x) { return evaluate_whole(x); });
+  set_flat_parameters(lbfgs_.point().x);
+  progress_.lbfgs_iterations += moved ? 1 : 0;
+  progress_.lbfgs_done = !moved;
+  progress_.reason = moved ? "all L-BFGS iterations done" : "L-BFGS found no lower loss";
+}
+
+}  // namespace harmonium::detail
