@@ -1,0 +1,62 @@
+"""Energy-based models, derived from their energy alone."""
+
+from ._version import __version__
+
+# isort: split
+from ._built_in import model, model_names
+from ._data import Data, Prediction, impute, load_data, predict, prepare
+from ._derived import (
+    Conditionals,
+    ScoreTerms,
+    contraction,
+    count_differences,
+    couplings,
+    decode,
+    encode,
+    flip_differences,
+    free_energy,
+    hidden_given,
+    is_exact,
+    log_conditional,
+    log_partition,
+    pair_scores,
+    reconstruct,
+    reconstruction_loss,
+    require_smooth,
+    score,
+    score_along,
+    score_terms,
+    to_units,
+    visible_given,
+)
+from ._inspection import CheckReport, Explanation, check, explain, self_check, standard_errors
+from ._model import Hidden, Model
+from ._native import Batch, Error, Preprocessing, Units
+from ._objective import Draws, Objective, objective, objective_names
+from ._sampling import (
+    Chains,
+    Conditioned,
+    Likelihood,
+    Sampler,
+    Samples,
+    advance,
+    condition_on,
+    log_likelihood,
+    sample,
+)
+from ._saved import load, save
+from ._training import Epoch, Training, report, run, train
+from ._units import at_most_one, binary, counts_up_to, one_hot, positive, real, spin, unbounded_counts
+
+__all__ = [
+    "Batch", "Chains", "CheckReport", "Conditionals", "Conditioned", "Data", "Draws", "Epoch", "Error",
+    "Explanation", "Hidden", "Likelihood", "Model", "Objective", "Prediction", "Preprocessing", "Sampler",
+    "Samples", "ScoreTerms", "Training", "Units", "__version__", "advance", "at_most_one", "binary",
+    "check", "condition_on", "contraction", "count_differences", "counts_up_to", "couplings", "decode",
+    "encode", "explain", "flip_differences", "free_energy", "hidden_given", "impute", "is_exact", "load",
+    "load_data", "log_conditional", "log_likelihood", "log_partition", "model", "model_names", "objective",
+    "objective_names", "one_hot", "pair_scores", "positive", "predict", "prepare", "real", "reconstruct",
+    "reconstruction_loss", "report", "require_smooth", "run", "sample", "save", "score", "score_along",
+    "score_terms", "self_check", "spin", "standard_errors", "to_units", "train", "unbounded_counts",
+    "visible_given",
+]  # fmt: skip

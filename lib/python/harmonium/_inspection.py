@@ -1,0 +1,133 @@
+"""Checks of a model, and an account of what was derived from it."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from . import _native
+from ._model import Model, as_tensor
+from ._objective import Objective, as_batch, as_objective, objective, objective_names
+
+
+class CheckRow(NamedTuple):
+    check: str
+    parameters: str
+    status: str
+    error: float
+    tolerance: float
+    detail: str
+
+
+@dataclass(frozen=True, repr=False)
+class CheckReport:
+    """True if no check failed. It prints as a table."""
+
+    passed: bool
+    rows: list[CheckRow]
+    table: str
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return self.table
+
+
+class Route(NamedTuple):
+    """The path is "fast", "general", "sampled" or "refused". The reason says why it is not fast."""
+
+    path: str
+    reason: str
+    cost: str
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """It prints as text, and a notebook shows its formulas typeset."""
+
+    hidden_families: dict[str, str]
+    visible_families: dict[str, str]
+    routes: dict[str, Route]
+    objectives: dict[str, Route]
+    order: str
+    exact: bool
+    formulas: str
+    latex: str
+    _mathml: list[tuple[str, list[str], str]] = field(default_factory=list)
+
+    def _summary(self) -> str:
+        lines = [f"p({name}|v): {family}" for name, family in self.hidden_families.items()]
+        lines += [f"coupled: {self.order}"] if self.order else []
+        lines += [f"p({name}|h): {family}" for name, family in self.visible_families.items()]
+        lines += ["", "objective    path     cost of a batch"]
+        for name, (path, reason, cost) in self.objectives.items():
+            lines.append(f"  {name:<10} {path:<8} {cost}" + (f" ({reason})" if reason else ""))
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"{self._summary()}\n\n{self.formulas}"
+
+    def _repr_html_(self) -> str:
+        parts = []
+        for title, equations, note in self._mathml:
+            parts.append(f"<h4>{escape(title)}</h4>")
+            parts += [f'<math display="block">{equation}</math>' for equation in equations]
+            parts += [f"<p>{escape(note)}</p>"] if note else []
+        return "\n".join([*parts, f"<pre>{escape(self._summary())}</pre>"])
+
+
+def explain(model: Model) -> Explanation:
+    """The families of the conditionals, the formulas, and the path and cost of each objective."""
+    native = model._mirror()
+    hidden, visible, routes, order, exact = _native.explain(native)
+    costs = {
+        name: Route(*_native.explain_objective(native, objective(name, model)._mirror(model)))
+        for name in objective_names(model)
+    }
+    return Explanation(
+        hidden,
+        visible,
+        {name: Route(*route) for name, route in routes.items()},
+        costs,
+        order,
+        exact,
+        _native.formulas_as_text(native),
+        _native.formulas_as_latex(native),
+        _native.formulas_as_mathml(native),
+    )
+
+
+def check(model: Model, objectives: str | Sequence[str] | Objective = (), seed: int = 0) -> CheckReport:
+    """Holds gradients against finite differences, and what is derived against enumeration or quadrature.
+
+    Use a small model. By default it checks every built-in objective that suits.
+    """
+    if isinstance(objectives, Objective):
+        # The check leaves an objective in float64.
+        own = copy.deepcopy(objectives)
+        passed, rows, table = _native.check_objective(model._mirror(), own._mirror(model), seed)
+    else:
+        names = [objectives] if isinstance(objectives, str) else list(objectives)
+        passed, rows, table = _native.check(model._mirror(), names, seed)
+    return CheckReport(passed, [CheckRow(*row) for row in rows], table)
+
+
+def self_check(model: Model, objective: str | Objective, rows: Any) -> None:
+    """What training does before its first step, for a loop of your own. It is quick, and raises `Error`."""
+    batch = as_batch(model, rows)
+    own = as_objective(objective, model)
+    _native.self_check(model._mirror(), own._started(model, batch), batch)
+
+
+def standard_errors(
+    model: Model, objective: str | Objective, rows: Any, weights: Any = None
+) -> dict[str, Tensor]:
+    """Sandwich errors of each parameter, for a small model that minimises the objective on these rows."""
+    own = copy.deepcopy(as_objective(objective, model))
+    return _native.standard_errors(
+        model._mirror(), own._mirror(model), as_tensor(rows), None if weights is None else as_tensor(weights)
+    )

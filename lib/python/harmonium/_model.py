@@ -1,0 +1,170 @@
+"""The class that an energy is written in."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from . import _native
+from ._mirrored import Mirrored
+from ._native import Batch, Error, Preprocessing, Units
+
+Hidden = Mapping[str, Tensor]
+Blocks = list[tuple[str, Units]]
+
+
+class _HiddenBlocks(dict[str, Tensor]):
+    def __missing__(self, name: str) -> Tensor:
+        raise Error(
+            f"the energy reads hidden block '{name}', but the model declares {list(self)}; "
+            "declare it with hidden()"
+        )
+
+
+class _ValueReads(TorchFunctionMode):
+    """Some ways of reading a tensor's values bypass the dispatcher. This shows each there as an `item`."""
+
+    UNSEEN = frozenset(
+        {
+            "tolist",
+            "numpy",
+            "__array__",
+            "__dlpack__",
+            "data_ptr",
+            "untyped_storage",
+            "storage",
+            "apply_",
+            "map_",
+        }
+    )
+
+    def __init__(self, model: "Model") -> None:
+        super().__init__()
+        self.model = model
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(func, "__name__", "") in self.UNSEEN:
+            self.model._reads_values = True
+            args[0].sum().item()
+        return func(*args, **(kwargs or {}))
+
+
+class Model(Mirrored):
+    """Parameters, the places where units live, and an energy. Everything else is derived.
+
+    Calling a model gives the free energy of each row.
+    """
+
+    _classes: ClassVar[dict[str, type["Model"]]] = {}
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    _visible: Blocks
+    _context: Blocks
+    _hidden: Blocks
+    _reads_values = False
+    _paths = (False, False)
+    _training_noise = 0.0
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        Model._classes[cls.__name__] = cls
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        model = super().__new__(cls)
+        # A saved model is rebuilt from its arguments.
+        model.__dict__.update(_arguments=(arguments, keywords), _visible=[], _context=[], _hidden=[])
+        return model
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.preprocessing = Preprocessing()
+        """The steps that a run fitted. `prepare` takes raw data through them."""
+
+    def energy(self, v: Tensor, h: Hidden) -> Tensor:
+        """E(v,h) of each row, [rows], for flat visible units. Low energy is high probability."""
+        raise NotImplementedError(f"{type(self).__name__} has no energy(self, v, h)")
+
+    def initialise(self, data: Batch) -> None:
+        """Sets starting values from a sample of the training data. Runs without gradients."""
+
+    def penalty(self, batch: Batch) -> Tensor | None:
+        """A scalar that training adds to the loss of each batch."""
+        return None
+
+    def constrain(self) -> None:
+        """Moves the parameters back into their allowed set after each update. Runs without gradients."""
+
+    def visible(self, name: str, units: Units) -> None:
+        """Declares a block of visible units. Blocks stand side by side in v, in this order."""
+        self._declare(self._visible, name, units)
+
+    def hidden(self, name: str, units: Units) -> None:
+        """Declares a block of hidden units, which the energy reads as h[name]."""
+        self._declare(self._hidden, name, units)
+
+    def context(self, name: str, units: Units) -> None:
+        """Declares inputs that are given and not modelled. They are the last columns of v."""
+        self._declare(self._context, name, units)
+
+    def columns_of(self, v: Tensor, name: str) -> Tensor:
+        """The columns of v that belong to one block."""
+        offset = 0
+        for block, units in self._visible + self._context:
+            if block == name:
+                return v.narrow(1, offset, units.width)
+            offset += units.width
+        raise Error(f"there is no visible block or context '{name}'; declare it first")
+
+    def force_general_path(self, force: bool = True) -> None:
+        """Derives everything by automatic differentiation alone, ignoring the energy's structure."""
+        self._paths = (force, self._paths[1])
+        self._mirror().force_paths(*self._paths)
+
+    def force_sampled_path(self, force: bool = True) -> None:
+        """Samples coupled hidden units even where they could be summed out."""
+        self._paths = (self._paths[0], force)
+        self._mirror().force_paths(*self._paths)
+
+    def forward(self, v: Tensor) -> Tensor:
+        return _native.free_energy(self._mirror(), self._rows(v))
+
+    def _declare(self, blocks: Blocks, name: str, units: Units) -> None:
+        if not isinstance(units, Units):
+            raise TypeError(
+                f"block '{name}' needs units such as real(8) or binary(8), and was given {units!r}"
+            )
+        blocks.append((name, units))
+        self._native = None
+
+    def _mirror(self) -> _native.Model:
+        if self._native is None or not self._state_is_mirrored():
+            self._native = _native.Model(self, self._visible, self._context, self._hidden)
+            self._native.force_paths(*self._paths)
+            self._note_state()
+        native: _native.Model = self._native
+        return native
+
+    def _energy(self, v: Tensor, blocks: dict[str, Tensor], repeats: bool) -> Tensor:
+        if repeats and not self._reads_values:
+            return self.energy(v, _HiddenBlocks(blocks))
+        with _ValueReads(self):
+            return self.energy(v, _HiddenBlocks(blocks))
+
+    def _rows(self, values: Any) -> Tensor:
+        """Flat rows. A floating tensor keeps its type, and anything else takes the model's."""
+        if not (isinstance(values, Tensor) and values.is_floating_point()):
+            floating = (t for t in (*self.parameters(), *self.buffers()) if t.is_floating_point())
+            values = as_tensor(values).to(next(floating, torch.empty(0)))
+        rows: Tensor = values.flatten(1) if values.dim() > 2 else values
+        return rows
+
+
+def as_tensor(values: Any) -> Tensor:
+    """From an array, a data frame or nested lists."""
+    if isinstance(values, Tensor):
+        return values
+    return torch.from_numpy(np.array(values, order="C"))

@@ -1,0 +1,146 @@
+"""Markov chains, conditioning and likelihoods, in the model's own space."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from . import _native
+from ._mirrored import default_generator
+from ._model import Model, as_tensor
+
+
+class Sampler(NamedTuple):
+    """The method is "auto", "gibbs", "single-site", "gwg", "hmc", "mala" or "mixed"."""
+
+    method: str = "auto"
+    leapfrog_steps: int = 20
+    adapt: bool = True
+    temperatures: int = 1
+    least_beta: float = 0.05
+
+
+class Chains(NamedTuple):
+    """The whole state of some Markov chains. `held` marks the units that each keeps as they are."""
+
+    v: Tensor
+    step_size: Tensor | None = None
+    replicas: Tensor | None = None
+    acceptance: Tensor | None = None
+    hidden: Tensor | None = None
+    held: Tensor | None = None
+
+
+class Samples(NamedTuple):
+    """An R-hat above 1.1 says that the chains have not mixed."""
+
+    values: Tensor
+    method: str
+    temperatures: int
+    r_hat: float
+    effective_sample_size: float
+
+
+class Conditioned(NamedTuple):
+    """`exact` says of each row whether it needed no Markov chain."""
+
+    mean: Tensor
+    draws: Tensor | None
+    exact: Tensor
+
+
+class Likelihood(NamedTuple):
+    """In nats for each row. `log_z_error` and `row_error` are standard errors."""
+
+    log_likelihood: float
+    log_z: float
+    log_z_error: float
+    row_error: float
+    method: str
+    bound: bool
+
+
+def _sampler(given: str | Sampler) -> Sampler:
+    return Sampler(given) if isinstance(given, str) else given
+
+
+def _seed(given: int | None) -> int:
+    return int(torch.randint(2**62, ())) if given is None else given
+
+
+def advance(
+    model: Model,
+    chains: Chains | Tensor,
+    steps: int = 1,
+    sampler: str | Sampler = "auto",
+    generator: torch.Generator | None = None,
+) -> Chains:
+    """The chains after more transitions that leave p(v) unchanged."""
+    state = chains if isinstance(chains, Chains) else Chains(model._rows(chains))
+    return Chains(
+        *_native.advance(model._mirror(), state, steps, default_generator(generator), _sampler(sampler))
+    )
+
+
+def sample(
+    model: Model,
+    count: int = 100,
+    steps: int = 1000,
+    sampler: str | Sampler = "auto",
+    start: Any = None,
+    seed: int | None = None,
+) -> Samples:
+    """The last states of `count` chains, with one-hot units as codes. Unless a `Sampler` is given, it tempers
+    them if they need it. `model.preprocessing.invert` takes them to the data's units."""
+    rows = None if start is None else as_tensor(start)
+    samples = Samples(
+        *_native.draw_samples(
+            model._mirror(), count, steps, _sampler(sampler), rows, _seed(seed), isinstance(sampler, str)
+        )
+    )
+    if samples.r_hat > 1.1 + 0.5 / count:
+        warnings.warn(
+            f"the chains have not mixed (R-hat {samples.r_hat:.2f}); raise steps, or give more temperatures",
+            stacklevel=2,
+        )
+    return samples
+
+
+def condition_on(
+    model: Model,
+    v: Any,
+    draws: int = 0,
+    steps: int = 150,
+    chains: int = 0,
+    sampler: str | Sampler = "auto",
+    generator: torch.Generator | None = None,
+) -> Conditioned:
+    """The distribution of the units that are NaN, given the others in their row."""
+    return Conditioned(
+        *_native.condition_on(
+            model._mirror(),
+            model._rows(v),
+            default_generator(generator),
+            draws,
+            steps,
+            chains,
+            _sampler(sampler),
+        )
+    )
+
+
+def log_likelihood(
+    model: Model,
+    rows: Any,
+    weights: Any = None,
+    method: str = "auto",
+    chains: int = 100,
+    temperatures: int = 0,
+    seed: int = 0,
+) -> Likelihood:
+    """The mean over rows with one-hot units as codes. The method is "exact", "ais", "raise" or "auto"."""
+    masses = None if weights is None else as_tensor(weights)
+    return Likelihood(
+        *_native.log_likelihood(model._mirror(), as_tensor(rows), masses, method, chains, temperatures, seed)
+    )

@@ -1,0 +1,240 @@
+"""Training: in memory, or as a whole run in a folder."""
+
+import os
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from . import _flags, _native, _saved
+from ._built_in import BuiltIn
+from ._data import as_source, source_flags
+from ._model import Model, as_tensor
+from ._objective import BuiltInObjective, Objective, as_objective
+from ._saved import PathLike
+
+
+class Epoch(NamedTuple):
+    """Measurements after an epoch. Epoch 0 is the starting model."""
+
+    epoch: int
+    step: int
+    seconds: float
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Training:
+    """`reason` says why it stopped. The model is that of `kept_epoch`."""
+
+    model: Model
+    reason: str
+    history: list[Epoch]
+    kept_epoch: int
+    held_out_log_likelihood: float | None = None
+    trivial_log_likelihood: float | None = None
+
+
+class _Watcher:
+    """What the library calls during long work."""
+
+    def __init__(
+        self,
+        verbose: bool = False,
+        on_epoch: Callable[[Epoch], object] | None = None,
+        on_progress: Callable[[float], object] | None = None,
+    ) -> None:
+        self.verbose, self.on_epoch, self.on_progress = verbose, on_epoch, on_progress
+        self.interrupted = False
+
+    def message(self, line: bytes) -> None:
+        if self.verbose:
+            print(line.decode(errors="replace"), file=sys.stderr, flush=True)
+
+    def progress(self, share: float) -> None:
+        if self.on_progress is not None:
+            self.on_progress(share)
+
+    def epoch(self, fields: tuple[int, int, float, dict[str, float]]) -> None:
+        if self.on_epoch is not None:
+            self.on_epoch(Epoch(*fields))
+
+    def should_stop(self) -> bool:
+        return self.interrupted
+
+    @contextmanager
+    def deferring_ctrl_c(self) -> Iterator[None]:
+        """The first Ctrl-C lets the run save its step. A second does not wait."""
+        if (
+            threading.current_thread() is not threading.main_thread()
+            or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+        ):
+            yield
+            return
+
+        def note(*_: object) -> None:
+            if self.interrupted:
+                raise KeyboardInterrupt
+            self.interrupted = True
+
+        signal.signal(signal.SIGINT, note)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        if self.interrupted:
+            raise KeyboardInterrupt("the run is saved; call it again with resume=True to go on")
+
+
+def train(
+    model: Model,
+    objective: str | Objective,
+    rows: Any,
+    *,
+    weights: Any = None,
+    validation: Any = None,
+    epochs: int | None = None,
+    batch: int = 100,
+    optimiser: str = "adam",
+    lr: float | None = None,
+    momentum: float | None = None,
+    weight_decay: float = 0,
+    schedule: str = "constant",
+    average: bool = True,
+    freeze: Sequence[str] = (),
+    monitor: Sequence[str] = (),
+    patience: int = 0,
+    lbfgs: int = 0,
+    l2: Mapping[str, float] | None = None,
+    l1: Mapping[str, float] | None = None,
+    group: Mapping[str, float] | None = None,
+    initialise: bool = True,
+    self_check: bool = True,
+    seed: int = 0,
+    on_epoch: Callable[[Epoch], object] | None = None,
+) -> Training:
+    """Trains the model in place, on rows as they are, with one-hot units as codes.
+
+    The settings are the command line's flags of the same names. If training diverges or is interrupted,
+    the model is put back to its last good epoch.
+    """
+    settings = dict(
+        epochs=epochs,
+        batch=batch,
+        optimiser=optimiser,
+        lr=lr,
+        momentum=momentum,
+        weight_decay=weight_decay,
+        schedule=schedule,
+        average=average,
+        freeze=freeze,
+        monitor=monitor,
+        patience=patience,
+        lbfgs=lbfgs,
+        self_check=self_check,
+        seed=seed,
+    )
+    penalties = [
+        (name, kind, strength)
+        for kind, given in enumerate((l2, l1, group))
+        for name, strength in (given or {}).items()
+    ]
+    own = as_objective(objective, model)
+    masses, held_out = (None if given is None else as_tensor(given) for given in (weights, validation))
+    reason, history, kept = _native.train(
+        model._mirror(),
+        own._mirror(model),
+        as_tensor(rows),
+        masses,
+        held_out,
+        _flags.flags(settings),
+        penalties,
+        initialise,
+        _Watcher(on_epoch=on_epoch),
+    )
+    return Training(model, reason, [Epoch(*epoch) for epoch in history], kept)
+
+
+def _choice_flags(
+    model: Model | str | None, objective: Objective | str | None, folder: Path, resume: bool
+) -> list[str]:
+    choices: dict[str, Any] = {"model": model, "objective": objective}
+    if isinstance(model, BuiltIn):
+        start = folder / "start.safetensors"
+        if not (resume and start.exists()):
+            _saved.save(model, start)
+        choices |= {"model": None, "init": start}
+    elif isinstance(model, Model):
+        choices |= {
+            "model": _saved.name_of(model),
+            "model_options": {"arguments": _saved.arguments_of(model)},
+        }
+    if isinstance(objective, BuiltInObjective):
+        choices |= {"objective": objective._name, "objective_options": objective._options}
+    elif isinstance(objective, Objective):
+        choices["objective"] = _saved.name_of(objective)
+    return _flags.flags(choices)
+
+
+def run(
+    model: Model | str | None,
+    data: Any,
+    out: PathLike,
+    objective: Objective | str | None = None,
+    *,
+    config: PathLike | None = None,
+    verbose: bool = True,
+    on_epoch: Callable[[Epoch], object] | None = None,
+    on_progress: Callable[[float], object] | None = None,
+    **flags: Any,
+) -> Training:
+    """A whole run in the folder `out`, as `harmonium train` makes it, with its defaults and its flags.
+
+    The model is a built-in name, or a module, which starts from its present values and ends with the result.
+    The data are a file, a named set, an array or a data frame. `model_options` and `objective_options` are
+    dicts. Ctrl-C saves the run, and `resume=True` goes on with it.
+    """
+    folder = Path(out)
+    if not isinstance(flags.get("validation"), int | float | None):
+        flags["validation"] = as_source(flags["validation"], folder)
+    for name in ("weights", "labels"):
+        if not isinstance(flags.get(name), int | None):
+            flags[name] = as_source(flags[name], folder)
+    words = [] if config is None else _native.config_flags(Path(config).read_bytes())
+    words += _choice_flags(model, objective, folder, bool(flags.get("resume")))
+    words += _flags.flags({"out": folder, **source_flags(data, folder), **flags})
+    watcher = _Watcher(verbose, on_epoch, on_progress)
+    # A run seeds the default generator, which is the caller's too.
+    with _saved.lending(model, objective), torch.random.fork_rng(devices=[]), watcher.deferring_ctrl_c():
+        reason, history, kept, _, held_out = _native.train_run(words, watcher)
+    result = _saved.load(folder, model if isinstance(model, Model) else None)
+    return Training(result, reason, [Epoch(*epoch) for epoch in history], kept, *(held_out or ()))
+
+
+def report(
+    runs: PathLike | Sequence[PathLike],
+    out: PathLike,
+    data: Any = None,
+    *,
+    skip: Sequence[str] = (),
+    steps: int = 1000,
+    structure: PathLike = "",
+    model: Model | None = None,
+    verbose: bool = True,
+    **flags: Any,
+) -> Path:
+    """Measures runs, and shows them side by side on the page `out`. `model` is as for `load`."""
+    folders = [os.fspath(folder) for folder in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    with tempfile.TemporaryDirectory() as scratch, _saved.lending(model):
+        words = _flags.flags({**({} if data is None else source_flags(data, Path(scratch))), **flags})
+        _native.write_report(
+            folders, os.fspath(out), words, list(skip), steps, os.fspath(structure), _Watcher(verbose)
+        )
+    return Path(out)

@@ -1,0 +1,112 @@
+"""An energy-based model as a scikit-learn estimator."""
+
+import copy
+import tempfile
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, DensityMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from . import _native
+from ._derived import encode, to_units
+from ._model import Model
+from ._objective import Objective
+from ._sampling import log_likelihood
+from ._training import run
+
+__all__ = ["EnergyModel"]
+
+
+class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMixin, BaseEstimator):  # type: ignore[misc]
+    """`transform` gives the hidden units' means, and `score_samples` each row's log-likelihood.
+
+    `model` is a built-in name or a `Model`, which is copied. By default it is "rbm" for data of 0s and 1s,
+    and otherwise "grbm". Settings that are None get a run's defaults. After `fit`, the model is `model_`.
+    """
+
+    def __init__(
+        self,
+        model: Model | str | None = None,
+        *,
+        hidden: int | None = None,
+        objective: Objective | str | None = None,
+        epochs: int | None = None,
+        batch: int | None = None,
+        lr: float | None = None,
+        model_options: dict[str, Any] | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.model = model
+        self.hidden = hidden
+        self.objective = objective
+        self.epochs = epochs
+        self.batch = batch
+        self.lr = lr
+        self.model_options = model_options
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Trains a model on the rows of X."""
+        rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        model = (
+            copy.deepcopy(self.model)
+            if self.model is not None
+            else "rbm"
+            if np.isin(rows, (0, 1)).all()
+            else "grbm"
+        )
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        with tempfile.TemporaryDirectory() as folder:
+            trained = run(
+                model,
+                rows,
+                folder,
+                self.objective,
+                verbose=False,
+                hidden=self.hidden,
+                epochs=self.epochs,
+                batch=self.batch,
+                lr=self.lr,
+                model_options=self.model_options,
+                seed=seed,
+            )
+        self.model_ = trained.model.double()
+        # log Z can cost more than training, so it waits until a likelihood is asked for.
+        self._normaliser: dict[str, Any] = {"rows": self._prepared(rows[:: 1 + len(rows) // 5000])}
+        self._n_features_out = sum(units.width for _, units in self.model_._hidden)
+        return self
+
+    def transform(self, X: Any) -> NDArray[np.float64]:
+        """E[h|v] of each row."""
+        chunks = self._checked(X).split(2000)
+        with torch.no_grad():
+            codes: NDArray[np.float64] = torch.cat(
+                [encode(self.model_, to_units(self.model_, rows)) for rows in chunks]
+            ).numpy()
+        return codes
+
+    def score_samples(self, X: Any) -> NDArray[np.float64]:
+        """log p of each row, in the data's own units. log Z is exact for a small layer, or else annealed."""
+        rows = self._checked(X)
+        if "log_z" not in self._normaliser:
+            self._normaliser["log_z"] = log_likelihood(self.model_, self._normaliser["rows"]).log_z
+        shift = (self.model_.preprocessing.log_jacobian() or 0) - self._normaliser["log_z"]
+        scores: NDArray[np.float64] = (
+            shift - _native.novelty_scores(self.model_._mirror(), rows).flatten().numpy()
+        )
+        return scores
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`."""
+        return float(self.score_samples(X).mean())
+
+    def _prepared(self, rows: NDArray[np.float64]) -> torch.Tensor:
+        return self.model_.preprocessing.apply(torch.tensor(np.ascontiguousarray(rows)))
+
+    def _checked(self, X: Any) -> torch.Tensor:
+        check_is_fitted(self)
+        return self._prepared(validate_data(self, X, dtype=np.float64, reset=False))

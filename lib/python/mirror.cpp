@@ -1,0 +1,172 @@
+#include "python/mirror.hpp"
+
+#include "model/cache.hpp"
+#include "util/fail.hpp"
+
+namespace harmonium::python {
+namespace {
+
+template <typename Base>
+class Mirror : public Base {
+ public:
+  explicit Mirror(const py::object& module) : module_(hold(py::weakref(module))) { adopt(); }
+
+  bool is_training() const noexcept override {
+    const py::gil_scoped_acquire locked;
+    return py::getattr(py::handle(*module_)(), "training", py::bool_(false)).ptr() == Py_True;
+  }
+
+  void train(bool on) override {
+    const py::gil_scoped_acquire locked;
+    if (const auto own = (*module_)(); !own.is_none()) own.attr("training") = on;
+    Base::train(on);
+  }
+
+  /// Registers what the Python module has gained.
+  void adopt() {
+    const auto own = module();
+    const auto each = [&](const char* table, const auto& known, const auto& add) {
+      for (const auto& [key, value] : py::dict(own.attr(table))) {
+        if (const auto name = key.template cast<std::string>(); !value.is_none() && !known.contains(name))
+          add(name, value);
+      }
+    };
+    each("_parameters", this->named_parameters(false), [&](const std::string& name, py::handle value) {
+      const auto parameter = value.cast<Tensor>();
+      this->register_parameter(name, parameter, parameter.requires_grad());
+    });
+    each("_buffers", this->named_buffers(false), [&](const std::string& name, py::handle value) {
+      this->register_buffer(name, value.cast<Tensor>());
+    });
+    each("_modules", this->named_children(), [&](const std::string& name, py::handle value) {
+      this->register_module(
+          name, std::make_shared<Mirror<torch::nn::Module>>(py::reinterpret_borrow<py::object>(value)));
+    });
+  }
+
+  py::object module() const {
+    auto own = (*module_)();
+    if (own.is_none())
+      throw Error("the model was destroyed before the backward pass; keep it alive until then");
+    return own;
+  }
+
+ private:
+  Held module_;
+};
+
+template <typename Result>
+Result returned(const py::object& value, const char* method, const char* expected) {
+  try {
+    return value.cast<Result>();
+  } catch (const py::cast_error&) {
+    detail::fail("{} returned {}, but must return {}", method, Py_TYPE(value.ptr())->tp_name, expected);
+  }
+}
+
+class PythonModel : public Mirror<Model> {
+ public:
+  PythonModel(const py::object& own, const Blocks& seen, const Blocks& given, const Blocks& unseen)
+      : Mirror(own) {
+    for (const auto& [name, units] : seen) visible(name, units);
+    for (const auto& [name, units] : given) context(name, units);
+    for (const auto& [name, units] : unseen) hidden(name, units);
+    detail::ModelCache::of(*this)->name = py::type::of(own).attr("__name__").cast<std::string>();
+  }
+
+  Tensor energy(const Tensor& v, const Hidden& h) override {
+    return in_python([&] {
+      py::dict blocks;
+      for (const auto& block : hidden_layer()) blocks[block.name.c_str()] = h[block.name];
+      // Each step records the energy on the same rows, only to see that its operations are unchanged.
+      const bool repeats = last_rows_.lock().get() == v.unsafeGetTensorImpl();
+      last_rows_ = v.getIntrusivePtr();
+      return returned<Tensor>(module().attr("_energy")(v, blocks, repeats), "energy()", "a tensor");
+    });
+  }
+
+  void initialise(const Batch& data) override {
+    in_python([&] { module().attr("_change_state")("initialise", data); });
+  }
+  void constrain() override {
+    in_python([&] { module().attr("_change_state")("constrain"); });
+  }
+  Tensor penalty(const Batch& batch) override {
+    return in_python([&] {
+      return returned<MaybeTensor>(module().attr("penalty")(batch), "penalty()", "a tensor or None")
+          .value_or(Tensor());
+    });
+  }
+
+ private:
+  c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl> last_rows_{Tensor().getIntrusivePtr()};
+};
+
+py::object in_python_form(Model& model) {
+  if (const auto* mirror = dynamic_cast<const PythonModel*>(&model)) return mirror->module();
+  return py::module_::import("harmonium._built_in")
+      .attr("wrapper_of")(std::dynamic_pointer_cast<Model>(model.shared_from_this()));
+}
+
+class PythonObjective : public Mirror<Objective> {
+ public:
+  explicit PythonObjective(const py::object& own)
+      : Mirror(own),
+        traits_{.supports = own.attr("supports").cast<std::vector<std::string>>(),
+                .sum_over_rows = own.attr("sum_over_rows").cast<bool>(),
+                .takes_context = own.attr("takes_context").cast<bool>()} {}
+
+  Traits traits() const override { return traits_; }
+
+  void require(Model& model) const override {
+    in_python([&] { module().attr("require")(in_python_form(model)); });
+  }
+
+  Draws draw(Model& model, const Batch& batch, Generator& generator) override {
+    return in_python([&] {
+      return returned<Draws>(module().attr("_change_state")("draw", in_python_form(model), batch, generator),
+                             "draw()", "a dict of tensors");
+    });
+  }
+
+  Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {
+    return in_python([&]() -> Loss {
+      const auto result = module().attr("evaluate")(in_python_form(model), batch, draws);
+      constexpr auto expected = "a scalar tensor, or one with a dict of terms";
+      const auto [value, terms] = returned<std::pair<Tensor, NamedTensors>>(
+          py::isinstance<py::tuple>(result) ? result : py::object(py::make_tuple(result, py::dict())),
+          "evaluate()", expected);
+      if (value.dim() != 0)
+        detail::fail("evaluate() returned the shape {}; reduce it with batch.mean", value.sizes().vec());
+      return {value, terms};
+    });
+  }
+
+  void after_step(Model& model) override {
+    in_python([&] { module().attr("_change_state")("after_step", in_python_form(model)); });
+  }
+
+ protected:
+  void prepare(Model& model, const Batch& data) override {
+    in_python([&] {
+      module().attr("_prepare_once")(in_python_form(model), data);
+      adopt();
+    });
+  }
+
+ private:
+  Traits traits_;
+};
+
+}  // namespace
+
+std::shared_ptr<Model> mirror_model(const py::object& module, const Blocks& visible, const Blocks& context,
+                                    const Blocks& hidden) {
+  return std::make_shared<PythonModel>(module, visible, context, hidden);
+}
+
+std::shared_ptr<Objective> mirror_objective(const py::object& module) {
+  return std::make_shared<PythonObjective>(module);
+}
+
+}  // namespace harmonium::python

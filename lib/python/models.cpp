@@ -1,0 +1,161 @@
+#include "derive/stack.hpp"
+#include "harmonium/registry.hpp"
+#include "python/mirror.hpp"
+
+// Units, models and objectives.
+namespace harmonium::python {
+namespace {
+
+using namespace py::literals;
+using Texts = std::map<std::string, std::string>;
+
+Options options_of(const Texts& texts) {
+  Options options;
+  for (const auto& [name, text] : texts) options.set(name, text);
+  return options;
+}
+
+py::dict ordered(const torch::OrderedDict<std::string, Tensor>& tensors) {
+  py::dict named;
+  for (const auto& item : tensors) named[item.key().c_str()] = item.value();
+  return named;
+}
+
+void bind_units(py::module_& module) {
+  using Shape = std::vector<int64_t>;
+  const auto as_tuple = [](const Units& units) {
+    return std::tuple(units.support, units.shape, units.states);
+  };
+  py::class_<Units>(module, "Units", "Where a block of units lives.")
+      .def_readonly("support", &Units::support)
+      .def_readonly("shape", &Units::shape)
+      .def_readonly("states", &Units::states)
+      .def_property_readonly("width", &Units::width)
+      .def("__repr__",
+           [](const Units& units) {
+             return py::str("Units({!r}, {}, {})").format(units.support, units.shape, units.states);
+           })
+      .def(py::pickle(as_tuple, [](const std::tuple<std::string, Shape, int64_t>& parts) {
+        return Units{std::get<0>(parts), std::get<1>(parts), std::get<2>(parts)};
+      }));
+  for (const auto& [name, make] : {std::pair("binary", &binary),
+                                   {"spin", &spin},
+                                   {"real", &real},
+                                   {"positive", &positive},
+                                   {"unbounded_counts", &unbounded_counts}})
+    module.def(name, [make](const Shape& shape) { return make(shape); });
+  for (const auto& [name, make] :
+       {std::pair("one_hot", &one_hot), {"at_most_one", &at_most_one}, {"counts_up_to", &counts_up_to}})
+    module.def(name, [make](const Shape& shape, int64_t number) { return make(shape, number); });
+
+  py::class_<Batch>(module, "Batch", "Rows of visible units, with the weight of each.")
+      .def(py::init([](const Tensor& values, const MaybeTensor& weights) {
+             return Batch{values, weights.value_or(Tensor())};
+           }),
+           "values"_a, "weights"_a = py::none())
+      .def_readonly("values", &Batch::values)
+      .def_readonly("weights", &Batch::weights)
+      .def("mean", &Batch::mean, "per_row"_a, "The weighted mean over the first axis.");
+}
+
+template <typename Native>
+py::class_<Native, std::shared_ptr<Native>> bind_module(py::module_& module, const char* name) {
+  return py::class_<Native, std::shared_ptr<Native>>(module, name, py::dynamic_attr())
+      .def("parameters", [](const Native& native) { return ordered(native.named_parameters()); })
+      .def("buffers", [](const Native& native) { return ordered(native.named_buffers()); })
+      .def("is_training", [](const Native& native) { return native.is_training(); })
+      .def("train", [](Native& native, bool on) { native.train(on); });
+}
+
+void bind_model(py::module_& module) {
+  const auto blocks = [](const Layer& layer) {
+    Blocks named;
+    for (const auto& block : layer) named.emplace_back(block.name, block.units);
+    return named;
+  };
+  bind_module<Model>(module, "Model")
+      .def(py::init(&mirror_model))
+      .def("visible", [=](const Model& model) { return blocks(model.visible_layer()); })
+      .def("modelled", [=](const Model& model) { return blocks(model.modelled_layer()); })
+      .def("hidden", [=](const Model& model) { return blocks(model.hidden_layer()); })
+      .def("force_paths",
+           [](Model& model, bool general, bool sampled) {
+             for (auto* part : detail::energies_in(model)) {
+               part->force_general_path(general);
+               part->force_sampled_path(sampled);
+             }
+           })
+      .def(
+          "energy",
+          [](Model& model, const Tensor& v, const std::vector<Tensor>& h) {
+            return model.energy(v, Hidden(model.hidden_layer(), h));
+          },
+          Unlocked())
+      .def("initialise", &Model::initialise, Unlocked())
+      .def("penalty", &Model::penalty, Unlocked())
+      .def("constrain", &Model::constrain, Unlocked());
+  module.def("model_names", &model_names);
+  module.def(
+      "make_model",
+      [](const std::string& name, const Texts& texts) {
+        const auto options = options_of(texts);
+        auto model = make_model(name, options);
+        auto all = texts;
+        all.insert(options.used().begin(), options.used().end());
+        return std::pair(model, all);
+      },
+      Unlocked());
+  module.def("register_model", [](const std::string& name) {
+    register_model(name, [name](const Options& options) {
+      const auto arguments = options.text("arguments", "null");
+      return in_python([&] {
+        return owning_mirror<Model>(
+            py::module_::import("harmonium._saved").attr("instance")(name, arguments));
+      });
+    });
+  });
+}
+
+void bind_objective(py::module_& module) {
+  bind_module<Objective>(module, "Objective")
+      .def(py::init(&mirror_objective))
+      .def("start", &Objective::start, Unlocked())
+      .def("after_step", &Objective::after_step, Unlocked())
+      .def(
+          "__call__",
+          [](Objective& objective, Model& model, const Batch& batch, Generator generator) {
+            auto [value, terms] = objective(model, batch, generator);
+            return std::pair(value, terms);
+          },
+          Unlocked());
+  module.def("objective_names", &objective_names, Unlocked());
+  module.def(
+      "make_objective",
+      [](const std::string& name, Model& model, const Texts& options) {
+        return make_objective(name, model, options_of(options));
+      },
+      Unlocked());
+  module.def("register_objective", [](const std::string& name) {
+    register_objective(name, [name](const Options& /*options*/) {
+      return in_python([&] {
+        return owning_mirror<Objective>(
+            py::module_::import("harmonium._saved").attr("instance")(name, "null"));
+      });
+    });
+  });
+}
+
+}  // namespace
+
+void bind_models(py::module_& module) {
+  bind_units(module);
+  bind_model(module);
+  bind_objective(module);
+}
+
+}  // namespace harmonium::python
+
+PYBIND11_MODULE(_native, module) {
+  using namespace harmonium::python;
+  for (const auto bind : {bind_boundary, bind_models, bind_derived, bind_runs}) bind(module);
+}

@@ -1,0 +1,218 @@
+#include "harmonium/runs.hpp"
+
+#include "harmonium/questions.hpp"
+#include "harmonium/run_report.hpp"
+#include "python/boundary.hpp"
+#include "runs/flags.hpp"
+#include "runs/measurements.hpp"
+#include "util/memory.hpp"
+
+// Files and runs. Settings cross as the flags of `train`, so that they have one parser and one set of
+// defaults.
+namespace harmonium::python {
+namespace {
+
+using detail::parse_run;
+using detail::Words;
+
+using SitesState =
+    std::tuple<std::string, std::string, std::vector<int64_t>, bool, std::vector<int64_t>, int64_t>;
+using StepState = std::tuple<std::string, std::map<std::string, double>, NamedTensors>;
+using PreprocessingState =
+    std::tuple<std::vector<StepState>, std::vector<int64_t>, Words, int, double, std::optional<SitesState>>;
+
+PreprocessingState state_of(const Preprocessing& preprocessing) {
+  std::vector<StepState> steps;
+  for (const auto& [kind, settings, arrays] : preprocessing.steps())
+    steps.emplace_back(kind, settings, arrays);
+  const auto& [reader, peak, sites] = preprocessing.origin();
+  std::optional<SitesState> alignment;
+  if (sites)
+    alignment = {sites->alphabet, sites->reference, sites->numbers,
+                 sites->focused,  sites->columns,   sites->width};
+  return {steps, preprocessing.input_shape(), preprocessing.column_names(), reader, peak, alignment};
+}
+
+Preprocessing from_state(const PreprocessingState& state) {
+  const auto& [saved_steps, shape, names, reader, peak, sites] = state;
+  std::vector<Preprocessing::Step> steps;
+  steps.reserve(saved_steps.size());
+  for (const auto& step : saved_steps) steps.push_back(std::make_from_tuple<Preprocessing::Step>(step));
+  return {steps,
+          shape,
+          names,
+          {reader, peak, sites ? std::optional(std::make_from_tuple<Sites>(*sites)) : std::nullopt}};
+}
+
+auto as_tuple(const Dataset& data) {
+  return std::tuple(data.values, data.labels, data.weights, data.column_names);
+}
+auto as_tuple(const EpochReport& report) {
+  return std::tuple(report.epoch, report.step, report.seconds, report.metrics);
+}
+
+auto history_of(const TrainSummary& summary) {
+  std::vector<decltype(as_tuple(EpochReport()))> history;
+  history.reserve(summary.history.size());
+  for (const auto& report : summary.history) history.push_back(as_tuple(report));
+  return history;
+}
+
+/// Calls the methods of a Python `Watcher`.
+Observer observer_of(const Held& watcher) {
+  return {
+      .on_message =
+          [=](const std::string& line) { in_python([&] { watcher->attr("message")(py::bytes(line)); }); },
+      .on_progress = [=](double share) { in_python([&] { watcher->attr("progress")(share); }); },
+      .should_stop = [=] { return in_python([&] { return watcher->attr("should_stop")().cast<bool>(); }); }};
+}
+
+RunSpec watched_run(const Words& flags, const Held& watcher) {
+  auto spec = parse_run(flags);
+  spec.training.on_epoch = [=](const EpochReport& report) {
+    in_python([&] { watcher->attr("epoch")(as_tuple(report)); });
+  };
+  return spec;
+}
+
+void bind_files(py::module_& module) {
+  py::class_<Preprocessing>(module, "Preprocessing", "Fitted steps that turn raw data into a model's input.")
+      .def(py::init())
+      .def(
+          "apply",
+          [](const Preprocessing& steps, const Tensor& rows, uint64_t seed) {
+            return steps.apply(rows, seed).values;
+          },
+          py::arg("rows"), py::arg("seed") = 0, Unlocked())
+      .def(
+          "invert", [](const Preprocessing& steps, const Tensor& rows) { return steps.invert(rows); },
+          py::arg("rows"), Unlocked())
+      .def("log_jacobian", &detail::log_jacobian)
+      .def_property_readonly("column_names", &Preprocessing::column_names)
+      .def(py::pickle(&state_of, &from_state));
+  module.def(
+      "save_model",
+      [](const std::filesystem::path& file, const std::string& name,
+         const std::map<std::string, std::string>& texts, const std::shared_ptr<Model>& model,
+         const Preprocessing& preprocessing, double noise) {
+        Options options;
+        for (const auto& [option, text] : texts) options.set(option, text);
+        save_model(file, {name, options, model, preprocessing, noise});
+      },
+      Unlocked());
+  module.def(
+      "open_model",
+      [](const Words& flags) {
+        const auto saved = open_model(parse_run(flags).model);
+        auto options = saved.options.given();
+        options.insert(saved.options.used().begin(), saved.options.used().end());
+        return std::tuple(saved.model, saved.name, options, saved.preprocessing, saved.training_noise);
+      },
+      Unlocked());
+  module.def(
+      "load_data",
+      [](const Words& flags) {
+        const auto data = parse_run(flags).data;
+        const auto raw = load_data(data.source, data.reading);
+        return as_tuple(Preprocessing::fit(raw, data.preprocessing).apply(raw));
+      },
+      Unlocked());
+  module.def(
+      "load_for",
+      [](const std::shared_ptr<Model>& model, const Preprocessing& preprocessing, const Words& flags) {
+        SavedModel saved{"", {}, model, preprocessing};
+        const auto spec = parse_run(flags);
+        return as_tuple(load_for(saved, spec.data, spec.training.seed));
+      },
+      Unlocked());
+}
+
+void bind_training(py::module_& module) {
+  module.def("train", [](Model& model, Objective& objective, const Tensor& rows, const MaybeTensor& weights,
+                         const MaybeTensor& validation, const Words& flags,
+                         const std::vector<std::tuple<std::string, int, double>>& penalties, bool initialise,
+                         const py::object& watcher) {
+    const auto held = hold(watcher);
+    const Call call;
+    auto options = watched_run(flags, held).training;
+    options.initialise = initialise;
+    if (validation) options.validation = *validation;
+    for (const auto& [name, kind, strength] : penalties)
+      options.penalties.push_back({name, static_cast<Penalty::Kind>(kind), strength});
+    Dataset data(rows);
+    data.weights = weights.value_or(Tensor());
+    const auto summary = train(model, objective, data, options);
+    return std::tuple(summary.reason, history_of(summary), summary.kept_epoch);
+  });
+  module.def("train_run", [](const Words& flags, const py::object& watcher) {
+    const auto held = hold(watcher);
+    const Call call;
+    const auto summary = train_run(watched_run(flags, held), observer_of(held));
+    const auto& scores = summary.held_out;
+    return std::tuple(
+        summary.training.reason, history_of(summary.training), summary.training.kept_epoch, summary.finished,
+        scores ? std::optional(std::pair(scores->log_likelihood, scores->trivial)) : std::nullopt);
+  });
+  module.def("config_flags",
+             [](const std::string& text) { return detail::run_flags_from(detail::parse_config(text), {}); });
+  module.def("write_report",
+             [](const Words& runs, const std::string& out, const Words& flags, const Words& skip,
+                int64_t steps, const std::string& structure, const py::object& watcher) {
+               const auto held = hold(watcher);
+               const Call call;
+               const auto spec = parse_run(flags);
+               write_report({.runs = runs,
+                             .out = out,
+                             .data = spec.data,
+                             .skip = skip,
+                             .steps = steps,
+                             .device = spec.model.device,
+                             .seed = spec.training.seed,
+                             .structure = structure},
+                            observer_of(held));
+             });
+  module.def("keep_freed_memory", &detail::keep_freed_memory);
+}
+
+void bind_questions(py::module_& module) {
+  const auto question_of = [](const Words& flags, int64_t draws) {
+    const auto spec = parse_run(flags);
+    return Question{spec.model, spec.data, {.draws = draws}, spec.training.seed};
+  };
+  module.def(
+      "impute",
+      [=](const Words& flags, int64_t draws, const std::filesystem::path& out) {
+        impute(question_of(flags, draws), out);
+      },
+      Unlocked());
+  module.def(
+      "predict",
+      [=](const Words& flags, const std::string& target, double level) {
+        const auto prediction = predict(question_of(flags, 0), target, level);
+        const auto& rows = prediction.table.rows;
+        using Column = std::vector<std::variant<double, std::string>>;
+        std::vector<Column> columns(prediction.table.header.size());
+        for (auto& column : columns) column = Column(rows.size());
+        for (size_t row = 0; row < rows.size(); ++row) {
+          for (size_t i = 0; i < columns.size(); ++i) {
+            if (const auto* number = std::get_if<double>(&rows[row].at(i))) {
+              columns[i][row] = *number;
+            } else {
+              columns[i][row] = readable(rows[row][i]);
+            }
+          }
+        }
+        return std::tuple(prediction.table.header, std::move(columns), prediction.scores);
+      },
+      Unlocked());
+}
+
+}  // namespace
+
+void bind_runs(py::module_& module) {
+  bind_files(module);
+  bind_training(module);
+  bind_questions(module);
+}
+
+}  // namespace harmonium::python

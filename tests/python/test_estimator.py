@@ -1,0 +1,20 @@
+import numpy as np
+import pandas as pd
+import pytest
+from harmonium.sklearn import EnergyModel
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+
+@parametrize_with_checks([EnergyModel(hidden=3, epochs=2)])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_scores_are_a_density_in_the_datas_own_units():
+    frame = pd.DataFrame({"height": np.random.default_rng(0).normal(170, 10, 200)})
+    estimator = EnergyModel(hidden=3, epochs=5, random_state=0).fit(frame)
+    grid = pd.DataFrame({"height": np.arange(50.0, 300.0)})
+    assert np.exp(estimator.score_samples(grid)).sum() == pytest.approx(1, abs=1e-6)
+    assert list(estimator.set_output(transform="pandas").transform(frame)) == [
+        f"energymodel{i}" for i in range(3)
+    ]
