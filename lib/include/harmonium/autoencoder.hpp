@@ -13,6 +13,7 @@ Tensor encode(Model& model, const Tensor& v);
 /// system, and has first derivatives only. Other coupled energies are refused.
 Tensor decode(Model& model, const Tensor& h);
 
+/// v̂ = E[v | h = E[h|v]].
 inline Tensor reconstruct(Model& model, const Tensor& v) { return decode(model, encode(model, v)); }
 
 /// How far `decode(model, h)` is from v, [rows]: ½‖v − v̂‖² over continuous units, and −log p(v|h) over the

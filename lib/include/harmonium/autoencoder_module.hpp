@@ -10,18 +10,25 @@ namespace harmonium {
 /// It is a `Model` too, which `ae`, `dae` and `cae` train and autoencoder.hpp takes, but it has no energy.
 class Autoencoder : public Model {
  public:
+  /// The layers, from the data upwards.
   using Models = std::vector<std::shared_ptr<Model>>;
 
+  /// Of one model.
   explicit Autoencoder(std::shared_ptr<Model> model) : Autoencoder(Models{std::move(model)}) {}
+  /// Of a stack. Refuses layers whose widths do not meet.
   explicit Autoencoder(Models layers);
 
+  /// The top layer's codes, [rows, its hidden width].
   Tensor encode(const Tensor& v) const;
+  /// From those codes back to [rows, visible width].
   Tensor decode(const Tensor& h) const;
+  /// The reconstruction of v.
   Tensor forward(const Tensor& v) const { return decode(encode(v)); }
 
   /// Gives the decoder parameters of its own. `copies` are new models like the layers, and get their values.
   void untie(Models copies);
 
+  /// The models that encode.
   const Models& layers() const { return layers_; }
   /// The layers themselves, until it is untied.
   const Models& decoders() const { return decoders_; }

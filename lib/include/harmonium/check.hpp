@@ -8,27 +8,31 @@
 
 namespace harmonium {
 
+/// What `check` covers.
 struct CheckOptions {
   /// Names of the objectives whose gradients are checked; empty for all that suit the model.
   std::vector<std::string> objectives{};
-  uint64_t seed = 0;
+  uint64_t seed = 0;  ///< Of the parameters and rows that it tries.
 };
 
 /// True if no check failed. In Catch2, `CHECK(harmonium::check(model))` prints the table on failure.
 struct CheckReport {
+  /// The outcome of one check.
   struct Row {
     std::string check;       ///< Such as "gradient of pl".
     std::string parameters;  ///< "random", "zero" or "saturated"
     std::string status;      ///< "ok", "FAILED" or "skipped"
     double error = 0;        ///< Relative.
-    double tolerance = 0;
-    std::string detail;  ///< The worst entry, or the reason.
+    double tolerance = 0;    ///< The largest error that passes.
+    std::string detail;      ///< The worst entry, or the reason.
   };
-  std::vector<Row> rows;
+  std::vector<Row> rows;  ///< One for each check at each kind of parameters.
 
+  /// Whether nothing failed.
   explicit operator bool() const;
 };
 
+/// Prints the report as a table.
 std::ostream& operator<<(std::ostream& stream, const CheckReport& report);
 
 /// Tests, in float64 at random, zero and saturated parameters: objectives' gradients against finite

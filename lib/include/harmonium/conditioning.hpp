@@ -6,15 +6,17 @@
 // have its own.
 namespace harmonium {
 
+/// How `condition_on` works.
 struct ConditioningOptions {
-  int64_t draws = 0;
+  int64_t draws = 0;  ///< Samples wanted for each row, beside the mean.
   // The rest is for rows that have no exact answer. Naming a sampler, or temperatures, leaves none exact.
-  int64_t steps = 150;  ///< Of each chain. The first fifth are left out.
-  int64_t chains = 0;   ///< For each row; 0 for up to 32, and fewer for many rows.
-  SamplerOptions sampler{};
-  std::function<void(double fraction)> on_progress{};
+  int64_t steps = 150;       ///< Of each chain. The first fifth are left out.
+  int64_t chains = 0;        ///< For each row; 0 for up to 32, and fewer for many rows.
+  SamplerOptions sampler{};  ///< That moves the chains.
+  std::function<void(double fraction)> on_progress{};  ///< Told the share of the work that is done.
 };
 
+/// The free units of each row, given its others. Those keep their values.
 struct Conditioned {
   Tensor mean;   ///< [rows, width]. For bits and one-hot units, the probabilities.
   Tensor draws;  ///< [draws, rows, width]

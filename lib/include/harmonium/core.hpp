@@ -7,10 +7,14 @@
 #include <stdexcept>
 #include <string>
 
+/// Energy-based models. Start at `Model`, then derive.hpp, `Objective` and `train`.
 namespace harmonium {
 
+/// LibTorch's tensor.
 using Tensor = torch::Tensor;
+/// A source of random numbers, from `make_generator`.
 using Generator = at::Generator;
+/// Tensors by name.
 using NamedTensors = std::map<std::string, Tensor>;
 
 /// Bad input or a refused model. The message names the cause and the remedy.

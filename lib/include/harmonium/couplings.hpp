@@ -20,6 +20,7 @@ Tensor pair_scores(const Tensor& couplings);
 /// or "V29A:K30R", numbered as `sites` are. One that changes a residue which is not a site, or to a letter
 /// outside the alphabet, gets NaN. A wrong wild-type letter is refused.
 Tensor mutant_scores(Model& model, const Sites& sites, const std::vector<std::string>& mutants);
+/// Every change of one site to another letter, in the notation of `mutant_scores`.
 std::vector<std::string> single_mutants(const Sites& sites);
 
 }  // namespace harmonium

@@ -14,9 +14,9 @@ struct Sites {
   std::string alphabet;     ///< The letter of each code.
   std::string reference{};  ///< At each site: the letter of the focus sequence, or else of the first, or '-'.
   std::vector<int64_t> numbers{};  ///< Of those residues, counted as in NAME/24-286; 0 for a gap.
-  bool focused = false;
+  bool focused = false;            ///< Whether a focus sequence chose the sites.
   std::vector<int64_t> columns{};  ///< Of each site, among the `width` columns that are not insertions.
-  int64_t width = 0;
+  int64_t width = 0;               ///< Of the alignment, without insertions.
 };
 
 /// A table of examples, in the type that it was stored in. Categorical values are integer codes.
@@ -25,9 +25,9 @@ struct Dataset {
   std::vector<int64_t> shape{};  ///< Of one row: {columns}, {height, width} or {channels, height, width}.
   Tensor labels{};               ///< [rows], or undefined.
   Tensor weights{};              ///< [rows], or undefined. Only their ratios matter.
-  std::vector<std::string> column_names{};
-  std::vector<std::string> label_names{};  ///< If the labels were text: the name of label 0, 1, ...
-  std::vector<Tensor> pictures{};          ///< Pictures of several sizes, which can only be cut into patches.
+  std::vector<std::string> column_names{};  ///< From the header; empty if there was none.
+  std::vector<std::string> label_names{};   ///< If the labels were text: the name of label 0, 1, ...
+  std::vector<Tensor> pictures{};  ///< Pictures of several sizes, which can only be cut into patches.
   /// Like `label_names`, for each column that held text. Columns past its end hold numbers.
   std::vector<std::vector<std::string>> column_words{};
   Tensor source_rows{};          ///< After `split`: the number that each row had before, for messages.
@@ -37,10 +37,13 @@ struct Dataset {
   /// One example for each entry of the first axis.
   Dataset(const Tensor& array);
 
+  /// The number of examples.
   int64_t rows() const { return values.defined() ? values.size(0) : std::ssize(pictures); }
+  /// Those rows, with their labels and weights.
   Dataset select(const Tensor& row_indices) const;
 };
 
+/// How `load_data` reads a file. Most fields are the flag of the same name.
 struct ReadOptions {
   bool transpose = false;  ///< The file holds an example in each column.
   /// A column's name, a column's number from 0 (or from −1 backwards), a variable of the file, or another
@@ -53,7 +56,7 @@ struct ReadOptions {
   std::string separator{};  ///< One character, "tab" or "space".
   std::string decimal{};    ///< "." or ","
   std::string header{};     ///< "yes" or "no"
-  int64_t skip_lines = 0;
+  int64_t skip_lines = 0;   ///< Above the table.
 
   bool text = false;        ///< Keep columns of text as codes, where they would be refused.
   bool empty_rows = false;  ///< Keep a line of separators alone as a row of missing cells, if rows follow it.

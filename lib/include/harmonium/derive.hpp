@@ -14,6 +14,7 @@ namespace harmonium {
 /// The conditional distribution of one layer given the other.
 class Conditionals {
  public:
+  /// One `Conditional` for each block. `joint_sample` draws them together, where they are coupled.
   Conditionals(Layer layer, std::vector<std::shared_ptr<const Conditional>> blocks,
                std::function<Tensor(Generator&)> joint_sample = {});
 
@@ -59,6 +60,7 @@ struct ScoreTerms {
   Tensor variance;   ///< Σᵢ var[∂E/∂vᵢ]
   Tensor curvature;  ///< Σᵢ E[∂²E/∂vᵢ²]
 };
+/// Refuses as `require_smooth` does.
 ScoreTerms score_terms(Model& model, const Tensor& v);
 
 /// Refuses a model whose density is not smooth in its continuous units, where integration by parts fails.
@@ -75,6 +77,7 @@ Tensor count_differences(Model& model, const Tensor& v, int64_t step);
 
 /// How each quantity is computed, and what stands in the way of a fast path.
 struct Explanation {
+  /// How one quantity is computed.
   struct Route {
     std::string path;    ///< "fast", "general" or "refused"; for an objective also "sampled"
     std::string reason;  ///< Empty for the fast path.
@@ -89,6 +92,7 @@ struct Explanation {
   /// If not, `order` has the layers in which they are sampled.
   bool exact = true;
 };
+/// What `harmonium explain` prints.
 Explanation explain(Model& model);
 
 }  // namespace harmonium

@@ -11,7 +11,9 @@ class Distribution {
  public:
   virtual ~Distribution() = default;
 
+  /// Independent draws, [rows, width].
   virtual Tensor sample(int64_t rows, Generator& generator) const = 0;
+  /// Of each row, [rows].
   virtual Tensor log_density(const Tensor& v) const = 0;
   /// The fitted values. An objective that registers them as buffers has them checkpointed.
   virtual NamedTensors state() const = 0;

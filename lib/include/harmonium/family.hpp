@@ -32,7 +32,9 @@ class Family {
  public:
   virtual ~Family() = default;
 
+  /// As `explain` prints it, such as "Gamma".
   virtual std::string name() const = 0;
+  /// As in `Units`, such as "positive".
   virtual std::string support() const = 0;
   /// Tₛ(x), elementwise. The first statistic is x itself.
   virtual std::vector<Tensor> statistics(const Tensor& x) const { return {x}; }

@@ -7,13 +7,14 @@ namespace harmonium {
 
 /// Fits along a path of strengths, from the strongest down.
 struct PenaltyPath {
+  /// The outcome at one strength.
   struct Fit {
-    double strength = 0;
+    double strength = 0;   ///< As in `Penalty`.
     int64_t nonzero = 0;   ///< Entries of the parameter.
     double criterion = 0;  ///< Lower is better.
   };
-  std::vector<Fit> fits;
-  double best_strength = 0;
+  std::vector<Fit> fits;     ///< In the order in which they were made.
+  double best_strength = 0;  ///< That of the lowest criterion.
 };
 
 /// Chooses the strength of `options.penalties[index]`, and leaves the model as it was. The criterion is

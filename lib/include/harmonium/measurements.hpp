@@ -23,10 +23,11 @@ Estimate squared_error(const Model& model, const Dataset& data, const Tensor& re
 /// E[v|h] for each row of codes, in the model's own space.
 Tensor decoded(Model& model, const Dataset& codes);
 
+/// A likelihood, with the space that it is in.
 struct DataLikelihood {
-  Likelihood likelihood;
-  int64_t rows = 0;
-  std::string space;  ///< That it is in, such as "the preprocessed data (standardise)".
+  Likelihood likelihood;  ///< In the model's own space.
+  int64_t rows = 0;       ///< That were measured.
+  std::string space;      ///< That it is in, such as "the preprocessed data (standardise)".
   /// Of the raw data; nothing if there is no preprocessing, or if it loses information.
   std::optional<double> raw{};
 };
@@ -34,22 +35,24 @@ struct DataLikelihood {
 DataLikelihood measure_likelihood(const ModelSpec& model, const DataSpec& data,
                                   LikelihoodOptions options = {}, const std::string& base_source = "");
 
+/// How well a model's features tell the labels apart.
 struct Classification {
-  LinearClassifier classifier;
-  Estimate error;  ///< A fraction of the test rows.
-  int64_t rows = 0;
-  bool exact = true;  ///< If not, the means are those of mean field.
+  LinearClassifier classifier;  ///< As it was fitted.
+  Estimate error;               ///< A fraction of the test rows.
+  int64_t rows = 0;             ///< Of the test set.
+  bool exact = true;            ///< If not, the means are those of mean field.
 };
 /// By the hidden units' means. Without validation rows, a fifth of the training rows choose the penalty.
 Classification measure_classification(const ModelSpec& model, const DataSpec& data,
                                       const ClassifierOptions& options = {}, uint64_t seed = 0);
 
+/// How `draw_samples` works.
 struct SampleOptions {
-  int64_t count = 100;  ///< Each from a chain of its own.
-  int64_t steps = 1000;
-  SamplerOptions sampler{};
-  Dataset start{};  ///< Preprocessed rows to start the chains at; if empty, they start widely spread.
-  uint64_t seed = 0;
+  int64_t count = 100;       ///< Each from a chain of its own.
+  int64_t steps = 1000;      ///< Of each chain.
+  SamplerOptions sampler{};  ///< That moves the chains.
+  Dataset start{};    ///< Preprocessed rows to start the chains at; if empty, they start widely spread.
+  uint64_t seed = 0;  ///< Of the starts and the moves.
   /// With one temperature and no `start`, pilot chains find out whether tempering is needed, and how much.
   bool temper = true;
 };
@@ -58,8 +61,8 @@ struct SampleOptions {
 struct Samples : Chains {
   SamplerOptions sampler{};  ///< As it was used.
   double r_hat = 0;          ///< Split R-hat. Above 1.1, the chains still depend on where they started.
-  double effective_sample_size = 0;
-  int64_t worst_column = 0;
+  double effective_sample_size = 0;  ///< How many independent draws those states are worth.
+  int64_t worst_column = 0;          ///< The unit that the diagnostics are of.
 };
 /// Final states, on the CPU and with one-hot units as codes. Step sizes adapt in the first half only.
 Samples draw_samples(Model& model, const SampleOptions& options, const Observer& observer = {});

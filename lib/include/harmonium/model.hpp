@@ -45,19 +45,20 @@ class Hidden {
 
 /// The training data after preprocessing; all zero before they are read.
 struct DataSize {
-  int64_t rows = 0;
-  int64_t columns = 0;
+  int64_t rows = 0;     ///< Examples.
+  int64_t columns = 0;  ///< Values in each.
 };
 
 /// What a run does for a model, wherever its flags leave that open.
 struct TrainingDefaults {
   std::string objective{};  ///< Empty for one that suits the energy's structure.
   // These three hold only under that objective.
-  Options objective_options{};
-  double learning_rate = 0;
-  int64_t steps = 0;  ///< At most. Made into whole epochs, from 10 to 1,000 of them.
+  Options objective_options{};  ///< Beneath those that the flags give.
+  double learning_rate = 0;     ///< 0 for the optimiser's default.
+  int64_t steps = 0;            ///< At most. Made into whole epochs, from 10 to 1,000 of them.
 
   Options model_options{};  ///< Such as a number of hidden units that suits the data's size.
+  /// The preprocessing that a model can ask for.
   enum class Input : std::uint8_t {
     as_given,
     spins,         ///< Bits become −1 and 1.
@@ -65,8 +66,8 @@ struct TrainingDefaults {
     standardised,  ///< Each column gets mean 0 and variance 1.
     whitened       ///< And the columns lose their correlations, as far as the rows can tell them.
   };
-  Input input = Input::as_given;
-  double deviation = 1;  ///< Of whitened columns, for an energy that has a scale of its own.
+  Input input = Input::as_given;  ///< What the data go through.
+  double deviation = 1;           ///< Of whitened columns, for an energy that has a scale of its own.
   /// For a model that needs its rows to be pictures: the side of the patches that large ones are cut into.
   int64_t patch_side = 0;
 
@@ -102,7 +103,9 @@ class Model : public torch::nn::Module {
   const Layer& visible_layer() const { return visible_; }
   /// The visible blocks without the context.
   Layer modelled_layer() const;
+  /// The number of v's last columns that are given and not modelled.
   int64_t context_width() const { return context_width_; }
+  /// The hidden blocks; empty for a fully visible energy.
   const Layer& hidden_layer() const { return hidden_; }
   /// The type and device of the parameters.
   torch::TensorOptions tensor_options() const;
@@ -113,7 +116,9 @@ class Model : public torch::nn::Module {
   void force_sampled_path(bool force = true);
 
  protected:
+  /// Declares the next block of v's columns. Call it in the constructor.
   void visible(const std::string& name, const Units& units);
+  /// Declares a block that the energy reads as `h[name]`. Call it in the constructor.
   void hidden(const std::string& name, const Units& units);
   /// Inputs that are given and not modelled. They are the last columns of v, so declare them after `visible`.
   void context(const std::string& name, const Units& units);

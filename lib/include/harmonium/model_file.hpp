@@ -11,10 +11,10 @@ namespace harmonium {
 
 /// A model with what is needed to rebuild it and to feed it.
 struct SavedModel {
-  std::string name;  ///< As registered.
-  Options options;   ///< The object that the model was constructed from.
-  std::shared_ptr<Model> model;
-  Preprocessing preprocessing{};
+  std::string name;               ///< As registered.
+  Options options;                ///< The object that the model was constructed from.
+  std::shared_ptr<Model> model;   ///< With its parameters.
+  Preprocessing preprocessing{};  ///< From raw data to the model's input.
   /// The deviation of the noise that was added to the preprocessed data in training, as `dsm` does.
   double training_noise = 0;
 };

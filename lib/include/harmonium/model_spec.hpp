@@ -7,11 +7,11 @@ namespace harmonium {
 
 /// Which model, and where and how it computes. Each field is the flag of the same name.
 struct ModelSpec {
-  std::string name{};  ///< As registered; the flag is --model.
-  Options options{};
-  std::string params{};  ///< A run's folder, a saved model or bare arrays; for a run, its --init.
-  std::string dtype{};   ///< "float32", "float64", or empty for the model's own.
-  std::string device = "cpu";
+  std::string name{};          ///< As registered; the flag is --model.
+  Options options{};           ///< For its constructor; the flag is --set.
+  std::string params{};        ///< A run's folder, a saved model or bare arrays; for a run, its --init.
+  std::string dtype{};         ///< "float32", "float64", or empty for the model's own.
+  std::string device = "cpu";  ///< "cpu", "cuda" or "cuda:N"
   std::string path = "auto";   ///< Or "general", or "sampled".
   std::string default_name{};  ///< For where neither `name` nor `params` gives one.
 };

@@ -9,6 +9,7 @@
 
 namespace harmonium {
 
+/// An objective's value on one batch.
 struct Loss {
   Tensor value;          ///< The scalar to minimise.
   NamedTensors terms{};  ///< Scalars to report beside it.
@@ -21,6 +22,7 @@ using Draws = NamedTensors;
 /// and buffers are checkpointed.
 class Objective : public torch::nn::Module {
  public:
+  /// What the library must know of an objective before it runs.
   struct Traits {
     /// The supports of the visible units that it accepts; empty for all.
     std::vector<std::string> supports{};
@@ -35,12 +37,14 @@ class Objective : public torch::nn::Module {
     bool skips_blank_units = false;
   };
 
+  /// What it accepts and uses.
   virtual Traits traits() const = 0;
 
   /// Refuses a model for reasons other than its supports.
   virtual void require(Model& /*model*/) const {}
   /// All randomness is drawn here, so that `evaluate` is a fixed function of the parameters.
   virtual Draws draw(Model& /*model*/, const Batch& /*batch*/, Generator& /*generator*/) { return {}; }
+  /// The loss of a batch, differentiable in the parameters. `draws` is what `draw` returned.
   virtual Loss evaluate(Model& model, const Batch& batch, const Draws& draws) = 0;
   /// Called after each update of the parameters, without gradients.
   virtual void after_step(Model& /*model*/) {}

@@ -10,10 +10,10 @@ namespace harmonium {
 
 /// The steps are taken in the order of these fields.
 struct PreprocessingOptions {
-  int64_t patches = 0;  ///< Cut random square patches of this side from pictures.
-  int64_t patch_count = 100'000;
-  bool dequantise = false;  ///< Add uniform noise in [0, 1).
-  double divide = 1;
+  int64_t patches = 0;            ///< Cut random square patches of this side from pictures.
+  int64_t patch_count = 100'000;  ///< Patches to cut, from all the pictures together.
+  bool dequantise = false;        ///< Add uniform noise in [0, 1).
+  double divide = 1;              ///< Divide every value by this, such as 255.
   /// "" for none, "middle" of the data's range, a threshold, or "random" with the value's share of the
   /// largest as the probability of a 1.
   std::string binarise{};
@@ -25,16 +25,18 @@ struct PreprocessingOptions {
   bool grey = false;     ///< Make them grey.
   bool augment = false;  ///< Turn and mirror each at random.
 
+  /// Field by field.
   bool operator==(const PreprocessingOptions&) const = default;
 };
 
 /// Fitted steps that turn raw data into a model's input.
 class Preprocessing {
  public:
+  /// One fitted step, as it is saved.
   struct Step {
-    std::string kind;
-    std::map<std::string, double> settings{};
-    NamedTensors arrays{};
+    std::string kind;                          ///< Such as "standardise".
+    std::map<std::string, double> settings{};  ///< Its numbers, such as a threshold.
+    NamedTensors arrays{};                     ///< What was fitted, such as the means.
   };
 
   /// How the training data arrived.
@@ -49,6 +51,7 @@ class Preprocessing {
   Preprocessing(std::vector<Step> steps, std::vector<int64_t> input_shape,
                 std::vector<std::string> column_names = {}, Origin origin = {2, 0, {}});
 
+  /// The steps that `options` asks for, fitted to raw training data. `reader` is as in ReadOptions.
   static Preprocessing fit(const Dataset& data, const PreprocessingOptions& options, uint64_t seed = 0,
                            int reader = 2);
 
@@ -59,11 +62,13 @@ class Preprocessing {
   /// dwarf the values. Directions skip the offsets.
   Tensor invert(const Tensor& rows, bool directions = false) const;
 
+  /// In the order in which they are applied.
   const std::vector<Step>& steps() const { return steps_; }
   /// The shape of one raw row, or of one patch; empty if unknown.
   const std::vector<int64_t>& input_shape() const { return input_shape_; }
   /// Of the raw data; empty if they had none.
   const std::vector<std::string>& column_names() const { return column_names_; }
+  /// What later files must be read like.
   const Origin& origin() const { return origin_; }
   /// The same with other steps.
   Preprocessing with_steps(std::vector<Step> steps) const {

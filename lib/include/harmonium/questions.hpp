@@ -8,15 +8,17 @@
 // Questions to a saved model about the rows of a file, in the file's own names and units.
 namespace harmonium {
 
+/// A saved model, and the rows to ask it about.
 struct Question {
-  ModelSpec model;
-  DataSpec data;
-  ConditioningOptions conditioning{};
-  uint64_t seed = 0;
+  ModelSpec model;                     ///< Usually just its `params`.
+  DataSpec data;                       ///< The rows, raw.
+  ConditioningOptions conditioning{};  ///< For rows that need chains, and the number of draws.
+  uint64_t seed = 0;                   ///< Of the draws.
 };
 
+/// What `impute` did.
 struct Imputation {
-  int64_t rows = 0;
+  int64_t rows = 0;        ///< Of the data.
   int64_t filled = 0;      ///< Cells.
   int64_t exact_rows = 0;  ///< That needed no Markov chain.
 };
@@ -24,11 +26,12 @@ struct Imputation {
 /// category with its most probable value. With `conditioning.draws`, writes that many copies filled by draws.
 Imputation impute(const Question& question, const std::filesystem::path& out);
 
+/// What `predict` found.
 struct Prediction {
   ResultTable table;  ///< For each row, a category with all probabilities, or a number with an interval.
   /// Over the rows that hold the target: "rows", then "error" and "log_loss", or "rmse" and "coverage".
   Metrics scores;
-  int64_t exact_rows = 0;
+  int64_t exact_rows = 0;  ///< That needed no Markov chain.
 };
 /// The target, a column's name or number, given the rest of each row. Empty stands for a model's labels.
 Prediction predict(const Question& question, const std::string& target, double level = 0.9);

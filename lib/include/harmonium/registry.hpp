@@ -12,17 +12,23 @@
 // at namespace scope. A user's name wins over a built-in one, which stays reachable as "harmonium/NAME".
 namespace harmonium {
 
+/// Builds a model from its options.
 using ModelFactory = std::function<std::shared_ptr<Model>(const Options&)>;
+/// Builds an objective from its options.
 using ObjectiveFactory = std::function<std::shared_ptr<Objective>(const Options&)>;
 
+/// Makes a model available to `--model`, `make_model` and `load_model`.
 bool register_model(const std::string& name, ModelFactory factory);
+/// Makes an objective available to `--objective` and `make_objective`.
 bool register_objective(const std::string& name, ObjectiveFactory factory);
 
+/// The same for a class whose constructor takes `Options`.
 template <typename M>
 bool register_model(const std::string& name) {
   return register_model(name, [](const Options& options) { return std::make_shared<M>(options); });
 }
 
+/// The same for a class whose constructor takes `Options`, or nothing.
 template <typename O>
 bool register_objective(const std::string& name) {
   return register_objective(name, []([[maybe_unused]] const Options& options) {
@@ -34,6 +40,7 @@ bool register_objective(const std::string& name) {
   });
 }
 
+/// All that are registered.
 std::vector<std::string> model_names();
 /// The objectives that accept `model`.
 std::vector<std::string> objective_names(Model& model);

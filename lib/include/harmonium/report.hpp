@@ -14,10 +14,11 @@ Estimate mean_with_error(const std::vector<double>& values);
 
 /// Results in rows and columns. A cell is text, a number, or a number with its standard error.
 struct ResultTable {
+  /// One entry.
   using Cell = std::variant<std::string, double, Estimate>;
 
-  std::vector<std::string> header;
-  std::vector<std::vector<Cell>> rows{};
+  std::vector<std::string> header;        ///< The columns' names.
+  std::vector<std::vector<Cell>> rows{};  ///< Each as long as the header.
 
   /// In full precision, with a column of its own for each standard error. Text stays text in a spreadsheet.
   std::string csv() const;
@@ -28,23 +29,26 @@ struct ResultTable {
 /// A cell for reading: an estimate is rounded to two digits of its error.
 std::string readable(const ResultTable::Cell& cell);
 
+/// Curves with error bars.
 struct Chart {
+  /// One curve.
   struct Series {
-    std::string name;
-    std::vector<double> x{};
-    std::vector<Estimate> y{};
-    size_t colour = 0;  ///< Colours have markers of their own, so that they need not be told apart by hue.
-    size_t dash = 0;
-    bool joined = true;
+    std::string name;           ///< In the legend.
+    std::vector<double> x{};    ///< Of each point.
+    std::vector<Estimate> y{};  ///< Of each point, with its standard error.
+    size_t colour = 0;   ///< Colours have markers of their own, so that they need not be told apart by hue.
+    size_t dash = 0;     ///< The line's pattern; 0 is solid.
+    bool joined = true;  ///< Whether a line connects the points.
   };
 
-  std::string title;
-  std::string x_label;
-  std::string y_label;
-  std::vector<Series> series{};
+  std::string title;             ///< Shown above it.
+  std::string x_label;           ///< Of the horizontal axis.
+  std::string y_label;           ///< Of the vertical axis.
+  std::vector<Series> series{};  ///< In the legend's order.
 
   /// A whole SVG document, with its legend. Bars span one standard error each way.
   std::string svg() const;
+  /// The same points as rows.
   ResultTable table() const;
 };
 
@@ -52,12 +56,16 @@ struct Chart {
 /// it. All text that it is given stays text.
 class Page {
  public:
+  /// An empty page.
   explicit Page(std::string title) : title_(std::move(title)) {}
 
   /// A section that gets no content is left out.
   void section(const std::string& heading, const std::string& explanation);
+  /// A paragraph in the present section.
   void note(const std::string& text);
+  /// The file is CSV.
   void table(const std::string& name, const ResultTable& table);
+  /// Saved as SVG, and its points as CSV.
   void chart(const std::string& name, const Chart& chart);
   /// What is derived from the model's energy, as MathML. The file is LaTeX.
   void formulas(const std::string& name, const std::string& caption, Model& model);

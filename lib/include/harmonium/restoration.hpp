@@ -6,11 +6,12 @@
 
 namespace harmonium {
 
+/// What is known of the damage, and how hard to search.
 struct RestoreOptions {
   double noise = 0;   ///< The deviation of the pictures' noise, in their own units.
   double weight = 1;  ///< Of the model's energy against the data, where a minimum is sought.
   int64_t steps = 0;  ///< Of that search, at most; 0 for 100, or 300 with gaps.
-  std::function<void(double share)> on_progress{};
+  std::function<void(double share)> on_progress{};  ///< Told the share of the work that is done.
 };
 
 /// Pictures of [count, channels, height, width] without their noise, and with the pixels that `missing` marks

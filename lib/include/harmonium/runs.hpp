@@ -7,19 +7,20 @@
 // Training into a folder, as `harmonium train` does it.
 namespace harmonium {
 
+/// Everything that `harmonium train` takes.
 struct RunSpec {
-  ModelSpec model{};
-  std::string objective{};  ///< Empty for the one that suits the model.
-  Options objective_options{};
-  DataSpec data{};
+  ModelSpec model{};            ///< What is trained, and where.
+  std::string objective{};      ///< Empty for the one that suits the model.
+  Options objective_options{};  ///< Such as "k", the Gibbs steps of `cd`.
+  DataSpec data{};              ///< What it is trained on.
   /// Its seed also draws the parameters and the splits. The run fills in `validation` and `initialise`.
   TrainOptions training{};
 
-  std::string out{};       ///< The run's folder.
-  bool resume = false;     ///< Continue from its checkpoint, if it has one.
-  bool overwrite = false;  ///< Replace the run that it holds.
-  double checkpoint_seconds = 60;
-  int threads = 0;  ///< 0 leaves LibTorch's number as it is.
+  std::string out{};               ///< The run's folder.
+  bool resume = false;             ///< Continue from its checkpoint, if it has one.
+  bool overwrite = false;          ///< Replace the run that it holds.
+  double checkpoint_seconds = 60;  ///< Between two checkpoints.
+  int threads = 0;                 ///< 0 leaves LibTorch's number as it is.
 
   /// Makes the model a stack, whose layers are trained first, each on the codes of the one before. A layer's
   /// settings have the names of flags, such as "model", "objective" and "epochs", or are "model.NAME" and
@@ -33,17 +34,17 @@ struct RunSpec {
   /// Penalties, each "PARAMETER=STRENGTH". A strength is a number, "NUMBER*columns" or, for one of them,
   /// "auto".
   std::vector<std::string> l2{};
-  std::vector<std::string> l1{};
-  std::vector<std::string> group{};
+  std::vector<std::string> l1{};          ///< Given like `l2`.
+  std::vector<std::string> group{};       ///< Given like `l2`.
   std::vector<std::string> keep_zeros{};  ///< Parameters.
   std::string select{};  ///< How "auto" is chosen: "ebic", "validation", or empty for the one that suits.
 };
 
 /// The mean log-likelihood of the validation rows, in nats, beside that of the trivial model.
 struct HeldOut {
-  int64_t rows = 0;
-  double log_likelihood = 0;
-  double trivial = 0;
+  int64_t rows = 0;            ///< That were measured.
+  double log_likelihood = 0;   ///< Of the trained model.
+  double trivial = 0;          ///< Of the trivial model, fitted to the training rows.
   std::string trivial_name{};  ///< Such as "a Gaussian" or "independent units".
   std::string method{};        ///< "exact", or "ais" for a short annealing.
   std::string space{};         ///< Such as "the raw data".
@@ -51,14 +52,16 @@ struct HeldOut {
   bool reliable = true;        ///< Whether the annealed chains agreed.
 };
 
+/// How a run ended.
 struct RunSummary {
-  TrainSummary training;
-  int64_t steps = 0;
-  bool finished = false;  ///< If not, it was stopped and saved, and can be resumed.
-  int signal = 0;         ///< That stopped it, if one did.
-  std::filesystem::path model_file{};
+  TrainSummary training;                          ///< Why it stopped, and its curves.
+  int64_t steps = 0;                              ///< Updates of the parameters.
+  bool finished = false;                          ///< If not, it was stopped and saved, and can be resumed.
+  int signal = 0;                                 ///< That stopped it, if one did.
+  std::filesystem::path model_file{};             ///< What `load_model` opens.
   std::vector<std::filesystem::path> pictures{};  ///< Of the filters.
   bool exact = true;                              ///< As `is_exact` says of the model.
+  /// Nothing if there are no validation rows, or no likelihood can be had.
   std::optional<HeldOut> held_out{};
 };
 

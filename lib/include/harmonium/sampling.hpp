@@ -6,17 +6,18 @@
 
 namespace harmonium {
 
+/// Which Markov chain to run.
 struct SamplerOptions {
   /// "gibbs" (block), "single-site", "hmc", "mala", "mixed" for single-site and HMC in turn, or "auto" for
   /// the first of these that suits the model. "gwg" is Gibbs with gradients, for discrete units of one kind.
   std::string method = "auto";
-  int64_t leapfrog_steps = 20;
+  int64_t leapfrog_steps = 20;  ///< In each trajectory of "hmc".
   /// Tune the step size of "hmc" and "mala" while moving. Switch it off for draws that must be exact.
   bool adapt = true;
   /// More than 1 runs parallel tempering, on inverse temperatures spaced geometrically from 1 to
   /// `least_beta`.
   int64_t temperatures = 1;
-  double least_beta = 0.05;
+  double least_beta = 0.05;  ///< The inverse temperature of the hottest replica.
 };
 
 /// The whole state of a set of Markov chains.

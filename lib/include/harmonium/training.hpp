@@ -10,12 +10,13 @@
 
 namespace harmonium {
 
+/// Measurements by name.
 using Metrics = std::map<std::string, double>;
 
 /// Measurements after an epoch or an L-BFGS iteration. Epoch 0 is the starting model.
 struct EpochReport {
-  int64_t epoch = 0;
-  int64_t step = 0;
+  int64_t epoch = 0;   ///< Passes over the data so far.
+  int64_t step = 0;    ///< Updates so far.
   double seconds = 0;  ///< Spent on updates so far.
   /// "loss" and its terms on up to 1,000 training rows; the same with "validation_" in front on all
   /// validation rows.
@@ -25,6 +26,7 @@ struct EpochReport {
 /// strength·R(θ) for one parameter, added to the loss **summed** over the rows by their weights. Where the
 /// energy sees only the symmetric part of θ, each pair counts once.
 struct Penalty {
+  /// The function R.
   enum class Kind : std::uint8_t {
     l2,  ///< Σθ²
     l1,  ///< Σ|θ|, which makes entries exactly zero.
@@ -33,11 +35,12 @@ struct Penalty {
     group,
     keep_zeros  ///< Entries that start as zero stay so, and the others are free. Needs no strength.
   };
-  std::string parameter;
-  Kind kind = Kind::l2;
-  double strength = 0;
+  std::string parameter;  ///< Its registered name.
+  Kind kind = Kind::l2;   ///< Of R.
+  double strength = 0;    ///< At least 0.
 };
 
+/// How `train` works. Most fields are the flag of the same name.
 struct TrainOptions {
   /// Negative for enough to make 10,000 steps, but from 10 to 1,000.
   int64_t epochs = -1;
@@ -51,19 +54,19 @@ struct TrainOptions {
   std::string schedule = "constant";  ///< "constant", "linear", "cosine" or "inverse-sqrt"
   /// Return an average of the iterates that leans on the last tenth of them.
   bool average = true;
-  std::vector<std::string> frozen{};
-  bool initialise = true;  ///< Call the model's `initialise` first.
+  std::vector<std::string> frozen{};  ///< Names of parameters that keep their values.
+  bool initialise = true;             ///< Call the model's `initialise` first.
 
   /// Other objectives to measure after each epoch, reported as "NAME_loss" and "NAME_TERM".
   std::vector<std::string> monitors{};
-  Dataset validation{};
+  Dataset validation{};  ///< Rows to measure after each epoch, and never to train on.
   /// Stop after this many epochs without a better validation loss, and return the best model; 0 never stops.
   int64_t patience = 0;
   int64_t lbfgs_iterations = 0;  ///< On the whole data set, after the epochs.
 
-  uint64_t seed = 0;
-  std::function<void(const EpochReport&)> on_epoch{};
-  bool self_check = true;  ///< Call `self_check` before the first step.
+  uint64_t seed = 0;                                   ///< Of the batches' order and the objective's draws.
+  std::function<void(const EpochReport&)> on_epoch{};  ///< Called with each report.
+  bool self_check = true;                              ///< Call `self_check` before the first step.
 
   /// Zeros are exact. With L-BFGS they are also those of the minimum; the epochs' noise leaves too few.
   std::vector<Penalty> penalties{};
@@ -72,9 +75,10 @@ struct TrainOptions {
   bool skip_missing = false;
 };
 
+/// How training ended.
 struct TrainSummary {
-  std::string reason;  ///< Why it stopped.
-  std::vector<EpochReport> history;
+  std::string reason;                ///< Why it stopped.
+  std::vector<EpochReport> history;  ///< A report for each epoch, from 0.
   int64_t kept_epoch = 0;  ///< The epoch of the returned model: the last, or the best under early stopping.
 };
 

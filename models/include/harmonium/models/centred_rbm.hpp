@@ -7,8 +7,9 @@ namespace harmonium::models {
 /// The centring trick: E = −(v − μ)′W(h − ½) − a′v − b′h, where μ is the data's mean. These are the RBM's
 /// distributions, but a step in W no longer acts as a large step in the biases.
 struct CentredRbm : Rbm {
-  Tensor centre;
+  Tensor centre;  ///< μ, [columns]
 
+  /// Reads "hidden".
   explicit CentredRbm(const Options& o)
       : Rbm(o), centre(register_buffer("centre", torch::full({o.columns()}, 0.5))) {}
 

@@ -6,8 +6,13 @@ namespace harmonium::models {
 
 /// Larochelle and Bengio's RBM of bits x and a one-hot label y: E = −(x′W + y′U + b′)h − a′x − c′y.
 struct ClassRbm : Model {
-  Tensor W, U, visible_bias, label_bias, hidden_bias;
+  Tensor W;             ///< [bits, hidden]
+  Tensor U;             ///< [classes, hidden]
+  Tensor visible_bias;  ///< a, [bits]
+  Tensor label_bias;    ///< c, [classes]
+  Tensor hidden_bias;   ///< b, [hidden]
 
+  /// Reads "classes" and "hidden".
   explicit ClassRbm(const Options& o) {
     const auto d = o.columns() - 1, classes = o.size("classes"), k = o.size("hidden", 1000);
     visible("x", binary(d));

@@ -8,9 +8,17 @@ namespace harmonium::models {
 /// E = ½‖x‖² − (x′W + u′B + b′)h with x = (v − a − A′u)/σ, and binary ones E = −v′(a + A′u) − (v′W + u′B +
 /// b′)h.
 struct ConditionalRbm : Model {
-  Tensor W, A, B, visible_bias, hidden_bias, log_sigma, centre, scale;
-  bool bits;
+  Tensor W;             ///< [modelled, hidden]
+  Tensor A;             ///< [context, modelled]
+  Tensor B;             ///< [context, hidden]
+  Tensor visible_bias;  ///< a, [modelled]
+  Tensor hidden_bias;   ///< b, [hidden]
+  Tensor log_sigma;     ///< log σ, [modelled]; undefined for bits.
+  Tensor centre;        ///< Of the standard units, [columns].
+  Tensor scale;         ///< Of the standard units, [columns].
+  bool bits;            ///< Whether the modelled units are binary.
 
+  /// Reads "context", "hidden" and "binary".
   explicit ConditionalRbm(const Options& o) : bits(o.flag("binary", false)) {
     const auto given = o.size("context"), d = o.columns() - given, k = o.size("hidden", 64);
     if (d < 1) throw Error("the option 'context' leaves no column to model; lower it");

@@ -7,10 +7,14 @@ namespace harmonium::models {
 /// The convolutional Gaussian–binary RBM: E = ½‖(v − a)/σ‖² − Σ hₖ·(Wₖ∗(v/σ) + bₖ), with one a and one σ for
 /// each channel.
 struct ConvGrbm : Model {
-  Picture picture;
-  int64_t stride;
-  Tensor W, visible_bias, hidden_bias, log_sigma;
+  Picture picture;      ///< The layout of a row.
+  int64_t stride;       ///< Between the places where a filter is applied.
+  Tensor W;             ///< [filters, channels, size, size]
+  Tensor visible_bias;  ///< a, [channels]
+  Tensor hidden_bias;   ///< b, [filters]
+  Tensor log_sigma;     ///< log σ, [channels]
 
+  /// Reads "hidden", "size" and "stride".
   explicit ConvGrbm(const Options& o) : picture(o), stride(o.size("stride", 1)) {
     const auto k = o.size("hidden", 16);
     W = register_parameter("W", 0.01 * torch::randn(picture.filters(k, o.size("size", 5))));

@@ -9,11 +9,14 @@ namespace harmonium::models {
 /// A deep, smooth energy for pictures of any size: E = Σ αₖ log(1 + zₖ²) + ½λ‖v‖², where z comes from
 /// convolutions with SiLU between them. The first filters sum to zero, so z ignores the overall brightness.
 struct ConvNet : Model {
-  Picture picture;
-  int64_t margin, pool;
-  std::vector<torch::nn::Conv2d> layers;
-  Tensor log_alpha, log_precision;
+  Picture picture;  ///< The layout of a row.
+  int64_t margin;   ///< Half a filter's side.
+  int64_t pool;     ///< The side of the squares that are averaged after the first layer; 1 for none.
+  std::vector<torch::nn::Conv2d> layers;  ///< The convolutions.
+  Tensor log_alpha;                       ///< log α, [channels of the last layer]
+  Tensor log_precision;                   ///< log λ, [1]
 
+  /// Reads "hidden", which has the channels of each layer, "size" and "pool".
   explicit ConvNet(const Options& o) : picture(o), margin(o.size("size", 3) / 2), pool(o.size("pool", 1)) {
     if (margin == 0) throw Error("option 'size' is the filters' side, and must be at least 2");
     visible("v", real(picture.size()));

@@ -7,10 +7,14 @@ namespace harmonium::models {
 /// The convolutional binary RBM: E = −Σ hₖ·(Wₖ∗v + bₖ) − a·v, with one a for each channel. With `pool`, at
 /// most one unit is on in each square of that side: probabilistic max-pooling.
 struct ConvRbm : Model {
-  Picture picture;
-  int64_t stride, pool;
-  Tensor W, visible_bias, hidden_bias;
+  Picture picture;      ///< The layout of a row.
+  int64_t stride;       ///< Between the places where a filter is applied.
+  int64_t pool;         ///< The side of a pool; 1 for none.
+  Tensor W;             ///< [filters, channels, size, size]
+  Tensor visible_bias;  ///< a, [channels]
+  Tensor hidden_bias;   ///< b, [filters]
 
+  /// Reads "hidden", "size", "stride" and "pool".
   explicit ConvRbm(const Options& o) : picture(o), stride(o.size("stride", 1)), pool(o.size("pool", 1)) {
     const auto k = o.size("hidden", 16);
     W = register_parameter("W", 0.01 * torch::randn(picture.filters(k, o.size("size", 5))));
@@ -23,6 +27,7 @@ struct ConvRbm : Model {
     hidden("h", at_most_one({k, maps[1] / pool_height(), maps[2] / pool}, pool_height() * pool));
   }
 
+  /// A picture that is a single line is pooled along it alone.
   int64_t pool_height() const { return picture.height == 1 ? 1 : pool; }
 
   Tensor energy(const Tensor& v, const Hidden& h) override {

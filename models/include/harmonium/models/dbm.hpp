@@ -8,11 +8,15 @@ namespace harmonium::models {
 /// is centred, without which its layers cannot be trained together: with x₀ = v − μ and xₗ = hₗ − ½,
 /// E = −a′v − Σₗ (gₗ·xₗ₋₁′Wₗxₗ + bₗ′hₗ). The gain g is 1 for the first layer.
 struct Dbm : Model {
-  Tensor centre, visible_bias;
-  std::vector<Tensor> W, hidden_bias;
-  // It slows the upper weights, which no data anchor. At 1 they soon lock the layers into a few joint states.
+  Tensor centre;                    ///< μ, [columns]
+  Tensor visible_bias;              ///< a, [columns]
+  std::vector<Tensor> W;            ///< For each layer, [units below, its units].
+  std::vector<Tensor> hidden_bias;  ///< b of each layer.
+  /// It slows the upper weights, which no data anchor. At 1 they soon lock the layers into a few joint
+  /// states.
   double gain;
 
+  /// Reads "hidden" and "gain".
   explicit Dbm(const Options& o) : gain(o.number("gain", 0.3)) {
     auto below = o.columns();
     visible("v", binary(below));

@@ -6,8 +6,11 @@ namespace harmonium::models {
 
 /// Factor analysis: E = ½‖(v − a − Wh)/σ‖² + ½‖h‖², so that v is Gaussian with the covariance WW′ + σ².
 struct FactorAnalysis : Model {
-  Tensor W, visible_bias, log_sigma;
+  Tensor W;             ///< [columns, hidden]
+  Tensor visible_bias;  ///< a, [columns]
+  Tensor log_sigma;     ///< log σ, [columns]
 
+  /// Reads "hidden", the number of factors.
   explicit FactorAnalysis(const Options& o) {
     const auto d = o.columns(), k = o.size("hidden", std::clamp<int64_t>(d / 2, 1, 10));
     visible("v", real(d));

@@ -7,9 +7,13 @@ namespace harmonium::models {
 /// The field of experts: E = Σ αₖ log(1 + ½(Wₖ∗v)²) + ½λ‖v − a‖². The weak last term keeps the density
 /// normalisable along the directions that no filter sees.
 struct Foe : Model {
-  Picture picture;
-  Tensor W, log_alpha, visible_bias, log_precision;
+  Picture picture;       ///< The layout of a row.
+  Tensor W;              ///< [filters, channels, size, size]
+  Tensor log_alpha;      ///< log α, [filters]
+  Tensor visible_bias;   ///< a, [1]
+  Tensor log_precision;  ///< log λ, [1]
 
+  /// Reads "hidden", the number of filters, and "size".
   explicit Foe(const Options& o) : picture(o) {
     const auto k = o.size("hidden", 16);
     visible("v", real(picture.size()));

@@ -6,10 +6,14 @@ namespace harmonium::models {
 
 /// The Gaussian–binary RBM: E = ½‖(v − a)/σ‖² − (v/σ)′Wh − b′h.
 struct Grbm : Model {
-  Tensor W, visible_bias, hidden_bias, log_sigma;
-  double min_sigma;  // A constant column would drive its σ to zero.
-  bool narrow;
+  Tensor W;             ///< [columns, hidden]
+  Tensor visible_bias;  ///< a, [columns]
+  Tensor hidden_bias;   ///< b, [hidden]
+  Tensor log_sigma;     ///< log σ, [columns]
+  double min_sigma;     ///< A constant column would drive its σ to zero.
+  bool narrow;          ///< Start with a small σ and strong weights, and not near the Gaussian.
 
+  /// Reads "hidden", "min_sigma" and "narrow".
   explicit Grbm(const Options& o) : min_sigma(o.number("min_sigma", 0.01)), narrow(o.flag("narrow", true)) {
     const auto d = o.columns(), k = o.size("hidden", 500);
     visible("v", real(d));

@@ -6,9 +6,10 @@ namespace harmonium::models {
 
 /// The modern Hopfield network: E = ½‖v‖² − logsumexp(β v′W)/β. Each column of W is a stored pattern.
 struct Hopfield : Model {
-  double beta;
-  Tensor W;
+  double beta;  ///< β
+  Tensor W;     ///< [columns, patterns]
 
+  /// Reads "hidden", the number of patterns, and "beta".
   explicit Hopfield(const Options& o) : beta(o.number("beta", 1)) {
     if (beta <= 0) throw Error("option 'beta' is an inverse temperature, and must be positive");
     const auto d = o.columns();

@@ -6,8 +6,10 @@ namespace harmonium::models {
 
 /// Pairwise spins: E = −½ s′Js − field′s. Only J's symmetric part counts, without its diagonal.
 struct Ising : Model {
-  Tensor J, field;
+  Tensor J;      ///< [spins, spins]
+  Tensor field;  ///< [spins]
 
+  /// Has no options but the number of columns.
   explicit Ising(const Options& o) {
     const auto d = o.columns();
     visible("s", spin(d));

@@ -7,8 +7,11 @@ namespace harmonium::models {
 /// Bits under real hidden units, whose means are linear in v: E = ½‖h‖² − v′Wh − a′v − b′h. As the top layer
 /// of a stack it gives codes that are not confined to [0, 1].
 struct LinearRbm : Model {
-  Tensor W, visible_bias, hidden_bias;
+  Tensor W;             ///< [columns, hidden]
+  Tensor visible_bias;  ///< a, [columns]
+  Tensor hidden_bias;   ///< b, [hidden]
 
+  /// Reads "hidden".
   explicit LinearRbm(const Options& o) {
     const auto d = o.columns(), k = o.size("hidden", 30);
     visible("v", binary(d));

@@ -7,8 +7,14 @@ namespace harmonium::models {
 /// The mean–covariance RBM: binary units c gate pooled squared filters, and binary units m shift the mean.
 /// E = ½ Σₖ cₖ Σ_f P_fk (C_f′v)² − d′c + ½‖v‖² − a′v − v′Wm − b′m, with P ≥ 0.
 struct Mcrbm : Model {
-  Tensor W, visible_bias, hidden_bias, C, P, covariance_bias;
+  Tensor W;                ///< [columns, hidden]
+  Tensor visible_bias;     ///< a, [columns]
+  Tensor hidden_bias;      ///< b, [hidden]
+  Tensor C;                ///< [columns, filters]
+  Tensor P;                ///< [filters, covariance]
+  Tensor covariance_bias;  ///< d, [covariance]
 
+  /// Reads "hidden", "filters" and "covariance".
   explicit Mcrbm(const Options& o) {
     const auto d = o.columns(), means = o.size("hidden", 81);
     const auto filters = o.size("filters", 576), pools = o.size("covariance", 576);

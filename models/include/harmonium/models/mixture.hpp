@@ -7,9 +7,12 @@ namespace harmonium::models {
 /// A mixture of Gaussians with diagonal covariances: E = Σₖ hₖ [½‖(v − μₖ)/σₖ‖² + Σ log σₖ − bₖ] for a
 /// one-hot h. The components' weights are softmax(b).
 struct Mixture : Model {
-  Tensor means, log_sigma, hidden_bias;
-  double min_sigma;  // A component could otherwise shrink onto one row.
+  Tensor means;        ///< μ, [columns, components]
+  Tensor log_sigma;    ///< log σ, [columns, components]
+  Tensor hidden_bias;  ///< b, [components]
+  double min_sigma;    ///< A component could otherwise shrink onto one row.
 
+  /// Reads "hidden", the number of components, and "min_sigma".
   explicit Mixture(const Options& o) : min_sigma(o.number("min_sigma", 0.01)) {
     const auto d = o.columns(), k = o.size("hidden", 10);
     visible("v", real(d));

@@ -9,8 +9,9 @@ namespace harmonium::models {
 /// A deep, smooth, fully visible energy: E = network(v) + ½‖v‖². The network grows at most linearly, so the
 /// quadratic term keeps the density normalisable.
 struct Mlp : Model {
-  std::vector<torch::nn::Linear> layers;
+  std::vector<torch::nn::Linear> layers;  ///< Of the network.
 
+  /// Reads "hidden", the width of each layer.
   explicit Mlp(const Options& o) {
     auto inputs = o.columns();
     visible("v", real(inputs));

@@ -7,9 +7,14 @@ namespace harmonium::models {
 /// The mean product of Student-t: Gamma units s scale the precision, and binary units m shift the mean.
 /// E = Σₖ [sₖ(1 + ½(Cₖ′v)²) + (1 − γₖ) log sₖ] + ½‖v‖² − a′v − v′Wm − b′m.
 struct Mpot : Model {
-  Tensor W, visible_bias, hidden_bias, C, log_gamma;
-  double filter_norm;  // If positive, every column of C is held at this length.
+  Tensor W;             ///< [columns, hidden]
+  Tensor visible_bias;  ///< a, [columns]
+  Tensor hidden_bias;   ///< b, [hidden]
+  Tensor C;             ///< [columns, covariance]
+  Tensor log_gamma;     ///< log γ, [covariance]
+  double filter_norm;   ///< If positive, every column of C is held at this length.
 
+  /// Reads "hidden", "covariance" and "filter_norm".
   explicit Mpot(const Options& o) : filter_norm(o.number("filter_norm", 0)) {
     const auto d = o.columns(), means = o.size("hidden", 81), covariances = o.size("covariance", 576);
     visible("v", real(d));

@@ -6,9 +6,12 @@ namespace harmonium::models {
 
 /// How a row of data is a picture. A flat row is a square if its length is one, and otherwise a single line.
 struct Picture {
-  int64_t channels = 1, height = 1, width = 1;
-  bool channels_last = false;
+  int64_t channels = 1;        ///< Colours.
+  int64_t height = 1;          ///< In pixels.
+  int64_t width = 1;           ///< In pixels.
+  bool channels_last = false;  ///< Whether a pixel's colours lie side by side in the row.
 
+  /// Reads "shape".
   explicit Picture(const Options& o) {
     auto shape = o.shape();
     const auto side = static_cast<int64_t>(std::llround(std::sqrt(shape.front())));
@@ -23,6 +26,7 @@ struct Picture {
     std::tie(channels, height, width) = std::tie(shape[0], shape[1], shape[2]);
   }
 
+  /// The length of a row.
   int64_t size() const { return channels * height * width; }
   /// [rows, channels, height, width]
   Tensor operator()(const Tensor& v) const {

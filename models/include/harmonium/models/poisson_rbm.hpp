@@ -8,8 +8,12 @@ namespace harmonium::models {
 /// mean. The fixed diagonal S shrinks the weights of large counts, which would otherwise decide every hidden
 /// unit.
 struct PoissonRbm : Model {
-  Tensor W, visible_bias, hidden_bias, centre;
+  Tensor W;             ///< [columns, hidden]
+  Tensor visible_bias;  ///< a, [columns]
+  Tensor hidden_bias;   ///< b, [hidden]
+  Tensor centre;        ///< μ, [columns]
 
+  /// Reads "hidden".
   explicit PoissonRbm(const Options& o) {
     const auto d = o.columns(), k = o.size("hidden", 32);
     visible("v", unbounded_counts(d));

@@ -6,8 +6,10 @@ namespace harmonium::models {
 
 /// The product of Student-t experts: E = Σₖ sₖ(1 + ½(Cₖ′v)²) + (1 − γₖ) log sₖ.
 struct Pot : Model {
-  Tensor C, log_gamma;
+  Tensor C;          ///< [columns, experts]
+  Tensor log_gamma;  ///< log γ, [experts]
 
+  /// Reads "hidden", the number of experts.
   explicit Pot(const Options& o) {
     const auto d = o.columns(), k = o.size("hidden", 2 * d);
     visible("v", real(d));

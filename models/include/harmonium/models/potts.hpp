@@ -7,8 +7,10 @@ namespace harmonium::models {
 /// Pairwise one-hot sites: E = −½ v′Jv − field′v. Only J's symmetric part counts, without couplings inside a
 /// site.
 struct Potts : Model {
-  Tensor J, field;
+  Tensor J;      ///< [sites, states, sites, states]
+  Tensor field;  ///< [sites, states]
 
+  /// Reads "states".
   explicit Potts(const Options& o) {
     const auto sites = o.columns(), states = o.size("states");
     visible("v", one_hot(sites, states));

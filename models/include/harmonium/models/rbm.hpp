@@ -2,12 +2,16 @@
 
 #include "harmonium/model.hpp"
 
+/// The built-in energies. Each also reads the number of columns, or the shape of a row, from its options.
 namespace harmonium::models {
 
 /// The restricted Boltzmann machine: E = −v′Wh − a′v − b′h.
 struct Rbm : Model {
-  Tensor W, visible_bias, hidden_bias;
+  Tensor W;             ///< [columns, hidden]
+  Tensor visible_bias;  ///< a, [columns]
+  Tensor hidden_bias;   ///< b, [hidden]
 
+  /// Reads "hidden".
   explicit Rbm(const Options& o) {
     const auto d = o.columns(), k = o.size("hidden", 500);
     visible("v", binary(d));

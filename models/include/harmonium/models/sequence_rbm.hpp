@@ -7,8 +7,12 @@ namespace harmonium::models {
 /// One-hot sites under double-rectified (dReLU) hidden units, which have a parabola of their own on each side
 /// of zero: E = Σ ½γ₊h₊² + ½γ₋h₋² + θ₊h₊ + θ₋h₋ − v′Wh − field′v, with h₊ = max(h, 0) and h₋ = min(h, 0).
 struct SequenceRbm : Model {
-  Tensor W, field, log_gamma, theta;
+  Tensor W;          ///< [sites, states, hidden]
+  Tensor field;      ///< [sites, states]
+  Tensor log_gamma;  ///< log γ₊ and log γ₋, [2, hidden]
+  Tensor theta;      ///< θ₊ and θ₋, [2, hidden]
 
+  /// Reads "states" and "hidden".
   explicit SequenceRbm(const Options& o) {
     const auto sites = o.columns(), states = o.size("states"), k = o.size("hidden", 100);
     visible("v", one_hot(sites, states));

@@ -7,9 +7,15 @@ namespace harmonium::models {
 /// The spike-and-slab RBM: each bit h switches a real unit s on, and adds Φ ≥ 0 to the visible units'
 /// precision. E = ½v′(Λ + Σ Φᵢhᵢ)v + Σᵢ [½αs² − hs(v′W + αμ) + h(½αμ² − b)].
 struct Ssrbm : Model {
-  Tensor W, Phi, log_precision, log_alpha, mu, hidden_bias;
-  double filter_norm;  // If positive, every column of W is held at this length.
+  Tensor W;              ///< [columns, hidden]
+  Tensor Phi;            ///< Φ, [columns, hidden]
+  Tensor log_precision;  ///< log Λ, [columns]
+  Tensor log_alpha;      ///< log α, [hidden]
+  Tensor mu;             ///< μ, [hidden]
+  Tensor hidden_bias;    ///< b, [hidden]
+  double filter_norm;    ///< If positive, every column of W is held at this length.
 
+  /// Reads "hidden", "filter_norm", and the starting values "phi", "log_alpha", "mu" and "bias".
   explicit Ssrbm(const Options& o) : filter_norm(o.number("filter_norm", 0)) {
     const auto d = o.columns(), k = o.size("hidden", 500);
     visible("v", real(d));

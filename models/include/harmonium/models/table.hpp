@@ -10,9 +10,16 @@ namespace harmonium::models {
 /// E = −(v − μ)′[W(h − ½) + Uz] − a′v − b′h + ½‖z‖², with binary h and Gaussian z, and μ the data's mean.
 /// A number's weights are a cosine series over its bins, so they are smooth unless the data say otherwise.
 struct Table : Model {
-  Tensor W, U, visible_bias, hidden_bias, centre, basis, unused;
-  double decay;
+  Tensor W;             ///< The series' coefficients, [columns, most states, hidden].
+  Tensor U;             ///< The same for z, [columns, most states, factors].
+  Tensor visible_bias;  ///< a, [columns · most states]
+  Tensor hidden_bias;   ///< b, [hidden]
+  Tensor centre;        ///< μ, like a.
+  Tensor basis;         ///< From coefficients to weights, [columns, most states, most states].
+  Tensor unused;        ///< Marks the states that a column does not have.
+  double decay;         ///< The penalty's strength for one row.
 
+  /// Reads "hidden", "factors", "smoothness" and "penalty", and what `reads_tables` passes.
   explicit Table(const Options& o) {
     const auto d = o.columns(), k = o.size("hidden", 256), factors = o.size("factors", 16);
     const auto states = o.sizes("states", std::vector<int64_t>(d, 3));
