@@ -7,6 +7,7 @@ namespace {
 
 const Words methods{"cd", "sml", "rm", "pl"};
 const Words tasks{"classify", "loglik", "denoise", "novelty"};
+constexpr double denoising_level = 0.2, novelty_level = 0.5;
 constexpr std::string_view classifier_table =
     "[classify]\npenalties = [3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4]\n";
 
@@ -61,12 +62,12 @@ Sweep full_runs(Study& study, const std::string& set, const std::string& method,
       fmt::format("{}-{}", set, method),
       fmt::format(
           "{}{}objective = '{}'\n{}epochs = {}\nlbfgs = {}\n[grid]\nweight-decay = [{}]\n{}measure = {}\n{}"
-          "[loglik]\ntemperatures = {}\n{}[denoise]\nlevels = [0.2]\n",
+          "[loglik]\ntemperatures = {}\n{}[denoise]\nlevels = [{}]\n[novelty]\nlevels = [{}]\n",
           study.data_keys(set), rbm_keys(study), method, optimiser, study.choose(100, 2),
           exact ? study.choose(100, large ? 20 : 100, 1) : 0, weight_decays(study, large, exact),
           study.sweep_table(5, large ? 3 : 5), tasks,
           study.choose<std::string>("", large ? "select = 'classify'\n" : "", ""), temperatures(study),
-          classifier_table));
+          classifier_table, denoising_level, novelty_level));
 }
 
 void compare_methods(Study& study, const std::string& set) {
@@ -84,8 +85,10 @@ void compare_methods(Study& study, const std::string& set) {
     const auto sweep = full_runs(study, set, method, optimiser);
     const auto best = [&](const std::string& task) { return sweep.best(task); };
     const auto denoisers = best("denoise").runs;
-    denoising.series.push_back(against_noise({.name = method, .colour = colour}, "denoise", sweep, data));
-    rises.series.push_back(against_noise({.name = method, .colour = colour++}, "novelty", sweep, data));
+    denoising.series.push_back(
+        against_noise({.name = method, .colour = colour}, "denoise", denoising_level, sweep, data));
+    rises.series.push_back(
+        against_noise({.name = method, .colour = colour++}, "novelty", novelty_level, sweep, data));
     results.rows.push_back({method, best("classify").test, best("loglik").test,
                             reverse_annealing(best("loglik").runs, data, temperatures(study)),
                             best("denoise").test, denoising.series.back().y.back(), best("novelty").test,

@@ -26,20 +26,22 @@ Estimate reverse_annealing(const std::vector<Path>& runs, const Splits& raw, int
                         [&](const Path& run) { return number(measured(run, "reverse-ais", raw, anneal)); });
 }
 
-Chart::Series against_noise(Chart::Series line, const std::string& task, const Sweep& sweep,
-                            const Splits& raw) {
+Chart::Series against_noise(Chart::Series line, const std::string& task, double level_of_sweep,
+                            const Sweep& sweep, const Splits& raw) {
+  const auto best = sweep.best(task);
   line.x = NoiseOptions().levels;
-  return mean_line(line, sweep.best(task).runs, [&](const Path& run) {
-    return measured(run, task, raw, [&](Model& model, const Splits& data, uint64_t seed) {
-      std::vector<double> values;
-      for (const double level : line.x) {
-        const NoiseOptions noise{.levels = {level}, .seed = seed};
-        values.push_back(task == "denoise" ? denoise(model, data.test, noise).back().mse.value
-                                           : novelty(model, data.test, noise).back().rise.value);
-      }
-      return values;
-    });
-  });
+  for (const double level : line.x) {
+    const auto at_level = [&](Model& model, const Splits& data, uint64_t seed) {
+      const NoiseOptions noise{.levels = {level}, .seed = seed};
+      return task == "denoise" ? denoise(model, data.test, noise).back().mse.value
+                               : novelty(model, data.test, noise).back().rise.value;
+    };
+    const auto of_run = [&](const Path& run) {
+      return number(measured(run, fmt::format("{}-{}", task, level), raw, at_level));
+    };
+    line.y.push_back(level == level_of_sweep ? best.test : mean_over_runs(best.runs, of_run));
+  }
+  return line;
 }
 
 double bits_in_a_filter(const Path& run) {

@@ -204,7 +204,7 @@ Tensor encode_sites(const AlignmentText& text, const std::vector<std::string>& r
 }  // namespace
 
 Dataset read_alignment(std::string_view bytes, const ReadOptions& options) {
-  if (!(options.identity >= 0 && options.identity <= 1))
+  if (std::isnan(options.identity) || options.identity < 0 || options.identity > 1)
     fail("--identity is {}, but must be a share from 0 to 1, such as 0.8", options.identity);
   if (!options.unknown.empty() && options.unknown != "drop" && options.unknown != "gap")
     fail("--unknown is '{}', but must be drop or gap", options.unknown);

@@ -114,7 +114,7 @@ Preprocessing::Preprocessing(std::vector<Step> steps, std::vector<int64_t> input
     : steps_(std::move(steps)),
       input_shape_(std::move(input_shape)),
       column_names_(std::move(column_names)),
-      origin_(origin) {
+      origin_(std::move(origin)) {
   std::ranges::for_each(steps_, require_complete);
 }
 

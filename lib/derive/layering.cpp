@@ -79,8 +79,8 @@ class LayerFinder {
       }
     };
     add([&](size_t block) { return meet(block, std::nullopt); });
-    for (size_t next = 0; next < order.size(); ++next)
-      add([&](size_t block) { return meet(block, order[next]); });
+    for (size_t visited = 0; visited < order.size();)  // The order grows meanwhile.
+      add([&, next = order[visited++]](size_t block) { return meet(block, next); });
     add([](size_t /*block*/) { return true; });
     return order;
   }

@@ -152,7 +152,7 @@ std::string IndexWriter::with_indices(const std::string& text, const Extent& ext
 
 /// index[column]
 std::string IndexWriter::selected(const Index& index, const std::string& column) {
-  const auto first = notation_.numeral(std::to_string(index.front()));
+  auto first = notation_.numeral(std::to_string(index.front()));
   if (index.size() == 1) return first;
   if (is_range(index)) return index.front() == 0 ? column : column + notation_.sign("+") + first;
   if (changes_layout(index)) return column;
@@ -179,7 +179,7 @@ IndexWriter::Written IndexWriter::numeral(double value) const {
   if (!std::isfinite(value)) return {notation_.symbol("∞")};
   if (value == 0.5 && notation_.flat) return {"½"};
   const auto digits = [&](double x) { return notation_.numeral(fmt::format("{:.6g}", x)); };
-  for (double divisor = 2; divisor <= 8 && value != std::round(value); ++divisor) {
+  for (int divisor = 2; divisor <= 8 && value != std::round(value); ++divisor) {
     if (std::abs(value * divisor - std::round(value * divisor)) < 1e-12 && value * divisor > 0.5 &&
         value < 4 && divisor != 5)
       return {filled(notation_.fraction, digits(value * divisor), digits(divisor)),
@@ -258,7 +258,7 @@ IndexWriter::Written IndexWriter::sum(const Symbolic* x, const Place& place) {
 }
 
 IndexWriter::Written IndexWriter::power(const Symbolic* base, double exponent, const Place& place) {
-  const auto text = written(base, place);
+  auto text = written(base, place);
   if (exponent == 1) return text;
   if (notation_.flat && exponent == 2) return {bracketed(text, Binding::atom) + "²", Binding::power};
   return {filled(notation_.power, bracketed(text, Binding::atom),

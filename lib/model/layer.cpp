@@ -73,11 +73,11 @@ void require_layer(const Model& model, const Layer& layer, const Tensor& flat, c
   }
   const auto type = model.tensor_options().dtype().toScalarType();
   if (const auto device = model.tensor_options().device(); flat.device() != device) {
-    fail("{} is on {} and the model on {}; move it with .to(model.tensor_options())", name,
-         flat.device().str(), device.str());
+    fail("{} is on {} and the model on {}; move one of them with .to(device)", name, flat.device().str(),
+         device.str());
   }
   if (flat.scalar_type() != type) {
-    fail("{} holds {} values and the model {}; convert it with .to(model.tensor_options())", name,
+    fail("{} holds {} values and the model {}; convert one of them with .to(dtype)", name,
          c10::toString(flat.scalar_type()), c10::toString(type));
   }
 }

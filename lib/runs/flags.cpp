@@ -58,6 +58,8 @@ void add_training_flags(CLI::App& command, RunSpec& run) {
   command.option_defaults()->group("Training");
   flag(command, "--epochs", t.epochs, "Passes over the data [about 10,000 steps]")
       ->check(CLI::NonNegativeNumber);
+  flag(command, "--steps", run.steps, "In place of --epochs: about this many updates, in 10 to 1,000 epochs")
+      ->check(CLI::PositiveNumber);
   flag(command, "--batch", t.batch, "Rows in a step [100]");
   flag(command, "--optimiser,--optimizer", t.optimiser, "adam or sgd [adam]");
   flag(command, "--lr", t.learning_rate, "Learning rate [0.003 for adam, 0.01 for sgd]")

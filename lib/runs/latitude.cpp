@@ -7,7 +7,7 @@ namespace harmonium::detail {
 
 Latitude Latitude::of(const RunSpec& run) {
   const auto& training = run.training;
-  const bool length_is_open = training.epochs < 0 && training.lbfgs_iterations == 0;
+  const bool length_is_open = training.epochs < 0 && run.steps == 0 && training.lbfgs_iterations == 0;
   const auto is_open = [](const std::string& penalty) { return penalty.ends_with("auto"); };
   const bool needs_rows =
       !has_penalties(run) || run.select == "validation" || std::ranges::any_of(run.l2, is_open);

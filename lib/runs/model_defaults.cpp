@@ -103,15 +103,18 @@ void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Lat
     if (!run.objective_options.has(name)) run.objective_options.set(name, value);
   };
   auto& training = run.training;
+  const auto offer_length = [&](int64_t steps) {
+    if (training.epochs < 0 && training.batch > 0 && steps > 0)
+      training.epochs = epochs_for(steps, data.rows(), training.batch);
+  };
+  offer_length(run.steps);
   if (run.objective.empty()) run.objective = defaults.objective;
   if (run.objective.empty()) run.objective = objective_by_structure(model);
   if (latitude.model && run.objective == defaults.objective) {
     for (const auto& [name, value] : defaults.objective_options.given()) offer(name, value);
     if (training.learning_rate == 0 && training.optimiser == "adam")
       training.learning_rate = defaults.learning_rate;
-    if (training.epochs < 0 && training.batch > 0 && defaults.steps > 0)
-      training.epochs =
-          std::clamp<int64_t>(defaults.steps / batches_per_epoch(data.rows(), training.batch), 10, 1000);
+    offer_length(defaults.steps);
   }
   const bool has_chains = run.objective == "sml" || run.objective == "pcd" || run.objective == "cd";
   if (latitude.model && has_chains && quickest_method(model) == "gwg") offer("sampler", "gwg");

@@ -28,7 +28,7 @@ bool is_small(const Model& model);
 
 /// The options that the data decide, such as "shape", where they are not given.
 Options options_for(Options options, const TrainingDefaults& defaults, const Preprocessing& steps,
-                    const Splits& ready);
+                    const Splits& splits);
 
 int64_t parameter_numbers(const Model& model);
 

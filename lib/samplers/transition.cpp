@@ -83,7 +83,7 @@ Transition::Transition(Model& model, const SamplerOptions& options) : whole_(mod
 
 std::string quickest_method(Model& model) {
   const torch::NoGradGuard no_gradients;
-  const auto method = sampler_method(model);
+  auto method = sampler_method(model);
   const auto units = uniform_discrete_units(model.visible_layer());
   constexpr int64_t short_sweep = 64;
   Derivation derivation(model);

@@ -38,6 +38,10 @@ int64_t batches_per_epoch(int64_t rows, int64_t batch) {
   return std::max<int64_t>(1, batch > rows ? 1 : (rows + batch / 2) / batch);
 }
 
+int64_t epochs_for(int64_t steps, int64_t rows, int64_t batch) {
+  return std::clamp<int64_t>(steps / batches_per_epoch(rows, batch), 10, 1000);
+}
+
 TrainOptions resolve(TrainOptions options, int64_t rows) {
   const auto require = [](bool holds, const char* name, auto value, const char* range) {
     if (!holds) fail("the {} is {}, but must be {}", name, value, range);
@@ -58,8 +62,7 @@ TrainOptions resolve(TrainOptions options, int64_t rows) {
     fail("early stopping needs validation data; add --validation");
 
   constexpr int64_t default_steps = 10'000;
-  if (options.epochs < 0)
-    options.epochs = std::clamp<int64_t>(default_steps / batches_per_epoch(rows, options.batch), 10, 1000);
+  if (options.epochs < 0) options.epochs = epochs_for(default_steps, rows, options.batch);
   if (options.learning_rate == 0) options.learning_rate = adam ? 3e-3 : 1e-2;
   if (options.momentum < 0) options.momentum = adam ? 0.9 : 0;
   return options;

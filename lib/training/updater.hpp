@@ -50,5 +50,7 @@ inline bool has_horizon(const std::string& schedule) { return schedule == "linea
 TrainOptions resolve(TrainOptions options, int64_t rows);
 
 int64_t batches_per_epoch(int64_t rows, int64_t batch);
+/// The whole epochs, from 10 to 1,000, that take about this many steps.
+int64_t epochs_for(int64_t steps, int64_t rows, int64_t batch);
 
 }  // namespace harmonium::detail

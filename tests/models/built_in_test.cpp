@@ -50,6 +50,7 @@ TEST_CASE("every built-in model passes the check with every objective that suits
                                               {"conv-rbm", bits},
                                               {"table", bits},
                                               {"class-rbm", bits},
+                                              {"sequence-rbm", bits},
                                               {"poisson-rbm", bits},
                                               {"ising", flips},
                                               {"potts", flips},

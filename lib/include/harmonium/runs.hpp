@@ -38,6 +38,9 @@ struct RunSpec {
   std::vector<std::string> group{};       ///< Given like `l2`.
   std::vector<std::string> keep_zeros{};  ///< Parameters.
   std::string select{};  ///< How "auto" is chosen: "ebic", "validation", or empty for the one that suits.
+
+  /// The run's length where `training.epochs` is left open: about this many updates, in 10 to 1,000 epochs.
+  int64_t steps = 0;
 };
 
 /// The mean log-likelihood of the validation rows, in nats, beside that of the trivial model.

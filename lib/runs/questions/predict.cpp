@@ -140,7 +140,7 @@ class Predictor {
 
 Prediction predict(const Question& question, const std::string& target, double level) {
   using namespace detail;
-  if (!(level >= 0.01 && level <= 0.999))
+  if (std::isnan(level) || level < 0.01 || level > 0.999)
     fail("--level is {}, but must be from 0.01 to 0.999, such as 0.9", level);
   Asking asking(question);
   const auto column = target_column(asking, target);

@@ -67,7 +67,8 @@ TEST_CASE("sampled score matching is unbiased in its loss and its gradient") {
   REQUIRE(!is_exact(*model));
   const auto v = random_visible(*model, 3);
   const auto exact = brute_force::derivatives(*model, v, 1e-2);
-  const auto expected = loss_and_gradient(*model, (0.5 * exact.gradient.square().sum(1) - exact.laplacian).mean());
+  const auto expected =
+      loss_and_gradient(*model, (0.5 * exact.gradient.square().sum(1) - exact.laplacian).mean());
 
   const auto objective = make_objective("sm", *model);
   auto generator = make_generator(0);

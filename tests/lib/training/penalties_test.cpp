@@ -71,7 +71,11 @@ TEST_CASE("each penalty reaches the conditions for a minimum, with each pair cou
          .momentum = 0.8,
          .self_check = false,
          .penalties = {{"J", kind, strength}}});
-  CHECK(absolute_error(parameter(*stepped, "J"), J) < 0.02);
+  // In the zero-sum gauge, since under L1 several gauges can share the minimum.
+  const auto centred = [](const Tensor& x) {
+    return x - x.mean(1, true) - x.mean(3, true) + x.mean({1, 3}, true);
+  };
+  CHECK(absolute_error(centred(parameter(*stepped, "J")), centred(J)) < 0.02);
   CHECK((parameter(*stepped, "J") == 0).equal(J == 0));
 }
 

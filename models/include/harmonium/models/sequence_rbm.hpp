@@ -7,10 +7,12 @@ namespace harmonium::models {
 /// One-hot sites under double-rectified (dReLU) hidden units, which have a parabola of their own on each side
 /// of zero: E = Σ ½γ₊h₊² + ½γ₋h₋² + θ₊h₊ + θ₋h₋ − v′Wh − field′v, with h₊ = max(h, 0) and h₋ = min(h, 0).
 struct SequenceRbm : Model {
-  Tensor W;          ///< [sites, states, hidden]
-  Tensor field;      ///< [sites, states]
-  Tensor log_gamma;  ///< log γ₊ and log γ₋, [2, hidden]
-  Tensor theta;      ///< θ₊ and θ₋, [2, hidden]
+  Tensor W;                ///< [sites, states, hidden]
+  Tensor field;            ///< [sites, states]
+  Tensor log_gamma_plus;   ///< log γ₊, [hidden]
+  Tensor log_gamma_minus;  ///< log γ₋, [hidden]
+  Tensor theta_plus;       ///< θ₊, [hidden]
+  Tensor theta_minus;      ///< θ₋, [hidden]
 
   /// Reads "states" and "hidden".
   explicit SequenceRbm(const Options& o) {
@@ -19,16 +21,18 @@ struct SequenceRbm : Model {
     hidden("h", real(k));
     W = register_parameter("W", 0.1 / std::sqrt(sites) * torch::randn({sites, states, k}));
     field = register_parameter("field", torch::zeros({sites, states}));
-    log_gamma = register_parameter("log_gamma", torch::zeros({2, k}));
-    theta = register_parameter("theta", torch::zeros({2, k}));
+    log_gamma_plus = register_parameter("log_gamma_plus", torch::zeros({k}));
+    log_gamma_minus = register_parameter("log_gamma_minus", torch::zeros({k}));
+    theta_plus = register_parameter("theta_plus", torch::zeros({k}));
+    theta_minus = register_parameter("theta_minus", torch::zeros({k}));
     centre_ = register_buffer("centre", torch::zeros({sites * states}));
   }
 
   Tensor energy(const Tensor& v, const Hidden& hidden) override {
     const auto& h = hidden["h"];
-    const auto above = h.relu(), below = h - above, gamma = log_gamma.exp(), weights = W.flatten(0, 1);
-    const auto potential =
-        0.5 * (gamma[0] * above.square() + gamma[1] * below.square()) + theta[0] * above + theta[1] * below;
+    const auto above = h.relu(), below = h - above, weights = W.flatten(0, 1);
+    const auto potential = 0.5 * log_gamma_plus.exp() * above.square() + theta_plus * above +
+                           0.5 * log_gamma_minus.exp() * below.square() + theta_minus * below;
     return (potential - h * (v.matmul(weights) - centre_.matmul(weights))).sum(1) - v.matmul(field.flatten());
   }
 
