@@ -14,11 +14,11 @@ std::string list_pairs(const Tensor& scores,
   return text;
 }
 
-/// With a focus, sites have its residues' numbers and letters.
+/// With a focus, sites have its residues' letters. plmc's numbers count the focus sequence's gaps too.
 std::string in_plmc_layout(const Tensor& scores, const std::optional<Sites>& sites) {
   const auto site = [&](int64_t i) {
-    return sites && sites->focused ? fmt::format("{} {}", sites->numbers.at(i), sites->reference.at(i))
-                                   : fmt::format("{} -", i + 1);
+    if (!sites || !sites->focused) return fmt::format("{} -", i + 1);
+    return fmt::format("{} {}", sites->numbers.at(i) + sites->columns.at(i) - i, sites->reference.at(i));
   };
   return list_pairs(scores, [&](int64_t i, int64_t j, double score) {
     return fmt::format("{} {} 0 {:f}\n", site(i), site(j), score);

@@ -66,6 +66,16 @@ TEST_CASE("a family's run gives contacts, mutants' scores, sequences and a repor
              ContainsSubstring("1 of the top 15 pairs are contacts"));
 }
 
+TEST_CASE("plmc's layout numbers the sites as plmc does, counting the gaps of the focus") {
+  const Scratch scratch;
+  const auto family = scratch.write("family.fasta", ">wild/5-7\nMK--E\n>other\nMLWWK\n>third\nWKL-E\n");
+  run({"train", "--config", recipe(), "--data", family, "--focus", "wild", "--epochs", "1", "--out",
+       scratch / "run"})
+      .ok();
+  run({"couplings", "--params", scratch / "run", "--out", scratch / "pairs.couplings"}).ok();
+  CHECK_THAT(detail::read_file(scratch / "pairs.couplings"), ContainsSubstring("\n6 K 9 E 0 "));
+}
+
 TEST_CASE("effective couplings are those of a pairwise free energy") {
   const auto units = GENERATE(binary(4), spin(4), one_hot(4, 3));
   // Gaussian hidden units leave −F = ½‖v′W‖².
