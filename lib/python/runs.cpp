@@ -5,7 +5,6 @@
 #include "python/boundary.hpp"
 #include "runs/flags.hpp"
 #include "runs/measurements.hpp"
-#include "util/memory.hpp"
 
 // Files and runs. Settings cross as the flags of `train`, so that they have one parser and one set of
 // defaults.
@@ -171,7 +170,6 @@ void bind_training(py::module_& module) {
                              .structure = structure},
                             observer_of(held));
              });
-  module.def("keep_freed_memory", &detail::keep_freed_memory);
 }
 
 void bind_questions(py::module_& module) {

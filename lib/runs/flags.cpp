@@ -61,7 +61,7 @@ void add_training_flags(CLI::App& command, RunSpec& run) {
   flag(command, "--steps", run.steps, "In place of --epochs: about this many updates, in 10 to 1,000 epochs")
       ->check(CLI::PositiveNumber);
   flag(command, "--batch", t.batch, "Rows in a step [100]");
-  flag(command, "--optimiser,--optimizer", t.optimiser, "adam or sgd [adam]");
+  flag(command, "--optimiser,--optimizer", t.optimiser, "adam or sgd [adam, or the model's choice]");
   flag(command, "--lr", t.learning_rate, "Learning rate [0.003 for adam, 0.01 for sgd]")
       ->check(CLI::PositiveNumber);
   flag(command, "--momentum", t.momentum, "[0.9 for adam, 0 for sgd]")->check(CLI::NonNegativeNumber);

@@ -112,10 +112,13 @@ void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Lat
   if (run.objective.empty()) run.objective = objective_by_structure(model);
   if (latitude.model && run.objective == defaults.objective) {
     for (const auto& [name, value] : defaults.objective_options.given()) offer(name, value);
-    if (training.learning_rate == 0 && training.optimiser == "adam")
+    if (training.optimiser.empty() && training.learning_rate == 0 && training.momentum < 0)
+      training.optimiser = defaults.optimiser;
+    if (training.learning_rate == 0 && training.optimiser == defaults.optimiser)
       training.learning_rate = defaults.learning_rate;
     offer_length(defaults.steps);
   }
+  if (training.optimiser.empty()) training.optimiser = "adam";
   const bool has_chains = run.objective == "sml" || run.objective == "pcd" || run.objective == "cd";
   if (latitude.model && has_chains && quickest_method(model) == "gwg") offer("sampler", "gwg");
   // Chains that never cross between modes let the gradient erase the lighter one.

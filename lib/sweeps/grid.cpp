@@ -129,6 +129,8 @@ Words defining(const Words& flags) {
   run.threads = 0;
   run.model.device = ModelSpec().device;
   run.checkpoint_seconds = RunSpec().checkpoint_seconds;
+  // A cell that names its objective gets Adam whether it asks or not.
+  if (!run.objective.empty() && run.training.optimiser == "adam") run.training.optimiser.clear();
   // These are held as text.
   for (auto* text : {&run.data.validation, &run.data.preprocessing.binarise}) *text = plain_numbers(*text);
   for (auto* options : {&run.model.options, &run.objective_options}) {

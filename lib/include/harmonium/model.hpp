@@ -52,10 +52,11 @@ struct DataSize {
 /// What a run does for a model, wherever its flags leave that open.
 struct TrainingDefaults {
   std::string objective{};  ///< Empty for one that suits the energy's structure.
-  // These three hold only under that objective.
-  Options objective_options{};  ///< Beneath those that the flags give.
-  double learning_rate = 0;     ///< 0 for the optimiser's default.
-  int64_t steps = 0;            ///< At most. Made into whole epochs, from 10 to 1,000 of them.
+  // These four hold only under that objective.
+  Options objective_options{};     ///< Beneath those that the flags give.
+  std::string optimiser = "adam";  ///< Or "sgd". Taken only if the flags give no rate or momentum either.
+  double learning_rate = 0;        ///< Of that optimiser; 0 for its default.
+  int64_t steps = 0;               ///< At most. Made into whole epochs, from 10 to 1,000 of them.
 
   Options model_options{};  ///< Such as a number of hidden units that suits the data's size.
   /// The preprocessing that a model can ask for.

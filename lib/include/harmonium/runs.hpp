@@ -14,7 +14,8 @@ struct RunSpec {
   Options objective_options{};  ///< Such as "k", the Gibbs steps of `cd`.
   DataSpec data{};              ///< What it is trained on.
   /// Its seed also draws the parameters and the splits. The run fills in `validation` and `initialise`.
-  TrainOptions training{};
+  /// An empty `optimiser` leaves that to the model.
+  TrainOptions training{.optimiser = ""};
 
   std::string out{};               ///< The run's folder.
   bool resume = false;             ///< Continue from its checkpoint, if it has one.

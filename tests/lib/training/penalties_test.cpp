@@ -64,18 +64,14 @@ TEST_CASE("each penalty reaches the conditions for a minimum, with each pair cou
   const auto optimiser = GENERATE("adam", "sgd");
   const auto stepped = fresh("potts", {{"columns", 4}, {"states", 3}});
   train(*stepped, *make_objective("pl", *stepped), codes,
-        {.epochs = 250,
+        {.epochs = 1500,
          .batch = 400,
          .optimiser = optimiser,
          .learning_rate = optimiser == std::string("sgd") ? 0.1 : 0.03,
          .momentum = 0.8,
          .self_check = false,
          .penalties = {{"J", kind, strength}}});
-  // In the zero-sum gauge, since under L1 several gauges can share the minimum.
-  const auto centred = [](const Tensor& x) {
-    return x - x.mean(1, true) - x.mean(3, true) + x.mean({1, 3}, true);
-  };
-  CHECK(absolute_error(centred(parameter(*stepped, "J")), centred(J)) < 0.02);
+  CHECK(absolute_error(parameter(*stepped, "J"), J) < 0.01);
   CHECK((parameter(*stepped, "J") == 0).equal(J == 0));
 }
 

@@ -36,7 +36,7 @@ struct ClassRbm : Model {
     label_bias.copy_((data.mean(columns_of(data.values, "y")) + 1e-3).log());
   }
   TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
-    return {.objective = "cd", .steps = 12'000, .reads_labels = true, .target_weight = 100};
+    return {.objective = "sml", .steps = 12'000, .reads_labels = true, .target_weight = 100};
   }
 };
 

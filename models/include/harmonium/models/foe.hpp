@@ -38,7 +38,8 @@ struct Foe : Model {
   }
 
   TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
-    return {.objective = "sm",
+    return {.objective = "dsm",
+            .objective_options = {{"sigma", 0.05}},
             .learning_rate = 0.01,
             .steps = 3000,
             .input = TrainingDefaults::Input::scaled,

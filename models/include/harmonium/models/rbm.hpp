@@ -31,7 +31,13 @@ struct Rbm : Model {
     const Options size{{"hidden", std::clamp<int64_t>(2 * data.columns, 32, 500)}};
     // In a long row, as of pixels, the neighbours give each bit away, and pseudo-likelihood learns no more.
     if (data.columns <= 600) return {.objective = "pl", .steps = 20'000, .model_options = size};
-    return {.objective = "sml", .objective_options = {{"k", 5}}, .steps = 20'000, .model_options = size};
+    // Adam's steps outrun the chains there.
+    return {.objective = "sml",
+            .objective_options = {{"k", 5}},
+            .optimiser = "sgd",
+            .learning_rate = 0.05,
+            .steps = 20'000,
+            .model_options = size};
   }
 };
 
