@@ -61,6 +61,29 @@ TEST_CASE("a run keeps its best model, stops by itself, and resumes as finished"
   CHECK(!std::filesystem::exists(scratch / "run/last.safetensors"));
 }
 
+TEST_CASE("a length in steps becomes whole epochs") {
+  const Scratch scratch;
+  const auto coins = scratch.save("x.npy", torch::rand({100, 5}, make_generator(0)) < 0.3);
+  const Words words{"train", "--model", "rbm", "--data", coins, "--batch", "25", "--validation", "none"};
+  CHECK(run(words + Words{"--steps", "48", "--out", scratch / "run", "--json"}).json()["steps"] == 48);
+}
+
+TEST_CASE("a model's own optimiser gives way to any flag that was meant for Adam") {
+  const Scratch scratch;
+  const auto wide = scratch.save("x.npy", torch::rand({20, 601}, make_generator(0)) < 0.3);
+  const auto optimiser = [&](const Words& flags) {
+    run(Words{"train", "--model", "rbm", "--hidden", "2", "--data", wide, "--epochs", "0", "--no-self-check",
+              "--out", scratch / "run", "--overwrite"} +
+        flags)
+        .ok();
+    return read_settings(scratch / "run").at("optimiser");
+  };
+  CHECK(optimiser({}) == "sgd");
+  CHECK(optimiser({"--optimiser", "adam"}) == "adam");
+  CHECK(optimiser({"--lr", "0.001"}) == "adam");
+  CHECK(optimiser({"--objective", "pl"}) == "adam");
+}
+
 TEST_CASE("a model that is worse than the trivial one gets a warning") {
   const Scratch scratch;
   const auto result = run(
