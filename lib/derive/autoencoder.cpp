@@ -24,7 +24,7 @@ Tensor contraction_by_autograd(Model& model, const Tensor& v) {
       const auto x = detail::variable(detail::ordinary(rows.front()).repeat({count, 1}));
       const auto own =
           encode(energy.model(), x).unflatten(0, {count, -1}).narrow(2, first, count).diagonal(0, 0, 2);
-      return detail::derivative(own, x, differentiable).square().unflatten(0, {count, -1}).sum({0, 2});
+      return detail::derivative(own, x, differentiable).square().unflatten(0, {count, -1}).sum(2).sum(0);
     };
     total = total + detail::recomputed(part, {v}, model.parameters());
   }

@@ -21,7 +21,8 @@ Mixing MixingRecord::result(const std::function<Tensor(const Tensor&)>& join) co
   all = (join ? join(all) : all).to(torch::kDouble);
   const auto n = static_cast<double>(half_);
   const auto offsets = all.slice(0, 0, 2) / n;
-  const auto within = ((all.slice(0, 2, 4) - n * offsets.square()) / (n - 1)).clamp_min(0).mean({0, 1});
+  const auto within =
+      ((all.slice(0, 2, 4) - n * offsets.square()) / (n - 1)).clamp_min(0).flatten(0, 1).mean(0);
   const auto between = (offsets + all[4]).flatten(0, 1).var(0);
   const auto pooled = (n - 1) / n * within + between;
   // A unit that never changes says nothing. One that changes in no chain, but differs between them, is
