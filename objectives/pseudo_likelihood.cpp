@@ -11,7 +11,8 @@ class PseudoLikelihood : public FlipObjective {
 
  protected:
   Tensor unit_losses(const Tensor& log_u, int64_t states) const override {
-    return states == 1 ? -torch::log_sigmoid(log_u) : (-log_u).unflatten(1, {-1, states}).logsumexp(2);
+    return states == 1 ? detail::logarithmic_flip_loss(log_u)
+                       : (-log_u).unflatten(1, {-1, states}).logsumexp(2);
   }
 };
 

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "harmonium/derive.hpp"
+#include "harmonium/flip_losses.hpp"
 #include "harmonium/objective.hpp"
 
 // A row of mixed blocks is measured block by block, each by the move that suits it.
@@ -51,10 +52,7 @@ inline Tensor stepped_loss(Model& model, const Tensor& v, const MoveLoss& loss) 
   return total;
 }
 
-/// 1/(1 + u)². The derivative of sigmoid is computed as y(1 − y), which has no digits left near y = 1.
-inline Tensor ratio_loss(const Tensor& log_u, int64_t /*states*/) {
-  return (2 * torch::log_sigmoid(-log_u)).exp();
-}
+inline Tensor ratio_loss(const Tensor& log_u, int64_t /*states*/) { return detail::squared_flip_loss(log_u); }
 
 /// Adds ratio matching of the blocks that a loss of the score leaves out.
 inline Loss with_ratio_matching(Loss loss, Model& model, const Batch& batch) {

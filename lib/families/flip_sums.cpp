@@ -27,7 +27,7 @@ Tensor forward_pass(const Tensor& u, const Tensor& W, const Tensor& signs) {
   in_parallel(problem.rows, u.numel(), [&](int64_t begin, int64_t end) {
     kernels::flip_probabilities(problem, begin, end, table_data);
   });
-  in_parallel(kernels::forward_tasks(problem), work, [&](int64_t begin, int64_t end) {
+  in_parallel_sharing(kernels::forward_tasks(problem), 4, work, [&](int64_t begin, int64_t end) {
     kernels::flip_forward(problem, table_data, begin, end, sum_data);
   });
   return sums;
@@ -42,17 +42,19 @@ std::vector<Tensor> backward_pass(const Tensor& u, const Tensor& W, const Tensor
   const auto tiles = (problem.rows + kernels::tile_rows - 1) / kernels::tile_rows;
   const auto seeds =
       std::make_unique_for_overwrite<kernels::FlipSeeds<T>[]>(tiles * kernels::unit_pairs(problem));
-  const T largest = std::max(upstream.abs().max().item<T>(), std::numeric_limits<T>::min());
+  const auto [least, most] = upstream.aminmax();
+  const T largest =
+      std::max({most.template item<T>(), -least.template item<T>(), std::numeric_limits<T>::min()});
   const T* upstream_data = upstream.data_ptr<T>();
   T* u_data = by_u.template data_ptr<T>();
   T* W_data = by_W.template data_ptr<T>();
   in_parallel(kernels::unit_pairs(problem), signs.numel(), [&](int64_t begin, int64_t end) {
     kernels::flip_seeds(problem, upstream_data, largest, begin, end, seeds.get());
   });
-  in_parallel(kernels::backward_tasks(problem), signs.numel() * problem.hidden,
-              [&](int64_t begin, int64_t end) {
-                kernels::flip_backward(problem, seeds.get(), largest, begin, end, u_data, W_data);
-              });
+  in_parallel_sharing(kernels::backward_tasks(problem), 1, signs.numel() * problem.hidden,
+                      [&](int64_t begin, int64_t end) {
+                        kernels::flip_backward(problem, seeds.get(), largest, begin, end, u_data, W_data);
+                      });
   return {by_u.neg_().addcmul_(u.neg().sigmoid_(), upstream.sum(1, true)), by_W, Tensor()};
 }
 

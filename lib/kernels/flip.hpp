@@ -42,7 +42,7 @@ int64_t unit_pairs(const FlipProblem<T>& problem) {
 
 /// The backward task's hidden units; also a multiple of every vector's length.
 template <typename T>
-constexpr int64_t backward_block = 256 / sizeof(T);
+constexpr int64_t backward_block = 128 / sizeof(T);
 
 template <typename T>
 int64_t forward_tasks(const FlipProblem<T>& problem) {

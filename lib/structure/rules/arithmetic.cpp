@@ -74,8 +74,7 @@ struct Shift : Numbered {
   }
   Tensor evaluate_scaled(const Node& node, Evaluator& evaluator, double scale) const override {
     const auto* operand = node.operands[0];
-    if (const auto* power = operand->as<Power>(); power != nullptr && power->c == 2)
-      return squared(evaluator.value(operand->operands[0]), scale, scale * c);
+    if (const auto* base = base_of_square(*operand)) return squared(evaluator.value(base), scale, scale * c);
     return torch::add(torch::scalar_tensor(scale * c, evaluator.options()), evaluator.value(operand), scale);
   }
   Expr rebuild(Program& program, const Node& node, const std::vector<Expr>& x) const override {
@@ -250,6 +249,11 @@ Expr Program::power(const Expr& x, double exponent) {
 }
 
 bool is_product(const Node& node) { return node.as<Multiply>() != nullptr; }
+
+const Node* base_of_square(const Node& node) {
+  const auto* power = node.as<Power>();
+  return power != nullptr && power->c == 2 ? node.operands[0] : nullptr;
+}
 
 Expr without_scaling(const Node* node) {
   const auto* scale = node->as<Scale>();

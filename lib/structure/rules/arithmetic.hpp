@@ -17,4 +17,7 @@ Expr without_scaling(const Node* node);
 /// Whether the node is the product of its two operands.
 bool is_product(const Node& node);
 
+/// The node's operand if it squares that, or else null.
+const Node* base_of_square(const Node& node);
+
 }  // namespace harmonium::detail

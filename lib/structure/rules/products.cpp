@@ -1,6 +1,7 @@
 // Products of matrices and vectors.
 #include "structure/rules/arithmetic.hpp"
 #include "structure/rules/project.hpp"
+#include "structure/rules/project_squares.hpp"
 #include "structure/rules/table.hpp"
 
 namespace harmonium::detail {
@@ -14,8 +15,11 @@ struct Projection : Linear {
     return matmul(x[0], x[1]);
   }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
-    const auto matrix = evaluator.value(node.operands[1]);
     const auto count = vectors(node);
+    if (const auto* base = base_of_square(*node.operands[1]);
+        base != nullptr && base->height > 1 && count == 1 && node.inputs == 0 && node.height == 1)
+      return project_squares(evaluator.value(node.operands[0]), evaluator.value(base));
+    const auto matrix = evaluator.value(node.operands[1]);
     if (count == 1 && expr_of(node.operands[0]) == number(1, matrix.size(0)))
       return matrix.size(0) == 1 ? matrix : matrix.sum(0, true);
     const auto x = evaluator.value(node.operands[0]);
