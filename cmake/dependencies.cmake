@@ -2,6 +2,16 @@ find_package(Torch 2.8 REQUIRED)
 find_package(OpenMP REQUIRED) # at::parallel_for is serial in a file compiled without it
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
+
+# Some builds of LibTorch bring fmt's headers without its library, and they hide the installed version's.
+set(harmonium_fmt fmt::fmt)
+get_target_property(fmt_headers fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
+foreach(folder IN LISTS TORCH_INCLUDE_DIRS)
+  if(EXISTS ${folder}/fmt AND NOT folder IN_LIST fmt_headers)
+    set(harmonium_fmt fmt::fmt-header-only)
+  endif()
+endforeach()
+
 if(HARMONIUM_CORE_ONLY)
   return()
 endif()

@@ -8,7 +8,7 @@ function(harmonium_flags target)
   # The precompiled header is named without its path, so that ccache finds it from any checkout.
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/cmake)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
-  target_link_libraries(${target} PRIVATE harmonium_api fmt::fmt OpenMP::OpenMP_CXX)
+  target_link_libraries(${target} PRIVATE harmonium_api ${harmonium_fmt} OpenMP::OpenMP_CXX)
 endfunction()
 
 function(harmonium_target target)
