@@ -1,3 +1,5 @@
+#include "kernels/targets.hpp"
+
 #include <ATen/Parallel.h>
 #include <hwy/targets.h>
 

@@ -158,7 +158,9 @@ TEST_CASE("conditional-rbm learns a series from its lags, and continues it") {
   CHECK(std::abs(scores.at("rmse") - 1) < 4.5 / std::sqrt(2 * 2000));
   CHECK(std::abs(scores.at("coverage") - 0.9) < 4.5 * std::sqrt(0.09 / 2000));
 
-  run({"sample", "--params", out, "--data", data, "--count", "400", "--out", scratch / "next.csv"}).ok();
+  run({"sample", "--params", out, "--data", data, "--count", "400", "--steps", "30", "--out",
+       scratch / "next.csv"})
+      .ok();
   const auto next = load_data(scratch / "next.csv").values.squeeze(1) - 100;
   const auto innovations = next.slice(0, 2) - 1.5 * next.slice(0, 1, -1) + 0.8 * next.slice(0, 0, -2);
   CHECK(std::abs(innovations.std().item<double>() - 1) < 4.5 * std::sqrt(0.5 / 400 + 0.5 / 2000));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "kernels/targets.hpp"
+
 #include <c10/util/ScopeExit.h>
 #include <hwy/highway.h>
 #include <hwy/targets.h>
