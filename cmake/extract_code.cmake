@@ -1,7 +1,9 @@
-# Writes each C++ block of a Markdown page into the file that its first line names, as in "// main.cpp".
+# Writes each C++ block of a Markdown page into the file that its first line names, as in "// main.cpp". A fragment
+# is named by a hidden comment on the line before it.
 function(extract_code page folder)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
   file(READ ${page} rest)
+  string(REGEX REPLACE "<!-- ([a-z_.]+) -->\n```cpp\n" "```cpp\n// \\1\n" rest "${rest}")
   set(names "")
   while(rest MATCHES "```cpp\n// ([a-z_.]+)\n([^`]*)```(.*)")
     list(APPEND names ${CMAKE_MATCH_1})

@@ -11,6 +11,10 @@ harmonium_program(library-example ${tutorial}/study.cpp)
 extract_code(${PROJECT_SOURCE_DIR}/docs/autoencoders.md ${tutorial})
 harmonium_program(counting ${tutorial}/counting.cpp)
 
+foreach(page coupling first-run safeguards tables)
+  extract_code(${PROJECT_SOURCE_DIR}/docs/${page}.md ${tutorial})
+endforeach()
+
 function(harmonium_test_code target)
   target_compile_options(${target} PRIVATE -Og)
   target_include_directories(${target} PRIVATE . ${PROJECT_SOURCE_DIR}/lib)
@@ -41,6 +45,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 harmonium_test_program(harmonium-tests ${sources})
 harmonium_batch_sources(harmonium-tests)
 target_sources(harmonium-tests PRIVATE fuzz/targets.cpp ${tutorial}/rectified_test.cpp)
+target_include_directories(harmonium-tests PRIVATE ${tutorial})
 target_link_libraries(harmonium-tests PRIVATE hwy::hwy ZLIB::ZLIB)
 add_dependencies(harmonium-tests harmonium-demo student-t rectified library-example counting
   harmonium-marlin harmonium-swersky harmonium-open-questions)
