@@ -87,7 +87,7 @@ class ProgramCost {
       add_extra(2 * per_product * typical_rows * columns * columns, "two products by the couplings");
     for (const auto& summand : flips.summands) add_moved(summand);
     for (size_t i = 0; i < flips.hidden.size(); ++i) {
-      const auto& [slopes, pattern, moved] = flips.hidden[i];
+      const auto& [slopes, pattern, moved, offset] = flips.hidden[i];
       add(moved.values);
       add(slopes);
       if (moved.values.empty()) continue;

@@ -221,12 +221,14 @@ Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Ten
     differences = differences + moved.changes(summand, [](const auto& values) { return values.front(); });
 
   for (size_t i = 0; i < flips.hidden.size(); ++i) {
-    const auto& [slopes, pattern, part] = flips.hidden[i];
+    const auto& [slopes, pattern, part, offset] = flips.hidden[i];
     if (part.values.empty()) continue;
     const auto conditional = [block = model_.hidden_layer()[i], fit = analysis_.hidden[i]](
                                  const auto& natural) { return make_conditional(block, fit, natural); };
     Tensor changes;
-    if (!slopes.empty()) {
+    if (offset && !slopes.front().is_zero() && !v.requires_grad())
+      changes = moves.affine_log_normaliser(conditional, evaluate(*offset), evaluate(slopes.front()));
+    if (!changes.defined() && !slopes.empty()) {
       std::vector<Tensor> matrices;
       for (const auto& slope : slopes) matrices.push_back(slope.is_zero() ? Tensor() : evaluate(slope));
       changes = moves.log_normaliser(conditional, natural_of(evaluate, part.values), matrices, pattern);

@@ -2,6 +2,7 @@
 
 #include "families/flip_sums.hpp"
 #include "model/layer.hpp"
+#include "structure/rules/project.hpp"
 #include "util/autograd.hpp"
 
 namespace harmonium::detail {
@@ -70,6 +71,16 @@ Tensor Moves::log_normaliser(const MakeConditional& conditional, const std::vect
   }
   if (pattern) return sums.defined() ? chosen(sums, 1) : sums;
   return sums.defined() ? sums : one_by_one(conditional, natural, steps);
+}
+
+Tensor Moves::affine_log_normaliser(const MakeConditional& conditional, const Tensor& offset,
+                                    const Tensor& slope) const {
+  if (columns_.defined() || !x_.is_cpu()) return {};
+  const double low = 1 - span_;
+  const auto present = conditional({project_states(v_, low, slope.detach()).add_(offset)});
+  const auto* kernel = dynamic_cast<const HasFlipSums*>(present.get());
+  if (kernel == nullptr) return {};
+  return kernel->flip_sums({span_ == 1 ? slope : slope * span_, x_, {}, low / span_});
 }
 
 /// For one-hot units: the move from each state to each other, of which every row then keeps its own.

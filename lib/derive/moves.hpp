@@ -23,6 +23,10 @@ class Moves {
   /// neither a kernel nor interpolation serves.
   Tensor log_normaliser(const MakeConditional& conditional, const std::vector<Tensor>& natural,
                         const std::vector<Tensor>& slopes, const std::optional<LocalPattern>& pattern) const;
+  /// The same for two-state hidden units whose η is offset + v·slope, with the slope's whole gradient from
+  /// one kernel. Undefined where that does not serve.
+  Tensor affine_log_normaliser(const MakeConditional& conditional, const Tensor& offset,
+                               const Tensor& slope) const;
 
  private:
   Tensor chosen(const Tensor& all, int64_t axis) const {

@@ -35,7 +35,7 @@ Tensor forward_pass(const Tensor& u, const Tensor& W, const Tensor& signs) {
 
 template <typename T>
 std::vector<Tensor> backward_pass(const Tensor& u, const Tensor& W, const Tensor& signs,
-                                  const Tensor& upstream) {
+                                  const Tensor& upstream, std::optional<double> low) {
   const auto problem = problem_of<T>(u, W, signs);
   const auto by_u = torch::empty_like(u);
   const auto by_W = torch::empty_like(W);
@@ -51,16 +51,20 @@ std::vector<Tensor> backward_pass(const Tensor& u, const Tensor& W, const Tensor
   in_parallel(kernels::unit_pairs(problem), signs.numel(), [&](int64_t begin, int64_t end) {
     kernels::flip_seeds(problem, upstream_data, largest, begin, end, seeds.get());
   });
+  const auto row_sums = upstream.sum(1);
+  const kernels::FlipUpstream<T> sorted{seeds.get(), largest, row_sums.const_data_ptr<T>()};
   in_parallel_sharing(kernels::backward_tasks(problem), 1, signs.numel() * problem.hidden,
                       [&](int64_t begin, int64_t end) {
-                        kernels::flip_backward(problem, seeds.get(), largest, begin, end, u_data, W_data);
+                        kernels::flip_backward<T>(problem, sorted, low, begin, end, u_data, W_data);
                       });
-  return {by_u.neg_().addcmul_(u.neg().sigmoid_(), upstream.sum(1, true)), by_W, Tensor()};
+  return {by_u, by_W, Tensor(), Tensor()};
 }
 
 struct FlipSums : torch::autograd::Function<FlipSums> {
-  static Tensor forward(AutogradContext* context, const Tensor& u, const Tensor& W, const Tensor& signs) {
+  static Tensor forward(AutogradContext* context, const Tensor& u, const Tensor& W, const Tensor& signs,
+                        std::optional<double> low) {
     context->save_for_backward({u, W, signs});
+    context->saved_data["low"] = low;
     return u.scalar_type() == torch::kFloat ? forward_pass<float>(u, W, signs)
                                             : forward_pass<double>(u, W, signs);
   }
@@ -69,14 +73,16 @@ struct FlipSums : torch::autograd::Function<FlipSums> {
     require_first_order("flip_differences");
     const auto saved = context->get_saved_variables();
     const auto pass = saved[0].scalar_type() == torch::kFloat ? backward_pass<float> : backward_pass<double>;
-    return pass(saved[0], saved[1], saved[2], upstream.front().contiguous());
+    return pass(saved[0], saved[1], saved[2], upstream.front().contiguous(),
+                context->saved_data["low"].toOptional<double>());
   }
 };
 
 }  // namespace
 
-Tensor softplus_flip_sums(const Tensor& u, const Tensor& W, const Tensor& signs) {
-  return FlipSums::apply(u.contiguous(), W.contiguous(), signs.detach().contiguous());
+Tensor softplus_flip_sums(const Tensor& u, const Tensor& W, const Tensor& signs,
+                          std::optional<double> untracked_low) {
+  return FlipSums::apply(u.contiguous(), W.contiguous(), signs.detach().contiguous(), untracked_low);
 }
 
 }  // namespace harmonium::detail

@@ -19,6 +19,10 @@ struct Flips {
   Tensor slopes;  ///< [visible, hidden], or laid out by `pattern`.
   Tensor signs;   ///< [rows, visible], each ±1.
   std::optional<LocalPattern> pattern;
+  /// Says that the inputs hold x·slopes, untracked by autograd, where x is this before a flip upwards and one
+  /// more before a flip downwards. The sums must then supply that part of the slopes' gradient. For two-state
+  /// hidden units, without a pattern.
+  std::optional<double> untracked_low{};
 
   /// Σₖ slopes[d, k], for each d.
   Tensor slope_sums() const;
@@ -34,7 +38,8 @@ class HasFlipSums {
 };
 
 /// The sums for Φ = softplus, by a kernel for the CPU. Differentiable once, in `u` and the slopes.
-Tensor softplus_flip_sums(const Tensor& u, const Tensor& W, const Tensor& signs);
+Tensor softplus_flip_sums(const Tensor& u, const Tensor& W, const Tensor& signs,
+                          std::optional<double> untracked_low = {});
 /// The same for local slopes; undefined if one is too large for the kernel's products.
 Tensor local_softplus_flip_sums(const Tensor& u, const Flips& flips);
 

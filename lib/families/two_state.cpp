@@ -41,7 +41,7 @@ class Bernoulli : public Conditional, public HasFlipSums {
   }
   Tensor flip_sums(const Flips& flips) const override {
     return flips.pattern ? local_softplus_flip_sums(log_odds_, flips)
-                         : softplus_flip_sums(log_odds_, flips.slopes, flips.signs);
+                         : softplus_flip_sums(log_odds_, flips.slopes, flips.signs, flips.untracked_low);
   }
 
  private:
@@ -65,7 +65,7 @@ class Spin : public Conditional, public HasFlipSums {
   Tensor expected_statistic(int64_t /*s*/) const override { return field_.tanh(); }
   Tensor covariance(int64_t i, int64_t j) const override { return 4 * bit_.covariance(i, j); }
   Tensor flip_sums(const Flips& flips) const override {
-    const auto sums = bit_.flip_sums({2 * flips.slopes, flips.signs, flips.pattern});
+    const auto sums = bit_.flip_sums({2 * flips.slopes, flips.signs, flips.pattern, flips.untracked_low});
     return sums.defined() ? sums - flips.signs * flips.slope_sums() : sums;
   }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 // S[b,d] = Σₖ softplus(u[b,k] + s[b,d]·W[d,k]) − softplus(u[b,k]) and its gradient, for signs s of ±1.
 // Each function does the tasks in [begin, end), which share no output, so results do not depend on how the
@@ -71,9 +72,19 @@ template <typename T>
 void flip_seeds(const FlipProblem<T>& problem, const T* upstream, T largest, int64_t begin, int64_t end,
                 FlipSeeds<T>* seeds);
 
-/// With σ = sigmoid(u + sW) and g = ∂loss/∂S: by_u = Σ_d g (1 − σ) and by_W = Σ_b g s σ.
+/// g = ∂loss/∂S, in the forms that the backward pass reads.
 template <typename T>
-void flip_backward(const FlipProblem<T>& problem, const FlipSeeds<T>* seeds, T largest, int64_t begin,
-                   int64_t end, T* by_u, T* by_W);
+struct FlipUpstream {
+  const FlipSeeds<T>* seeds;
+  T largest;
+  const T* row_sums;  // [rows]
+};
+
+/// With σ = sigmoid(u + sW): by_u = Σ_d g (σ − sigmoid(u)) and by_W = Σ_b g s σ. Given `low`, u is taken to
+/// hold xW, where x is `low` under a positive sign and `low` + 1 under a negative one. by_W then gains
+/// x′by_u, while its tile is still in the cache.
+template <typename T>
+void flip_backward(const FlipProblem<T>& problem, const FlipUpstream<T>& upstream, std::optional<T> low,
+                   int64_t begin, int64_t end, T* by_u, T* by_W);
 
 }  // namespace harmonium::kernels

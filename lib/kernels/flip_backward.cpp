@@ -120,15 +120,16 @@ class Tile {
   static int64_t width() { return tile_width<T>(); }
   static int64_t lane_count() { return static_cast<int64_t>(hn::Lanes(Tag<T>())); }
 
-  void run(int64_t row, int64_t column, const FlipSeeds<T>* seeds, T largest, T* by_u, T* by_W) {
+  void run(int64_t row, int64_t column, const FlipUpstream<T>& upstream, T* by_u, T* by_W) {
     const Tag<T> tag;
     const int64_t lanes = lane_count();
     row_ = row;
     column_ = column;
     columns_ = std::min(width(), p_.hidden - column);
     const auto rows = std::min(tile_rows, p_.rows - row);
+    seeds_ = upstream.seeds + row / tile_rows * unit_pairs(p_);
     const auto unscaled = [&, shrink = 1 / largest_seed<T>()](Vector<T> sum) HWY_ATTR {
-      return hn::Mul(hn::Mul(sum, hn::Set(tag, shrink)), hn::Set(tag, largest));
+      return hn::Mul(hn::Mul(sum, hn::Set(tag, shrink)), hn::Set(tag, upstream.largest));
     };
     for (int64_t b = 0; b < rows; ++b) {
       const T* u = p_.u + (row + b) * p_.hidden + column;
@@ -137,7 +138,7 @@ class Tile {
     }
     std::fill_n(u_sums(0), rows * width(), T{0});
     for (int64_t d = 0; d < p_.visible; d += 2) {
-      add_pair(d, seeds[d / 2], by_W);
+      add_pair(d, seeds_[d / 2], by_W);
       for (int64_t unit = 0; unit < 2 && d + unit < p_.visible; ++unit) {
         T* out = by_W + (d + unit) * p_.hidden + column;
         for (int64_t k = 0; k < columns_; k += lanes) {
@@ -152,8 +153,42 @@ class Tile {
     }
     for (int64_t b = 0; b < rows; ++b) {
       for (int64_t k = 0; k < columns_; k += lanes) {
-        store_part(unscaled(hn::Mul(hn::Load(tag, odds(b) + k), hn::Load(tag, u_sums(b) + k))),
-                   by_u + (row + b) * p_.hidden + column, k, columns_);
+        const auto u = load_padded(p_.u + (row + b) * p_.hidden + column, k, columns_);
+        const auto against = hn::Load(tag, odds(b) + k);
+        const auto gradient = hn::MulSub(hn::Div(against, hn::Add(against, hn::Set(tag, 1))),
+                                         hn::Set(tag, upstream.row_sums[row + b]),
+                                         unscaled(hn::Mul(against, hn::Load(tag, u_sums(b) + k))));
+        hn::Store(gradient, tag, u_sums(b) + k);
+        store_part(hn::IfThenElse(hn::IsNaN(u), u, gradient), by_u + (row + b) * p_.hidden + column, k,
+                   columns_);
+      }
+    }
+  }
+
+  /// by_W += x′by_u, after `run`. The rows in which a unit's x is high are two of its pair's classes.
+  void add_projection(T low, T* by_W) const {
+    const Tag<T> tag;
+    const int64_t lanes = lane_count();
+    using Two = std::array<Vector<T>, 2>;
+    for (int64_t k = 0; k < columns_; k += 2 * lanes) {
+      const auto add_classes = [&](Two sums, const FlipSeeds<T>& tile, int first, int last) HWY_ATTR {
+        for (int i = tile.starts[first]; i < tile.starts[last + 1]; ++i) {
+          const T* gradient = u_sums(tile.seeds[i].row) + k;
+          sums = {hn::Add(sums[0], hn::Load(tag, gradient)),
+                  hn::Add(sums[1], hn::Load(tag, gradient + lanes))};
+        }
+        return sums;
+      };
+      auto all_low = add_classes({hn::Zero(tag), hn::Zero(tag)}, seeds_[0], 0, 3);
+      for (auto& sum : all_low) sum = hn::Mul(sum, hn::Set(tag, low));
+      for (int64_t d = 0; d < p_.visible; d += 2) {
+        const auto both_high = add_classes(all_low, seeds_[d / 2], 3, 3);
+        for (int unit = 0; unit < 2 && d + unit < p_.visible; ++unit) {
+          const auto sums = add_classes(both_high, seeds_[d / 2], 1 + unit, 1 + unit);
+          T* out = by_W + (d + unit) * p_.hidden + column_;
+          for (int64_t half = 0, at = k; half < 2 && at < columns_; ++half, at += lanes)
+            store_part(hn::Add(sums[half], load_padded(out, at, columns_)), out, at, columns_);
+        }
       }
     }
   }
@@ -208,19 +243,22 @@ class Tile {
 
   const FlipProblem<T>& p_;
   hwy::AlignedFreeUniquePtr<T[]> scratch_;
+  const FlipSeeds<T>* seeds_ = nullptr;
   int64_t row_ = 0;
   int64_t column_ = 0;
   int64_t columns_ = 0;
 };
 
 template <typename T>
-void backward(const FlipProblem<T>& p, const FlipSeeds<T>* seeds, T largest, int64_t begin, int64_t end,
-              T* by_u, T* by_W) {
+void backward(const FlipProblem<T>& p, const FlipUpstream<T>& upstream, std::optional<T> low, int64_t begin,
+              int64_t end, T* by_u, T* by_W) {
   Tile<T> tile(p);
   const int64_t last = std::min(p.hidden, end * backward_block<T>);
   for (int64_t row = 0; row < p.rows; row += tile_rows) {
-    for (int64_t column = begin * backward_block<T>; column < last; column += Tile<T>::width())
-      tile.run(row, column, seeds + row / tile_rows * unit_pairs(p), largest, by_u, by_W);
+    for (int64_t column = begin * backward_block<T>; column < last; column += Tile<T>::width()) {
+      tile.run(row, column, upstream, by_u, by_W);
+      if (low) tile.add_projection(*low, by_W);
+    }
   }
 }
 
@@ -238,18 +276,18 @@ void flip_seeds(const FlipProblem<T>& problem, const T* upstream, T largest, int
 }
 
 template <typename T>
-void flip_backward(const FlipProblem<T>& problem, const FlipSeeds<T>* seeds, T largest, int64_t begin,
-                   int64_t end, T* by_u, T* by_W) {
-  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(backward<T>)(problem, seeds, largest, begin, end, by_u, by_W);
+void flip_backward(const FlipProblem<T>& problem, const FlipUpstream<T>& upstream, std::optional<T> low,
+                   int64_t begin, int64_t end, T* by_u, T* by_W) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(backward<T>)(problem, upstream, low, begin, end, by_u, by_W);
 }
 
 template void flip_seeds(const FlipProblem<float>&, const float*, float, int64_t, int64_t, FlipSeeds<float>*);
-template void flip_backward(const FlipProblem<float>&, const FlipSeeds<float>*, float, int64_t, int64_t,
-                            float*, float*);
+template void flip_backward(const FlipProblem<float>&, const FlipUpstream<float>&, std::optional<float>,
+                            int64_t, int64_t, float*, float*);
 template void flip_seeds(const FlipProblem<double>&, const double*, double, int64_t, int64_t,
                          FlipSeeds<double>*);
-template void flip_backward(const FlipProblem<double>&, const FlipSeeds<double>*, double, int64_t, int64_t,
-                            double*, double*);
+template void flip_backward(const FlipProblem<double>&, const FlipUpstream<double>&, std::optional<double>,
+                            int64_t, int64_t, double*, double*);
 
 }  // namespace harmonium::kernels
 #endif

@@ -66,6 +66,8 @@ class FlipPlanner {
       colouring = {index_range(0, v_.width), v_.width};
     }
     for (const auto& eta : natural) flips.slopes.push_back(jacobians_.along(colouring, eta));
+    if (scalars && !flips.pattern && (units.support == "binary" || units.support == "spin"))
+      flips.offset = program_.substitute(natural.front(), v_.node, number(0, v_.width));
     return flips;
   }
 

@@ -36,6 +36,8 @@ struct HiddenFlips {
   std::optional<LocalPattern> pattern;
   /// The natural parameters; none if they ignore v.
   MovedPart moved;
+  /// η(0), for two-state units on both sides and one dense slope, so that η = offset + v·slope.
+  std::optional<Expr> offset{};
 };
 
 struct FlipPlan {

@@ -24,7 +24,7 @@ Tensor multiply(const Tensor& x, T low, const Tensor& matrix, bool add_transpose
   const bool packed = kernels::pack_bits(view_of<T>(x), low, words.data());
   // The Four Russians take one addition for four columns of x, but from tables that stay in the nearest
   // cache.
-  const auto ones = packed && low == 0 ? kernels::list_ones(words, rows, x.numel() / 8) : kernels::Ones();
+  const auto ones = packed && low == 0 ? kernels::list_ones(words, rows, x.numel() / 6) : kernels::Ones();
   const bool sparse = !ones.starts.empty();
   if (add_transpose && !sparse) return multiply(x, low, matrix).add_(multiply(x, low, matrix.t()));
   if (!packed) return x.mm(matrix);

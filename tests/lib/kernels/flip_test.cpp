@@ -49,6 +49,34 @@ TEST_CASE("the flip kernel matches the plain formula on every SIMD target") {
   });
 }
 
+TEST_CASE("the flip kernel supplies the gradient of a projection that autograd did not see") {
+  const auto [rows, visible, hidden] = GENERATE(std::tuple(1, 1, 1), std::tuple(120, 9, 67));
+  const double low = GENERATE(0.0, -0.5), weight_size = GENERATE(0.3, 30.0);
+  auto generator = make_generator(3);
+  const auto offset = torch::randn({1, hidden}, generator, torch::kDouble);
+  const auto W = weight_size * torch::randn({visible, hidden}, generator, torch::kDouble);
+  const auto signs = torch::randn({rows, visible}, generator, torch::kDouble).sign();
+  const auto upstream = torch::randn({rows, visible}, generator);
+  const auto x = low + (1 - signs) / 2;
+  const auto plain = [&](const Tensor& b, const Tensor& slopes) {
+    const auto u = (b + x.mm(slopes)).unsqueeze(1);
+    return (torch::log_sigmoid(-u) - torch::log_sigmoid(-u - signs.unsqueeze(2) * slopes)).sum(2);
+  };
+  const auto expected = value_and_gradients(plain, offset, W, upstream);
+
+  on_every_simd_target([&](torch::ScalarType type) {
+    CAPTURE(rows, low, weight_size);
+    const auto kernel = [&](const Tensor& b, const Tensor& slopes) {
+      return detail::softplus_flip_sums(b + x.to(type).mm(slopes.detach()), slopes, signs.to(type), low);
+    };
+    const auto actual = value_and_gradients(kernel, offset.to(type), W.to(type), upstream);
+    for (size_t i = 0; i < actual.size(); ++i) {
+      CHECK(absolute_error(actual[i], expected[i]) <
+            (type == torch::kFloat ? 2e-5 : 1e-11) * (1 + expected[i].abs().max().item<double>()));
+    }
+  });
+}
+
 TEST_CASE("the flip kernel gives the same bits on any number of threads") {
   auto generator = make_generator(2);
   const auto u = torch::randn({50, 300}, generator);
