@@ -34,13 +34,11 @@ struct Mpot : Model {
            ((v.matmul(W) + hidden_bias) * h["mean"]).sum(1);
   }
 
-  // If the shapes add up to far more than the dimension, most filters shrink to nothing. A filter that starts
-  // with responses well below 1 acts as a Gaussian, and many such end as copies of the lightest-tailed
-  // direction.
-  void initialise(const Batch& data) override {
+  // If the shapes add up to far more than the dimension, most filters shrink to nothing. Filters that start
+  // much shorter than 1 act as Gaussians, and many end as copies of the direction with the lightest tails.
+  void initialise(const Batch& /*data*/) override {
     log_gamma.fill_(std::min(0.0, std::log(1.25 * C.size(0) / C.size(1))));
-    const auto response = data.mean(data.values.matmul(C).square()).mean().sqrt();
-    if (filter_norm <= 0) C.div_(torch::where(response > 0, response, 1));
+    if (filter_norm <= 0) C.div_(C.square().sum(0).mean().sqrt().clamp_min(1e-12));
   }
   void constrain() override {
     if (filter_norm > 0) C.mul_(filter_norm / C.norm(2, 0).clamp_min(1e-12));
