@@ -14,42 +14,46 @@ constexpr std::string_view classifier_table =
 std::string rbm_keys(const Study& study) {
   return fmt::format("model = 'rbm'\nhidden = {}\n", study.choose(500, 4));
 }
-int64_t temperatures(const Study& study) { return study.choose(20'000, 20); }
+bool is_exact(const std::string& method) { return method == "rm" || method == "pl"; }
+int64_t temperatures(const Study& study) { return study.choose(20'000, 5000, 20); }
 
-/// The paper's first search: SGD's settings, by each method's own loss on a subset. Returns them as keys.
-std::string search_optimiser(Study& study, const std::string& set, const std::string& method,
-                             const Splits& data) {
-  const auto subset = [&](const Dataset& rows, const char* name) {
-    const auto file = study.folder() / fmt::format("{}-{}-subset.npy", set, name);
-    const auto chosen = torch::randperm(rows.rows(), make_generator(0)).slice(0, 0, 1000);
-    save_npy(file, rows.values.index_select(0, chosen));
-    return json(file.string()).dump();
-  };
-  const std::string momenta = "0, 0.3, 0.5, 0.8";
+/// The paper's first search: the settings with which SGD makes each method's own loss least on a subset. It
+/// asks only how well SGD optimises, so it scores the rows that it trains on.
+Sweep optimiser_sweep(Study& study, const std::string& set, const std::string& method,
+                      const Dataset& training) {
+  // A folder may hold a search under this name, which scores held-out rows. Its full runs depend on it.
+  const auto held_out = fmt::format("{}-{}-optimiser", set, method);
+  if (std::filesystem::exists(study.folder() / (held_out + ".toml"))) return study.resume(held_out);
+
+  const auto subset = study.folder() / (set + "-training-subset.npy");
+  const auto chosen = torch::randperm(training.rows(), make_generator(0)).slice(0, 0, 1000);
+  save_npy(subset, training.values.index_select(0, chosen));
   const auto grid = fmt::format("lr = [{}]\nmomentum = [{}]\naverage = [{}]",
                                 study.choose<std::string>("1e-4, 1e-3, 1e-2, 0.1, 1", "1e-2, 0.1, 1", "0.1"),
-                                study.choose(momenta, set == "mnist" ? "0, 0.8" : momenta, "0"),
+                                study.choose<std::string>("0, 0.3, 0.5, 0.8", "0, 0.8", "0"),
                                 study.choose<std::string>("true, false", "true"));
-  const auto best =
-      study
-          .sweep(fmt::format("{}-{}-optimiser", set, method),
-                 fmt::format("{}objective = '{}'\ndata = {}\nvalidation = {}\nbinarise = true\noptimiser = "
-                             "'sgd'\nepochs = {}\n[grid]\n{}\n",
-                             rbm_keys(study), method, subset(data.training, "training"),
-                             subset(data.validation, "validation"), study.choose(100, 1), grid))
-          .best();
+  return study.sweep(
+      fmt::format("{}-{}-subset", set, method),
+      fmt::format("{0}objective = '{1}'\ndata = {2}\nvalidation = {2}\nbinarise = true\noptimiser = "
+                  "'sgd'\nepochs = {3}\n[grid]\n{4}\n",
+                  rbm_keys(study), method, json(subset.string()).dump(), study.choose(100, 1), grid));
+}
+
+std::string optimiser_keys(const Selection& best) {
   std::string keys = "optimiser = 'sgd'\n";
   for (const auto* key : {"lr", "momentum", "average"})
     keys += fmt::format("{} = {}\n", key, best.setting.at(key));
   return keys;
 }
 
-/// The paper stops at 1e-3, but validation then chooses that edge, above all after L-BFGS.
-std::string weight_decays(const Study& study, bool large, bool exact) {
-  if (large && exact)
-    return study.choose<std::string>("1e-5, 1e-4, 1e-3, 3e-3, 1e-2, 0.1", "1e-3, 3e-3, 1e-2", "1e-4");
-  const std::string decays = exact ? "1e-4, 1e-3, 1e-2, 0.1" : "1e-4, 1e-3, 1e-2";
-  return study.choose("1e-5, " + decays, large ? "1e-4, 1e-3" : decays, "1e-4");
+/// The paper stops at 1e-3, but validation then chooses that edge, above all after L-BFGS. On MNIST --trim
+/// has time for one decay: that which gave the method its least validation error.
+std::string weight_decays(const Study& study, bool large, const std::string& method) {
+  const std::string decays = "1e-4, 1e-3, 1e-2";
+  const std::string beyond = large ? ", 3e-3, 0.1" : ", 0.1";
+  const std::string on_mnist = method == "rm" ? "3e-3" : method == "pl" ? "1e-2" : "1e-3";
+  return study.choose("1e-5, " + decays + (is_exact(method) ? beyond : ""), large ? on_mnist : decays,
+                      "1e-4");
 }
 
 /// The second search, for each task's weight decay, and the runs that are reported. Denoisers are chosen at
@@ -57,16 +61,14 @@ std::string weight_decays(const Study& study, bool large, bool exact) {
 Sweep full_runs(Study& study, const std::string& set, const std::string& method,
                 const std::string& optimiser) {
   const bool large = set == "mnist";
-  const bool exact = method == "rm" || method == "pl";
   return study.sweep(
       fmt::format("{}-{}", set, method),
       fmt::format(
-          "{}{}objective = '{}'\n{}epochs = {}\nlbfgs = {}\n[grid]\nweight-decay = [{}]\n{}measure = {}\n{}"
+          "{}{}objective = '{}'\n{}epochs = {}\nlbfgs = {}\n[grid]\nweight-decay = [{}]\n{}measure = {}\n"
           "[loglik]\ntemperatures = {}\n{}[denoise]\nlevels = [{}]\n[novelty]\nlevels = [{}]\n",
           study.data_keys(set), rbm_keys(study), method, optimiser, study.choose(100, 2),
-          exact ? study.choose(100, large ? 20 : 100, 1) : 0, weight_decays(study, large, exact),
-          study.sweep_table(5, large ? 3 : 5), tasks,
-          study.choose<std::string>("", large ? "select = 'classify'\n" : "", ""), temperatures(study),
+          is_exact(method) ? study.choose(100, large ? 20 : 100, 1) : 0, weight_decays(study, large, method),
+          study.sweep_table(5, large ? 2 : 3, /*trim_searches=*/!large), tasks, temperatures(study),
           classifier_table, denoising_level, novelty_level));
 }
 
@@ -81,7 +83,7 @@ void compare_methods(Study& study, const std::string& set) {
   Chart denoising{"Denoising", "bits drawn anew (fraction)", "mean squared error"};
   Chart rises{"Novelty", "bits drawn anew (fraction)", "rise in free energy (nats)"};
   for (size_t colour = 0; const auto& method : methods) {
-    auto optimiser = search_optimiser(study, set, method, data);
+    auto optimiser = optimiser_keys(optimiser_sweep(study, set, method, data.training).best());
     const auto sweep = full_runs(study, set, method, optimiser);
     const auto best = [&](const std::string& task) { return sweep.best(task); };
     const auto denoisers = best("denoise").runs;
@@ -123,7 +125,7 @@ void tuned_likelihood(Study& study, const std::string& set) {
                                   "[grid]\n{}\n{}measure = 'loglik'\n[loglik]\ntemperatures = {}\n",
                                   study.data_keys(set), large ? "binarise = 'random'\n" : "",
                                   study.choose(500, 4), study.choose(large ? 40 : 200, 2), grid,
-                                  study.sweep_table(5, large ? 3 : 5), temperatures(study)));
+                                  study.sweep_table(5, 2, /*trim_searches=*/false), temperatures(study)));
   const auto best = sweep.best("loglik");
   const auto setting = [&](const char* key) { return best.setting.at(key); };
   study.page.section(set + ", tuned", "The test log-likelihood of a centred RBM by SML, in nats.");

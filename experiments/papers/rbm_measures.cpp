@@ -22,8 +22,8 @@ Estimate reverse_annealing(const std::vector<Path>& runs, const Splits& raw, int
                {.method = "raise", .temperatures = temperatures, .base_data = data.training, .seed = seed})
         .log_likelihood.value;
   };
-  return mean_over_runs(runs,
-                        [&](const Path& run) { return number(measured(run, "reverse-ais", raw, anneal)); });
+  const auto name = fmt::format("reverse-ais-{}", temperatures);
+  return mean_over_runs(runs, [&](const Path& run) { return number(measured(run, name, raw, anneal)); });
 }
 
 Chart::Series against_noise(Chart::Series line, const std::string& task, double level_of_sweep,

@@ -57,16 +57,21 @@ Estimate seconds_an_epoch(const std::vector<Path>& runs) {
   });
 }
 
-std::string Study::sweep_table(int64_t seeds, int64_t trimmed_seeds) const {
+std::string Study::sweep_table(int64_t seeds, int64_t trimmed_seeds, bool trim_searches) const {
   std::vector<int64_t> all(seeds_ > 0 ? seeds_ : choose<int64_t>(seeds, trimmed_seeds, 1));
   std::iota(all.begin(), all.end(), 0);
-  return fmt::format("[sweep]\nseeds = {}\nsearch-seeds = {}\n", all, choose(all.size(), 1, 1));
+  return fmt::format("[sweep]\nseeds = {}\nsearch-seeds = {}\n", all,
+                     choose(all.size(), trim_searches ? 1 : all.size(), 1));
 }
 
 Sweep Study::sweep(const std::string& name, const std::string& toml, bool timed) {
+  save_text(Path(out_) / (name + ".toml"), toml);
+  return resume(name, timed);
+}
+
+Sweep Study::resume(const std::string& name, bool timed) {
   const auto file = Path(out_) / (name + ".toml");
   const auto cells = Path(out_) / name;
-  save_text(file, toml);
   fmt::print(stderr, "sweep {}\n", file.string());
   auto spec = read_sweep(file);
   spec.out = cells;

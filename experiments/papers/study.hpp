@@ -60,10 +60,13 @@ class Study {
   Path folder() const { return out_; }
 
   /// A sweep file's [sweep] table, with this many seeds in full and under --trim, unless --seeds is given.
-  std::string sweep_table(int64_t seeds, int64_t trimmed_seeds) const;
+  /// --trim searches with the first seed; where it has nothing to search, all seeds start together.
+  std::string sweep_table(int64_t seeds, int64_t trimmed_seeds, bool trim_searches = true) const;
   /// Writes NAME.toml and runs it, or what is left of it, in the folder NAME. Cells that are `timed` run one
   /// at a time.
   Sweep sweep(const std::string& name, const std::string& toml, bool timed = false);
+  /// The same for a NAME.toml that is there already.
+  Sweep resume(const std::string& name, bool timed = false);
   /// The lines of a sweep file that give a named set. Under --quick they give generated pictures with labels.
   std::string data_keys(const std::string& set) const;
   /// The raw splits that those lines lead to.
