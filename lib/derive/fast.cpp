@@ -226,7 +226,7 @@ Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Ten
     const auto conditional = [block = model_.hidden_layer()[i], fit = analysis_.hidden[i]](
                                  const auto& natural) { return make_conditional(block, fit, natural); };
     Tensor changes;
-    if (offset && !slopes.front().is_zero() && !v.requires_grad())
+    if (offset && moves.suits_affine() && !slopes.front().is_zero() && !v.requires_grad())
       changes = moves.affine_log_normaliser(conditional, evaluate(*offset), evaluate(slopes.front()));
     if (!changes.defined() && !slopes.empty()) {
       std::vector<Tensor> matrices;

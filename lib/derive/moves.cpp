@@ -18,6 +18,12 @@ Tensor shifts(const Tensor& x, const Tensor& slopes, int64_t states) {
 
 Tensor signs_of_flips(const Tensor& v, double span) { return span == 1 ? torch::rsub(v, 1, 2) : -v; }
 
+/// Undefined where the family has no kernel, or the kernel does not serve.
+Tensor kernel_flip_sums(const Conditional& present, const Flips& flips) {
+  const auto* kernel = dynamic_cast<const HasFlipSums*>(&present);
+  return kernel == nullptr ? Tensor() : kernel->flip_sums(flips);
+}
+
 }  // namespace
 
 Moves::Moves(const Tensor& v, const Units& units, Tensor columns)
@@ -31,7 +37,7 @@ Moves::Moves(const Tensor& v, const Units& units, Tensor columns)
 
 Tensor Moves::linear(const Tensor& gradient) const {
   const auto g = chosen(gradient, 1);
-  if (states_ == 1) return x_ * (span_ == 1 ? g : g * span_);
+  if (states_ == 1) return x_ * spanned(g);
   const auto present = (g * x_).unflatten(1, {-1, states_}).sum(2, true);
   return (g.unflatten(1, {-1, states_}) - present).flatten(1);
 }
@@ -52,8 +58,7 @@ Tensor Moves::log_normaliser(const MakeConditional& conditional, const std::vect
   std::vector<size_t> moving;
   for (const auto& slope : slopes) {
     if (slope.defined()) moving.push_back(steps.size());
-    const auto step = slope.defined() && !pattern ? chosen(slope, 0) : slope;
-    steps.push_back(step.defined() && span_ != 1 ? step * span_ : step);
+    steps.push_back(slope.defined() ? spanned(pattern ? slope : chosen(slope, 0)) : slope);
   }
   if (moving.empty()) return torch::zeros_like(x_);
   Tensor sums;
@@ -62,9 +67,7 @@ Tensor Moves::log_normaliser(const MakeConditional& conditional, const std::vect
   if (quick && states_ == 1) {
     const Flips flips{steps[moving.front()], pattern && columns_.defined() ? signs_of_flips(v_, span_) : x_,
                       pattern};
-    const auto present = conditional(natural);
-    const auto* kernel = dynamic_cast<const HasFlipSums*>(present.get());
-    if (kernel != nullptr) sums = kernel->flip_sums(flips);
+    sums = kernel_flip_sums(*conditional(natural), flips);
     if (!sums.defined()) sums = interpolated_flip_sums(conditional, natural, moving.front(), flips);
   } else if (quick && states_ <= most_interpolated_states) {
     sums = interpolated(conditional, natural, moving.front(), steps[moving.front()]);
@@ -75,12 +78,9 @@ Tensor Moves::log_normaliser(const MakeConditional& conditional, const std::vect
 
 Tensor Moves::affine_log_normaliser(const MakeConditional& conditional, const Tensor& offset,
                                     const Tensor& slope) const {
-  if (columns_.defined() || !x_.is_cpu()) return {};
   const double low = 1 - span_;
   const auto present = conditional({project_states(v_, low, slope.detach()).add_(offset)});
-  const auto* kernel = dynamic_cast<const HasFlipSums*>(present.get());
-  if (kernel == nullptr) return {};
-  return kernel->flip_sums({span_ == 1 ? slope : slope * span_, x_, {}, low / span_});
+  return kernel_flip_sums(*present, {spanned(slope), x_, {}, low / span_});
 }
 
 /// For one-hot units: the move from each state to each other, of which every row then keeps its own.

@@ -24,14 +24,17 @@ class Moves {
   Tensor log_normaliser(const MakeConditional& conditional, const std::vector<Tensor>& natural,
                         const std::vector<Tensor>& slopes, const std::optional<LocalPattern>& pattern) const;
   /// The same for two-state hidden units whose η is offset + v·slope, with the slope's whole gradient from
-  /// one kernel. Undefined where that does not serve.
+  /// one kernel. It needs `suits_affine`, and is undefined where the kernel does not serve.
   Tensor affine_log_normaliser(const MakeConditional& conditional, const Tensor& offset,
                                const Tensor& slope) const;
+  bool suits_affine() const { return !columns_.defined() && x_.is_cpu(); }
 
  private:
   Tensor chosen(const Tensor& all, int64_t axis) const {
     return columns_.defined() ? all.index_select(axis, columns_) : all;
   }
+  /// The change over a whole flip, from a slope.
+  Tensor spanned(const Tensor& slope) const { return span_ == 1 ? slope : slope * span_; }
 
   Tensor interpolated(const MakeConditional& conditional, const std::vector<Tensor>& natural, size_t moving,
                       const Tensor& steps) const;
