@@ -86,6 +86,24 @@ TEST_CASE("the quick form of Marlin's experiments trains, and tabulates its mode
   }
 }
 
+TEST_CASE("a folder of Marlin's experiments keeps the search of optimisers that it holds") {
+  const Scratch scratch;
+  const auto rows =
+      scratch.save("rows.npy", (torch::rand({100, 36}, make_generator(0)) < 0.4).to(torch::kByte));
+  scratch.write(
+      "20news-cd-optimiser.toml",
+      fmt::format("model = 'rbm'\nhidden = 4\nobjective = 'cd'\ndata = '{0}'\nvalidation = '{0}'\n"
+                  "optimiser = 'sgd'\nepochs = 1\n[grid]\nlr = [0.25]\nmomentum = [0.5]\naverage = [true]\n",
+                  rows));
+  Process({"--quick", "--only", "20news", "--out", scratch / ""}, {}, "harmonium-marlin").wait().ok();
+  const auto rate_of = [&](const std::string& method) {
+    return std::stod(
+        read_settings(scratch / ("20news-" + method + "/cells/weight-decay=1e-4,seed=0")).at("lr"));
+  };
+  CHECK(rate_of("cd") == 0.25);
+  CHECK(rate_of("sml") == 0.1);
+}
+
 TEST_CASE("the quick form of Swersky's experiments trains, and tabulates its models' losses") {
   const QuickStudy study("harmonium-swersky", {});
   const std::map<std::string, Words> tables{
