@@ -68,11 +68,9 @@ bool has_penalties(const RunSpec& run) {
 void settle_penalties(RunInputs& inputs, const std::optional<Settings>& resumed, const Observer& observer) {
   auto& run = inputs.spec;
   auto& penalties = run.training.penalties;
-  using Kind = Penalty::Kind;
-  for (const auto& [kind, texts] : {std::pair(Kind::l2, run.l2),
-                                    {Kind::l1, run.l1},
-                                    {Kind::group, run.group},
-                                    {Kind::keep_zeros, run.keep_zeros}}) {
+  using enum Penalty::Kind;
+  for (const auto& [kind, texts] :
+       {std::pair(l2, run.l2), {l1, run.l1}, {group, run.group}, {keep_zeros, run.keep_zeros}}) {
     for (const auto& text : texts) {
       const auto penalty = parse_penalty(kind, text, inputs.data.values.size(1));
       // The later one wins, so that a typed flag overrules a recipe.

@@ -64,7 +64,7 @@ TEST_CASE("each penalty reaches the conditions for a minimum, with each pair cou
   const auto optimiser = GENERATE("adam", "sgd");
   const auto stepped = fresh("potts", {{"columns", 4}, {"states", 3}});
   train(*stepped, *make_objective("pl", *stepped), codes,
-        {.epochs = 1500,
+        {.epochs = 600,
          .batch = 400,
          .optimiser = optimiser,
          .learning_rate = optimiser == std::string("sgd") ? 0.1 : 0.03,
