@@ -18,7 +18,8 @@ bool is_exact(const std::string& method) { return method == "rm" || method == "p
 int64_t temperatures(const Study& study) { return study.choose(20'000, 5000, 20); }
 
 /// The paper's first search: the settings with which SGD makes each method's own loss least on a subset. It
-/// asks only how well SGD optimises, so it scores the rows that it trains on.
+/// asks only how well SGD optimises, so it scores the rows that it trains on. So short a run is still
+/// descending, and an average only lags behind it, so averaging is set as the paper reports.
 Sweep optimiser_sweep(Study& study, const std::string& set, const std::string& method,
                       const Dataset& training) {
   // A folder may hold a search under this name, which scores held-out rows. Its full runs depend on it.
@@ -30,8 +31,7 @@ Sweep optimiser_sweep(Study& study, const std::string& set, const std::string& m
   save_npy(subset, training.values.index_select(0, chosen));
   const auto grid = fmt::format("lr = [{}]\nmomentum = [{}]\naverage = [{}]",
                                 study.choose<std::string>("1e-4, 1e-3, 1e-2, 0.1, 1", "1e-2, 0.1, 1", "0.1"),
-                                study.choose<std::string>("0, 0.3, 0.5, 0.8", "0, 0.8", "0"),
-                                study.choose<std::string>("true, false", "true"));
+                                study.choose<std::string>("0, 0.3, 0.5, 0.8", "0, 0.8", "0"), method != "cd");
   return study.sweep(
       fmt::format("{}-{}-subset", set, method),
       fmt::format("{0}objective = '{1}'\ndata = {2}\nvalidation = {2}\nbinarise = true\noptimiser = "
