@@ -49,11 +49,11 @@ std::string optimiser_keys(const Selection& best) {
 /// The paper stops at 1e-3, but validation then chooses that edge, above all after L-BFGS. On MNIST --trim
 /// has time for one decay: that which gave the method its least validation error.
 std::string weight_decays(const Study& study, bool large, const std::string& method) {
-  const std::string decays = "1e-4, 1e-3, 1e-2";
-  const std::string beyond = large ? ", 3e-3, 0.1" : ", 0.1";
-  const std::string on_mnist = method == "rm" ? "3e-3" : method == "pl" ? "1e-2" : "1e-3";
-  return study.choose("1e-5, " + decays + (is_exact(method) ? beyond : ""), large ? on_mnist : decays,
-                      "1e-4");
+  static const std::map<std::string, std::string> best_on_mnist{
+      {"cd", "1e-3"}, {"sml", "1e-3"}, {"rm", "3e-3"}, {"pl", "1e-2"}};
+  std::string full = "1e-5, 1e-4, 1e-3, 1e-2";
+  if (is_exact(method)) full += large ? ", 3e-3, 0.1" : ", 0.1";
+  return study.choose(full, large ? best_on_mnist.at(method) : "1e-4, 1e-3, 1e-2", "1e-4");
 }
 
 /// The second search, for each task's weight decay, and the runs that are reported. Denoisers are chosen at

@@ -5,8 +5,7 @@
 #include "derive/quadratic.hpp"
 #include "model/layer.hpp"
 #include "structure/program/subprogram.hpp"
-#include "structure/rules/arithmetic.hpp"
-#include "util/arithmetic.hpp"
+#include "structure/rules/row_total.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -22,6 +21,8 @@ Natural natural_of(Evaluator& evaluate, const Separation& separation) {
   for (const auto& block : separation.natural) natural.push_back(natural_of(evaluate, block));
   return natural;
 }
+
+Tensor as_matrix(const Tensor& x) { return x.dim() == 2 ? x : x.reshape({1, -1}); }
 
 void set_layer(Evaluator& evaluate, const Expr& input, const Units& units, const Tensor& values) {
   evaluate.set(input, values);
@@ -125,40 +126,36 @@ ScoreTerms FastPath::score_terms(const Tensor& v) {
   auto evaluate = at(v);
   const auto covariance_of = set_moments(evaluate);
   const auto& terms = plan_.score_terms().path.value();
+  evaluate_pooled_squares(evaluate, terms.pooled, v);
   evaluate_fans(evaluate, terms.values());
-  auto variance = torch::zeros({v.size(0)}, v.options());
-  for (const auto& pair : terms.pairs) {
-    const auto& gram = pair.gram;
-    auto covariance = covariance_of(pair);
-    if (covariance.dim() != 2 || covariance.size(1) != gram.width)
-      covariance = covariance.expand({v.size(0), gram.width});
-    variance = variance.add(row_sums(evaluate, gram.node, covariance), gram.scale);
-  }
   const auto& gradient = plan_.score().path.value().gradient;
-  const auto unscaled = evaluate.rows({1, gradient.node, gradient.width});
-  return {squared(unscaled, 0.5 * gradient.scale * gradient.scale).sum(1), variance,
-          evaluate.rows(terms.curvature).squeeze(1)};
+  const auto slope = evaluate.rows(gradient.unscaled());
+  const auto error =
+      RowTotal(evaluate).add(number(0.5 * gradient.scale * gradient.scale, v.size(1)), {slope, slope});
+  RowTotal variance(evaluate);
+  for (const auto& pair : terms.pairs) variance.add(pair.gram, {as_matrix(covariance_of(pair))});
+  return {error.sums(), variance.sums(), RowTotal(evaluate).add(terms.curvature).sums()};
 }
 
 /// ∂ĥ/∂v = Σᵢ Cov[h, Tᵢ]·∇ηᵢ, so the variance's products of gradients serve again.
 Tensor FastPath::contraction(const Tensor& v) {
   auto evaluate = at(v);
   const auto covariance_of = set_moments(evaluate);
-  const auto& pairs = plan_.score_terms().path.value().pairs;
+  const auto& terms = plan_.score_terms().path.value();
   std::vector<Expr> grams;
-  std::ranges::transform(pairs, std::back_inserter(grams), &ScoreTermsPlan::Pair::gram);
+  std::ranges::transform(terms.pairs, std::back_inserter(grams), &ScoreTermsPlan::Pair::gram);
+  evaluate_pooled_squares(evaluate, terms.pooled, v);
   evaluate_fans(evaluate, grams);
-  auto total = torch::zeros({v.size(0)}, v.options());
-  for (const auto& [block, i, j, gram] : pairs) {
+  RowTotal total(evaluate);
+  for (const auto& [block, i, j, gram] : terms.pairs) {
     for (int64_t state = 0; state < model_.hidden_layer()[block].units.states; ++state) {
       const auto with = [&](int64_t k) {
-        return covariance_of({block, std::min(state, k), std::max(state, k), {}});
+        return as_matrix(covariance_of({block, std::min(state, k), std::max(state, k), {}}));
       };
-      total = total.add(row_sums(evaluate, gram.node, (with(i) * with(j)).expand({v.size(0), gram.width})),
-                        gram.scale);
+      total.add(gram, {with(i), with(j)});
     }
   }
-  return total;
+  return total.sums();
 }
 
 std::optional<Pairwise> FastPath::pairwise(const Tensor& v) {
@@ -226,7 +223,7 @@ Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Ten
     const auto conditional = [block = model_.hidden_layer()[i], fit = analysis_.hidden[i]](
                                  const auto& natural) { return make_conditional(block, fit, natural); };
     Tensor changes;
-    if (offset && moves.suits_affine() && !slopes.front().is_zero() && !v.requires_grad())
+    if (offset && !slopes.front().is_zero() && !v.requires_grad())
       changes = moves.affine_log_normaliser(conditional, evaluate(*offset), evaluate(slopes.front()));
     if (!changes.defined() && !slopes.empty()) {
       std::vector<Tensor> matrices;

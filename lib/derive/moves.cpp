@@ -78,6 +78,7 @@ Tensor Moves::log_normaliser(const MakeConditional& conditional, const std::vect
 
 Tensor Moves::affine_log_normaliser(const MakeConditional& conditional, const Tensor& offset,
                                     const Tensor& slope) const {
+  if (columns_.defined() || !x_.is_cpu()) return {};
   const double low = 1 - span_;
   const auto present = conditional({project_states(v_, low, slope.detach()).add_(offset)});
   return kernel_flip_sums(*present, {spanned(slope), x_, {}, low / span_});

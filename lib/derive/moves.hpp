@@ -24,10 +24,9 @@ class Moves {
   Tensor log_normaliser(const MakeConditional& conditional, const std::vector<Tensor>& natural,
                         const std::vector<Tensor>& slopes, const std::optional<LocalPattern>& pattern) const;
   /// The same for two-state hidden units whose η is offset + v·slope, with the slope's whole gradient from
-  /// one kernel. It needs `suits_affine`, and is undefined where the kernel does not serve.
+  /// one kernel. It is undefined where the kernel does not serve.
   Tensor affine_log_normaliser(const MakeConditional& conditional, const Tensor& offset,
                                const Tensor& slope) const;
-  bool suits_affine() const { return !columns_.defined() && x_.is_cpu(); }
 
  private:
   Tensor chosen(const Tensor& all, int64_t axis) const {

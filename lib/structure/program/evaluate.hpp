@@ -31,6 +31,8 @@ class Evaluator {
   /// The value, [rows, width].
   Tensor rows(const Expr& x) { return x.is_constant() ? (*this)(x).expand({rows_, -1}) : (*this)(x); }
   Tensor value(const Node* node);
+  /// Whether a value that depends on an input has been set or computed.
+  bool knows(const Node* node) const { return values_.contains({node, 1}); }
   /// The values of a node's operands, shaped to broadcast along its height.
   std::vector<Tensor> operands(const Node& node);
 

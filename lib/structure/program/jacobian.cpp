@@ -81,14 +81,22 @@ std::pair<Expr, double> Jacobians::banded_gram(Band& band, const Expr& a, const 
   return {program_.fold(program_.multiply(tangents.of(a), tangents.of(b))), passes};
 }
 
+Expr Jacobians::whole_gram(const Expr& a, const Expr& b) {
+  const auto [gram, passes] = banded_gram(whole_, a, b, true);
+  const bool known = std::ranges::count(pooled_, gram, &PooledSquares::gram) > 0;
+  if (a == b && a.scale == 1 && passes == static_cast<double>(input_.width) && !known) {
+    if (const auto found = as_pooled_squares(routes_, *a.node, gram)) pooled_.push_back(*found);
+  }
+  return gram;
+}
+
 Expr Jacobians::open_gram(const Expr& a, const Expr& b) {
   auto cuts = sources_of(a.node).cuts;
   cuts.merge(Nodes(sources_of(b.node).cuts));
   const bool of_one_cut = a == b && sources_of(a.node).is_cut;
   double passes = banded_gram(without_cuts_, a, b, false).second;
   for (const auto* cut : cuts) passes += static_cast<double>(cut->width) * (of_one_cut ? 1 : 3);
-  if (cuts.empty() || banded_gram(whole_, a, b, false).second <= passes)
-    return banded_gram(whole_, a, b, true).first;
+  if (cuts.empty() || banded_gram(whole_, a, b, false).second <= passes) return whole_gram(a, b);
   if (of_one_cut) {
     const auto squares = program_.sum(program_.power(a.scale * cut_at(a.node).gradient, 2));
     return squares.is_zero() ? number(0, a.width) : program_.transpose(squares);

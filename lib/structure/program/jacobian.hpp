@@ -3,6 +3,7 @@
 #include <list>
 
 #include "structure/program/calculus.hpp"
+#include "structure/program/pooled_squares.hpp"
 #include "structure/program/reach.hpp"
 #include "structure/program/tangents.hpp"
 
@@ -21,6 +22,9 @@ class Jacobians {
   Expr gram(const Expr& a, const Expr& b);
   /// The Laplacian of the target whose adjoints these are.
   Expr laplacian(const Adjoints& adjoints);
+
+  /// The grams so far that can be had without their fans.
+  const std::vector<PooledSquares>& pooled() const { return pooled_; }
 
   /// The derivatives of `x` along the colours, which are constant if it is affine; zero if it is constant.
   Expr along(const Colouring& colouring, const Expr& x);
@@ -55,6 +59,7 @@ class Jacobians {
   Colouring colouring_for(Band& band, const std::vector<Expr>& values);
   /// The gram in this band, and the number of passes that it takes.
   std::pair<Expr, double> banded_gram(Band& band, const Expr& a, const Expr& b, bool build);
+  Expr whole_gram(const Expr& a, const Expr& b);
   Expr open_gram(const Expr& a, const Expr& b);
 
   Program& program_;
@@ -64,6 +69,7 @@ class Jacobians {
   Band without_cuts_;
   std::map<const Node*, Sources> sources_;
   std::map<const Node*, Cut> cuts_;
+  std::vector<PooledSquares> pooled_;
 };
 
 }  // namespace harmonium::detail

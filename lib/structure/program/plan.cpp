@@ -69,6 +69,7 @@ ScoreTermsPlan plan_score_terms(Program& program, const Expr& v, const Separatio
     add_pairs(block, parts);
   }
   plan.curvature = jacobians.laplacian(adjoints);
+  plan.pooled = jacobians.pooled();
   // The general path takes one direction at a time, and so needs less memory.
   constexpr int64_t largest_fan = 1 << 27;
   for (const auto* node : nodes_under(plan.values())) {

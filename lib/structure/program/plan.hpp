@@ -3,6 +3,7 @@
 #include "structure/program/calculus.hpp"
 #include "structure/program/flip_plan.hpp"
 #include "structure/program/joint_plan.hpp"
+#include "structure/program/pooled_squares.hpp"
 #include "structure/record.hpp"
 
 namespace harmonium::detail {
@@ -37,6 +38,7 @@ struct ScoreTermsPlan {
   std::vector<Pair> pairs;
   Expr curvature;
   std::vector<JointSlot> slots;  ///< For coupled units, what i and j count.
+  std::vector<PooledSquares> pooled{};
 
   std::vector<Expr> values() const;
 };

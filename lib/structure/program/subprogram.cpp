@@ -29,16 +29,15 @@ void evaluate_fans(Evaluator& evaluate, const std::vector<Expr>& roots) {
   std::vector<Expr> ends;
   Index widths;
   for (const auto* node : nodes_under(roots, std::not_fn(inside))) {
-    if (!inside(node)) continue;
+    if (!inside(node) || evaluate.knows(node)) continue;
     ends.emplace_back(node);
     widths.push_back(node->width);
   }
   if (ends.empty()) return;
   const Subprogram part(evaluate.program(), ends, inside);
 
-  // A chunk should fit a CPU's cache, but must be large to keep a GPU busy.
-  const int64_t numbers_per_chunk = evaluate.options().device().is_cpu() ? 1 << 20 : 1 << 26;
-  const auto rows = evaluate.row_count(), chunk = std::max<int64_t>(1, numbers_per_chunk / part.largest());
+  const auto rows = evaluate.row_count(),
+             chunk = std::max<int64_t>(1, numbers_in_a_chunk(evaluate.options().device()) / part.largest());
   std::vector<std::vector<Tensor>> pieces;
   for (const auto* node : part.given()) {
     const auto value = evaluate.value(node);

@@ -26,6 +26,9 @@ class Subprogram {
   int64_t largest_ = 1;
 };
 
+/// A chunk of a fan should fit a CPU's cache, but must be large to keep a GPU busy.
+inline int64_t numbers_in_a_chunk(torch::Device device) { return device.is_cpu() ? 1 << 20 : 1 << 26; }
+
 /// Computes all that `roots` need from fans, together and a few rows at a time, so that no fan is ever held
 /// whole. The results then have first derivatives only.
 void evaluate_fans(Evaluator& evaluate, const std::vector<Expr>& roots);

@@ -248,6 +248,12 @@ Expr Program::power(const Expr& x, double exponent) {
   return std::pow(base.scale, exponent) * Expr(make(std::make_shared<Power>(exponent), {base.node}, x.width));
 }
 
+std::vector<Expr> addends_of(const Node& node) {
+  if (const auto* sum = node.as<Add>()) return {node.operands[0], sum->c * Expr(node.operands[1])};
+  if (const auto* shift = node.as<Shift>()) return {node.operands[0], number(shift->c, node.width)};
+  return {};
+}
+
 bool is_product(const Node& node) { return node.as<Multiply>() != nullptr; }
 
 const Node* base_of_square(const Node& node) {
@@ -267,19 +273,13 @@ Expr inner_product_of(Program& program, const Expr& a, const Expr& b) {
       program.multiply(program.multiply(a_fixed, b_fixed), program.multiply(a_varying, b_varying)));
 }
 
-Tensor row_sums(Evaluator& evaluate, const Node* node, const Tensor& weights) {
-  if (node == nullptr) return weights.sum(-1);
-  const auto weighted = [&](const Node* part) {
-    return weights.defined() ? weights * evaluate.value(part) : evaluate.value(part);
-  };
+Tensor row_sums(Evaluator& evaluate, const Node* node) {
   // A matrix-vector product takes a constant factor and the sum in one pass.
-  const auto row_of_constants = [](const Node* part) { return part->inputs == 0 && part->height == 1; };
-  if (weights.defined() && row_of_constants(node)) return weights.mv(evaluate.value(node).squeeze(0));
   for (size_t k = 0; is_product(*node) && !node->is_fan() && k < 2; ++k) {
-    if (row_of_constants(node->operands[k]))
-      return weighted(node->operands[1 - k]).mv(evaluate.value(node->operands[k]).squeeze(0));
+    if (const auto* factor = node->operands[k]; factor->inputs == 0 && factor->height == 1)
+      return evaluate.value(node->operands[1 - k]).mv(evaluate.value(factor).squeeze(0));
   }
-  return weighted(node).sum(-1);
+  return evaluate.value(node).sum(-1);
 }
 
 }  // namespace harmonium::detail

@@ -1,4 +1,6 @@
 // Operations that move entries about, or add them up at given places.
+#include "structure/rules/rearrangements.hpp"
+
 #include "structure/inspect.hpp"
 #include "structure/rearrange.hpp"
 #include "structure/rules/arithmetic.hpp"
@@ -222,6 +224,10 @@ void add_rearrangements(RuleTable& table) {
       {.form = Form::move, .lower = lower_move});
   table.add("index_add scatter_add", {.form = Form::accumulate, .lower = lower_accumulation});
 }
+
+bool is_row_sum(const Node& node) { return node.width == 1 && node.as<Scatter>() != nullptr; }
+
+bool is_broadcast(const Node& node) { return node.as<Gather>() != nullptr && node.operands[0]->width == 1; }
 
 Expr Program::gather(const Expr& x, const Index& index) {
   const auto width = std::ssize(index);
