@@ -36,8 +36,7 @@ void evaluate_pooled_squares(Evaluator& evaluate, const std::vector<PooledSquare
     if (!v.is_cpu() || !chunked || !pooled_gram_pays(v.size(0), v.size(1), filters.width, pools.width))
       continue;
     const auto C = evaluate(filters).expand({v.size(1), -1}), P = evaluate(pools).expand({filters.width, -1});
-    const auto at_zero = offsets.is_zero() ? torch::zeros({v.size(1), pools.width}, v.options())
-                                           : (C * evaluate(offsets)).mm(P);
+    const auto at_zero = offsets.is_zero() ? Tensor() : (C * evaluate(offsets)).mm(P);
     evaluate.set(gram, pooled_gram(v, C, P * evaluate(gains).t(), at_zero) / gram.scale);
   }
 }

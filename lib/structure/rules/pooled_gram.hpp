@@ -5,8 +5,8 @@
 namespace harmonium::detail {
 
 /// ‖Aₖv + offsetsₖ‖² for each row v and pool k, where Aₖ = C diag(Pₖ) C′. C is [columns, filters], P is
-/// [filters, pools] and the offsets are [columns, pools]. The Aₖ serve all rows, and are symmetric, so half
-/// of each is formed. It has first derivatives only.
+/// [filters, pools] and the offsets are [columns, pools] or undefined. The Aₖ serve all rows, and are
+/// symmetric, so half of each is formed. It has first derivatives only.
 Tensor pooled_gram(const Tensor& v, const Tensor& C, const Tensor& P, const Tensor& offsets);
 
 /// Whether that is quicker than forming C diag(C′v) P for each row, and its Aₖ are small enough to hold.

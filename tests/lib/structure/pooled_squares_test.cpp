@@ -1,3 +1,5 @@
+#include <ATen/Parallel.h>
+
 #include "derive/derivation.hpp"
 #include "structure/rules/pooled_gram.hpp"
 #include "support/models.hpp"
@@ -47,7 +49,8 @@ TEST_CASE("pooled squares are found from the structure, and agree with the gener
   for (size_t i = 0; i < fast.size(); ++i) CHECK(absolute_error(fast[i], general[i]) < 1e-9);
 }
 
-TEST_CASE("a pooled gram matches each row's own Jacobian when it takes several runs") {
+TEST_CASE("a pooled gram matches each row's own Jacobian in several runs and threads") {
+  at::set_num_threads(GENERATE(3, 1));
   auto generator = make_generator(12);
   std::vector<Tensor> x;
   for (const auto& [height, width] : {std::pair{50, 40}, {40, 700}, {700, 150}, {40, 150}})
