@@ -1,5 +1,6 @@
 #include "structure/rules/sum_of_products.hpp"
 
+#include <ATen/ExpandUtils.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 #include <numeric>
@@ -137,7 +138,10 @@ Tensor sum_of_products(const SummedProducts& terms, int64_t rows, const torch::T
   for (auto& term : dense) {
     suits_kernel = suits_kernel && std::cmp_less_equal(std::ranges::count_if(term.factors, has_columns),
                                                        kernels::most_wide_factors);
+    // The kernel trusts the shapes, and a covariance may come from a user's family.
+    c10::DimVector shape{rows, 1};
     for (auto& x : term.factors) {
+      shape = at::infer_size_dimvector(shape, x.sizes());
       suits_kernel = suits_kernel && x.dtype() == options.dtype() && !x._is_zerotensor();
       if (suits_kernel && has_columns(x) && x.stride(1) != 1) x = x.contiguous();
       factors.push_back(x);

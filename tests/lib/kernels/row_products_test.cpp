@@ -55,6 +55,12 @@ TEST_CASE("sums of products and their gradients match LibTorch's on every SIMD t
   });
 }
 
+TEST_CASE("sums of products refuse factors that do not broadcast") {
+  const auto whole = torch::ones({4, 3});
+  for (const auto& other : {torch::ones({4, 2}), torch::ones({2, 3})})
+    CHECK_THROWS_AS(detail::sum_of_products({{1, {whole, other}}}, 4, whole.options()), c10::Error);
+}
+
 TEST_CASE("sums of products match LibTorch's to the third derivative") {
   const auto x = factors_of_each_shape(4, 3, torch::kDouble);
   auto ours = summed_by_kernel(x).sin(), plain = summed_plainly(x).sin();
