@@ -46,7 +46,7 @@ class Scatter : public Selecting {
     return scattered(x[0], selection->index(), selection->width());
   }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
-    if (node.width == 1) return row_sums(evaluator, node.operands[0]).unsqueeze(-1);
+    if (is_row_sum(node)) return row_sums(evaluator, node.operands[0]).unsqueeze(-1);
     return selection->scatter(evaluator.value(node.operands[0]));
   }
   Expr apply(Program& program, const Node& /*node*/, const Expr& x) const override {

@@ -23,11 +23,10 @@ RowTotal& RowTotal::add(const Expr& x, std::vector<Tensor> weights) {
       return add(x.scale * Expr(operands[k]), weights);
     }
   }
-  const auto wide = [](const Tensor& factor) { return factor.size(1) > 1; };
   if (x.node != nullptr)
-    factorise(x.node, kernels::most_wide_factors - std::ranges::count_if(weights, wide), weights);
+    factorise(x.node, kernels::most_wide_factors - std::ranges::count_if(weights, has_columns), weights);
   terms_.push_back(
-      {x.scale * static_cast<double>(std::ranges::any_of(weights, wide) ? 1 : x.width), weights});
+      {x.scale * static_cast<double>(std::ranges::any_of(weights, has_columns) ? 1 : x.width), weights});
   return *this;
 }
 

@@ -16,8 +16,6 @@ using SummedProducts = std::vector<SummedProduct>;
 /// A factor with one row gets a gradient from each such block, so that no result depends on the threads.
 constexpr int64_t rows_in_a_block = 10;
 
-bool has_columns(const Tensor& x) { return x.size(1) > 1; }
-
 Tensor product_of(const std::vector<Tensor>& factors) {
   return std::accumulate(factors.begin() + 1, factors.end(), factors.front(), std::multiplies());
 }
