@@ -21,12 +21,22 @@ class FastPersistent : public Persistent {
   Draws draw(Model& model, const Batch& batch, Generator& generator) override {
     const torch::NoGradGuard no_gradients;
     const auto parameters = model.parameters();
+    // The parameters end as they began, so a graph that holds them stays valid, and must not see a new
+    // version.
+    std::vector<int64_t> versions;
     const auto put_back = c10::make_scope_exit([&] {
-      for (const auto& weight : weights_) parameters[weight.position].copy_(weight.before);
+      for (size_t i = 0; i < versions.size(); ++i) {
+        auto counter = parameters[weights_[i].position]
+                           .copy_(weights_[i].before)
+                           .unsafeGetTensorImpl()
+                           ->version_counter();
+        counter.set_version(versions[i]);
+      }
     });
-    for (const auto& [position, fast, before] : weights_) {
-      before.copy_(parameters[position]);
-      parameters[position].add_(fast);
+    for (auto& [position, fast, before] : weights_) {
+      before = parameters.at(position).clone();
+      versions.push_back(parameters.at(position)._version());
+      parameters.at(position).add_(fast);
     }
     model.constrain();
     return Persistent::draw(model, batch, generator);
@@ -36,7 +46,7 @@ class FastPersistent : public Persistent {
     Persistent::after_step(model);
     const auto parameters = model.parameters();
     for (const auto& [position, fast, before] : weights_)
-      fast.mul_(decay_).add_(parameters[position] - before, gain_);
+      fast.mul_(decay_).add_(parameters.at(position) - before, gain_);
   }
 
  protected:

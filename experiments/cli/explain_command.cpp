@@ -50,6 +50,9 @@ Outcome describe_energy(Model& model) {
     if (!route.reason.empty()) outcome.text += fmt::format("{:22}{}: {}\n", "", route.path, route.reason);
   }
   for (const auto& [name, route] : explanation.routes) outcome.fields["routes"][name] = as_json(route);
+  outcome.fields["assumed_smooth"] = explanation.assumed_smooth;
+  if (explanation.assumed_smooth)
+    outcome.text += "\nsmoothness is not checked: assume_smooth vouches for it\n";
   const auto& terms = explanation.routes.at("score_terms");
   if (terms.path == "refused" && explanation.routes.at("score").path != "refused")
     outcome.text += fmt::format("\nsm and ssm are refused: {}\n", terms.reason);

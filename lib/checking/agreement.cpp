@@ -23,21 +23,24 @@ bool normalisable(Model& model, const Tensor& h) {
   }
 }
 
-/// Every quantity that has a fast path.
-NamedTensors fast_quantities(Model& model, const Explanation& routes, const Tensor& v, const Tensor& h) {
-  const auto fast = [&](const char* name) { return routes.routes.at(name).path == "fast"; };
+/// Every quantity that has a fast path or, with `all`, any path.
+NamedTensors quantities(Model& model, const Explanation& routes, const Tensor& v, const Tensor& h, bool all) {
+  const auto wanted = [&](const char* name) {
+    return all ? routes.routes.at(name).path != "refused" : routes.routes.at(name).path == "fast";
+  };
   NamedTensors values;
-  if (fast("free_energy")) values["F"] = free_energy(model, v);
-  if (fast("free_energy") && !model.hidden_layer().empty()) values["E[h|v]"] = hidden_given(model, v).mean();
-  if (fast("visible_given") && normalisable(model, h)) values["E[v|h]"] = visible_given(model, h).mean();
-  if (fast("score")) values["score"] = score(model, v);
+  if (wanted("free_energy")) values["F"] = free_energy(model, v);
+  if (wanted("free_energy") && !model.hidden_layer().empty())
+    values["E[h|v]"] = hidden_given(model, v).mean();
+  if (wanted("visible_given") && normalisable(model, h)) values["E[v|h]"] = visible_given(model, h).mean();
+  if (wanted("score")) values["score"] = score(model, v);
   const auto has = [&](auto kind) {
     return std::ranges::any_of(model.modelled_layer(), kind, &Block::units);
   };
-  if (fast("flip_differences") && has(&Units::discrete)) values["flips"] = flip_differences(model, v);
-  if (fast("flip_differences") && has(&Units::counts))
+  if (wanted("flip_differences") && has(&Units::discrete)) values["flips"] = flip_differences(model, v);
+  if (wanted("flip_differences") && has(&Units::counts))
     values["steps"] = count_differences(model, v, -1).nan_to_num(0, 0);
-  if (fast("score_terms")) {
+  if (wanted("score_terms")) {
     const auto terms = score_terms(model, v);
     values.insert({{"error", terms.error}, {"variance", terms.variance}, {"curvature", terms.curvature}});
   }
@@ -71,7 +74,8 @@ Finding check_theorem(Model& model, const Tensor& v, const Tensor& h) {
   return finding;
 }
 
-Finding check_paths(Model& model, const Tensor& v, const Tensor& h, Generator& generator) {
+Finding check_paths(Model& model, const Tensor& v, const Tensor& h, Generator& generator,
+                    const std::vector<Threshold>& forced) {
   const Differentiating enabled;
   auto& cache = *ModelCache::of(model);
   const auto put_back =
@@ -81,23 +85,32 @@ Finding check_paths(Model& model, const Tensor& v, const Tensor& h, Generator& g
       });
   cache.force_fast_path = true;  // It may be the cheaper one at the real size.
   const auto routes = explain(model);
-  const auto fast = fast_quantities(model, routes, v, h);
-  if (fast.empty()) return {.where = {}, .skipped = "there is no fast path"};
-  model.force_general_path();
-  const auto general = fast_quantities(model, routes, v, h);
+  const auto by_path = [&](bool general, const std::vector<Threshold>& which) {
+    const ForcedThresholds forcing(which);
+    model.force_general_path(general);
+    return quantities(model, routes, v, h, !forced.empty());
+  };
+  std::vector candidates{by_path(cache.force_general_path, forced)};
+  if (candidates.front().empty()) return {.where = {}, .skipped = "there is no fast path"};
+  const auto general = by_path(true, {});
+  if (!forced.empty()) candidates.push_back(by_path(true, forced));
 
   Finding finding;
   const auto names = model.named_parameters().keys();
-  for (const auto& [name, value] : fast) {
-    finding.compare(name, value, general.at(name));
+  for (const auto& [name, reference] : general) {
     const auto direction =
-        torch::randn(value.sizes(), generator_on(value.device(), generator), value.options());
-    const auto actual = derivatives(value * direction, model.parameters(), false);
-    const auto expected = derivatives(general.at(name) * direction, model.parameters(), false);
-    double scale = std::max(1.0, value.abs().max().item<double>());
+        torch::randn(reference.sizes(), generator_on(reference.device(), generator), reference.options());
+    const auto expected = derivatives(reference * direction, model.parameters(), false);
+    double scale = std::max(1.0, reference.abs().max().item<double>());
     for (const auto& gradient : expected) scale = std::max(scale, gradient.abs().max().item<double>());
-    for (size_t i = 0; i < names.size(); ++i)
-      finding.compare(fmt::format("d({})/d{}", name, names[i]), actual[i], expected[i], scale);
+    const ForcedThresholds forcing(forced);
+    for (const auto& values : candidates) {
+      finding.compare(name, values.at(name), reference);
+      const auto actual = derivatives(values.at(name) * direction, model.parameters(), false);
+      for (size_t i = 0; i < names.size(); ++i)
+        finding.compare(fmt::format("d({})/d{}", name, names[i]), as_real(actual[i]), as_real(expected[i]),
+                        scale);
+    }
   }
   return finding;
 }

@@ -1,12 +1,12 @@
 #include <torch/utils.h>
 
 #include <ostream>
-#include <ranges>
 
 #include "checking/checks.hpp"
 #include "derive/enumerate.hpp"
 #include "derive/layered.hpp"
 #include "derive/stack.hpp"
+#include "derive/stand_in.hpp"
 #include "harmonium/sampled.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
@@ -54,22 +54,14 @@ Finding for_each_layer(Model& model, const Tensor& v, const Tensor& h,
 /// Runs checks on a float64 copy of a model's values, at three settings of its parameters.
 class Suite {
  public:
-  Suite(Model& model, uint64_t seed) : model_(model), generator_(make_generator(seed)) {
-    detail::make_state_ordinary(model);
-    for (const auto& [name, tensor] : detail::named_state(model)) {
-      if (!tensor.is_floating_point()) continue;
-      originals_.emplace_back(tensor, tensor.tensor_data());
-      tensor.set_data(tensor.detach().to(torch::kDouble, /*non_blocking=*/false, /*copy=*/true));
-    }
+  Suite(Model& model, uint64_t seed)
+      : model_(model),
+        precise_(model, torch::kDouble, /*keep_gradients=*/true),
+        generator_(make_generator(seed)) {
     constexpr int64_t rows = 4;
     batch = {detail::random_states(model.visible_layer(), rows, model.tensor_options(), generator_),
              torch::linspace(0.4, 1.6, rows, model.tensor_options())};
     h = detail::random_states(model.hidden_layer(), rows, model.tensor_options(), generator_);
-  }
-  Suite(const Suite&) = delete;
-  Suite& operator=(const Suite&) = delete;
-  ~Suite() {
-    for (const auto& [tensor, data] : std::views::reverse(originals_)) tensor.set_data(data);
   }
 
   CheckReport at_each_setting(const std::function<void()>& checks) {
@@ -106,6 +98,8 @@ class Suite {
       if (setting_ == "random" || dynamic_cast<const Error*>(&error) == nullptr) row.status = "FAILED";
     }
     assign([&](size_t i) { return before[i]; });
+    if (row.status == "FAILED" && setting_ != "random" && energy_is_nan())
+      row = {name, setting_, "skipped", 0, tolerance, "the energy itself is NaN at these parameters"};
     report_.rows.push_back(row);
   }
 
@@ -115,6 +109,12 @@ class Suite {
   Tensor h;
 
  private:
+  /// As where a weight is divided by its norm.
+  bool energy_is_nan() const {
+    const auto blocks = detail::split_blocks(model_.hidden_layer(), h);
+    return detail::Energy(model_)(batch.values, blocks).isnan().any().item<bool>();
+  }
+
   std::vector<Tensor> values() const {
     auto copies = model_.parameters();
     for (auto& copy : copies) copy = copy.detach().clone();
@@ -149,8 +149,9 @@ class Suite {
   }
 
   Model& model_;
+  detail::StandIn precise_;
+  detail::Inspecting inspecting_;
   Generator generator_;
-  std::vector<std::pair<Tensor, Tensor>> originals_;
   std::string setting_;
   CheckReport report_;
 };
@@ -195,11 +196,17 @@ CheckReport check(Model& model, const CheckOptions& options) {
       suite.run("theorem against direct form", agreement_tolerance,
                 [&] { return detail::check_theorem(model, v, suite.h); });
     }
-    suite.run("fast path against general", agreement_tolerance, [&] {
-      return for_each_layer(model, v, suite.h, [&](Model& part, const Tensor& given, const Tensor& h) {
-        return detail::check_paths(part, given, h, suite.generator());
+    using enum detail::ThresholdEntry::Regime;
+    for (const auto& [name, forced] :
+         {std::pair("fast path against general", std::vector<detail::Threshold>()),
+          {"the code of large sizes", detail::thresholds_of(large, true)},
+          {"the fallbacks", detail::thresholds_of(fallback, true)}}) {
+      suite.run(name, agreement_tolerance, [&] {
+        return for_each_layer(model, v, suite.h, [&](Model& part, const Tensor& given, const Tensor& h) {
+          return detail::check_paths(part, given, h, suite.generator(), forced);
+        });
       });
-    });
+    }
     evaluating.reset();
     for (const auto& name : names) {
       suite.run("gradient of " + name, gradient_tolerance, [&] {

@@ -11,6 +11,7 @@
 #include "families/registry.hpp"
 #include "harmonium/derive.hpp"
 #include "model/layer.hpp"
+#include "model/modes.hpp"
 #include "model/naming.hpp"
 #include "util/autograd.hpp"
 #include "util/random.hpp"
@@ -54,8 +55,8 @@ class GradientTrial {
     if (!std::isfinite(centre_)) fail("the loss is {}", centre_);
     const auto gradients = derivatives(value, tensors, false);
     for (size_t i = 0; const auto& [name, parameter] : parameters_) {
-      gradients_[name] = gradients[i++].flatten();
-      start_[name] = parameter.detach().clone();
+      gradients_[name] = as_real(gradients[i++]).flatten();
+      start_[name] = as_real(parameter.detach()).clone();
     }
   }
 
@@ -64,7 +65,7 @@ class GradientTrial {
     for (int attempt = 0; attempt < checked_directions; ++attempt) {
       NamedTensors direction;
       for (const auto& [name, parameter] : parameters_) {
-        direction[name] = unit_noise(parameter, generator_).div_(std::sqrt(parameter.numel()));
+        direction[name] = unit_noise(start_.at(name), generator_).div_(std::sqrt(parameter.numel()));
       }
       const auto whole = mismatch(direction);
       if (whole.empty()) continue;
@@ -81,7 +82,7 @@ class GradientTrial {
   double loss_at(const NamedTensors& direction, double distance) {
     const torch::NoGradGuard no_gradients;
     for (const auto& [name, step] : direction) {
-      auto values = parameters_.at(name).tensor_data();
+      auto values = as_real(parameters_.at(name).tensor_data());
       torch::add_out(values, start_.at(name), step, distance);
     }
     return loss_().item<double>();
@@ -90,7 +91,8 @@ class GradientTrial {
   /// A step can straddle a jump of the loss, so a mismatch must show at a much shorter one too.
   std::string mismatch(const NamedTensors& direction) {
     const auto put_back = c10::make_scope_exit([&] {
-      for (const auto& [name, step] : direction) parameters_.at(name).tensor_data().copy_(start_.at(name));
+      for (const auto& [name, step] : direction)
+        as_real(parameters_.at(name).tensor_data()).copy_(start_.at(name));
     });
     double derived = 0, typical = 0;
     for (const auto& [name, step] : direction) {
@@ -141,7 +143,7 @@ void compare_score_terms(Derivation& derivation, const Tensor& v, Finding& findi
     const auto plan = analysis.make_plan(
         derivation.model(), record, {chosen.data_ptr<int64_t>(), chosen.data_ptr<int64_t>() + checked_units});
     if (!plan->score_terms().path) return;
-    fast = FastPath(derivation.model(), analysis, *plan, record).score_terms(v);
+    fast = FastPath(analysis, *plan, constants_of(record, plan->program)).score_terms(v);
     columns = chosen.to(v.device());
   }
   const auto general = derivation.general().score_terms(v, columns);
@@ -228,12 +230,15 @@ std::string find_fault(Model& model, Objective& objective, const Batch& rows, to
 
   const StandIn precise_objective(objective, type, /*keep_gradients=*/true);
   const StandIn precise_model(model, type, /*keep_gradients=*/true);
+  // What an energy writes to its buffers, as spectral normalisation does, is a constant to autograd.
+  std::optional<Evaluating> evaluating;
+  if (updates_buffers(model)) evaluating.emplace(model);
   const Batch batch{converted(rows.values), converted(rows.weights)};
   // Each finite difference of log Z would sum over all states again, and its gradient is a mean of F's.
   const bool skips_log_z =
       !objective.traits().uses.empty() && uses(objective, "log_partition") && enumeration_bits(model) > 10;
   const auto loss = [&] {
-    const FixedDraws same_noise(0), same_noise_there(0, device);
+    const FixedDraws same_noise(0);
     return skips_log_z ? batch.mean(free_energy(model, batch.values))
                        : objective.evaluate(model, batch, draws).value;
   };
@@ -246,6 +251,12 @@ std::string find_fault(Model& model, Objective& objective, const Batch& rows, to
            ". Look for detach(), .item() or NoGradGuard on a path from a parameter, and for a custom "
            "function whose backward pass is wrong or saves an intermediate result";
   }
+  // A few rows would never reach the chunks and the kernels that a batch takes.
+  Finding sizes;
+  compare_when_forced(thresholds_of(ThresholdEntry::Regime::large, /*planning=*/false), loss, parameters,
+                      sizes);
+  if (sizes.error > precision.tolerance)
+    return fmt::format("a large batch would get another result, in {}. Please report this", sizes.where);
   if (is_stack(model)) return {};
   Finding paths;
   Derivation derivation(model);
@@ -263,8 +274,7 @@ std::string find_fault(Model& model, Objective& objective, const Batch& rows, to
 void self_check(Model& model, Objective& objective, const Batch& batch) {
   using namespace detail;
   const Differentiating enabled;
-  const auto device = model.tensor_options().device();
-  const FixedDraws undisturbed(0), undisturbed_there(0, device);
+  const Inspecting inspecting;
   require_layer(model, model.visible_layer(), batch.values, "the batch");
   const auto precise_type = Derivation(*energies_in(model).front()).analysis().probe_type;
   const auto first_rows = [](const Tensor& x) {

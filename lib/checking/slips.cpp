@@ -12,7 +12,6 @@
 #include "structure/inspect.hpp"
 #include "structure/trace.hpp"
 #include "util/autograd.hpp"
-#include "util/random.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -47,7 +46,7 @@ struct Usage {
 
 Usage usage_of(Model& model, const Batch& batch) {
   const Differentiating enabled;
-  const FixedDraws fixed(0, batch.values.device());
+  const Inspecting inspecting;
   const StandIn unharmed(model, batch.values.scalar_type(), /*keep_gradients=*/true);
   std::vector<Tensor> state;
   for (const auto& [name, tensor] : named_state(model)) state.push_back(tensor);
@@ -65,8 +64,8 @@ Usage usage_of(Model& model, const Batch& batch) {
   return usage;
 }
 
-/// The name of a parameter in the tensor's history or on its storage; empty if there is none.
-std::string parameter_behind(const Tensor& tensor, const NamedTensors& parameters) {
+/// The tensors that a gradient of this one would reach.
+std::vector<Tensor> leaves_behind(const Tensor& tensor) {
   std::vector<Tensor> leaves;
   std::set<const torch::autograd::Node*> seen;
   for (std::vector open{tensor.grad_fn().get()}; !open.empty();) {
@@ -77,11 +76,54 @@ std::string parameter_behind(const Tensor& tensor, const NamedTensors& parameter
       leaves.push_back(leaf->variable);
     for (const auto& edge : node->next_edges()) open.push_back(edge.function.get());
   }
+  return leaves;
+}
+
+bool shares_storage(const Tensor& a, const Tensor& b) { return a.has_storage() && a.is_alias_of(b); }
+
+/// The name of a parameter in the tensor's history or on its storage; empty if there is none.
+std::string parameter_behind(const Tensor& tensor, const NamedTensors& parameters) {
+  const auto leaves = leaves_behind(tensor);
   for (const auto& [name, parameter] : parameters) {
-    if (holds_tensor(leaves, parameter) || (tensor.has_storage() && tensor.is_alias_of(parameter)))
-      return name;
+    if (holds_tensor(leaves, parameter) || shares_storage(tensor, parameter)) return name;
   }
   return {};
+}
+
+NamedTensors unused_parameters(const Model& model, const Usage& usage) {
+  auto unused = distinct_parameters(model);
+  std::erase_if(unused, [&](const auto& entry) {
+    return !entry.second.requires_grad() || holds_tensor(usage.registered, entry.second);
+  });
+  return unused;
+}
+
+/// Whether one is a multiple of the other, or of its transpose.
+bool looks_like_copy(const Tensor& tensor, const Tensor& parameter) {
+  if (!tensor.is_floating_point() || tensor.layout() != torch::kStrided) return false;
+  const auto x = tensor.detach().to(torch::kCPU, torch::kDouble), own = parameter.detach().to(x.options());
+  return std::ranges::any_of(std::array{own, own.dim() == 2 ? own.t() : own}, [&](const Tensor& y) {
+    if (x.sizes() != y.sizes() || x.equal(y)) return x.sizes() == y.sizes();
+    return x.numel() > 1 && ((x * y).sum().abs() > (1 - 1e-6) * x.norm() * y.norm()).item<bool>();
+  });
+}
+
+[[noreturn]] void refuse_copy(const Model& model, const Tensor& tensor, const std::string& original) {
+  fail(
+      "{0} reads an unregistered tensor of shape {1} in place of its parameter '{2}', so it would train one "
+      "and use "
+      "the other. Keep the very tensor that register_parameter returns: scale it inside the call, as in "
+      "register_parameter(\"{2}\", 0.3 * torch::randn(...)), set it with copy_, and compute anything else "
+      "from it "
+      "inside energy()",
+      title_of(model), tensor.sizes().vec(), original);
+}
+
+Usage usage_by_energy(Model& model) {
+  const Inspecting inspecting;
+  Usage usage;
+  usage.add([&] { return tracked_record(Energy(model, 0), 2); });
+  return usage;
 }
 
 /// Whether the energy rises far above its usual values along each of many random rays.
@@ -115,10 +157,7 @@ void require_registered_tensors(Model& model, const Batch& batch) {
   if (is_stack(model)) return;  // Its layers were tested when they were trained.
   const auto parameters = distinct_parameters(model);
   const auto usage = naming_model(model, [&] { return usage_of(model, batch); });
-  NamedTensors unused;
-  for (const auto& [name, parameter] : parameters) {
-    if (parameter.requires_grad() && !holds_tensor(usage.registered, parameter)) unused[name] = parameter;
-  }
+  const auto unused = unused_parameters(model, usage);
   for (const auto& tensor : usage.unregistered) {
     auto original = parameter_behind(tensor, parameters);
     for (const auto& [name, parameter] : unused) {
@@ -126,17 +165,7 @@ void require_registered_tensors(Model& model, const Batch& batch) {
           tensor.numel() > 1)
         original = name;
     }
-    if (!original.empty()) {
-      fail(
-          "{0} reads an unregistered tensor of shape {1} in place of its parameter '{2}', so it would train "
-          "one and "
-          "use the other. Keep the very tensor that register_parameter returns: scale it inside the call, as "
-          "in "
-          "register_parameter(\"{2}\", 0.3 * torch::randn(...)), set it with copy_, and compute anything "
-          "else from it "
-          "inside energy()",
-          title_of(model), tensor.sizes().vec(), original);
-    }
+    if (!original.empty()) refuse_copy(model, tensor, original);
     if (tensor.requires_grad()) {
       fail(
           "{} reads a tensor of shape {} that needs a gradient but is not registered, so it would be neither "
@@ -158,6 +187,48 @@ void require_registered_tensors(Model& model, const Batch& batch) {
   }
 }
 
+std::function<bool(Model&)> refuse_stale_copies(Model& model) {
+  const auto usage = naming_model(model, [&] { return usage_by_energy(model); });
+  const auto parameters = distinct_parameters(model), unused = unused_parameters(model, usage);
+  struct Suspect {
+    Tensor tensor;
+    std::string name;
+    Tensor parameter;
+    int64_t version;
+  };
+  std::vector<Suspect> suspects;
+  for (const auto& tensor : usage.unregistered) {
+    if (!tensor.grad_fn()) {
+      for (const auto& [name, parameter] : unused) {
+        if (shares_storage(tensor, parameter) || looks_like_copy(tensor, parameter))
+          refuse_copy(model, tensor, name);
+      }
+      continue;
+    }
+    // A view follows its parameter.
+    const auto name = parameter_behind(tensor, parameters);
+    if (name.empty() || shares_storage(tensor, parameters.at(name))) continue;
+    const auto leaves = leaves_behind(tensor);
+    const auto like_tensor = [&](const Tensor& leaf) { return leaf.numel() == tensor.numel(); };
+    const auto& parameter = parameters.at(name);
+    if (std::ranges::all_of(leaves, like_tensor)) refuse_copy(model, tensor, name);
+    suspects.push_back({tensor, name, parameter, parameter._version()});
+  }
+  if (suspects.empty()) return nullptr;
+  return [suspects](Model& later) {
+    const auto updated = [](const Suspect& suspect) {
+      return suspect.parameter._version() != suspect.version;
+    };
+    if (std::ranges::none_of(suspects, updated)) return false;
+    const auto read = usage_by_energy(later).unregistered;
+    for (const auto& suspect : suspects) {
+      if (updated(suspect) && holds_tensor(read, suspect.tensor))
+        refuse_copy(later, suspect.tensor, suspect.name);
+    }
+    return true;
+  };
+}
+
 std::string improper_density(Model& model) {
   const auto& layer = model.visible_layer();
   const auto unbounded = [](const Block& block) { return real_or_positive(block.units); };
@@ -165,13 +236,13 @@ std::string improper_density(Model& model) {
       !std::ranges::all_of(layer,
                            [&](const Block& block) { return unbounded(block) || block.units.discrete(); }))
     return {};
-  const FixedDraws fixed(0);
+  const Inspecting inspecting;
   const torch::NoGradGuard no_gradients;
   const Derivation derivation(model);
   if (derivation.analysis().reading.unsettled) return {};
   const auto record = tracked_record(derivation.energy(), derivation.analysis().distinct_rows);
   const Provenance provenance(record, record);
-  const auto ranges = read_smoothness(provenance, Provenance::fixed, layer, model.hidden_layer()).ranges;
+  const auto ranges = read_smoothness(provenance, Provenance::fixed, model).ranges;
   std::string fault;
   if (const auto column = ignored_column(derivation, provenance)) {
     fault = fmt::format("its energy does not depend on visible unit {}", *column);

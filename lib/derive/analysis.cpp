@@ -74,14 +74,16 @@ Constants constants_of(const Record& record, std::shared_ptr<const Program> prog
 }
 
 Analysis::Analysis(Model& model)
-    : distinct_rows(distinctive_rows(model)), reading(first_reading(model, distinct_rows)) {
+    : visible_layer(model.visible_layer()),
+      hidden_layer(model.hidden_layer()),
+      distinct_rows(distinctive_rows(model)),
+      reading(first_reading(model, distinct_rows)) {
   if (!reading.hidden.obstacle.empty()) refuse_hidden(reading.hidden.obstacle);
   order = reading.hidden.order;
   layers = reading.hidden.layers;
-  const auto limit = ModelCache::of(model)->scored_columns;
-  for (const auto& [name, units, offset] : model.modelled_layer()) {
-    if (has_slope(units) && (limit == 0 || offset < limit))
-      std::ranges::copy(index_range(offset, units.width()), std::back_inserter(scored));
+  for (const auto& block : model.visible_layer()) {
+    if (is_scored(model, block))
+      std::ranges::copy(index_range(block.offset, block.units.width()), std::back_inserter(scored));
   }
   const auto states = sample_states(model, distinct_rows);
   v = states.v;
@@ -222,8 +224,11 @@ bool Analysis::describes(const Record& record) const {
          });
 }
 
-bool Analysis::holds_for(Model& model, int64_t rows) {
+bool Analysis::holds_for(const Energy& of_model, int64_t rows) {
   if (const auto known = checked_rows_.find(rows); known != checked_rows_.end()) return known->second;
+  const Unrecorded unrecorded;
+  const Inspecting inspecting;
+  auto& model = of_model.model();
   const Energy energy(model, 0);
   const auto many = sample_states(model, rows);
   const bool same = energy.record(many.v, many.h).outline == outline_;

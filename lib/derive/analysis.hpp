@@ -4,6 +4,7 @@
 #include "derive/reading.hpp"
 #include "structure/program/evaluate.hpp"
 #include "structure/program/plan.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 
@@ -18,12 +19,16 @@ struct Analysis {
   bool describes(const Record& record) const;
   /// Whether the energy runs the same operations on this many rows as on the few that were recorded. Refuses
   /// if what was read from those does not hold for this many.
-  bool holds_for(Model& model, int64_t rows);
+  bool holds_for(const Energy& of_model, int64_t rows);
   /// `columns` limits the theorem's sums to these visible units.
   std::unique_ptr<const Plan> make_plan(const Model& model, const Record& record,
                                         const Index& columns = {}) const;
 
   const Costs& costs(Quantity quantity) const;
+
+  Layer visible_layer;
+  Layer hidden_layer;
+  uint64_t thresholds = forced_planning_thresholds();
 
   // A few fixed rows, on which the energy is recorded at each call.
   Tensor v;
@@ -49,6 +54,11 @@ struct Analysis {
   std::optional<bool> factorises_given_context;
   /// The columns that the score is by: those that are modelled and continuous.
   Index scored;
+
+  /// Why score matching is refused, once that has been asked, by what the record shows to be rough.
+  std::map<std::string, std::string> rough_verdicts;
+  /// The result of `always_attracting_pole`, once that has been asked.
+  std::optional<std::string> always_attracting;
 
   std::unique_ptr<const Plan> plan;
   std::string obstacle;  ///< Why there is no plan.

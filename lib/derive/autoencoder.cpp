@@ -1,5 +1,6 @@
 #include <torch/utils.h>
 
+#include "derive/chunks.hpp"
 #include "derive/gaussian_mean.hpp"
 #include "derive/layered.hpp"
 #include "derive/stack.hpp"
@@ -14,21 +15,27 @@ namespace {
 /// By a backward pass for each hidden column, in chunks.
 Tensor contraction_by_autograd(Model& model, const Tensor& v) {
   const auto columns = width(model.hidden_layer());
-  const auto chunk = std::max<int64_t>(1, detail::affordable_batch(model, 4096) / 8 / v.size(0));
-  auto total = torch::zeros({v.size(0)}, v.options());
-  for (int64_t first = 0; first < columns; first += chunk) {
-    const auto part = [=, count = std::min(chunk, columns - first),
-                       energy = detail::Energy(model)](const std::vector<Tensor>& rows) {
-      const bool differentiable = torch::GradMode::is_enabled();
-      const detail::Differentiating enabled;
-      const auto x = detail::variable(detail::ordinary(rows.front()).repeat({count, 1}));
-      const auto own =
-          encode(energy.model(), x).unflatten(0, {count, -1}).narrow(2, first, count).diagonal(0, 0, 2);
-      return detail::derivative(own, x, differentiable).square().unflatten(0, {count, -1}).sum(2).sum(0);
-    };
-    total = total + detail::recomputed(part, {v}, model.parameters());
-  }
-  return total;
+  const auto parts = detail::energies_in(model);
+  const bool random =
+      std::ranges::any_of(parts, [](Model* one) { return detail::Derivation(*one).analysis().random; });
+  // Under dropout a row's mask depends on its place, so then each chunk is the batch itself.
+  const auto room = random ? 1 : detail::affordable_batch(model, 4096) / 8 / v.size(0);
+  const auto chunk = detail::chunk_size(columns, room);
+  auto generator = detail::default_generator(torch::kCPU);
+  const auto encoder = [energy = detail::Energy(model),
+                        seed = random ? detail::draw_seed(generator) : 0](const auto& x) {
+    const detail::FixedDraws same_noise(seed);
+    return encode(energy.model(), x.front());
+  };
+  const auto part = [=](const detail::TensorFunction& codes, const std::vector<Tensor>& rows, int64_t index) {
+    const bool differentiable = torch::GradMode::is_enabled();
+    const detail::Differentiating enabled;
+    const auto first = index * chunk, count = std::min(chunk, columns - first);
+    const auto x = detail::variable(detail::ordinary(rows.front()).repeat({count, 1}));
+    const auto own = codes({x}).unflatten(0, {count, -1}).narrow(2, first, count).diagonal(0, 0, 2);
+    return detail::derivative(own, x, differentiable).square().unflatten(0, {count, -1}).sum(2).sum(0, true);
+  };
+  return detail::in_chunks(encoder, part, {v}, (columns + chunk - 1) / chunk).sum(0);
 }
 
 }  // namespace
@@ -75,6 +82,7 @@ Tensor reconstruction_loss(Model& model, const Tensor& v, const Tensor& h) {
 
 Tensor contraction(Model& model, const Tensor& v) {
   detail::require_layer(model, model.visible_layer(), v, "v");
+  const detail::ForwardPass pass;
   const auto closed = detail::is_stack(model) ? Tensor() : detail::Derivation(model).contraction(v);
   return closed.defined() ? closed : contraction_by_autograd(model, v);
 }

@@ -26,6 +26,8 @@ std::vector<std::vector<Fit>> as_only_choices(const std::vector<Fit>& fits) {
 
 void BatchChecks::once(int test, bool needed, const std::function<void()>& run) {
   if (!needed || !done_.insert(test).second) return;
+  const Unrecorded unrecorded;
+  const Inspecting inspecting;
   const Differentiating outside_inference;
   const torch::NoGradGuard no_gradients;
   const CheckTiming unchecked(nullptr);  // The tests stray from the data.
@@ -53,20 +55,15 @@ void BatchChecks::derivatives(const Tensor& v, int order) {
   once(order == 1 ? first_derivative : second_derivative,
        analysis_.reading.unsettled || analysis_.reading.smoothness.unsettled, [&] {
          const auto rows = ordinary(v).detach().to(analysis_.probe_type);
-         auto generator = make_generator(0);
-         auto direction = torch::randn(rows.sizes(), generator, torch::kDouble).to(rows.options());
-         for (const auto& [name, units, offset] : general_.energy().model().visible_layer()) {
-           if (has_steps(units)) direction.narrow(1, offset, units.width()).zero_();
-           if (units.support == "positive")
-             direction.narrow(1, offset, units.width()).mul_(rows.narrow(1, offset, units.width()));
-         }
+         const auto& model = general_.energy().model();
          const auto potential = [&](const Tensor& x) {
            if (!analysis_.layers) return general_.free_energy(x);
-           auto h = sample_states(general_.energy().model(), 1).h;
+           auto h = sample_states(model, 1).h;
            for (auto& block : h) block = block.repeat({x.size(0), 1});
            return general_.energy()(x, h);
          };
-         const SlopeCheck check{potential, rows, direction, analysis_.rows_alike};
+         const SlopeCheck check{potential, rows, random_direction(model, rows), analysis_.rows_alike};
+         if (order == 2 && !model.is_assumed_smooth()) require_no_kink(check);
          order == 1 ? require_true_slope(check) : require_true_curvature(check);
        });
 }

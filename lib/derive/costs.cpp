@@ -6,6 +6,7 @@
 #include "structure/provenance.hpp"
 #include "structure/rules/rules.hpp"
 #include "util/fail.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -152,7 +153,8 @@ class ProgramCost {
     if (on_cpu && units.discrete() && states == 1) {
       add_extra((units.states == 1 ? 2 * per_product : per_number) * pairs,
                 units.states == 1 ? "a fused kernel for all flips" : "a batched product for all flips");
-    } else if (on_cpu && moving == 1 && units.states == 1 && states <= most_interpolated_states) {
+    } else if (on_cpu && moving == 1 && units.states == 1 &&
+               states <= threshold(Threshold::most_interpolated_states)) {
       add_extra(10 * per_product * pairs * static_cast<double>(states),
                 "about ten products for all flips, by interpolation");
     } else {

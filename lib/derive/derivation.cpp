@@ -1,5 +1,6 @@
 #include "derive/derivation.hpp"
 
+#include "derive/stack.hpp"
 #include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
@@ -37,6 +38,7 @@ const std::string& obstacle_in(const Plan& plan, Quantity quantity) {
 
 std::optional<uint64_t> fresh_seed(const Analysis& analysis) {
   if (!analysis.random) return std::nullopt;
+  const Unrecorded unrecorded;
   return torch::randint(std::numeric_limits<int32_t>::max(), {}, torch::kLong).item<int64_t>();
 }
 
@@ -44,21 +46,34 @@ std::optional<uint64_t> fresh_seed(const Analysis& analysis) {
 
 /// Records the energy, after analysing it anew unless the record is one that has been seen.
 Derivation::Refreshed Derivation::refresh(Model& model) {
+  const ForwardPass pass;
+  if (is_recording()) {
+    // An energy calls this model. Its record gets the steps from our parameters, and nothing of the analysis.
+    const auto analysis = [&] {
+      const Unrecorded unrecorded;
+      return refresh(model).analysis;
+    }();
+    return {pass, analysis, Energy(model, 0).record(analysis->v, analysis->h)};
+  }
   auto& analyses = ModelCache::of(model)->analyses;
   const auto options = model.tensor_options();
   return naming_model(model, [&]() -> Refreshed {
     for (auto known = analyses.begin(); known != analyses.end(); ++known) {
       const auto& analysis = *known;
-      if (analysis->v.dtype() != options.dtype() || analysis->v.device() != options.device()) continue;
-      auto record = Energy(model, analysis->random ? std::optional<uint64_t>(0) : std::nullopt)
-                        .record(analysis->v, analysis->h);
+      if (analysis->v.dtype() != options.dtype() || analysis->v.device() != options.device() ||
+          analysis->thresholds != forced_planning_thresholds())
+        continue;
+      auto record = Energy(model, 0).record(analysis->v, analysis->h);
       if (!analysis->describes(record)) continue;
       std::rotate(analyses.begin(), known, known + 1);
-      return {analyses.front(), std::move(record)};
+      return {pass, analyses.front(), std::move(record)};
     }
     const Differentiating outside_inference;
     make_state_ordinary(model);
-    const auto analysis = std::make_shared<Analysis>(model);
+    const auto analysis = [&] {
+      const Inspecting inspecting;
+      return std::make_shared<Analysis>(model);
+    }();
     auto record = Energy(model, 0).record(analysis->v, analysis->h);
     if (analysis->plan && !analysis->describes(record)) {
       analysis->plan.reset();
@@ -67,7 +82,7 @@ Derivation::Refreshed Derivation::refresh(Model& model) {
     constexpr size_t most_analyses = 3;
     analyses.insert(analyses.begin(), analysis);
     analyses.resize(std::min(analyses.size(), most_analyses));
-    return {analysis, std::move(record)};
+    return {pass, analysis, std::move(record)};
   });
 }
 
@@ -75,15 +90,18 @@ Derivation::Derivation(Model& model) : Derivation(model, refresh(model)) {}
 
 Derivation::Derivation(Model& model, const Refreshed& refreshed)
     : model_(model),
+      pass_(refreshed.pass),
       analysis_(refreshed.analysis),
-      general_(Energy(model, fresh_seed(*analysis_)), analysis_, refreshed.record),
+      general_(Energy(model, fresh_seed(*analysis_)), analysis_),
       checks_(general_, *analysis_),
       fast_(analysis_->plan
-                ? std::make_unique<FastPath>(model, *analysis_, *analysis_->plan, refreshed.record)
+                ? std::make_unique<FastPath>(*analysis_, *analysis_->plan,
+                                             constants_of(refreshed.record, analysis_->plan->program))
                 : nullptr) {}
 
 std::string Derivation::obstacle(Quantity quantity, int64_t rows) {
-  const bool same_operations = naming_model(model_, [&] { return analysis_->holds_for(model_, rows); });
+  const Unrecorded while_planning;
+  const bool same_operations = naming_model(model_, [&] { return analysis_->holds_for(energy(), rows); });
   const auto& cache = *ModelCache::of(model_);
   if (cache.force_general_path) return "the general path was asked for";
   if (!fast_) return analysis_->obstacle;
@@ -184,13 +202,9 @@ Derivation& Derivation::on_real_line() {
 }
 
 Tensor Derivation::hidden_free_energy(const Tensor& h) {
-  const auto& layer = model_.visible_layer();
-  const auto natural = visible_natural(h);
-  const auto given_h = [&](const auto& v) {
-    return energy()(join_blocks(v), split_blocks(model_.hidden_layer(), h));
-  };
-  return marginalise(rest_of_energy(given_h, layer, analysis_->visible, natural, h),
-                     make_conditionals(layer, analysis_->visible, natural));
+  auto* path = admit(Quantity::visible_given, h);
+  const auto [rest, natural] = path != nullptr ? path->visible_marginal(h) : general_.visible_marginal(h);
+  return marginalise(rest, make_conditionals(model_.visible_layer(), analysis_->visible, natural));
 }
 
 std::optional<Pairwise> Derivation::pairwise(const Tensor& v) {
@@ -318,34 +332,12 @@ std::vector<Tensor> Derivation::moves(const Tensor& v, const Layer& blocks, doub
   return differences;
 }
 
-void Derivation::require_smooth(const Tensor& v) {
-  require_layer(model_, model_.visible_layer(), v, "v");
-  if (auto& real = on_real_line(); &real != this)
-    return real.require_smooth(with_positive_blocks(model_, v, [](const Tensor& x) { return x.log(); }));
-  for (const auto& block : model_.modelled_layer()) {
-    if (block.units.support == "real" || (has_steps(block.units) && !analysis_->scored.empty())) continue;
-    fail("block '{}' is {}, and exact score matching needs a density on the whole real line; use dsm or nce",
-         block.name, block.units.support);
-  }
-  auto roughness = analysis_->reading.smoothness.roughness;
-  if (analysis_->reading.smoothness.for_want_of_values) {
-    // Smooth for some parameters only, as log(1 + a·u²) is for a ≥ 0. So the present ones decide, at each
-    // call.
-    const auto record = tracked_record(Energy(model_, 0), 2);
-    roughness = read_smoothness(Provenance(record, record), Provenance::fixed | Provenance::parameter,
-                                model_.visible_layer(), model_.hidden_layer())
-                    .roughness;
-  }
-  if (!roughness.empty()) {
-    fail(
-        "{}: {}. The density is then not smooth, and exact score matching would converge to a wrong answer; "
-        "use a "
-        "smooth form, such as (u.square() + 1e-3).sqrt() for |u|, or use dsm or nce",
-        title_of(model_), roughness);
-  }
-  if (const auto fault = score_fault(); !fault.empty()) throw Error(fault);
-  checks_.derivatives(v, 1);
-  checks_.derivatives(v, 2);
+bool updates_buffers(Model& model) {
+  const Inspecting inspecting;
+  return std::ranges::any_of(energies_in(model), [](Model* part) {
+    const Derivation refreshed(*part);
+    return !ModelCache::of(*part)->updated_buffers.empty();
+  });
 }
 
 }  // namespace harmonium::detail

@@ -23,6 +23,8 @@ class Derivation {
   Conditionals modelled_given(const Tensor& v, const Tensor& h, const Tensor& beta = {});
   /// −log Σᵥ exp(−E(v,h)), where p(v|h) factorises.
   Tensor hidden_free_energy(const Tensor& h);
+  /// log Z, by enumerating the hidden layer or else the visible one.
+  Tensor log_partition(bool over_hidden);
   /// The free energy's form, if it is quadratic in discrete units.
   std::optional<Pairwise> pairwise(const Tensor& v);
   Natural visible_natural(const Tensor& h);
@@ -54,7 +56,7 @@ class Derivation {
   /// Why p(h|v) and F have no closed form; empty if they have.
   std::string inexactness() const;
   void require_exact() const;
-  /// Refuses a density that exact score matching would get wrong. Steps that the record cannot judge are
+  /// Refuses a density that exact score matching may get wrong. Steps that the record cannot judge are
   /// tried at `v`.
   void require_smooth(const Tensor& v);
   /// Why autograd's score is not the slope of F; empty if nothing in the record says so.
@@ -70,6 +72,7 @@ class Derivation {
 
  private:
   struct Refreshed {
+    ForwardPass pass;
     std::shared_ptr<Analysis> analysis;
     Record record;
   };
@@ -79,11 +82,13 @@ class Derivation {
   /// Checks a layer of values, and returns the fast path if it is open to them.
   FastPath* admit(Quantity quantity, const Tensor& values);
   JointTerms joint_terms(const Tensor& v);
+  void require_proved_smooth();
   void require_continuous(const Tensor& v) const;
   /// With zeros in the columns that are not scored.
   Tensor scored_part(const Tensor& x) const;
 
   Model& model_;
+  ForwardPass pass_;
   std::shared_ptr<Analysis> analysis_;
   GeneralPath general_;
   BatchChecks checks_;
@@ -91,5 +96,8 @@ class Derivation {
   std::unique_ptr<Derivation> given_context_;
   std::unique_ptr<Derivation> in_logarithms_;
 };
+
+/// Whether the energy has been seen to write to a buffer each time that it runs.
+bool updates_buffers(Model& model);
 
 }  // namespace harmonium::detail

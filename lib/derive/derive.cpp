@@ -83,6 +83,7 @@ std::pair<Tensor, Tensor> score_along(Model& model, const Tensor& v, const Tenso
 }
 
 void require_smooth(Model& model) {
+  const detail::Inspecting inspecting;
   Derivation derivation(model);
   derivation.require_smooth(derivation.analysis().v);
 }
@@ -108,10 +109,12 @@ Tensor count_differences(Model& model, const Tensor& v, int64_t step) {
 
 Explanation explain(Model& model) {
   using detail::Quantity;
+  const detail::Inspecting inspecting;
   const torch::NoGradGuard no_gradients;
   Derivation derivation(model);
   const auto& analysis = derivation.analysis();
   Explanation result;
+  result.assumed_smooth = model.is_assumed_smooth();
   const auto add_hidden = [&](Derivation& part) {
     // Refuses a conditional that cannot be normalised.
     detail::naming_model(model, [&] { part.hidden_given(part.analysis().v); });

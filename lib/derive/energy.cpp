@@ -6,8 +6,21 @@
 #include "util/fail.hpp"
 #include "util/host.hpp"
 #include "util/random.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
+namespace {
+
+std::vector<Tensor> as_arguments(const Tensor& v, std::vector<Tensor> h) {
+  h.insert(h.begin(), v);
+  return h;
+}
+
+bool is_among(const std::vector<Tensor>& tensors, const Tensor& wanted) {
+  return std::ranges::any_of(tensors, [&](const Tensor& tensor) { return tensor.is_same(wanted); });
+}
+
+}  // namespace
 
 Model& Energy::model() const {
   if (owner_.expired()) fail("the model was destroyed before the backward pass; keep it alive until then");
@@ -15,7 +28,11 @@ Model& Energy::model() const {
 }
 
 Tensor Energy::evaluate(const Tensor& v, const std::vector<Tensor>& h) const {
+  const ForwardPass pass;
+  for (const auto& buffer : ModelCache::of(model())->updated_buffers) pass.rewind(buffer);
   const WrittenOut written_out;
+  // The energy may call another model, whose steps a record must then be able to see into.
+  const ForcedThresholds without_pointers({Threshold::use_kernels});
   auto result = model().energy(v, Hidden(model().hidden_layer(), h));
   if (!result.defined() || result.dim() != 1 || result.size(0) != v.size(0)) {
     fail("the energy of {0} rows has shape {1}, but must be [{0}]; sum over every axis but the first",
@@ -27,31 +44,59 @@ Tensor Energy::evaluate(const Tensor& v, const std::vector<Tensor>& h) const {
 }
 
 Tensor Energy::operator()(const Tensor& v, const std::vector<Tensor>& h) const {
+  if (substitute_) return substitute_(as_arguments(v, h));
   poll_host();
-  const FixedDraws fixed(seed_, v.device());
+  const FixedDraws fixed(seed_);
   if (c10::InferenceMode::is_enabled()) return evaluate(v, h);
   auto blocks = h;
   for (auto& block : blocks) block = ordinary(block);
   return evaluate(ordinary(v), blocks);
 }
 
+TensorFunction Energy::function() const {
+  return [self = *this](const std::vector<Tensor>& x) { return self(x.front(), {x.begin() + 1, x.end()}); };
+}
+
+Energy Energy::through(TensorFunction substitute) const {
+  auto other = *this;
+  other.substitute_ = std::move(substitute);
+  return other;
+}
+
 Record Energy::record(const Tensor& v, const std::vector<Tensor>& h) const {
-  auto inputs = h;
-  inputs.insert(inputs.begin(), v);
-  std::vector<Tensor> state;
+  const ForwardPass pass;
+  auto& updated = ModelCache::of(model())->updated_buffers;
+  std::vector<Tensor> state, written;
   for (const auto& [name, tensor] : named_state(model())) state.push_back(tensor);
-  const FixedDraws fixed(seed_, v.device());
-  Record result;
-  try {
-    result = detail::record([&] { return evaluate(v, h); }, inputs, state);
-  } catch (const c10::Error& error) {
-    fail(
-        "the energy fails for v of shape {}: {}. It must accept any number of rows, and each tensor that it "
-        "keeps "
-        "must be registered, so that it follows the model's type and device",
-        v.sizes().vec(), message_of(error));
+  const auto before_write = [&](const Tensor& target) {
+    for (const auto& buffer : model().buffers()) {
+      if (!buffer.is_alias_of(target) || is_among(updated, buffer) || is_among(written, buffer)) continue;
+      pass.note(buffer);
+      written.push_back(buffer);
+    }
+  };
+  const auto run = [&] {
+    const FixedDraws fixed(seed_);
+    try {
+      return detail::record([&] { return evaluate(v, h); }, as_arguments(v, h), state, before_write);
+    } catch (const c10::Error& error) {
+      for (const auto& buffer : written) pass.rewind(buffer);
+      fail(
+          "the energy fails for v of shape {}: {}. It must accept any number of rows, and each tensor that "
+          "it "
+          "keeps must be registered, so that it follows the model's type and device",
+          v.sizes().vec(), message_of(error));
+    }
+  };
+  auto result = run();
+  if (const auto first = std::exchange(written, {}); !first.empty()) {
+    // A buffer that is not written a second time is a cache, and must stay filled.
+    run();
+    for (const auto& buffer : first)
+      is_among(written, buffer) ? updated.push_back(buffer) : pass.forget(buffer);
+    result = run();
   }
-  for (size_t id = 0; id < inputs.size(); ++id) {
+  for (size_t id = 0; id <= h.size(); ++id) {
     if (result.values[id].overwritten) fail("the energy changes v or h in place; work on a copy instead");
   }
   return result;

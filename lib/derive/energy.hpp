@@ -1,7 +1,9 @@
 #pragma once
 
+#include "derive/forward_pass.hpp"
 #include "model/cache.hpp"
 #include "structure/record.hpp"
+#include "util/autograd.hpp"
 
 namespace harmonium::detail {
 
@@ -15,6 +17,11 @@ class Energy {
   Tensor operator()(const Tensor& v, const std::vector<Tensor>& h) const;
   Record record(const Tensor& v, const std::vector<Tensor>& h) const;
 
+  /// As a function of v and then the blocks of h.
+  TensorFunction function() const;
+  /// An energy that calls such a function, and not the model.
+  Energy through(TensorFunction substitute) const;
+
   /// Refuses if the model has been destroyed, as it may have been by the time of a backward pass.
   Model& model() const;
 
@@ -24,6 +31,7 @@ class Energy {
   Model* model_;
   std::weak_ptr<ModelCache> owner_;
   std::optional<uint64_t> seed_;
+  TensorFunction substitute_;
 };
 
 }  // namespace harmonium::detail

@@ -4,6 +4,7 @@
 #include "model/layer.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
+#include "util/host.hpp"
 #include "util/upload.hpp"
 
 namespace harmonium {
@@ -32,7 +33,10 @@ double require_few_bits(const Derivation& derivation) {
 
 }  // namespace
 
-double enumeration_bits(Model& model) { return enumeration_bits(Derivation(summable(model))); }
+double enumeration_bits(Model& model) {
+  const Inspecting inspecting;
+  return enumeration_bits(Derivation(summable(model)));
+}
 
 bool enumerable(Model& model) { return enumeration_bits(model) <= most_bits; }
 
@@ -60,33 +64,65 @@ Tensor enumerate_states(const Layer& layer, int64_t begin, int64_t end, const to
   return torch::cat(blocks, 1);
 }
 
+Tensor Derivation::log_partition(bool over_hidden) {
+  const auto& layer = over_hidden ? model_.hidden_layer() : model_.visible_layer();
+  const auto count = state_count(layer), chunk = chunk_size(count, (1 << 22) / analysis_->numbers_per_row);
+  const auto chunks = (count + chunk - 1) / chunk;
+  const auto states = [=, options = model_.tensor_options()](int64_t index) {
+    return enumerate_states(layer, index * chunk, std::min(count, (index + 1) * chunk), options);
+  };
+  // [1], by either path.
+  const auto log_sum = [=, analysis = analysis_](auto& path, int64_t index) {
+    const auto x = states(index);
+    if (!over_hidden && analysis->order)
+      return (-Joint(analysis->order, analysis->hidden, path.joint_terms(x)).free_energy())
+          .logsumexp(0, true);
+    const auto [rest, natural] = over_hidden ? path.visible_marginal(x) : path.marginal(x);
+    const auto given = over_hidden ? make_conditionals(analysis->visible_layer, analysis->visible, natural)
+                                   : make_conditionals(analysis->hidden_layer, analysis->hidden, natural);
+    return (-marginalise(rest, given)).logsumexp(0, true);
+  };
+  const auto quantity = over_hidden ? Quantity::visible_given : Quantity::free_energy;
+  auto* fast = admit(quantity, states(0));
+  if (chunks == 1) return (fast != nullptr ? log_sum(*fast, 0) : log_sum(general_, 0)).squeeze(0);
+
+  std::vector<Tensor> sums;
+  if (fast == nullptr || !obstacle(quantity, count - (chunks - 1) * chunk).empty()) {
+    const auto part = [=](const GeneralPath& path, const auto& /*inputs*/, int64_t i) {
+      return log_sum(path, i);
+    };
+    sums.push_back(general_.in_chunks(part, {}, chunks));
+  }
+  const auto& program = fast != nullptr ? fast->constants().program : nullptr;
+  for (int64_t index = 0, last = sums.empty() ? chunks : 0; index < last; ++index) {
+    std::vector<Tensor> read;
+    for (const auto slot : program->constant_slots()) read.push_back(fast->constants().recorded[slot]);
+    const auto part = [=, analysis = analysis_, options = fast->constants().options](const auto& values) {
+      Constants constants{program, {}, options};
+      for (size_t next = 0; const auto slot : program->constant_slots()) {
+        constants.recorded.resize(slot + 1);
+        constants.recorded[slot] = values[next++];
+      }
+      FastPath path(*analysis, *analysis->plan, constants);
+      return log_sum(path, index);
+    };
+    poll_host();
+    sums.push_back(recomputed(part, read));
+  }
+  return torch::cat(sums).to(torch::kDouble).logsumexp(0).to(model_.tensor_options());
+}
+
 }  // namespace detail
 
 void require_enumerable(Model& model) {
+  const detail::Inspecting inspecting;
   detail::require_few_bits(detail::Derivation(detail::summable(model)));
 }
 
 Tensor log_partition(Model& model) {
   if (auto& view = detail::summable(model); &view != &model) return log_partition(view);
-  const detail::Derivation whole(model);
-  const bool hidden = detail::require_few_bits(whole) < detail::state_bits(model.visible_layer());
-  const auto& layer = hidden ? model.hidden_layer() : model.visible_layer();
-  const auto count = detail::state_count(layer);
-  const auto chunk = std::max<int64_t>(1, (1 << 22) / whole.analysis().numbers_per_row);
-  Tensor total;
-  for (int64_t begin = 0; begin < count; begin += chunk) {
-    const auto part = [=, energy = whole.energy()](const std::vector<Tensor>& /*inputs*/) {
-      detail::Derivation derivation(energy.model());
-      const auto states = detail::enumerate_states(layer, begin, std::min(count, begin + chunk),
-                                                   energy.model().tensor_options());
-      return (-(hidden ? derivation.hidden_free_energy(states) : derivation.free_energy(states)))
-          .logsumexp(0);
-    };
-    const auto sum = (count <= chunk ? part({}) : detail::recomputed(part, {}, whole.general().parameters()))
-                         .to(torch::kDouble);
-    total = begin == 0 ? sum : torch::logaddexp(total, sum);
-  }
-  return total.to(model.tensor_options());
+  detail::Derivation whole(model);
+  return whole.log_partition(detail::require_few_bits(whole) < detail::state_bits(model.visible_layer()));
 }
 
 }  // namespace harmonium

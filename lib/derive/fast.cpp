@@ -33,7 +33,7 @@ void set_layer(Evaluator& evaluate, const Expr& input, const Units& units, const
 
 Evaluator FastPath::at(const Tensor& v) {
   Evaluator evaluate(constants_, v.size(0));
-  set_layer(evaluate, plan_.v, model_.visible_layer().front().units, v);
+  set_layer(evaluate, plan_.v, plan_.visible_layer.front().units, v);
   return evaluate;
 }
 
@@ -88,7 +88,7 @@ FastPath::Covariance FastPath::set_moments(Evaluator& evaluate) const {
       return joint.covariance(slots[pair.i], slots[pair.j]);
     };
   }
-  const auto conditionals = make_conditionals(model_.hidden_layer(), analysis_.hidden,
+  const auto conditionals = make_conditionals(plan_.hidden_layer, analysis_.hidden,
                                               natural_of(evaluate, plan_.hidden().path.value()));
   for (const auto& [block, s, input] : moments)
     evaluate.set(input, conditionals[block]->expected_statistic(s));
@@ -102,12 +102,23 @@ Natural FastPath::hidden_natural(const Tensor& v) {
   return natural_of(evaluate, plan_.hidden().path.value());
 }
 
-Natural FastPath::visible_natural(const Tensor& h) {
+Evaluator FastPath::at_hidden(const Tensor& h) {
   Evaluator evaluate(constants_, h.size(0));
-  const auto blocks = split_blocks(model_.hidden_layer(), h);
+  const auto blocks = split_blocks(plan_.hidden_layer, h);
   for (size_t i = 0; i < blocks.size(); ++i)
-    set_layer(evaluate, plan_.h[i], model_.hidden_layer()[i].units, blocks[i]);
+    set_layer(evaluate, plan_.h[i], plan_.hidden_layer[i].units, blocks[i]);
+  return evaluate;
+}
+
+Natural FastPath::visible_natural(const Tensor& h) {
+  auto evaluate = at_hidden(h);
   return natural_of(evaluate, plan_.visible().path.value());
+}
+
+Marginal FastPath::visible_marginal(const Tensor& h) {
+  auto evaluate = at_hidden(h);
+  const auto& visible = plan_.visible().path.value();
+  return {evaluate.rows(visible.rest).squeeze(1), natural_of(evaluate, visible)};
 }
 
 Marginal FastPath::marginal(const Tensor& v) {
@@ -148,7 +159,7 @@ Tensor FastPath::contraction(const Tensor& v) {
   evaluate_fans(evaluate, grams);
   RowTotal total(evaluate);
   for (const auto& [block, i, j, gram] : terms.pairs) {
-    for (int64_t state = 0; state < model_.hidden_layer()[block].units.states; ++state) {
+    for (int64_t state = 0; state < plan_.hidden_layer[block].units.states; ++state) {
       const auto with = [&](int64_t k) {
         return as_matrix(covariance_of({block, std::min(state, k), std::max(state, k), {}}));
       };
@@ -191,8 +202,9 @@ std::vector<Tensor> FastPath::moves(const Tensor& v, const Layer& blocks, double
       for (const auto& slope : slopes[i])
         matrices.push_back(slope.is_zero() ? Tensor()
                                            : own(evaluate(slope).expand({v.size(1), -1}), 0).contiguous());
-      const auto conditional = [block = model_.hidden_layer()[i], fit = analysis_.hidden[i]](
-                                   const auto& eta) { return make_conditional(block, fit, eta); };
+      const auto conditional = [block = plan_.hidden_layer[i], fit = analysis_.hidden[i]](const auto& eta) {
+        return make_conditional(block, fit, eta);
+      };
       differences = differences - moves.log_normaliser(conditional, natural[i], matrices, std::nullopt);
     }
     results.push_back(differences);
@@ -220,8 +232,9 @@ Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Ten
   for (size_t i = 0; i < flips.hidden.size(); ++i) {
     const auto& [slopes, pattern, part, offset] = flips.hidden[i];
     if (part.values.empty()) continue;
-    const auto conditional = [block = model_.hidden_layer()[i], fit = analysis_.hidden[i]](
-                                 const auto& natural) { return make_conditional(block, fit, natural); };
+    const auto conditional = [block = plan_.hidden_layer[i], fit = analysis_.hidden[i]](const auto& natural) {
+      return make_conditional(block, fit, natural);
+    };
     Tensor changes;
     if (offset && !slopes.front().is_zero() && !v.requires_grad())
       changes = moves.affine_log_normaliser(conditional, evaluate(*offset), evaluate(slopes.front()));

@@ -14,12 +14,16 @@ struct Pairwise {
 /// Runs an energy's plan with the present parameters. Each function needs its own part of the plan.
 class FastPath {
  public:
-  FastPath(const Model& model, const Analysis& analysis, const Plan& plan, const Record& record)
-      : model_(model), analysis_(analysis), plan_(plan), constants_(constants_of(record, plan.program)) {}
+  FastPath(const Analysis& analysis, const Plan& plan, Constants constants)
+      : analysis_(analysis), plan_(plan), constants_(std::move(constants)) {}
+
+  const Constants& constants() const { return constants_; }
 
   Natural hidden_natural(const Tensor& v);
   Natural visible_natural(const Tensor& h);
   Marginal marginal(const Tensor& v);
+  /// The same with the layers exchanged.
+  Marginal visible_marginal(const Tensor& h);
   JointTerms joint_terms(const Tensor& v);
   Tensor score(const Tensor& v);
   ScoreTerms score_terms(const Tensor& v);
@@ -34,12 +38,12 @@ class FastPath {
 
  private:
   Evaluator at(const Tensor& v);
+  Evaluator at_hidden(const Tensor& h);
   JointTerms joint_terms(Evaluator& evaluate, bool with_base) const;
   using Covariance = std::function<Tensor(const ScoreTermsPlan::Pair&)>;
   /// Gives the program E[T(h)], and returns the covariances under the same p(h|v).
   Covariance set_moments(Evaluator& evaluate) const;
 
-  const Model& model_;
   const Analysis& analysis_;
   const Plan& plan_;
   Constants constants_;

@@ -2,8 +2,10 @@
 
 #include <torch/utils.h>
 
+#include "derive/chunks.hpp"
 #include "model/layer.hpp"
 #include "util/autograd.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -30,50 +32,45 @@ Tensor variance_along(const Conditional& conditional, const Units& units, const 
 
 }  // namespace
 
-GeneralPath::GeneralPath(Energy energy, std::shared_ptr<Analysis> analysis, const Record& record)
-    : energy_(std::move(energy)), analysis_(std::move(analysis)) {
-  for (const auto& value : record.values) {
-    const auto& tensor = value.tensor;
-    const bool outside = value.origin == Record::Origin::state || value.origin == Record::Origin::unknown;
-    if (outside && tensor.requires_grad() && tensor.is_leaf() &&
-        std::ranges::none_of(parameters_, [&](const Tensor& seen) { return seen.is_same(tensor); }))
-      parameters_.push_back(tensor);
-  }
-}
-
 BlockEnergy GeneralPath::given_visible(const Tensor& v) const {
   return [this, v](const std::vector<Tensor>& h) { return energy_(v, h); };
 }
 
 Natural GeneralPath::hidden_natural(const Tensor& v) const {
-  return natural_parameters(given_visible(v), energy_.model().hidden_layer(), analysis_->hidden, v);
+  return natural_parameters(given_visible(v), analysis_->hidden_layer, analysis_->hidden, v);
+}
+
+BlockEnergy GeneralPath::given_hidden(const Tensor& h) const {
+  return [this, blocks = split_blocks(analysis_->hidden_layer, h)](const std::vector<Tensor>& v) {
+    return energy_(join_blocks(v), blocks);
+  };
 }
 
 Natural GeneralPath::visible_natural(const Tensor& h) const {
-  const auto& model = energy_.model();
-  const auto blocks = split_blocks(model.hidden_layer(), h);
-  return natural_parameters([&](const auto& v) { return energy_(join_blocks(v), blocks); },
-                            model.visible_layer(), analysis_->visible, h);
+  return natural_parameters(given_hidden(h), analysis_->visible_layer, analysis_->visible, h);
+}
+
+Marginal GeneralPath::visible_marginal(const Tensor& h) const {
+  const auto natural = visible_natural(h);
+  return {rest_of_energy(given_hidden(h), analysis_->visible_layer, analysis_->visible, natural, h), natural};
 }
 
 Marginal GeneralPath::marginal(const Tensor& v) const {
   const auto natural = hidden_natural(v);
-  return {rest_of_energy(given_visible(v), energy_.model().hidden_layer(), analysis_->hidden, natural, v),
-          natural};
+  return {rest_of_energy(given_visible(v), analysis_->hidden_layer, analysis_->hidden, natural, v), natural};
 }
 
 JointTerms GeneralPath::joint_terms(const Tensor& v) const {
   const auto& order = *analysis_->order;
-  const bool at_once = analysis_->plan && analysis_->rows_alike &&
-                       analysis_->holds_for(energy_.model(), v.size(0)) &&
-                       analysis_->holds_for(energy_.model(), v.size(0) * order.states);
+  const bool at_once = analysis_->plan && analysis_->rows_alike && analysis_->holds_for(energy_, v.size(0)) &&
+                       analysis_->holds_for(energy_, v.size(0) * order.states);
   return detail::joint_terms(energy_, order, analysis_->hidden, v, at_once);
 }
 
 Tensor GeneralPath::free_energy(const Tensor& v) const {
   if (analysis_->order) return Joint(analysis_->order, analysis_->hidden, joint_terms(v)).free_energy();
   const auto [rest, natural] = marginal(v);
-  return marginalise(rest, make_conditionals(energy_.model().hidden_layer(), analysis_->hidden, natural));
+  return marginalise(rest, make_conditionals(analysis_->hidden_layer, analysis_->hidden, natural));
 }
 
 Tensor GeneralPath::score(const Tensor& v) const {
@@ -83,37 +80,45 @@ Tensor GeneralPath::score(const Tensor& v) const {
   return -derivative(free_energy(x), x, differentiable);
 }
 
+Tensor GeneralPath::in_chunks(const Chunk& chunk, const std::vector<Tensor>& inputs, int64_t count) const {
+  const auto on_path = [self = *this, chunk](const TensorFunction& energy, const auto& given, int64_t index) {
+    return chunk({self.energy_.through(energy), self.analysis_}, given, index);
+  };
+  return detail::in_chunks(energy_.function(), on_path, inputs, count);
+}
+
 Tensor GeneralPath::over_pairs(const PairFunction& function, const std::vector<Tensor>& inputs,
                                const Tensor& columns, int order) const {
   // Each derivative about doubles the intermediate results.
   constexpr int64_t numbers_per_chunk = 1 << 22;
-  auto& model = energy_.model();
   int64_t evaluations = 1;
   for (size_t i = 0; i < analysis_->hidden.size(); ++i) {
-    evaluations += analysis_->hidden[i].by_differences ? model.hidden_layer()[i].units.width() : 1;
+    evaluations += analysis_->hidden[i].by_differences ? analysis_->hidden_layer[i].units.width() : 1;
   }
-  const auto room =
-      std::max<int64_t>(1, (numbers_per_chunk >> order) / (evaluations * analysis_->numbers_per_row));
   const auto count = columns.size(0), batch = inputs.front().size(0), pairs = batch * count;
+  const auto room =
+      chunk_size(pairs, (numbers_per_chunk >> order) / (evaluations * analysis_->numbers_per_row));
   // Where a row's energy depends on its place, as under dropout, each chunk is the batch itself with one
   // column.
-  const bool any_size = analysis_->rows_alike && analysis_->holds_for(model, batch) &&
-                        analysis_->holds_for(model, std::min(room, pairs));
+  const bool any_size =
+      analysis_->rows_alike && analysis_->holds_for(energy_, batch) && analysis_->holds_for(energy_, room);
   const auto chunk = any_size ? room : batch;
 
+  const auto part = [=, listed = columns.clone()](const GeneralPath& path, const std::vector<Tensor>& whole,
+                                                  int64_t index) {
+    const auto pair = torch::arange(index * chunk, std::min(pairs, (index + 1) * chunk), listed.options());
+    std::vector<Tensor> rows;
+    rows.reserve(whole.size());
+    for (const auto& input : whole) rows.push_back(input.index_select(0, pair.remainder(batch)));
+    return function(path, rows, listed.take(pair.div(batch, "floor")));
+  };
+  const auto chunks = (pairs + chunk - 1) / chunk;
   std::vector<Tensor> results;
-  for (int64_t begin = 0; begin < pairs; begin += chunk) {
-    const auto part = [=, end = std::min(pairs, begin + chunk)](const std::vector<Tensor>& whole) {
-      const auto pair = torch::arange(begin, end, columns.options());
-      std::vector<Tensor> rows;
-      rows.reserve(whole.size());
-      for (const auto& input : whole) rows.push_back(input.index_select(0, pair.remainder(batch)));
-      return function(rows, columns.take(pair.div(batch, "floor")));
-    };
-    const bool fits_whole = pairs <= room && torch::GradMode::is_enabled();
-    results.push_back(fits_whole ? part(inputs) : recomputed(part, inputs, parameters_));
-  }
-  return torch::cat(results).unflatten(0, {count, batch}).transpose(0, 1).contiguous();
+  if (pairs > room) results.push_back(in_chunks(part, inputs, chunks));
+  for (int64_t index = 0; pairs <= room && index < chunks; ++index)
+    results.push_back(part(*this, inputs, index));
+  const auto all = torch::cat(results).unflatten(0, {count, batch}).transpose(0, 1).contiguous();
+  return torch::GradMode::is_enabled() ? all : all.detach();
 }
 
 /// `rows` holds v and then η(v). With the moments μ held fixed, g = ∂(rest − μ·η)/∂vᵢ has ∂g/∂vᵢ for its
@@ -121,7 +126,7 @@ Tensor GeneralPath::over_pairs(const PairFunction& function, const std::vector<T
 Tensor GeneralPath::variance_and_curvature(const std::vector<Tensor>& rows, const Tensor& column) const {
   const bool differentiable = torch::GradMode::is_enabled();
   const Differentiating enabled;
-  const auto& layer = energy_.model().hidden_layer();
+  const auto& layer = analysis_->hidden_layer;
   const auto x = variable(rows.front());
   auto [expected_energy, natural] = marginal(x);
 
@@ -187,9 +192,9 @@ ScoreTerms GeneralPath::score_terms(const Tensor& v, const Tensor& columns) cons
   std::vector<Tensor> inputs{v};
   for (const auto& block : analysis_->order ? Natural() : hidden_natural(v))
     inputs.insert(inputs.end(), block.begin(), block.end());
-  const auto terms = [self = *this](const auto& rows, const Tensor& column) {
-    return self.analysis_->order ? self.joint_variance_and_curvature(rows, column)
-                                 : self.variance_and_curvature(rows, column);
+  const auto terms = [](const GeneralPath& path, const auto& rows, const Tensor& column) {
+    return path.analysis_->order ? path.joint_variance_and_curvature(rows, column)
+                                 : path.variance_and_curvature(rows, column);
   };
   const auto wanted = columns.defined() ? columns : torch::arange(v.size(1), v.options().dtype(torch::kLong));
   const auto sums = over_pairs(terms, inputs, wanted, 2).sum(1);
@@ -199,17 +204,17 @@ ScoreTerms GeneralPath::score_terms(const Tensor& v, const Tensor& columns) cons
 Tensor GeneralPath::moves(const Tensor& v, const Block& block, double step, Tensor columns) const {
   const auto& [name, units, offset] = block;
   if (!columns.defined()) columns = torch::arange(units.width(), v.options().dtype(torch::kLong));
-  const auto changed = [self = *this, units, offset, step](const std::vector<Tensor>& rows,
-                                                           const Tensor& column) {
+  const auto changed = [units, offset, step](const GeneralPath& path, const std::vector<Tensor>& rows,
+                                             const Tensor& column) {
     const auto& x = rows.front();
     const auto pick = offset + column.unsqueeze(1);
     const auto present = x.gather(1, pick);
     if (const auto limit = count_limit(units))
-      return self.free_energy(x.scatter(1, pick, (present + step).clamp(0, *limit)));
-    if (units.states == 1) return self.free_energy(x.scatter(1, pick, 1 + low_state(units) - present));
+      return path.free_energy(x.scatter(1, pick, (present + step).clamp(0, *limit)));
+    if (units.states == 1) return path.free_energy(x.scatter(1, pick, 1 + low_state(units) - present));
     const auto site =
         pick - (pick - offset).remainder(units.states) + torch::arange(units.states, pick.options());
-    return self.free_energy(x.scatter(1, site, 0).scatter(1, pick, 1));
+    return path.free_energy(x.scatter(1, site, 0).scatter(1, pick, 1));
   };
   const auto differences = over_pairs(changed, {v}, columns, 0) - free_energy(v).unsqueeze(1);
   return units.states == 1 ? differences : differences * (1 - v.index_select(1, offset + columns));

@@ -9,12 +9,14 @@ namespace harmonium::detail {
 /// visible unit is done in chunks, whose intermediate results are not kept for the backward pass.
 class GeneralPath {
  public:
-  /// `record` is a recent one, which shows the tensors that gradients must reach.
-  GeneralPath(Energy energy, std::shared_ptr<Analysis> analysis, const Record& record);
+  GeneralPath(Energy energy, std::shared_ptr<Analysis> analysis)
+      : energy_(std::move(energy)), analysis_(std::move(analysis)) {}
 
   Natural hidden_natural(const Tensor& v) const;
   Natural visible_natural(const Tensor& h) const;
   Marginal marginal(const Tensor& v) const;
+  /// The same with the layers exchanged.
+  Marginal visible_marginal(const Tensor& h) const;
   JointTerms joint_terms(const Tensor& v) const;
   Tensor free_energy(const Tensor& v) const;
   Tensor score(const Tensor& v) const;
@@ -28,14 +30,19 @@ class GeneralPath {
   Tensor moves(const Tensor& v, const Block& block, double step, Tensor columns = {}) const;
 
   const Energy& energy() const { return energy_; }
-  /// The tensors behind the energy that need gradients, each once.
-  const std::vector<Tensor>& parameters() const { return parameters_; }
+
+  /// As `detail::in_chunks`. Each chunk must use the path that it is given, which outlives the model.
+  using Chunk =
+      std::function<Tensor(const GeneralPath& path, const std::vector<Tensor>& inputs, int64_t index)>;
+  Tensor in_chunks(const Chunk& chunk, const std::vector<Tensor>& inputs, int64_t count) const;
 
  private:
   /// A function of some rows of each input, and of one column number for each of them.
-  using PairFunction = std::function<Tensor(const std::vector<Tensor>& rows, const Tensor& column)>;
+  using PairFunction =
+      std::function<Tensor(const GeneralPath& path, const std::vector<Tensor>& rows, const Tensor& column)>;
 
   BlockEnergy given_visible(const Tensor& v) const;
+  BlockEnergy given_hidden(const Tensor& h) const;
   /// `function` at every pair of a row and one of `columns`, [rows, columns, ...]. `order` is the number of
   /// derivatives that it takes.
   Tensor over_pairs(const PairFunction& function, const std::vector<Tensor>& inputs, const Tensor& columns,
@@ -45,7 +52,6 @@ class GeneralPath {
 
   Energy energy_;
   std::shared_ptr<Analysis> analysis_;
-  std::vector<Tensor> parameters_;
 };
 
 }  // namespace harmonium::detail

@@ -5,12 +5,12 @@
 #include <numbers>
 
 #include "util/autograd.hpp"
+#include "util/thresholds.hpp"
 #include "util/value_checks.hpp"
 
 namespace harmonium::detail {
 namespace {
 
-constexpr int64_t highest_degree = 72;
 constexpr int64_t pilot_degree = 24;
 constexpr int64_t pilot_rows = 2;
 
@@ -93,7 +93,7 @@ Tensor coefficients_of(const MovedNormaliser& normaliser, const Tensor& radius, 
   }();
   if (!pilot.finite) return {};
   const auto first = pilot.converged ? std::max<int64_t>(4, pilot.needed) : 2 * pilot_degree;
-  for (int64_t degree = first; degree <= highest_degree; degree += degree / 2) {
+  for (int64_t degree = first; degree <= threshold(Threshold::highest_degree); degree += degree / 2) {
     const Series series(normaliser, radius, degree, precision);
     if (!series.finite) return {};
     if (series.converged)
@@ -141,7 +141,7 @@ Tensor polynomial_sums(const Tensor& c, const Tensor& x, const Tensor& owners, i
 Tensor chunked_polynomial_sums(const Tensor& c, const Tensor& x, const Tensor& owners, int64_t visible) {
   constexpr int64_t numbers_per_chunk = 1 << 24;
   const auto for_each_unit = x.size(0) * (c.size(0) + (owners.defined() ? c.size(1) : 0));
-  const auto chunk = std::max<int64_t>(1, numbers_per_chunk / for_each_unit);
+  const auto chunk = chunk_size(x.size(1), numbers_per_chunk / for_each_unit);
   if (chunk >= x.size(1)) return polynomial_sums(c, x, owners, visible);
   const auto cs = c.split(chunk, 2), xs = x.split(chunk, 1);
   Tensor total = c.new_zeros({});
@@ -175,7 +175,8 @@ Tensor interpolate(const MovedNormaliser& normaliser, const Flips& flips) {
   auto radius = sizes.amax(0);
   // The degree grows with the radius, so a few slopes far beyond the others are left out.
   const double largest = radius.max().item<double>();
-  const double limit = largest > 1 ? std::max(0.5, 6 * sizes.square().mean().sqrt().item<double>()) : largest;
+  double limit = largest > 1 ? std::max(0.5, 6 * sizes.square().mean().sqrt().item<double>()) : largest;
+  if (threshold(Threshold::always_split_weights) != 0) limit = largest / 3;
   Tensor outliers;
   if (largest > 2 * limit) {
     const auto marked = sizes > limit;

@@ -119,6 +119,7 @@ Tensor Layered::free_energy_bound(const Tensor& v, Generator& generator) {
 }
 
 Model& summable(Model& model) {
+  const Inspecting inspecting;
   Derivation derivation(model);
   if (model.context_width() > 0) return model;
   return derivation.analysis().layers ? Layered(derivation).derivation(0).model() : model;

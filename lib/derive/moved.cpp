@@ -5,6 +5,7 @@
 #include "model/layer.hpp"
 #include "structure/program/subprogram.hpp"
 #include "util/autograd.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -44,7 +45,8 @@ Tensor MovedRows::changes(const MovedPart& part, const Measure& measure) const {
                           ? std::get<0>(at::_unique(colour_of.take(columns.div(units.states, "floor"))))
                           : torch::arange(part.colouring.count, colour_of.options());
   const int64_t numbers_per_chunk = rows.is_cpu() ? 1 << 20 : 1 << 25;
-  const auto chunk = std::max<int64_t>(1, numbers_per_chunk / (rows.size(0) * units.states * run.largest()));
+  const auto chunk =
+      chunk_size(wanted.size(0), numbers_per_chunk / (rows.size(0) * units.states * run.largest()));
 
   Tensor total;  // [rows, states, units + 1]
   for (const auto& colours : wanted.split(chunk)) {

@@ -4,6 +4,7 @@
 #include "model/layer.hpp"
 #include "structure/rules/project.hpp"
 #include "util/autograd.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -69,7 +70,7 @@ Tensor Moves::log_normaliser(const MakeConditional& conditional, const std::vect
                       pattern};
     sums = kernel_flip_sums(*conditional(natural), flips);
     if (!sums.defined()) sums = interpolated_flip_sums(conditional, natural, moving.front(), flips);
-  } else if (quick && states_ <= most_interpolated_states) {
+  } else if (quick && states_ <= threshold(Threshold::most_interpolated_states)) {
     sums = interpolated(conditional, natural, moving.front(), steps[moving.front()]);
   }
   if (pattern) return sums.defined() ? chosen(sums, 1) : sums;
@@ -117,7 +118,8 @@ Tensor Moves::one_by_one(const MakeConditional& conditional, const std::vector<T
   };
   // A chunk should fit a CPU's cache, but must be large to keep a GPU busy.
   const int64_t numbers_per_chunk = x_.is_cpu() ? 1 << 18 : 1 << 25;
-  const auto chunk = states_ * std::max<int64_t>(1, numbers_per_chunk / (natural.front().numel() * states_));
+  const auto chunk =
+      states_ * chunk_size(x_.size(1) / states_, numbers_per_chunk / (natural.front().numel() * states_));
   const auto before = conditional(natural)->log_normaliser();
   std::vector<std::vector<Tensor>> step_chunks;
   for (const auto s : moving) step_chunks.push_back(steps[s].split(chunk));

@@ -5,9 +5,6 @@
 
 namespace harmonium::detail {
 
-/// Interpolation takes a product for each pair of a one-hot unit's states, which beyond this does not pay.
-constexpr int64_t most_interpolated_states = 8;
-
 /// The changes δ to discrete rows that alter one unit each, one for each chosen column. Each function gives
 /// the resulting change in some quantity, [rows, chosen columns].
 class Moves {

@@ -153,6 +153,7 @@ int64_t affordable_batch(Model& model, int64_t most) {
     return most;
   }
   constexpr int64_t rows = 7, most_numbers = 1 << 26;
+  const Inspecting inspecting;
   auto numbers = naming_model(model, [&] {
     const auto [v, h] = sample_states(model, rows);
     return numbers_per_row(Energy(model, 0).record(v, h), rows);
@@ -213,7 +214,7 @@ Reading::Reading(const Energy& energy, int64_t rows) {
   };
   hidden = read_side(Side::hidden, Provenance::fixed);
   visible = read_side(Side::visible, Provenance::fixed);
-  smoothness = read_smoothness(provenance, 0, model.visible_layer(), model.hidden_layer());
+  smoothness = read_smoothness(provenance, 0, model);
 
   // What also holds for any contents need not be read again when a buffer changes.
   rests_on_contents =

@@ -30,11 +30,15 @@ auto with_others_given(Derivation& whole, const Tensor& v, const Tensor& h, cons
 }  // namespace
 
 bool is_exact(Model& model) {
+  const detail::Inspecting inspecting;
   return std::ranges::none_of(detail::energies_in(model),
                               [](Model* part) { return Derivation(*part).analysis().layers != nullptr; });
 }
 
-void require_exact(Model& model) { Derivation(model).require_exact(); }
+void require_exact(Model& model) {
+  const detail::Inspecting inspecting;
+  Derivation(model).require_exact();
+}
 
 Inferred infer_hidden(Model& model, const Tensor& v, Generator& generator, const InferenceOptions& options) {
   using detail::fail;

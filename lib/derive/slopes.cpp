@@ -1,5 +1,6 @@
 #include "derive/slopes.hpp"
 
+#include "families/registry.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
 
@@ -20,7 +21,7 @@ AlongLine along_line(const SlopeCheck& check, const Tensor& t, int order) {
     const auto distance = variable(points);
     auto value = check.free_energy((check.v + distance.unsqueeze(2) * check.direction).flatten(0, 1))
                      .view_as(distance);
-    if (order == 1) value = derivative(value, distance, true);
+    for (int taken = 0; taken < order; ++taken) value = derivative(value, distance, true);
     slopes.push_back(derivative(value, distance, false));
     values.push_back(value.detach());
   }
@@ -44,15 +45,29 @@ bool matches_differences(const SlopeCheck& check, int order) {
   return !((slope[2] - near).abs() > slack).any().item<bool>();
 }
 
-/// Closes in on the stretch of each line where the slope changes by most that the curvature does not explain.
-bool has_kink(const SlopeCheck& check) {
+}  // namespace
+
+Tensor random_direction(const Model& model, const Tensor& v) {
+  auto generator = make_generator(0);
+  auto direction = torch::randn(v.sizes(), generator, torch::kDouble).to(v.options());
+  for (const auto& block : model.visible_layer()) {
+    const auto own = [&](const Tensor& x) { return x.narrow(1, block.offset, block.units.width()); };
+    if (!is_scored(model, block)) own(direction).zero_();
+    if (block.units.support == "positive") own(direction).mul_(own(v));
+  }
+  return direction;
+}
+
+/// Closes in on the stretch of each line where that derivative changes by most that the next does not
+/// explain.
+bool has_jump(const SlopeCheck& check, int order) {
   constexpr int64_t pieces = 8;
   const int levels = check.v.scalar_type() == torch::kDouble ? 6 : 4;
   const auto grid = torch::arange(pieces + 1, check.v.options()).unsqueeze(1);
   auto start = torch::full({1, check.v.size(0)}, -1.03, check.v.options());
   double step = 2.0 / pieces;
   for (int level = 1;; ++level, step /= pieces) {
-    const auto [slope, curvature] = along_line(check, start + step * grid, 1);
+    const auto [slope, curvature] = along_line(check, start + step * grid, order);
     const auto expected = step * (curvature.slice(0, 1) + curvature.slice(0, 0, pieces)) / 2;
     const auto [worst, piece] = (slope.diff(1, 0) - expected).abs().max(0, true);
     if (level == levels) {
@@ -64,8 +79,6 @@ bool has_kink(const SlopeCheck& check) {
   }
 }
 
-}  // namespace
-
 void require_true_slope(const SlopeCheck& check) {
   if (matches_differences(check, 0)) return;
   fail(
@@ -74,12 +87,15 @@ void require_true_slope(const SlopeCheck& check) {
       "function, and do not detach v or read it through a raw pointer");
 }
 
-void require_true_curvature(const SlopeCheck& check) {
-  if (has_kink(check)) {
+void require_no_kink(const SlopeCheck& check) {
+  if (has_jump(check, 1)) {
     fail(
         "a custom function, or another step that the record cannot judge, has a kink near this batch, so the "
         "density is not smooth and exact score matching would converge to a wrong answer; use dsm or nce");
   }
+}
+
+void require_true_curvature(const SlopeCheck& check) {
   if (matches_differences(check, 1)) return;
   fail(
       "on this batch autograd's second derivative in v is wrong, as it is for a custom function that saves "

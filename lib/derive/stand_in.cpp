@@ -8,43 +8,43 @@
 namespace harmonium::detail {
 namespace {
 
-// Unlike set_data, this keeps the node that accumulates the tensor's gradient.
+/// In place, since a module's members share the tensor. It takes the version counter of `data` too.
 void point_at(const Tensor& tensor, const Tensor& data) {
   tensor.unsafeGetTensorImpl()->shallow_copy_from(data.getIntrusivePtr());
+  tensor.unsafeGetTensorImpl()->set_version_counter(data.unsafeGetTensorImpl()->version_counter());
 }
 
 }  // namespace
 
+StandIn::Original::Original(const Tensor& of)
+    : tensor(of), data(of.tensor_data()), trainable(of.requires_grad()), leaf(of) {}
+
+StandIn::Original::~Original() { point_at(tensor, data); }
+
 StandIn::StandIn(const torch::nn::Module& module, torch::ScalarType type, bool keep_gradients) {
   const Differentiating outside_inference;
   make_state_ordinary(module);
+  std::set<const c10::TensorImpl*> seen;
   for (const auto& [name, tensor] : named_state(module)) {
-    const bool seen =
-        std::ranges::any_of(saved_, [&](const Saved& saved) { return saved.tensor.is_same(tensor); });
-    if (seen || !tensor.is_leaf()) continue;
-    saved_.push_back({tensor, tensor.tensor_data(), tensor.requires_grad()});
-    tensor.set_requires_grad(false);
-    point_at(tensor, tensor.to(tensor.is_floating_point() ? type : tensor.scalar_type(),
-                               /*non_blocking=*/false, /*copy=*/true));
-    tensor.set_requires_grad(keep_gradients && saved_.back().requires_grad);
+    if (!seen.insert(tensor.unsafeGetTensorImpl()).second) continue;
+    const auto wanted = tensor.is_floating_point() ? type
+                        : tensor.is_complex()      ? c10::toComplexType(type)
+                                                   : tensor.scalar_type();
+    const auto copy = tensor.detach().to(wanted, /*non_blocking=*/false, /*copy=*/true);
+    const auto& original = originals_.emplace_back(tensor);
+    point_at(tensor, copy);
+    tensor.set_requires_grad(keep_gradients && original.trainable);
   }
 }
 
-void StandIn::nudge(Nudge kind, double size) const {
-  auto generator = make_generator(2);
-  for (const auto& saved : saved_) {
-    const auto values = saved.tensor.tensor_data();
-    if (kind == Nudge::none || !saved.requires_grad || values.numel() == 0) continue;
+void StandIn::nudge(Nudge kind, double size, uint64_t seed) const {
+  auto generator = make_generator(2 + seed);
+  for (const auto& original : originals_) {
+    if (kind == Nudge::none || !original.trainable || original.data.numel() == 0) continue;
+    const auto values = as_real(original.tensor.tensor_data());
     const auto longest = values.dim() == 0 ? 1 : std::ranges::max(values.sizes());
     const auto noise = unit_noise(values, generator);
     values.add_(kind == Nudge::any_sign ? noise : noise.copysign(values), size / std::sqrt(longest));
-  }
-}
-
-StandIn::~StandIn() {
-  for (const auto& saved : saved_) {
-    point_at(saved.tensor, saved.data);
-    saved.tensor.set_requires_grad(saved.requires_grad);
   }
 }
 

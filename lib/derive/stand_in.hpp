@@ -1,32 +1,37 @@
 #pragma once
 
-#include <vector>
+#include <list>
 
 #include "harmonium/model.hpp"
+#include "util/autograd.hpp"
 
 namespace harmonium::detail {
 
 enum class Nudge : uint8_t { any_sign, away_from_zero, none };
 
 /// While it lives, a module's parameters and buffers hold copies, which may be changed freely. The floating
-/// ones are of another type. Graphs built from the originals stay valid.
+/// ones are of another type. The originals, with their versions, hooks, gradients and graphs, are untouched.
 class StandIn {
  public:
   StandIn(const torch::nn::Module& module, torch::ScalarType type, bool keep_gradients = false);
-  StandIn(const StandIn&) = delete;
-  StandIn& operator=(const StandIn&) = delete;
-  ~StandIn();
 
   /// Moves the trainable parameters off zero. A `size` of 1 would change a layer's outputs by about 1.
-  void nudge(Nudge kind, double size) const;
+  void nudge(Nudge kind, double size, uint64_t seed = 0) const;
 
  private:
-  struct Saved {
+  /// One tensor's own contents, for as long as it holds others.
+  struct Original {
+    explicit Original(const Tensor& of);
+    Original(const Original&) = delete;
+    Original& operator=(const Original&) = delete;
+    ~Original();
+
     Tensor tensor;
-    Tensor data;
-    bool requires_grad;
+    Tensor data;  // With the tensor's version counter.
+    bool trainable;
+    AsLeaf leaf;
   };
-  std::vector<Saved> saved_;
+  std::list<Original> originals_;
 };
 
 }  // namespace harmonium::detail

@@ -62,6 +62,7 @@ void View::follow() {
   own.name = whole.name.empty() ? whole_.name() : whole.name;
   own.force_general_path = whole.force_general_path;
   own.force_fast_path = whole.force_fast_path;
+  own.assumed_smooth = whole.assumed_smooth;
 }
 
 std::shared_ptr<View> view_given_context(Model& whole) { return std::make_shared<GivenContext>(whole); }

@@ -3,6 +3,7 @@
 #include "harmonium/family.hpp"
 #include "util/autograd.hpp"
 #include "util/random.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -30,13 +31,14 @@ class Categorical : public Conditional, public HasFlipSums {
 
   /// A flip adds log Σ p·exp(±w) over each unit's states, which is a product of small matrices.
   Tensor flip_sums(const Flips& flips) const override {
-    constexpr double largest_slope = 20;  // Past this, a probability that underflowed could matter.
+    // Past this, a probability that underflowed could matter.
+    const auto largest_slope = static_cast<double>(threshold(Threshold::largest_direct_weight));
     if (flips.pattern || !(flips.slopes.detach().abs().max().item<double>() < largest_slope)) return {};
     const auto sums = [](const std::vector<Tensor>& in) {
       const auto &p = in[0], &w = in[1], &raised = in[2];
       return torch::where(raised > 0, p.bmm(w.exp()), p.bmm((-w).exp())).log().sum(0);
     };
-    const auto chunk = std::max<int64_t>(1, (1 << 19) / flips.signs.numel());
+    const auto chunk = chunk_size(logits_.size(1), (1 << 19) / flips.signs.numel());
     const auto p = probabilities().transpose(0, 1).split(chunk);
     const auto w = flips.slopes.t().unflatten(0, {-1, logits_.size(2)}).split(chunk);
     auto total = torch::zeros_like(flips.signs);

@@ -13,7 +13,13 @@ using torch::autograd::AutogradContext;
 
 template <typename T>
 kernels::FlipProblem<T> problem_of(const Tensor& u, const Tensor& W, const Tensor& signs) {
-  return {u.size(0), W.size(0), W.size(1), u.data_ptr<T>(), W.data_ptr<T>(), signs.data_ptr<T>()};
+  return {u.size(0),
+          W.size(0),
+          W.size(1),
+          u.data_ptr<T>(),
+          W.data_ptr<T>(),
+          signs.data_ptr<T>(),
+          threshold(Threshold::largest_direct_weight) == 0};
 }
 
 template <typename T>

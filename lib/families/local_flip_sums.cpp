@@ -94,7 +94,9 @@ Tensor Flips::slope_sums() const {
 }
 
 Tensor local_softplus_flip_sums(const Tensor& u, const Flips& flips) {
-  if (!(flips.slopes.detach().abs().max().item<double>() <= kernels::largest_local_slope)) return {};
+  const auto largest =
+      std::min<double>(kernels::largest_local_slope, threshold(Threshold::largest_direct_weight));
+  if (!(flips.slopes.detach().abs().max().item<double>() <= largest)) return {};
   return LocalFlipSums::apply(u, flips.slopes.contiguous(), flips);
 }
 

@@ -2,6 +2,7 @@
 
 #include "families/counts.hpp"
 #include "families/truncated_gaussian.hpp"
+#include "model/cache.hpp"
 #include "model/layer.hpp"
 #include "util/fail.hpp"
 #include "util/value_checks.hpp"
@@ -68,6 +69,12 @@ Tensor detail::with_step_of_measure(const Tensor& differences, const Units& unit
   const auto rise = (std::isfinite(limit) ? (lower + 1) / (limit - lower) : lower + 1).log();
   return torch::where((lower >= 0) & (lower < limit), differences + step * rise.nan_to_num(0, 0, 0),
                       INFINITY);
+}
+
+bool detail::is_scored(const Model& model, const Block& block) {
+  const auto limit = ModelCache::of(model)->scored_columns;
+  return has_slope(block.units) &&
+         block.offset < (limit > 0 ? limit : width(model.visible_layer()) - model.context_width());
 }
 
 void detail::require_positive(const Tensor& values, const char* name, double factor) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harmonium/family.hpp"
+#include "harmonium/model.hpp"
 #include "harmonium/units.hpp"
 
 namespace harmonium::detail {
@@ -18,6 +19,8 @@ std::vector<std::shared_ptr<const Family>> families_for(const Units& units, bool
 bool has_base_measure(const Units& units);
 /// Whether visible units can be moved along the slope of the energy.
 inline bool has_slope(const Units& units) { return !units.discrete() && !has_base_measure(units); }
+/// Whether the score is by this visible block: one that is continuous, and modelled.
+bool is_scored(const Model& model, const Block& block);
 /// F − log μ(v), so that exp(−F) is proportional to the probability of a visible layer.
 Tensor with_base_measure(Tensor free_energy, const Layer& layer, const Tensor& v);
 /// The same for the changes in F of adding `step` to each count. They become infinite outside the support.

@@ -40,6 +40,7 @@ class Bernoulli : public Conditional, public HasFlipSums {
     return probability() * (-log_odds_).sigmoid();
   }
   Tensor flip_sums(const Flips& flips) const override {
+    if (!kernels_allowed()) return {};
     return flips.pattern ? local_softplus_flip_sums(log_odds_, flips)
                          : softplus_flip_sums(log_odds_, flips.slopes, flips.signs, flips.untracked_low);
   }

@@ -16,7 +16,7 @@ const std::map<std::string, torch::ScalarType>& safetensors_types() {
       {"BOOL", torch::kBool},  {"U8", torch::kByte},  {"U16", torch::kUInt16},    {"U32", torch::kUInt32},
       {"U64", torch::kUInt64}, {"I8", torch::kChar},  {"I16", torch::kShort},     {"I32", torch::kInt},
       {"I64", torch::kLong},   {"F16", torch::kHalf}, {"BF16", torch::kBFloat16}, {"F32", torch::kFloat},
-      {"F64", torch::kDouble}};
+      {"F64", torch::kDouble}, {"C64", torch::kComplexFloat}, {"C128", torch::kComplexDouble}};
   return by_name;
 }
 
@@ -56,7 +56,9 @@ TensorFile parse_safetensors(std::string_view bytes, const OnUnknownType& on_unk
         if (!entry.is_null()) entry.get_to(file.metadata);
         continue;
       }
-      if (!safetensors_types().contains(entry.at("dtype").get<std::string>())) {
+      // A model may hold complex numbers, but data may not.
+      const auto type = safetensors_types().find(entry.at("dtype").get<std::string>());
+      if (type == safetensors_types().end() || (on_unknown && c10::isComplexType(type->second))) {
         const auto refusal = fmt::format("array '{}' has the unsupported type {}; save it as float32", name,
                                          entry.at("dtype").dump());
         if (!on_unknown) throw Error(refusal);
@@ -95,7 +97,7 @@ std::string format_safetensors(const TensorFile& file) {
   bytes.reserve(8 + text.size() + offset);
   for (size_t i = 0; i < 8; ++i) bytes.push_back(static_cast<char>(text.size() >> (8 * i)));
   bytes += text;
-  for (const auto& [name, array] : arrays) bytes += bytes_of(array.detach().cpu().contiguous());
+  for (const auto& [name, array] : arrays) bytes += bytes_of(array.detach().cpu().resolve_conj().contiguous());
   return bytes;
 }
 

@@ -80,6 +80,7 @@ Formulas terms_in_logarithms(const Model& model, const Derivation& real, Algebra
 
 ClosedForms::ClosedForms(Model& model, const Model& owner, bool guarded)
     : algebra(std::make_unique<Algebra>()) {
+  const Inspecting inspecting;
   const torch::NoGradGuard no_gradients;
   const Evaluating evaluating(model);
   algebra->guarded = guarded;

@@ -135,7 +135,7 @@ void forward_tile(const FlipProblem<T>& p, const T* table, int64_t begin, int64_
       largest =
           std::max(largest, exponentiate(p.W + (first + i) * p.hidden, p.hidden, padded, up, up + padded));
     }
-    if (largest > weight_limit<T>) {
+    if (largest > weight_limit<T> || p.in_logarithms) {
       for (int64_t i = 0; i < count; ++i) forward_in_logarithms(p, first + i, sums);
       continue;
     }

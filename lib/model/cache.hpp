@@ -18,10 +18,15 @@ struct ModelCache {
   bool force_general_path = false;
   bool force_fast_path = false;  ///< Even where the general one is cheaper.
   bool force_sampled_path = false;
+  bool assumed_smooth = false;
+  /// How often smoothness has been required, which shows whether an objective rests on it.
+  int64_t smoothness_requests = 0;
   /// Whether data may lie anywhere between the states of bits and spins, as the codes of a layer below do.
   bool takes_means = false;
   /// If positive, the score is by this many visible columns only, as if the later ones were context.
   int64_t scored_columns = 0;
+  /// Those that the energy has been seen to write to each time that it runs.
+  std::vector<Tensor> updated_buffers;
   /// The latest first. Keeping a few spares a new analysis each time that the mode or the type changes back.
   std::vector<std::shared_ptr<Analysis>> analyses;
 };

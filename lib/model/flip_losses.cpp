@@ -48,8 +48,8 @@ struct FlipLoss : torch::autograd::Function<FlipLoss> {
 };
 
 Tensor flip_loss(LogisticLoss loss, const Tensor& log_u) {
-  const bool suits_kernel =
-      log_u.is_cpu() && (log_u.scalar_type() == torch::kFloat || log_u.scalar_type() == torch::kDouble);
+  const bool suits_kernel = log_u.is_cpu() && kernels_allowed() &&
+                            (log_u.scalar_type() == torch::kFloat || log_u.scalar_type() == torch::kDouble);
   return suits_kernel ? FlipLoss::apply(log_u.contiguous(), loss) : plain_flip_loss(loss, log_u);
 }
 

@@ -67,6 +67,10 @@ std::optional<Units> uniform_discrete_units(const Layer& layer) {
 }
 
 void require_layer(const Model& model, const Layer& layer, const Tensor& flat, const char* name) {
+  if (flat.defined() &&
+      (flat.layout() != torch::kStrided || flat.is_nested() || is_dispatched_in_python(flat)))
+    fail("{} is sparse, nested, or a subclass that holds no values of its own; give a plain dense tensor",
+         name);
   if (!flat.defined() || flat.dim() != 2 || flat.size(1) != width(layer) || flat.size(0) == 0) {
     fail("{} has shape {}, but must be [rows, {}] with at least one row", name, flat.sizes().vec(),
          width(layer));

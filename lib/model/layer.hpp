@@ -40,6 +40,10 @@ Tensor random_states(const Layer& layer, int64_t rows, const torch::TensorOption
 /// All of a layer's units as one block, if they are discrete and alike.
 std::optional<Units> uniform_discrete_units(const Layer& layer);
 
+/// Whether Python runs its operations, as for a fake or a sharded tensor. Our kernels would find no memory in
+/// it.
+inline bool is_dispatched_in_python(const Tensor& x) { return x.key_set().has(c10::DispatchKey::Python); }
+
 /// Refuses anything but a [rows, layer width] tensor of the model's type.
 void require_layer(const Model& model, const Layer& layer, const Tensor& flat, const char* name);
 

@@ -58,6 +58,9 @@ void Model::force_sampled_path(bool force) {
   if (std::exchange(cache_->force_sampled_path, force) != force) cache_->analyses.clear();
 }
 
+void Model::assume_smooth(bool assume) { cache_->assumed_smooth = assume; }
+bool Model::is_assumed_smooth() const { return cache_->assumed_smooth; }
+
 void Model::visible(const std::string& name, const Units& units) {
   if (units.support == "pool")
     detail::fail("block '{}' is a pool, which only hidden units can be; use one_hot with one state more",

@@ -6,7 +6,6 @@
 #include "model/suitability.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
-#include "util/random.hpp"
 
 namespace harmonium {
 
@@ -24,12 +23,6 @@ void Objective::start(Model& model, const Batch& data) {
   }
   prepare(model, data);
   started_ = true;
-}
-
-Loss Objective::operator()(Model& model, const Batch& batch, Generator& generator) {
-  start(model, batch);
-  auto local = detail::generator_on(batch.values.device(), generator);
-  return evaluate(model, batch, draw(model, batch, local));
 }
 
 void detail::require_suitable(const Objective& objective, Model& model) {

@@ -37,12 +37,13 @@ void poll_signals() {
   });
 }
 
+/// A message of the library, with Python's names for those of C++ and of the command line.
+py::object in_python_words(const std::string& message) {
+  return py::module_::import("harmonium._wording").attr("translated")(py::bytes(message));
+}
+
 void warn_in_python(const std::string& message) {
-  in_python([&] {
-    py::module_::import("warnings")
-        .attr("warn")(py::bytes(message).attr("decode")("utf-8", "replace"), py::handle(PyExc_UserWarning),
-                      2);
-  });
+  in_python([&] { py::module_::import("harmonium._wording").attr("warn")(py::bytes(message)); });
 }
 
 /// Raises the Python exception that `error` stands for, if there is one.
@@ -51,7 +52,7 @@ bool raise_kept(const std::exception& error) {
   const auto text = detail::message_of(error);
   if (!call.raised || (!call.interrupted && text.find(call.message) == std::string::npos)) return false;
   if (!call.interrupted && text != call.message && py::hasattr(call.raised->value(), "add_note"))
-    call.raised->value().attr("add_note")(text);
+    call.raised->value().attr("add_note")(in_python_words(text));
   PyErr_Restore(call.raised->type().inc_ref().ptr(), call.raised->value().inc_ref().ptr(),
                 call.raised->trace().inc_ref().ptr());
   if (call.depth == 0) call = {};
@@ -66,8 +67,7 @@ void translate(
     if (raise_kept(error)) return;
     const bool ours = dynamic_cast<const Error*>(&error) != nullptr;
     if (!ours && dynamic_cast<const c10::Error*>(&error) == nullptr) throw;
-    py::set_error(ours ? error_type : PyExc_RuntimeError,
-                  py::bytes(detail::message_of(error)).attr("decode")("utf-8", "replace"));
+    py::set_error(ours ? error_type : PyExc_RuntimeError, in_python_words(detail::message_of(error)));
   }
 }
 

@@ -22,6 +22,8 @@ class Call {
 
  private:
   py::gil_scoped_release unlocked_;
+  // Differences of energies, and our kernels, need the model's own type.
+  c10::impl::ExcludeDispatchKeyGuard no_autocast_{c10::autocast_dispatch_keyset};
 };
 using Unlocked = py::call_guard<Call>;
 

@@ -161,7 +161,7 @@ void bind_inspection(py::module_& module) {
         for (const auto& [name, route] : explanation.routes)
           routes[name] = {route.path, route.reason, route.cost};
         return std::tuple(explanation.hidden_families, explanation.visible_families, routes,
-                          explanation.order, explanation.exact);
+                          explanation.order, explanation.exact, explanation.assumed_smooth);
       },
       Unlocked());
   module.def(

@@ -1,10 +1,21 @@
 #include "python/mirror.hpp"
 
 #include "model/cache.hpp"
+#include "model/extra_state.hpp"
+#include "model/layer.hpp"
 #include "util/fail.hpp"
+#include <torch/csrc/jit/runtime/graph_executor.h>
 
 namespace harmonium::python {
 namespace {
+
+Tensor plain_tensor(const std::string& name, py::handle value) {
+  auto tensor = value.cast<Tensor>();
+  if (detail::is_dispatched_in_python(tensor))
+    detail::fail("'{}' is a {}, which holds no values of its own; use a plain tensor", name,
+                 Py_TYPE(value.ptr())->tp_name);
+  return tensor;
+}
 
 template <typename Base>
 class Mirror : public Base {
@@ -25,23 +36,25 @@ class Mirror : public Base {
   /// Registers what the Python module has gained.
   void adopt() {
     const auto own = module();
-    const auto each = [&](const char* table, const auto& known, const auto& add) {
+    const auto known = this->children();
+    const auto each = [&](const char* table, const auto& present, const auto& add) {
       for (const auto& [key, value] : py::dict(own.attr(table))) {
-        if (const auto name = key.template cast<std::string>(); !value.is_none() && !known.contains(name))
+        if (const auto name = key.template cast<std::string>(); !value.is_none() && !present.contains(name))
           add(name, value);
       }
     };
     each("_parameters", this->named_parameters(false), [&](const std::string& name, py::handle value) {
-      const auto parameter = value.cast<Tensor>();
+      const auto parameter = plain_tensor(name, value);
       this->register_parameter(name, parameter, parameter.requires_grad());
     });
     each("_buffers", this->named_buffers(false), [&](const std::string& name, py::handle value) {
-      this->register_buffer(name, value.cast<Tensor>());
+      this->register_buffer(name, plain_tensor(name, value));
     });
     each("_modules", this->named_children(), [&](const std::string& name, py::handle value) {
       this->register_module(
           name, std::make_shared<Mirror<torch::nn::Module>>(py::reinterpret_borrow<py::object>(value)));
     });
+    for (const auto& child : known) dynamic_cast<Mirror<torch::nn::Module>&>(*child).adopt();
   }
 
   py::object module() const {
@@ -64,14 +77,47 @@ Result returned(const py::object& value, const char* method, const char* expecte
   }
 }
 
-class PythonModel : public Mirror<Model> {
+/// The mirror of a model or an objective, whose Python side also has attributes.
+template <typename Base>
+class WholeMirror : public Mirror<Base>, public detail::HasExtraState {
+ public:
+  using Mirror<Base>::Mirror;
+
+  NamedTensors extra_state() override {
+    return in_python([&] { return extra().attr("arrays_of")(this->module()).template cast<NamedTensors>(); });
+  }
+
+  void restore(const NamedTensors& arrays, const std::function<void()>& load_tensors) override {
+    in_python([&] {
+      extra().attr("make_room")(this->module(), arrays);
+      adopt_new_state();
+    });
+    load_tensors();
+    in_python([&] {
+      extra().attr("restore")(this->module(), arrays);
+      this->module().attr("_keep_tensors")();
+    });
+  }
+
+ protected:
+  void adopt_new_state() {
+    this->module().attr("_keep_tensors")();
+    this->adopt();
+    this->module().attr("_note_state")();
+  }
+
+ private:
+  static py::module_ extra() { return py::module_::import("harmonium._extra_state"); }
+};
+
+class PythonModel : public WholeMirror<Model> {
  public:
   PythonModel(const py::object& own, const Blocks& seen, const Blocks& given, const Blocks& unseen)
-      : Mirror(own) {
+      : WholeMirror(own) {
     for (const auto& [name, units] : seen) visible(name, units);
     for (const auto& [name, units] : given) context(name, units);
     for (const auto& [name, units] : unseen) hidden(name, units);
-    detail::ModelCache::of(*this)->name = py::type::of(own).attr("__name__").cast<std::string>();
+    detail::ModelCache::of(*this)->name = own.attr("_class_name")().cast<std::string>();
   }
 
   Tensor energy(const Tensor& v, const Hidden& h) override {
@@ -81,19 +127,24 @@ class PythonModel : public Mirror<Model> {
       // Each step records the energy on the same rows, only to see that its operations are unchanged.
       const bool repeats = last_rows_.lock().get() == v.unsafeGetTensorImpl();
       last_rows_ = v.getIntrusivePtr();
+      // TorchScript would fuse the steps of a part that has run a few times.
+      const torch::jit::GraphOptimizerEnabledGuard as_written(false);
       return returned<Tensor>(module().attr("_energy")(v, blocks, repeats), "energy()", "a tensor");
     });
   }
 
   void initialise(const Batch& data) override {
-    in_python([&] { module().attr("_change_state")("initialise", data); });
+    in_python([&] {
+      module().attr("_change_state")("initialise", data);
+      adopt_new_state();
+    });
   }
   void constrain() override {
     in_python([&] { module().attr("_change_state")("constrain"); });
   }
   Tensor penalty(const Batch& batch) override {
     return in_python([&] {
-      return returned<MaybeTensor>(module().attr("penalty")(batch), "penalty()", "a tensor or None")
+      return returned<MaybeTensor>(module().attr("_penalty")(batch), "penalty()", "a tensor or None")
           .value_or(Tensor());
     });
   }
@@ -108,10 +159,10 @@ py::object in_python_form(Model& model) {
       .attr("wrapper_of")(std::dynamic_pointer_cast<Model>(model.shared_from_this()));
 }
 
-class PythonObjective : public Mirror<Objective> {
+class PythonObjective : public WholeMirror<Objective> {
  public:
   explicit PythonObjective(const py::object& own)
-      : Mirror(own),
+      : WholeMirror(own),
         traits_{.supports = own.attr("supports").cast<std::vector<std::string>>(),
                 .sum_over_rows = own.attr("sum_over_rows").cast<bool>(),
                 .takes_context = own.attr("takes_context").cast<bool>()} {}
@@ -150,7 +201,7 @@ class PythonObjective : public Mirror<Objective> {
   void prepare(Model& model, const Batch& data) override {
     in_python([&] {
       module().attr("_prepare_once")(in_python_form(model), data);
-      adopt();
+      adopt_new_state();
     });
   }
 

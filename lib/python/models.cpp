@@ -1,6 +1,9 @@
+#include "derive/reading.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/registry.hpp"
 #include "python/mirror.hpp"
+#include "registry/registry.hpp"
+#include "util/thresholds.hpp"
 
 // Units, models and objectives.
 namespace harmonium::python {
@@ -78,9 +81,16 @@ void bind_model(py::module_& module) {
       .def("visible", [=](const Model& model) { return blocks(model.visible_layer()); })
       .def("modelled", [=](const Model& model) { return blocks(model.modelled_layer()); })
       .def("hidden", [=](const Model& model) { return blocks(model.hidden_layer()); })
-      .def("force_paths",
-           [](Model& model, bool general, bool sampled) {
+      .def("is_assumed_smooth", &Model::is_assumed_smooth)
+      .def("take_analyses_from",
+           [](Model& model, const Model& other) {
+             detail::ModelCache::of(model)->analyses = detail::ModelCache::of(other)->analyses;
+           })
+      .def("configure",
+           [](Model& model, bool general, bool sampled, bool smooth) {
+             model.assume_smooth(smooth);
              for (auto* part : detail::energies_in(model)) {
+               part->assume_smooth(smooth);
                part->force_general_path(general);
                part->force_sampled_path(sampled);
              }
@@ -97,7 +107,8 @@ void bind_model(py::module_& module) {
   module.def("model_names", &model_names);
   module.def(
       "make_model",
-      [](const std::string& name, const Texts& texts) {
+      [](const std::string& name, const Texts& texts, bool drawing) {
+        const detail::FixedDraws aside(drawing ? std::nullopt : std::optional<uint64_t>(0));
         const auto options = options_of(texts);
         auto model = make_model(name, options);
         auto all = texts;
@@ -105,9 +116,10 @@ void bind_model(py::module_& module) {
         return std::pair(model, all);
       },
       Unlocked());
-  module.def("register_model", [](const std::string& name) {
-    register_model(name, [name](const Options& options) {
+  module.def("register_model", [](const std::string& saved_name, const std::string& name) {
+    register_model(saved_name, [name](const Options& options) {
       const auto arguments = options.text("arguments", "null");
+      const detail::SharedDraws as_the_constructor_expects;
       return in_python([&] {
         return owning_mirror<Model>(
             py::module_::import("harmonium._saved").attr("instance")(name, arguments));
@@ -120,6 +132,14 @@ void bind_objective(py::module_& module) {
   bind_module<Objective>(module, "Objective")
       .def(py::init(&mirror_objective))
       .def("start", &Objective::start, Unlocked())
+      .def("is_started", &Objective::is_started)
+      .def(
+          "start_on_made_up_rows",
+          [](Objective& objective, Model& model) {
+            const detail::Inspecting inspecting;
+            objective.start(model, {detail::sample_states(model, 8).v});
+          },
+          Unlocked())
       .def("after_step", &Objective::after_step, Unlocked())
       .def(
           "__call__",
@@ -135,6 +155,9 @@ void bind_objective(py::module_& module) {
         return make_objective(name, model, options_of(options));
       },
       Unlocked());
+  module.def("objective_for_any_model", [](const std::string& name, const Texts& options) {
+    return detail::objective_for_any_model(name, options_of(options));
+  });
   module.def("register_objective", [](const std::string& name) {
     register_objective(name, [name](const Options& /*options*/) {
       return in_python([&] {
@@ -145,12 +168,35 @@ void bind_objective(py::module_& module) {
   });
 }
 
+/// What the Python side needs to know of LibTorch's state, and what its tests force.
+void bind_internals(py::module_& module) {
+  module.def("default_generator", [] { return detail::default_generator(torch::kCPU); });
+  module.def("has_gradient_listeners", [](const Tensor& parameter) {
+    const auto accumulator = torch::autograd::impl::try_get_grad_accumulator(parameter);
+    return accumulator && !accumulator->post_hooks().empty();
+  });
+  module.def("threshold_names", [] {
+    std::vector<std::string> names;
+    for (const auto& [which, entry] : detail::threshold_table()) names.emplace_back(entry.name);
+    return names;
+  });
+  module.def("with_forced_thresholds", [](const std::set<std::string>& names, const py::function& work) {
+    std::vector<detail::Threshold> chosen;
+    for (const auto& [which, entry] : detail::threshold_table()) {
+      if (names.contains(entry.name)) chosen.push_back(which);
+    }
+    const detail::ForcedThresholds forced(chosen);
+    return work();
+  });
+}
+
 }  // namespace
 
 void bind_models(py::module_& module) {
   bind_units(module);
   bind_model(module);
   bind_objective(module);
+  bind_internals(module);
 }
 
 }  // namespace harmonium::python

@@ -5,6 +5,7 @@
 #include "python/boundary.hpp"
 #include "runs/flags.hpp"
 #include "runs/measurements.hpp"
+#include "util/random.hpp"
 
 // Files and runs. Settings cross as the flags of `train`, so that they have one parser and one set of
 // defaults.
@@ -57,20 +58,25 @@ auto history_of(const TrainSummary& summary) {
   return history;
 }
 
+/// The caller's own code draws from the caller's generators, and so does not change a run.
+template <typename News>
+void tell(const Held& watcher, const char* method, const News& news) {
+  const detail::SharedDraws outside_the_run;
+  in_python([&] { watcher->attr(method)(news); });
+}
+
 /// Calls the methods of a Python `Watcher`.
 Observer observer_of(const Held& watcher) {
   return {
       .on_message =
           [=](const std::string& line) { in_python([&] { watcher->attr("message")(py::bytes(line)); }); },
-      .on_progress = [=](double share) { in_python([&] { watcher->attr("progress")(share); }); },
+      .on_progress = [=](double share) { tell(watcher, "progress", share); },
       .should_stop = [=] { return in_python([&] { return watcher->attr("should_stop")().cast<bool>(); }); }};
 }
 
 RunSpec watched_run(const Words& flags, const Held& watcher) {
   auto spec = parse_run(flags);
-  spec.training.on_epoch = [=](const EpochReport& report) {
-    in_python([&] { watcher->attr("epoch")(as_tuple(report)); });
-  };
+  spec.training.on_epoch = [=](const EpochReport& report) { tell(watcher, "epoch", as_tuple(report)); };
   return spec;
 }
 
@@ -102,6 +108,7 @@ void bind_files(py::module_& module) {
   module.def(
       "open_model",
       [](const Words& flags) {
+        const detail::FixedDraws aside(0);
         const auto saved = open_model(parse_run(flags).model);
         auto options = saved.options.given();
         options.insert(saved.options.used().begin(), saved.options.used().end());
@@ -143,10 +150,14 @@ void bind_training(py::module_& module) {
     const auto summary = train(model, objective, data, options);
     return std::tuple(summary.reason, history_of(summary), summary.kept_epoch);
   });
-  module.def("train_run", [](const Words& flags, const py::object& watcher) {
+  module.def("train_run", [](const Words& flags, const std::shared_ptr<Model>& instance,
+                             const py::object& watcher) {
     const auto held = hold(watcher);
     const Call call;
-    const auto summary = train_run(watched_run(flags, held), observer_of(held));
+    const detail::FixedDraws own_generators(0);  // The run seeds them.
+    auto spec = watched_run(flags, held);
+    spec.model.instance = instance;
+    const auto summary = train_run(spec, observer_of(held));
     const auto& scores = summary.held_out;
     return std::tuple(
         summary.training.reason, history_of(summary.training), summary.training.kept_epoch, summary.finished,
@@ -159,6 +170,7 @@ void bind_training(py::module_& module) {
                 int64_t steps, const std::string& structure, const py::object& watcher) {
                const auto held = hold(watcher);
                const Call call;
+               const detail::FixedDraws aside(0);
                const auto spec = parse_run(flags);
                write_report({.runs = runs,
                              .out = out,
@@ -180,12 +192,14 @@ void bind_questions(py::module_& module) {
   module.def(
       "impute",
       [=](const Words& flags, int64_t draws, const std::filesystem::path& out) {
+        const detail::FixedDraws aside(0);
         impute(question_of(flags, draws), out);
       },
       Unlocked());
   module.def(
       "predict",
       [=](const Words& flags, const std::string& target, double level) {
+        const detail::FixedDraws aside(0);
         const auto prediction = predict(question_of(flags, 0), target, level);
         const auto& rows = prediction.table.rows;
         using Column = std::vector<std::variant<double, std::string>>;

@@ -1,7 +1,9 @@
 #include "registry/registry.hpp"
 
+#include <mutex>
 #include <set>
 
+#include "derive/forward_pass.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/derive.hpp"
 #include "model/cache.hpp"
@@ -24,9 +26,13 @@ class Registry {
     return registry;
   }
 
-  void add(const std::string& name, Factory factory) { factories_[name] = std::move(factory); }
+  void add(const std::string& name, Factory factory) {
+    const std::scoped_lock lock(mutex_);
+    factories_[name] = std::move(factory);
+  }
 
   std::vector<std::string> names() const {
+    const std::scoped_lock lock(mutex_);
     std::set<std::string> short_names;
     for (const auto& [name, factory] : factories_) {
       if (name == detail::stack_name) continue;
@@ -35,7 +41,8 @@ class Registry {
     return {short_names.begin(), short_names.end()};
   }
 
-  const auto& find(const std::string& name, const char* kind) const {
+  auto find(const std::string& name, const char* kind) const {
+    const std::scoped_lock lock(mutex_);
     auto found = factories_.find(name);
     if (found == factories_.end()) found = factories_.find(std::string(built_in_prefix) + name);
     if (found == factories_.end()) {
@@ -57,6 +64,7 @@ class Registry {
   }
 
  private:
+  mutable std::recursive_mutex mutex_;  // Python registers its classes while other threads run.
   std::map<std::string, Factory> factories_;
 };
 
@@ -67,6 +75,7 @@ void require_fit(const Objective& objective, Model& model) {
   const auto uses = objective.traits().uses;
   if (detail::is_stack(model) && !uses.empty() && std::ranges::count(uses, "reconstruct") == 0)
     fail("it needs an energy, and a stack has none of its own");
+  const detail::Inspecting inspecting;
   detail::require_suitable(objective, model);
 }
 
@@ -114,6 +123,10 @@ std::shared_ptr<Objective> make_objective(const std::string& name, Model& model,
          fmt::join(objective_names(model), ", "));
   }
   return objective;
+}
+
+std::shared_ptr<Objective> detail::objective_for_any_model(const std::string& name, const Options& options) {
+  return Objectives::instance().make(name, options, "objective");
 }
 
 std::string detail::full_model_name(const std::string& name) {

@@ -134,6 +134,8 @@ void add_model_flags(CLI::App& command, RunSpec& run, const std::string& params_
   flag(command, "--path", model.path,
        "'general' ignores the energy's structure, and 'sampled' samples coupled hidden units [auto]")
       ->check(CLI::IsMember({"auto", "general", "sampled"}));
+  flag(command, "--assume-smooth", model.assume_smooth,
+       "Vouch that the energy is smooth enough for score matching, where that cannot be proved");
 }
 
 void add_reading_flags(CLI::App& command, DataSpec& data, const std::string& source_flag) {

@@ -93,7 +93,7 @@ bool has_likelihood(const RunInputs& inputs) {
 Likelihood quick_likelihood(const RunInputs& inputs, const WholeRows& whole, int64_t effort) {
   auto& model = *inputs.saved.model;
   const auto seed = inputs.spec.training.seed;
-  const FixedDraws on_host(seed), on_device(seed, model.tensor_options().device());
+  const FixedDraws same_noise(seed);
   const auto& data = has_holes(inputs.data) ? whole.rows : inputs.data;
   constexpr double affordable_bits = 16;
   Derivation derivation(model);

@@ -1,9 +1,11 @@
+#include "derive/forward_pass.hpp"
 #include "harmonium/measurements.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium {
 
 Explanation::Route explain_objective(Model& model, const Objective& objective) {
+  const detail::Inspecting inspecting;
   const auto explanation = explain(model);
   const auto uses = objective.traits().uses;
   if (uses.empty()) return {"unknown", "its traits do not list what it uses"};

@@ -3,6 +3,7 @@
 #include <ATen/Parallel.h>
 #include <c10/util/ScopeExit.h>
 
+#include <omp.h>
 #include <chrono>
 
 #include "data/columns.hpp"
@@ -86,11 +87,11 @@ class Run {
   RunSummary carry_out() {
     const Interruption interruption(observer_.catches_signals);
     const auto put_back =
-        c10::make_scope_exit([threads = at::get_num_threads()] { at::set_num_threads(threads); });
+        c10::make_scope_exit([threads = at::get_num_threads()] { omp_set_num_threads(threads); });
     // Threads cost such a model more in waiting than they save, above all on a busy machine.
     if (inputs_.latitude.chains && spec_.threads == 0 && std::getenv("OMP_NUM_THREADS") == nullptr &&
         is_small(*inputs_.saved.model) && trainer_.options().batch <= 500) {
-      at::set_num_threads(1);
+      omp_set_num_threads(1);  // For this thread alone, which LibTorch's own setting is not.
       settings_["threads"] = "1";
     }
     start();
@@ -112,7 +113,10 @@ class Run {
     }
     save();
     RunSummary summary{trainer_.summary(), trainer_.step(), trainer_.done(), trainer_.done() ? 0 : signal};
-    if (summary.finished) trainer_.install(trainer_.last_good());
+    if (summary.finished) {
+      trainer_.install(trainer_.last_good());
+      trainer_.require_valid_result();
+    }
     if (summary.finished && inputs_.latitude.chains) summary.held_out = held_out();
     summary.exact = is_exact(*inputs_.saved.model);
     ranks::on_leader([&] {
@@ -159,7 +163,8 @@ class Run {
                                   "started in",
                                   "ranks",
                                   "device",
-                                  "threads"};
+                                  "threads",
+                                  "assume-smooth"};
     const auto& options = trainer_.options();
     if (!settings_.contains("columns")) free.emplace_back("columns");
     if (!has_horizon(options.schedule) && options.lbfgs_iterations == 0) free.emplace_back("epochs");

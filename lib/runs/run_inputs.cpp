@@ -103,6 +103,7 @@ RunInputs::RunInputs(const RunSpec& run, const Latitude& open) : spec(run), lati
   auto raw = read_training_splits(run.data, seed);
   if (latitude.held_out) hold_out(raw, spec.data, seed);
   saved = open_model(run.model, torch::kFloat);
+  if (run.model.instance) move_into_instance(saved, run.model);
   saved.model->train();
   set_up({checksums_of(raw),
           {},
@@ -199,6 +200,7 @@ Settings RunInputs::settings(const TrainOptions& options) const {
   set("rows", data.rows());
   set("dtype", saved.model->tensor_options().dtype() == torch::kDouble ? "float64" : "float32");
   set("path", run.model.path);
+  if (saved.model->is_assumed_smooth()) set("assume-smooth", true);
   set("threads", at::get_num_threads());
   set("ranks", ranks::count());
   set("device", run.model.device);

@@ -31,8 +31,9 @@ RunSpec layer_spec(const RunSpec& stack, size_t k) {
   }
   auto spec = parse_run(flags);
   if (spec.objective.empty()) fail("it has no objective; give one, such as cd");
-  spec.model = {spec.model.name,  spec.model.options,      {}, stack.model.dtype, stack.model.device,
-                stack.model.path, stack.model.default_name};
+  spec.model = {spec.model.name,          spec.model.options,       {},
+                stack.model.dtype,        stack.model.device,       stack.model.path,
+                stack.model.default_name, stack.model.assume_smooth};
   spec.data = k == 0 ? stack.data : DataSpec{.source = fmt::format("the codes of layer {}", k)};
   spec.training.seed = stack.training.seed + k;
   spec.training.self_check = stack.training.self_check;

@@ -4,6 +4,7 @@
 #include "model/layer.hpp"
 #include "structure/trace.hpp"
 #include "util/fail.hpp"
+#include "util/thresholds.hpp"
 #include "util/upload.hpp"
 
 namespace harmonium::detail {
@@ -33,7 +34,7 @@ Tensor ExactConditioning::through_hidden_states(const Tensor& v) {
   const auto conditionals = make_conditionals(visible, fits, natural);
   const auto prior = -derivation_.hidden_free_energy(h), means = Conditionals(visible, conditionals).mean();
   std::vector<Tensor> results;
-  for (const auto& rows : v.split(std::max<int64_t>(1, numbers_for_a_chunk / h.size(0)))) {
+  for (const auto& rows : v.split(chunk_size(v.size(0), numbers_for_a_chunk / h.size(0)))) {
     // log p(h) + Σ log p(unit | h) over the units that are held.
     auto log_weights = prior.repeat({rows.size(0), 1});
     for (size_t i = 0; const auto& x : split_blocks(visible, rows)) {
@@ -76,7 +77,7 @@ Tensor ExactConditioning::by_enumeration(const Tensor& v, const Layer& free, con
   const auto count = states.size(0);
   std::vector<Tensor> results;
   for (const auto& rows : v.split(
-           std::max<int64_t>(1, numbers_for_a_chunk / (count * derivation_.analysis().numbers_per_row)))) {
+           chunk_size(v.size(0), numbers_for_a_chunk / (count * derivation_.analysis().numbers_per_row)))) {
     const auto all =
         rows.repeat_interleave(count, 0).index_copy_(1, columns, states.repeat({rows.size(0), 1}));
     const auto p = (-derivation_.free_energy(all)).view({-1, count}).softmax(1);

@@ -2,7 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "derive/stack.hpp"
 #include "files/safetensors.hpp"
+#include "model/extra_state.hpp"
 #include "model/layer.hpp"
 #include "registry/registry.hpp"
 #include "saved/allocation_limit.hpp"
@@ -76,6 +78,17 @@ std::shared_ptr<Model> rebuilt(const SavedModel& saved, const detail::TensorFile
   return make_model(saved.name, saved.options);
 }
 
+void load_arrays(const SavedModel& saved, const NamedTensors& arrays) {
+  const auto state = detail::named_state(*saved.model);
+  for (const auto& [name, array] : arrays) {
+    if (name.starts_with("preprocessing/") || (name.starts_with("extra/") && !state.contains(name))) continue;
+    if (!state.contains(name))
+      fail("model '{}' has no place for the saved '{}'; use the program that saved it", saved.name, name);
+    state.at(name).set_data(state.at(name).to(array.dtype()));
+  }
+  detail::load_state(*saved.model, arrays);
+}
+
 SavedModel read_model(const detail::TensorFile& file) {
   detail::require_format(file, format);
   const auto& metadata = file.metadata;
@@ -95,14 +108,11 @@ SavedModel read_model(const detail::TensorFile& file) {
     fail("model '{}' now declares other blocks than it was saved with ({}); use the program that saved it",
          saved.name, metadata.at("blocks"));
   }
-  const auto state = detail::named_state(*saved.model);
-  for (const auto& [name, array] : file.tensors) {
-    if (name.starts_with("preprocessing/")) continue;
-    if (!state.contains(name))
-      fail("model '{}' has no place for the saved '{}'; use the program that saved it", saved.name, name);
-    state.at(name).set_data(state.at(name).to(array.dtype()));
+  detail::restore_with_extra_state(*saved.model, file.tensors, "", [&] { load_arrays(saved, file.tensors); });
+  if (metadata.contains("assume_smooth")) {
+    saved.model->assume_smooth();
+    for (auto* part : detail::energies_in(*saved.model)) part->assume_smooth();
   }
-  detail::load_state(*saved.model, file.tensors);
   return saved;
 }
 
@@ -110,6 +120,7 @@ SavedModel read_model(const detail::TensorFile& file) {
 
 void save_model(const std::filesystem::path& file, const SavedModel& saved) {
   detail::TensorFile content{detail::named_state(*saved.model), {}};
+  content.tensors.merge(detail::extra_state_of(*saved.model));
   auto steps = json::array();
   for (const auto& step : saved.preprocessing.steps()) {
     for (const auto& [name, array] : step.arrays) content.tensors[array_name(steps.size(), name)] = array;
@@ -129,6 +140,8 @@ void save_model(const std::filesystem::path& file, const SavedModel& saved) {
                                              {"peak", saved.preprocessing.origin().peak},
                                              {"steps", steps}}
                                             .dump(-1, ' ', false, json::error_handler_t::replace)}};
+  if (std::ranges::any_of(detail::energies_in(*saved.model), &Model::is_assumed_smooth))
+    content.metadata["assume_smooth"] = "true";
   if (saved.training_noise > 0) content.metadata["training_noise"] = json(saved.training_noise).dump();
   if (const auto& sites = saved.preprocessing.origin().sites)
     content.metadata["sites"] = json(*sites).dump(-1, ' ', false, json::error_handler_t::replace);

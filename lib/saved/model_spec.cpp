@@ -39,6 +39,7 @@ void apply_flags(Model& model, const ModelSpec& spec) {
   for (auto* part : energies_in(model)) {
     part->force_general_path(spec.path == "general");
     part->force_sampled_path(spec.path == "sampled");
+    if (spec.assume_smooth) part->assume_smooth();
   }
 }
 
@@ -53,6 +54,7 @@ SavedModel open_saved_model(const ModelSpec& spec) {
     for (const auto& [name, value] : *source) options.set(name, value);
   }
   auto changed = make_model(saved.name, options);
+  if (saved.model->is_assumed_smooth()) changed->assume_smooth();
   changed->to(saved.model->tensor_options().dtype().toScalarType());
   try {
     load_state(*changed, named_state(*saved.model));
@@ -98,6 +100,16 @@ SavedModel new_model(const ModelSpec& spec, const Options& options) {
   require_room_to_train(numbers * (spec.dtype == "float64" ? 8 : 4));
   apply_flags(*saved.model, spec);
   return saved;
+}
+
+void move_into_instance(SavedModel& saved, const ModelSpec& spec) {
+  const auto values = named_state(*saved.model);
+  for (const auto& [name, tensor] : named_state(*spec.instance)) {
+    if (values.contains(name)) tensor.set_data(tensor.to(values.at(name).options()));
+  }
+  load_state(*spec.instance, values);
+  apply_flags(*spec.instance, spec);
+  saved.model = spec.instance;
 }
 
 }  // namespace detail

@@ -1,6 +1,9 @@
 #include "structure/inspect.hpp"
 
+#include <torch/csrc/autograd/function.h>
+
 #include <set>
+#include <sstream>
 
 namespace harmonium::detail {
 
@@ -70,6 +73,47 @@ std::vector<bool> needed_operations(const Record& record) {
     for (const auto id : operands_of(operation)) wanted[id] = true;
   }
   return needed;
+}
+
+std::vector<const Record::Operation*> producers_of(const Record& record) {
+  std::vector<const Record::Operation*> producers(record.values.size());
+  for (const auto& operation : record.operations) {
+    for (const auto id : operation.outputs) producers[id] = &operation;
+  }
+  return producers;
+}
+
+std::vector<size_t> first_twins(const Record& record) {
+  std::vector<size_t> twins(record.values.size());
+  std::iota(twins.begin(), twins.end(), 0);
+  std::map<std::string, size_t> seen;
+  for (const auto& operation : record.operations) {
+    if (operation.handle.hasTag(at::Tag::nondeterministic_seeded) || operands_of(operation).empty()) continue;
+    std::ostringstream key;
+    key << std::hexfloat << operation.handle.operator_name();
+    for (size_t i = 0; i < operation.arguments.size(); ++i) {
+      if (operation.inputs[i].empty()) key << ' ' << operation.arguments[i];
+      for (const auto id : operation.inputs[i]) {
+        const auto& tensor = record.values[id].tensor;
+        if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) {
+          key << ' ' << c10::IValue(tensor.item());
+        } else {
+          key << " #" << twins[id];
+        }
+      }
+    }
+    for (const auto id : operation.outputs) {
+      key << '+' << record.values[id].offset << c10::IntArrayRef(record.values[id].shape)
+          << c10::IntArrayRef(record.values[id].strides);
+      twins[id] = seen.emplace(key.str(), id).first->second;
+    }
+  }
+  return twins;
+}
+
+bool is_users_function(const Record::Value& value) {
+  return value.custom.is_valid() &&
+         value.custom.function->name().find("harmonium::detail") == std::string::npos;
 }
 
 bool draws_random_numbers(const Record& record) {

@@ -8,6 +8,14 @@ namespace harmonium::detail {
 /// For each operation, whether the result depends on it, if only through a number read out by `.item()`.
 std::vector<bool> needed_operations(const Record& record);
 
+/// For each value, the operation that made it; null for one from outside.
+std::vector<const Record::Operation*> producers_of(const Record& record);
+/// For each value, the first one that was computed in the same way from the same operands.
+std::vector<size_t> first_twins(const Record& record);
+
+/// Whether the value comes from a custom autograd function that is not one of the library's own.
+bool is_users_function(const Record::Value& value);
+
 bool draws_random_numbers(const Record& record);
 
 /// How many numbers the evaluation holds for each of its `rows` rows.

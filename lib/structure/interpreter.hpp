@@ -55,7 +55,9 @@ class Interpreter {
   /// A tensor or a number.
   Fact argument(size_t position) {
     const auto& ids = operation_->inputs[position];
-    return ids.empty() ? number(operation_->arguments[position].toScalar().toDouble()) : read(ids.front());
+    if (!ids.empty()) return read(ids.front());
+    const auto scalar = operation_->arguments[position].toScalar();
+    return number(scalar.isComplex() ? std::abs(scalar.toComplexDouble()) : scalar.toDouble());
   }
 
   const c10::DimVector& shape_of_argument(size_t position) const {

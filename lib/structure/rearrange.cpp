@@ -33,7 +33,7 @@ std::optional<Tensor> run_with(const Record::Operation& operation,
     if (!tensors.empty()) {
       stack[position] = with_tensors(stack[position], tensors);
     } else if (twin->schema().arguments()[position].name() == "value") {
-      stack[position] = stack[position].toScalar().toDouble() == 0 ? 0.0 : 1.0;
+      stack[position] = stack[position].toScalar().equal(0) ? 0.0 : 1.0;
     }
   }
   twin->callBoxed(stack);

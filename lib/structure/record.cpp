@@ -1,6 +1,7 @@
 #include "structure/record.hpp"
 
 #include <ATen/record_function.h>
+#include <torch/csrc/autograd/functions/tensor.h>
 #include <torch/utils.h>
 
 #include <bit>
@@ -14,12 +15,44 @@
 namespace harmonium::detail {
 namespace {
 
-class Recorder;
 thread_local Recorder* active = nullptr;
+thread_local bool reading_own_tables = false;
+
+/// A sparse tensor has no storage, and shares nothing.
+const void* storage_of(const Tensor& tensor) {
+  if (!tensor.has_storage()) return tensor.unsafeGetTensorImpl();
+  return tensor.storage().unsafeGetStorageImpl();
+}
+
+/// Whether vmap or grad has wrapped an argument. The operation then runs again on what is inside.
+bool has_wrapped_argument(c10::ArrayRef<const c10::IValue> arguments) {
+  const auto wrapped = [](const c10::IValue& item) {
+    return item.isTensor() && item.toTensor().key_set().has_any(c10::functorch_transforms_ks);
+  };
+  return std::ranges::any_of(arguments, [&](const c10::IValue& argument) {
+    return wrapped(argument) || (argument.isList() && std::ranges::any_of(argument.toListRef(), wrapped));
+  });
+}
+
+bool is_written(const c10::Argument& formal) {
+  return formal.alias_info() != nullptr && formal.alias_info()->isWrite();
+}
+
+/// Whether a node of autograd's graph is anything but the derivative of one of LibTorch's operations.
+bool is_custom(const torch::autograd::Node& node) {
+  const std::string_view type = typeid(node).name();
+  return type.find("5torch8autograd9generated") == std::string_view::npos &&
+         dynamic_cast<const torch::autograd::CopySlices*>(&node) == nullptr &&
+         dynamic_cast<const torch::autograd::CopyBackwards*>(&node) == nullptr;
+}
+
+}  // namespace
 
 class Recorder {
  public:
-  Recorder(const std::vector<Tensor>& inputs, const std::vector<Tensor>& state) {
+  Recorder(const std::vector<Tensor>& inputs, const std::vector<Tensor>& state,
+           std::function<void(const Tensor&)> before_write)
+      : before_write_(std::move(before_write)) {
     for (const auto& tensor : inputs) store(add(tensor, Record::Origin::input));
     for (const auto& tensor : state) store(add(tensor, Record::Origin::state));
   }
@@ -27,6 +60,7 @@ class Recorder {
   Record run(const std::function<Tensor()>& evaluate) {
     const Listening listening(this);
     const auto result = evaluate();
+    if (failure_) std::rethrow_exception(failure_);
     record_.result = find(result);
     note(record_.result);
     return std::move(record_);
@@ -35,19 +69,19 @@ class Recorder {
  private:
   struct Listening {
     explicit Listening(Recorder* recorder)
-        : outer(std::exchange(active, recorder)),
-          handle(at::addThreadLocalCallback(at::RecordFunctionCallback(on_start, on_end)
+        : handle(at::addThreadLocalCallback(at::RecordFunctionCallback(on_start, on_end)
                                                 .needsInputs(true)
                                                 .needsOutputs(true)
-                                                .scopes({at::RecordScope::FUNCTION}))) {}
+                                                .scopes({at::RecordScope::FUNCTION}))) {
+      recorder->outer_ = std::exchange(active, recorder);
+    }
     Listening(const Listening&) = delete;
     Listening& operator=(const Listening&) = delete;
     ~Listening() {
       at::removeCallback(handle);
-      active = outer;
+      active = active->outer_;
     }
     at::RecordFunctionGuard enabled{true};
-    Recorder* outer;
     at::CallbackHandle handle;
   };
 
@@ -67,27 +101,29 @@ class Recorder {
     const auto name = call.operator_name();
     if (!name) return nullptr;
     const auto handle = c10::Dispatcher::singleton().findOp(*name);
-    if (!handle || opens_up(*handle)) return nullptr;
+    if (!handle || opens_up(*handle) || has_wrapped_argument(call.inputs())) return nullptr;
     active->inside_primitive_ = true;
-    active->begin(*handle, call.inputs());
+    tell_all([&](Recorder& recorder) { recorder.begin(*handle, call.inputs()); });
     struct Primitive : at::ObserverContext {};
     return std::make_unique<Primitive>();
   }
 
   static void on_end(const at::RecordFunction& call, at::ObserverContext* primitive) {
     if (primitive == nullptr) return;
-    active->end(call.outputs());
+    tell_all([&](Recorder& recorder) { recorder.end(call.outputs()); });
     active->inside_primitive_ = false;
   }
 
-  static std::vector<Tensor> tensors_in(const c10::IValue& value) {
-    std::vector<Tensor> tensors;
-    const auto take = [&](const c10::IValue& item) {
-      if (item.isTensor() && item.toTensor().defined()) tensors.push_back(item.toTensor());
-    };
-    take(value);
-    if (value.isList()) std::ranges::for_each(value.toListRef(), take);
-    return tensors;
+  /// LibTorch would print and swallow an exception, so it waits for the end of the record.
+  template <typename Work>
+  static void tell_all(const Work& work) {
+    for (auto* recorder = active; recorder != nullptr; recorder = recorder->outer_) {
+      try {
+        if (!recorder->failure_) work(*recorder);
+      } catch (...) {
+        recorder->failure_ = std::current_exception();
+      }
+    }
   }
 
   void begin(const c10::OperatorHandle& handle, c10::ArrayRef<const c10::IValue> arguments) {
@@ -98,21 +134,33 @@ class Recorder {
     if (name.ends_with('_') && !name.ends_with("__")) name.pop_back();
     Record::Operation operation{handle, name, std::vector<c10::IValue>(arguments.begin(), arguments.end()),
                                 {},     {},   torch::GradMode::is_enabled()};
+    if (name == "lift_fresh") take_as_number(arguments.front().toTensor());
     for (const auto& argument : arguments) {
       auto& ids = operation.inputs.emplace_back();
       for (const auto& tensor : tensors_in(argument)) ids.push_back(find(tensor));
       for (const auto id : ids) note(id);
       note_setting(argument);
+      if (!before_write_ || !is_written(handle.schema().arguments()[operation.inputs.size() - 1])) continue;
+      for (const auto id : ids) {
+        if (!made_here(record_.values[id].tensor)) before_write_(record_.values[id].tensor);
+      }
     }
     record_.operations.push_back(std::move(operation));
   }
 
   void end(const std::vector<c10::IValue>& outputs) {
     auto& operation = record_.operations.back();
+    if (outputs.size() < operation.handle.schema().returns().size())
+      return record_.operations.pop_back();  // It has thrown.
+    // torch.distributions checks its arguments this way, and then raises or goes on with the same steps.
+    if (operation.name == "_is_all_true") validation_ = outputs.front().toTensor();
+    if (operation.name == "_local_scalar_dense" &&
+        operation.arguments.front().toTensor().is_same(validation_))
+      return record_.operations.pop_back();
     const auto& formals = operation.handle.schema().arguments();
     bool writes = false;
     for (size_t i = 0; i < formals.size(); ++i) {
-      if (formals[i].alias_info() == nullptr || !formals[i].alias_info()->isWrite()) continue;
+      if (!is_written(formals[i])) continue;
       writes = !operation.handle.hasTag(at::Tag::inplace_view);
       for (const auto id : operation.inputs[i]) {
         record_.values[id].overwritten = true;
@@ -130,15 +178,18 @@ class Recorder {
     }
   }
 
-  /// A sparse tensor has no storage, and shares nothing.
-  static const void* storage_of(const Tensor& tensor) {
-    if (!tensor.has_storage()) return tensor.unsafeGetTensorImpl();
-    return tensor.storage().unsafeGetStorageImpl();
+  /// Python's `torch.tensor(0.5)` is filled unseen, but is as much a constant as the number itself.
+  void take_as_number(const Tensor& tensor) {
+    if (tensor.dim() > 0 || !tensor.is_cpu() || contents_.contains(storage_of(tensor))) return;
+    note_setting(tensor.item());
+    store(add(tensor, Record::Origin::state));
   }
 
-  static bool same_view(const Tensor& a, const Tensor& b) {
-    return storage_of(a) == storage_of(b) && a.storage_offset() == b.storage_offset() &&
-           a.sizes() == b.sizes() && a.strides() == b.strides() && a.dtype() == b.dtype();
+  bool made_here(const Tensor& tensor) const {
+    const auto parts = contents_.find(storage_of(tensor));
+    if (parts == contents_.end()) return false;
+    const auto origin = record_.values[parts->second.front()].origin;
+    return origin == Record::Origin::input || origin == Record::Origin::computed;
   }
 
   void store(size_t id) { contents_[storage_of(record_.values[id].tensor)].push_back(id); }
@@ -167,8 +218,14 @@ class Recorder {
 
   size_t find(const Tensor& tensor) {
     const auto id = identify(tensor);
-    auto& tracked = record_.values[id].tracked;
-    if (!tracked && torch::GradMode::is_enabled()) tracked = tensor.requires_grad();
+    auto& value = record_.values[id];
+    if (!value.tracked && torch::GradMode::is_enabled()) value.tracked = tensor.requires_grad();
+    const auto* history = torch::autograd::impl::get_autograd_meta(tensor);
+    if (value.origin == Record::Origin::computed && !value.custom.is_valid() && history != nullptr &&
+        history->grad_fn_ && is_custom(*history->grad_fn_)) {
+      value.custom = {history->grad_fn_, history->output_nr_};
+      value.custom_since = record_.operations.size();
+    }
     return id;
   }
 
@@ -182,16 +239,16 @@ class Recorder {
     }
     // LibTorch wraps a plain number in a tensor on its way to a primitive.
     if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) {
-      note(std::bit_cast<uint64_t>(tensor.item<double>()));
+      note_setting(tensor.item());
       return add(tensor, Record::Origin::state);
     }
     const auto parts = contents_[storage_of(tensor)];
-    const bool made_here = std::ranges::any_of(parts, [&](size_t id) {
+    const bool written_here = std::ranges::any_of(parts, [&](size_t id) {
       const auto origin = record_.values[id].origin;
       return origin == Record::Origin::input || origin == Record::Origin::computed;
     });
-    if (made_here) return reread(tensor, parts);
-    store(add(tensor, Record::Origin::unknown));
+    if (written_here) return reread(tensor, parts);
+    store(add(tensor, reading_own_tables ? Record::Origin::state : Record::Origin::unknown));
     return record_.values.size() - 1;
   }
 
@@ -206,6 +263,9 @@ class Recorder {
   void note_setting(const c10::IValue& argument) {
     if (argument.isDouble()) {
       note(std::bit_cast<uint64_t>(argument.toDouble()));
+    } else if (argument.isComplexDouble()) {
+      note_setting(argument.toComplexDouble().real());
+      note_setting(argument.toComplexDouble().imag());
     } else if (argument.isInt()) {
       note(argument.toInt());
     } else if (argument.isBool()) {
@@ -225,13 +285,15 @@ class Recorder {
   }
 
   Record record_;
+  std::function<void(const Tensor&)> before_write_;
+  Recorder* outer_ = nullptr;
+  std::exception_ptr failure_;
+  Tensor validation_;
   std::unordered_map<const c10::TensorImpl*, size_t> ids_;
   std::unordered_map<const void*, std::vector<size_t>> contents_;  // The values put in each storage.
   std::vector<size_t> made_from_nothing_;
   bool inside_primitive_ = false;
 };
-
-}  // namespace
 
 c10::IValue Record::Operation::named(const char* argument) const {
   const auto position = handle.schema().argumentIndexWithName(argument);
@@ -240,13 +302,39 @@ c10::IValue Record::Operation::named(const char* argument) const {
 
 std::optional<double> Record::Operation::number(const char* argument) const {
   const auto value = named(argument);
-  return value.isScalar() ? std::optional(value.toScalar().toDouble()) : std::nullopt;
+  return value.isScalar() && !value.isComplexDouble() ? std::optional(value.toScalar().toDouble())
+                                                      : std::nullopt;
 }
 
 Record record(const std::function<Tensor()>& evaluate, const std::vector<Tensor>& inputs,
-              const std::vector<Tensor>& state) {
+              const std::vector<Tensor>& state, const std::function<void(const Tensor&)>& before_write) {
   const Differentiating enabled;
-  return Recorder(inputs, state).run(evaluate);
+  // The record sees only this thread, and autograd would hand a GPU's backward pass to another.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);  // until `enabled` ends
+  return Recorder(inputs, state, before_write).run(evaluate);
+}
+
+std::vector<Tensor> tensors_in(const c10::IValue& value) {
+  std::vector<Tensor> tensors;
+  const auto take = [&](const c10::IValue& item) {
+    if (item.isTensor() && item.toTensor().defined()) tensors.push_back(item.toTensor());
+  };
+  take(value);
+  if (value.isList()) std::ranges::for_each(value.toListRef(), take);
+  return tensors;
+}
+
+bool is_recording() { return active != nullptr; }
+
+Unrecorded::Unrecorded() : outer_(std::exchange(active, nullptr)) {}
+Unrecorded::~Unrecorded() { active = outer_; }
+
+OwnTables::OwnTables() : outer_(std::exchange(reading_own_tables, true)) {}
+OwnTables::~OwnTables() { reading_own_tables = outer_; }
+
+bool same_view(const Tensor& a, const Tensor& b) {
+  return storage_of(a) == storage_of(b) && a.storage_offset() == b.storage_offset() &&
+         a.sizes() == b.sizes() && a.strides() == b.strides() && a.dtype() == b.dtype();
 }
 
 }  // namespace harmonium::detail

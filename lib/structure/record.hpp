@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/csrc/autograd/edge.h>
 
 #include <functional>
 #include <optional>
@@ -26,6 +27,10 @@ struct Record {
     bool overwritten = false;  ///< A later in-place operation changed `tensor`.
     /// Whether autograd followed it when it was first read with gradients enabled; empty if it never was.
     std::optional<bool> tracked{};
+    /// For a result of a custom autograd function: its place in the graph, and the number of operations that
+    /// had been recorded when it was first read as such.
+    torch::autograd::Edge custom{};
+    size_t custom_since = 0;
   };
 
   /// Reading a tensor after a write through another view of it is an operation too, "reread". Its inputs are
@@ -53,8 +58,44 @@ struct Record {
   std::vector<uint64_t> outline;
 };
 
-/// `state` holds the tensors that may count as constants: the parameters and buffers.
+/// `state` holds the tensors that may count as constants: the parameters and buffers. `before_write` is shown
+/// each tensor from outside that is about to be written to. A record that is being made around this one gets
+/// its operations too, as when an energy calls another model.
 Record record(const std::function<Tensor()>& evaluate, const std::vector<Tensor>& inputs,
-              const std::vector<Tensor>& state);
+              const std::vector<Tensor>& state, const std::function<void(const Tensor&)>& before_write = {});
+
+/// Whether this thread is making a record.
+bool is_recording();
+
+class Recorder;
+
+/// While it lives, the records that are being made see nothing of this thread's work.
+class Unrecorded {
+ public:
+  Unrecorded();
+  Unrecorded(const Unrecorded&) = delete;
+  Unrecorded& operator=(const Unrecorded&) = delete;
+  ~Unrecorded();
+
+ private:
+  Recorder* outer_;
+};
+
+/// While it lives, a tensor from outside is the library's own table, and counts as a constant in any record.
+class OwnTables {
+ public:
+  OwnTables();
+  OwnTables(const OwnTables&) = delete;
+  OwnTables& operator=(const OwnTables&) = delete;
+  ~OwnTables();
+
+ private:
+  bool outer_;
+};
+
+/// The defined tensors in an argument or a result, which may be a list.
+std::vector<Tensor> tensors_in(const c10::IValue& value);
+/// Whether two tensors are the same entries of the same storage.
+bool same_view(const Tensor& a, const Tensor& b);
 
 }  // namespace harmonium::detail

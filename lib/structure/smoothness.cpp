@@ -1,11 +1,12 @@
 #include "structure/smoothness.hpp"
 
-#include <sstream>
-
+#include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "structure/interpreter.hpp"
 #include "structure/program/selection.hpp"
+#include "structure/quadratic_form.hpp"
 #include "structure/rearrange.hpp"
+#include "structure/singularities.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -16,35 +17,6 @@ Interval range_of_units(const Units& units) {
   return units.discrete() ? Interval{units.support == "spin" ? -1.0 : 0.0, 1} : Interval();
 }
 
-/// For each value, the first one that was computed in the same way from the same operands.
-std::vector<size_t> first_twins(const Record& record) {
-  std::vector<size_t> twins(record.values.size());
-  std::iota(twins.begin(), twins.end(), 0);
-  std::map<std::string, size_t> seen;
-  for (const auto& operation : record.operations) {
-    if (operation.handle.hasTag(at::Tag::nondeterministic_seeded) || operands_of(operation).empty()) continue;
-    std::ostringstream key;
-    key << std::hexfloat << operation.handle.operator_name();
-    for (size_t i = 0; i < operation.arguments.size(); ++i) {
-      if (operation.inputs[i].empty()) key << ' ' << operation.arguments[i];
-      for (const auto id : operation.inputs[i]) {
-        const auto& tensor = record.values[id].tensor;
-        if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) {
-          key << ' ' << tensor.item<double>();
-        } else {
-          key << " #" << twins[id];
-        }
-      }
-    }
-    for (const auto id : operation.outputs) {
-      key << '+' << record.values[id].offset << c10::IntArrayRef(record.values[id].shape)
-          << c10::IntArrayRef(record.values[id].strides);
-      twins[id] = seen.emplace(key.str(), id).first->second;
-    }
-  }
-  return twins;
-}
-
 struct Bounds {
   Interval range;
   /// The value is also `coefficient` × the product of these values to these powers, which shows that ½u·u is
@@ -53,44 +25,51 @@ struct Bounds {
   Interval coefficient = range;
 
   bool follows_v = false;
-  std::string roughness{};
-  bool for_want_of_values = false;
+  Singularities singular{};
   std::string cut{};
   bool unsettled = false;
+  /// Where the entries differ in kind, as the columns of a mixed layer do: each one's place in
+  /// `Bounder::kinds_`.
+  std::optional<Dependence> entries{};
 
   /// Takes on the other's history.
   void inherit(const Bounds& from) {
     follows_v = follows_v || from.follows_v;
     unsettled = unsettled || from.unsettled;
     if (cut.empty()) cut = from.cut;
-    if (from.roughness.empty() || (!roughness.empty() && (from.for_want_of_values || !for_want_of_values)))
-      return;
-    roughness = from.roughness;
-    for_want_of_values = from.for_want_of_values;
+    singular.inherit(from.singular);
   }
 };
 
+/// Of a zero that a constant fills in some entries. It is too low to flatten any kink.
+constexpr double least_order = 1e-9;
+
 class Bounder : public Interpreter<Bounds> {
  public:
-  Bounder(const Provenance& provenance, unsigned trusted, const Layer& visible, const Layer& hidden)
+  Bounder(const Provenance& provenance, unsigned trusted, const Model& model)
       : Interpreter(provenance),
+        twins(first_twins(record_)),
         trusted_(trusted),
-        twins_(first_twins(record_)),
-        producers_(record_.values.size()),
-        inputs_{range_of_units(visible.front().units)} {
-    for (const auto& block : visible) inputs_[0] = hull(inputs_[0], range_of_units(block.units));
-    for (const auto& block : hidden) inputs_.push_back(range_of_units(block.units));
-    for (const auto& operation : record_.operations) {
-      for (const auto id : operation.outputs) producers_[id] = &operation;
+        producers_(producers_of(record_)),
+        forms_(provenance, trusted, twins),
+        next_key_(record_.values.size()) {
+    std::vector<Tensor> labels;
+    for (const auto& block : model.visible_layer()) {
+      labels.push_back(torch::full({block.units.width()}, std::ssize(kinds_)));
+      kinds_.push_back({.range = range_of_units(block.units), .follows_v = is_scored(model, block)});
     }
+    inputs_.push_back(
+        of_entries(Dependence::labelled(torch::cat(labels).expand(record_.values.front().shape), {0, 1})));
+    for (const auto& block : model.hidden_layer()) inputs_.push_back({range_of_units(block.units)});
     ranges.resize(record_.values.size());
   }
 
+  std::vector<size_t> twins;
   std::vector<Interval> ranges;
 
  private:
   std::optional<Bounds> settled(size_t id) override {
-    if (id < inputs_.size()) return Bounds{.range = inputs_[id], .follows_v = id == 0};
+    if (id < inputs_.size()) return inputs_[id];
     const auto contents = provenance_.contents(id, trusted_);
     if (contents.defined() && contents.numel() > 0 && !contents.is_complex()) {
       const auto [low, high] = without_repeats(contents).aminmax();
@@ -100,13 +79,65 @@ class Bounder : public Interpreter<Bounds> {
     return record_.values[id].origin == Record::Origin::computed ? std::nullopt : std::optional(Bounds{});
   }
 
+  /// What holds for all of these labelled entries.
+  Bounds of_entries(const Dependence& entries) const {
+    const auto labels =
+        index_from(std::get<0>(at::_unique(entries.marks.at(Dependence::Mark::highest).to(torch::kLong))));
+    Bounds all{kinds_[labels.front() - 1].range};
+    for (const auto label : labels) {
+      all.range = all.coefficient = hull(all.range, kinds_[label - 1].range);
+      all.inherit(kinds_[label - 1]);
+    }
+    if (labels.size() > 1) all.entries = entries;
+    return all;
+  }
+
+  /// The result of a view or a move whose operands' entries differ in kind; empty for any other.
+  std::optional<Bounds> sorted_by_kind(size_t output) {
+    std::vector<Bounds> parts;
+    for (size_t position = 0; position < operation_->inputs.size(); ++position) {
+      for (const auto id : operation_->inputs[position]) {
+        if (!is_index(*operation_, position)) parts.push_back(read(id));
+        if (is_index(*operation_, position) && !provenance_.contents(id, trusted_).defined())
+          return std::nullopt;
+      }
+    }
+    const bool differ = std::ranges::any_of(parts, [&](const Bounds& x) {
+      return x.entries || (operation_->name == "cat" && (x.follows_v != parts[0].follows_v ||
+                                                         (x.range.low > 0) != (parts[0].range.low > 0)));
+    });
+    if (!differ || operation_->name == "reread") return std::nullopt;
+    const auto entries_of = [&](size_t id) {
+      auto x = read(id);
+      if (x.entries) return *x.entries;
+      kinds_.push_back(x);
+      return Dependence::labelled(torch::full({}, std::ssize(kinds_) - 1).expand(record_.values[id].shape),
+                                  {0, 1});
+    };
+    const Rearranged step{record_, *operation_, output, entries_of,
+                          [&](size_t id) { return provenance_.contents(id, trusted_); }};
+    const auto found = operation_->name == "clone" ? entries_of(operation_->inputs[0].front())
+                       : rule_->form == Form::view ? through_view(step)
+                       : rule_->form == Form::move ? through_move(step)
+                                                   : std::nullopt;
+    if (!found || !found->depends() || !found->marks.at(Dependence::Mark::highest).all().item<bool>())
+      return std::nullopt;
+    return of_entries(*found);
+  }
+
   /// Autograd's view of a value shows whether it came from a custom function, or was cut off from v.
   Bounds read(size_t id) override {
     auto x = Interpreter::read(id);
-    ranges[id] = ranges[twins_[id]] = x.range;
+    ranges[id] = ranges[twins[id]] = x.range;
     if (x.factors.empty()) {
-      x.factors = {{twins_[id], 1}};
+      x.factors = {{twins[id], 1}};
       x.coefficient = {1, 1};
+    }
+    // A smooth value that touches zero without crossing it does so as a square would.
+    if (x.follows_v && x.singular.zeros.empty() && x.range.holds_zero()) {
+      const bool crosses = x.range.low < 0 && x.range.high > 0;
+      x.singular.zeros[twins[id]] = {twins[id], crosses || !x.singular.kinks.empty() ? 1.0 : 2.0,
+                                     crosses && provenance_.follows(id, Provenance::parameter)};
     }
     const auto& value = record_.values[id];
     const auto* producer = producers_[id];
@@ -114,8 +145,7 @@ class Bounder : public Interpreter<Bounds> {
     if (*value.tracked && !producer->tracks_gradient) {
       // Only the function's own steps are excused: it may well compute something smooth from abs and where.
       const auto before = entering(*producer);
-      x.roughness = before.roughness;
-      x.for_want_of_values = before.for_want_of_values;
+      x.singular = before.singular;
       x.cut = before.cut;
       x.unsettled = x.unsettled || x.follows_v;
     } else if (!*value.tracked && x.follows_v && x.cut.empty() && !flat_.contains(id)) {
@@ -130,8 +160,8 @@ class Bounder : public Interpreter<Bounds> {
   /// which the data can show.
   Bounds as_shift(Bounds x, const Operation& maximum, size_t id) {
     const auto before = Interpreter::read(operands_of(maximum).front());
-    x.roughness = before.roughness;
-    x.for_want_of_values = before.for_want_of_values;
+    x.singular = before.singular;
+    x.singular.zeros.clear();
     x.cut.clear();
     x.unsettled = true;
     flat_.insert(id);
@@ -175,7 +205,22 @@ class Bounder : public Interpreter<Bounds> {
     } else if (is_maximum(*operation_) && !x.cut.empty()) {
       x = as_shift(x, *operation_, output);
     }
-    if (output != operation_->outputs.front() && rule_->form != Form::view) x.range = x.coefficient = {};
+    if ((output != operation_->outputs.front() && rule_->form != Form::view) ||
+        record_.values[output].tensor.is_complex()) {
+      x.range = x.coefficient = {};
+      x.factors.clear();
+    }
+    if (x.range.low < 0 && forms_.is_not_negative(*operation_)) x.range.low = x.coefficient.low = 0;
+    if (!x.range.holds_zero())
+      std::erase_if(x.singular.zeros, [](const auto& zero) { return zero.second.order > 0; });
+    const auto form = rule_->form;
+    if (form != Form::arithmetic && form != Form::function && form != Form::choice && form != Form::copy) {
+      x.singular.rekey([&](size_t key) {
+        const auto [entry, added] = keys_.try_emplace({twins[output], key}, next_key_);
+        next_key_ += added ? 1 : 0;
+        return entry->second;
+      });
+    }
     return x;
   }
 
@@ -187,10 +232,29 @@ class Bounder : public Interpreter<Bounds> {
   }
 
   Bounds number(double value) override { return {{value, value}}; }
-  Bounds add(const Bounds& a, const Bounds& b) override { return joined(a.range + b.range, a, b); }
+
+  Bounds add(const Bounds& a, const Bounds& b) override {
+    auto sum = joined(a.range + b.range, a, b);
+    // As where an identity matrix keeps the distances of points from themselves off zero.
+    if (a.follows_v != b.follows_v && a.range.low >= 0 && b.range.low >= 0)
+      keep_some_zeros(sum, a.follows_v ? a : b);
+    return sum;
+  }
+
+  static void keep_some_zeros(Bounds& result, const Bounds& x) {
+    for (auto [key, zero] : x.singular.zeros) {
+      zero.order = std::copysign(least_order, zero.order);
+      result.singular.zeros[key] = zero;
+    }
+  }
 
   Bounds multiply(const Bounds& a, const Bounds& b) override {
+    if (a.follows_v && a.factors.size() == 1 && a.factors == b.factors && operation_->name == "mul" &&
+        twins[operation_->inputs[0].front()] == twins[operation_->inputs[1].front()])
+      return power(a, 2);
     auto product = joined(a.range * b.range, a, b);
+    product.singular = a.singular;
+    product.singular.multiply_by(operation_->name, b.singular);
     product.factors = a.factors;
     for (const auto& [id, exponent] : b.factors) product.factors[id] += exponent;
     product.coefficient = a.coefficient * b.coefficient;
@@ -207,42 +271,28 @@ class Bounder : public Interpreter<Bounds> {
       for (const auto& [id, own] : x.factors) result.factors[id] = own * exponent;
       result.coefficient = raised(x.coefficient, exponent);
     }
-    const bool safe = whole ? exponent >= 0 || !x.range.holds_zero()
-                            : x.range.low > 0 || (x.range.low == 0 && exponent > 1);
-    if (x.follows_v && !safe) reaches_edge(result, "reach zero");
+    result.singular = x.singular;
+    if (x.follows_v && !whole && x.range.low < 0) {
+      reaches_edge(result, "reach zero");
+    } else {
+      result.singular.raise(operation_->name, exponent);
+    }
     return result;
   }
 
-  void reaches_edge(Bounds& x, const char* edge) const {
-    x.inherit({.range = {},
-               .roughness =
-                   fmt::format("'{}' on a path from v has an argument that can {}", operation_->name, edge),
-               .for_want_of_values = true});
+  std::string reaching(const char* edge) const {
+    return fmt::format("'{}' on a path from v has an argument that can {}", operation_->name, edge);
   }
+
+  void reaches_edge(Bounds& x, const char* edge) const { x.singular.add_roughness(reaching(edge), true); }
 
   Bounds contract(size_t first) override {
     auto a = argument(first), b = argument(first + 1);
-    const bool square = is_own_square(first);
     a.factors = b.factors = {};
     a.coefficient = a.range;
     b.coefficient = b.range;
-    const auto terms = square ? raised(a.range, 2) : a.range * b.range;
     const auto inner = operation_->name == "addr" ? 1 : static_cast<double>(shape_of_argument(first).back());
-    return joined(terms * Interval{inner, inner}, a, b);
-  }
-
-  /// Whether each entry of the product is a vector's inner product with itself, as in einsum("bi,bi->b", u,
-  /// u).
-  bool is_own_square(size_t first) const {
-    const auto &a = record_.values[operation_->inputs[first].front()],
-               &b = record_.values[operation_->inputs[first + 1].front()];
-    if (a.overwritten || b.overwritten || a.strides.empty() || b.strides.empty() ||
-        !a.tensor.is_alias_of(b.tensor))
-      return false;
-    const auto rank = a.shape.size();
-    if (rank != b.shape.size() || (rank > 1 && (a.shape[rank - 2] != 1 || b.shape.back() != 1))) return false;
-    return a.offset == b.offset && a.strides.back() == b.strides[rank > 1 ? rank - 2 : 0] &&
-           a.strides[0] == b.strides[0];
+    return joined(a.range * b.range * Interval{inner, inner}, a, b);
   }
 
   /// The hull of the data that a view, a move or a choice can deliver.
@@ -300,7 +350,62 @@ class Bounder : public Interpreter<Bounds> {
     }
   }
 
+  /// Where the result vanishes with an operand, gives it that operand's zeros.
+  void carry_zeros(Bounds& result, const std::vector<size_t>& operands) {
+    std::vector<Bounds> moving;
+    for (const auto id : operands) {
+      if (read(id).follows_v) moving.push_back(read(id));
+    }
+    if (moving.size() != 1) return;
+    const auto& x = moving.front();
+    const auto form = rule_->form;
+    // A part of a value with nothing singular about it is a site of its own.
+    const bool plain = x.singular.kinks.empty() && x.singular.poles.empty() && x.range.low < 0;
+    if (form == Form::copy ||
+        (!plain && (form == Form::view || (form == Form::move && operation_->name != "cat")))) {
+      result.singular.zeros = x.singular.zeros;
+    } else if (form == Form::choice && !plain) {
+      keep_some_zeros(result, x);
+    } else if (operation_->name == "sum" && x.range.low >= 0 && x.singular.kinks.empty() &&
+               x.singular.poles.empty()) {
+      result.singular.zeros = x.singular.zeros;
+      for (auto& [key, zero] : result.singular.zeros)
+        zero.moves = false;  // Several squares vanish only at points.
+    }
+  }
+
+  /// Handles a function whose only singularity lies where its first operand is zero, and says whether it is
+  /// one.
+  bool is_singular_at_zero(Bounds& result, const Rule::Ranges& given) {
+    const auto& name = operation_->name;
+    const auto x = argument(0);
+    const auto bounds = c10::ArrayRef(given).slice(1);
+    const bool clamps_at_zero = (name.starts_with("clamp") || name == "maximum" || name == "minimum") &&
+                                bounds.size() == 1 && bounds[0].low == 0 && bounds[0].high == 0;
+    const double order = operation_->number("ord").value_or(operation_->number("p").value_or(2));
+    const bool length =
+        (name == "norm" || name == "linalg_vector_norm") && order > 0 && std::fmod(order, 2) == 0;
+    const bool logarithm = (name == "log" || name == "log2" || name == "log10") && x.range.low == 0;
+    const bool rectifier = name == "relu" || clamps_at_zero;
+    if (!x.follows_v || (x.singular.zeros.empty() && !rectifier) ||
+        !(name == "abs" || name == "leaky_relu" || rectifier || length || logarithm))
+      return false;
+    result.singular = x.singular;
+    if (logarithm) {
+      result.singular.take_logarithm(name);
+      return true;
+    }
+    result.singular.hide_poles(name);
+    for (auto& [key, zero] : result.singular.zeros) zero.moves = zero.moves && !length;
+    result.singular.bend_at_zero(reaching("reach a kink"), name == "abs" || length, rectifier);
+    return true;
+  }
+
   Bounds other(size_t output) override {
+    const auto form = rule_->form;
+    if (form == Form::view || form == Form::move || operation_->name == "clone") {
+      if (const auto sorted = sorted_by_kind(output)) return *sorted;
+    }
     Bounds result;
     Rule::Ranges given;
     const auto operands = operands_of(*operation_);
@@ -314,35 +419,54 @@ class Bounder : public Interpreter<Bounds> {
     result.range = result.coefficient =
         rule_->range ? rule_->range(*operation_, given) : range_by_form(output, given);
     if (!result.follows_v) return result;
+    const bool smooth = rule_->slope == Slope::smooth && (!rule_->safe || rule_->safe(*operation_, given));
+    if (rule_->slope != Slope::unsettled && !smooth && is_singular_at_zero(result, given)) return result;
+    carry_zeros(result, operands);
+    if ((form == Form::function && operation_->name != "nan_to_num") || form == Form::mix ||
+        form == Form::unknown)
+      result.singular.hide_poles(operation_->name);
     if (rule_->slope == Slope::unsettled) {
       result.unsettled = true;
     } else if (rule_->slope != Slope::smooth) {
-      const bool listed = rule_->form != Form::unknown;
-      result.inherit(
-          {.range = {},
-           .roughness = fmt::format("'{}' on a path from v {}",
-                                    operation_->name == "_to_copy" ? "to" : operation_->name,
-                                    listed ? "has a kink or a jump" : "is not known to be smooth")});
-    } else if (rule_->safe && !rule_->safe(*operation_, given)) {
+      result.singular.add_roughness(
+          fmt::format("'{}' on a path from v {}", operation_->name == "_to_copy" ? "to" : operation_->name,
+                      form != Form::unknown ? "can have a kink or a jump" : "is not known to be smooth"),
+          false);
+    } else if (!smooth) {
       reaches_edge(result, "reach a kink or a pole");
     }
     return result;
   }
 
   unsigned trusted_;
-  std::vector<size_t> twins_;
   std::vector<const Operation*> producers_;
-  std::vector<Interval> inputs_;
-  std::set<size_t> flat_;  // Values that rightly have no gradient by v.
+  QuadraticForms forms_;
+  std::vector<Bounds> kinds_;
+  std::vector<Bounds> inputs_;
+  std::set<size_t> flat_;                             // Values that rightly have no gradient by v.
+  std::map<std::pair<size_t, size_t>, size_t> keys_;  // Of singularities, by a value and their key before it.
+  size_t next_key_;
 };
 
 }  // namespace
 
-Smoothness read_smoothness(const Provenance& provenance, unsigned trusted, const Layer& visible,
-                           const Layer& hidden) {
-  Bounder bounder(provenance, trusted, visible, hidden);
-  const auto result = bounder.run();
-  return {result.roughness, result.for_want_of_values, result.cut, result.unsettled, bounder.ranges};
+Smoothness read_smoothness(const Provenance& provenance, unsigned trusted, const Model& model) {
+  Bounder bounder(provenance, trusted, model);
+  auto result = bounder.run();
+  result.singular.settle();
+  std::vector<Pole> poles;
+  for (const auto& [site, operation] : result.singular.poles) {
+    auto& pole = poles.emplace_back(Pole{{}, operation, bounder.ranges[site].low < 0});
+    for (size_t id = 0; id < bounder.twins.size(); ++id) {
+      if (bounder.twins[id] == site) pole.sites.push_back(id);
+    }
+  }
+  return {result.singular.roughness,
+          result.singular.for_want_of_values,
+          poles,
+          result.cut,
+          result.unsettled,
+          bounder.ranges};
 }
 
 }  // namespace harmonium::detail

@@ -70,7 +70,11 @@ Tensor written_batch_norm(const Tensor& x, const MaybeTensor& weight, const Mayb
   if (given(mean)) {
     const Unwritten unwritten;
     const torch::NoGradGuard no_gradients;
-    at::batch_norm(x, {}, {}, mean, variance, true, momentum, epsilon, cudnn);  // updates the statistics
+    // It updates the statistics, but does not declare that it writes to them.
+    const auto new_mean = mean.value().clone(), new_variance = variance.value().clone();
+    at::batch_norm(x, {}, {}, new_mean, new_variance, true, momentum, epsilon, cudnn);
+    mean.value().copy_(new_mean);
+    variance.value().copy_(new_variance);
   }
   auto axes = last_axes(x.dim() - 2);
   axes.push_back(0);
@@ -161,6 +165,42 @@ Tensor written_mse_loss(const Tensor& a, const Tensor& b, int64_t reduction) {
   return reduction == at::Reduction::Mean ? squares.mean() : squares.sum();
 }
 
+// A solver takes all its right-hand sides at once, though it keeps them apart. As a product with the inverse,
+// that shows, and so does the linear map.
+
+Tensor identity_like(const Tensor& A) { return torch::eye(A.size(-1), A.options()).expand(A.sizes()); }
+
+Tensor written_solve(const Tensor& A, const Tensor& B, bool left) {
+  const auto inverse = at::linalg_inv(A);
+  const bool vectors = B.dim() == 1 || (B.dim() + 1 == A.dim() && B.sizes() == A.sizes().slice(0, B.dim()));
+  if (vectors && left) return inverse.matmul(B.unsqueeze(-1)).squeeze(-1);
+  return left ? inverse.matmul(B) : B.matmul(inverse);
+}
+
+Tensor written_solve_triangular(const Tensor& A, const Tensor& B, bool upper, bool left, bool unit_diagonal) {
+  const auto inverse = [&] {
+    const Unwritten unwritten;
+    return at::linalg_solve_triangular(A, identity_like(A), upper, true, unit_diagonal);
+  }();
+  return left ? inverse.matmul(B) : B.matmul(inverse);
+}
+
+Tensor written_cholesky_solve(const Tensor& B, const Tensor& factor, bool upper) {
+  const auto inverse = [&] {
+    const Unwritten unwritten;
+    return at::cholesky_solve(identity_like(factor), factor, upper);
+  }();
+  return inverse.matmul(B);
+}
+
+Tensor written_lu_solve(const Tensor& LU, const Tensor& pivots, const Tensor& B, bool left, bool adjoint) {
+  const auto inverse = [&] {
+    const Unwritten unwritten;
+    return at::linalg_lu_solve(LU, pivots, identity_like(LU), true, adjoint);
+  }();
+  return left ? inverse.matmul(B) : B.matmul(inverse);
+}
+
 // A norm has a kink at zero, and its square has none. So each norm is remembered, and its powers are taken
 // from the sum under its root.
 
@@ -216,14 +256,14 @@ Tensor written_cdist(const Tensor& a, const Tensor& b, double order, std::option
 Tensor written_pow(const Tensor& x, const at::Scalar& exponent) {
   const Unwritten unwritten;
   const auto root = root_behind(x);
-  const double times = root ? exponent.toDouble() / root->order : 0;
+  const double times = root && !exponent.isComplex() ? exponent.toDouble() / root->order : 0;
   if (!root || times < 1 || (!root->positive && times != std::round(times))) return x.pow(exponent);
   return times == 1 ? root->power() : root->power().pow(times);
 }
 
 /// `result`, which is `root` times factor^sign, remembered as a root too.
 Tensor scaled_root(const Tensor& result, const Root& root, const Tensor& factor, double sign) {
-  if (!factor.is_floating_point() && factor.dim() > 0) return result;
+  if (factor.is_complex() || (!factor.is_floating_point() && factor.dim() > 0)) return result;
   const bool plain = factor.unsafeGetTensorImpl()->is_wrapped_number();
   const double exponent = sign * root.order;
   return remember_root(result, root.order, false,
@@ -268,6 +308,10 @@ TORCH_LIBRARY_IMPL(aten, TESTING_ONLY_GenericMode, library) {
   library.impl("dropout", written_dropout);
   library.impl("_pad_circular", written_circular_pad);
   library.impl("mse_loss", written_mse_loss);
+  library.impl("linalg_solve", written_solve);
+  library.impl("linalg_solve_triangular", written_solve_triangular);
+  library.impl("cholesky_solve", written_cholesky_solve);
+  library.impl("linalg_lu_solve", written_lu_solve);
   library.impl("linalg_vector_norm", written_vector_norm);
   library.impl("norm.ScalarOpt_dim", written_norm);
   library.impl("cdist", written_cdist);

@@ -69,7 +69,7 @@ Metrics measure(Model& model, Objective& objective, const VisibleData& data, uin
     auto generator = generator_for(seed, Stream::measuring, first);
     // L-BFGS needs the same dropout at each evaluation.
     const auto noise = derive_seed(seed, Stream::measuring, first);
-    const FixedDraws on_host(noise), on_device(noise, model.tensor_options().device());
+    const FixedDraws same_noise(noise);
     const auto batch = data.batch(first, std::min(rows_at_once, data.rows() - first));
     const double share = static_cast<double>(batch.values.size(0)) / static_cast<double>(data.rows());
     Loss loss;

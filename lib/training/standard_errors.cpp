@@ -10,6 +10,7 @@
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium {
 namespace {
@@ -53,7 +54,7 @@ class FreeEntries {
   /// Of the mean loss, after a move of the free entries.
   Tensor whole_gradient(const Tensor& move) const {
     assign(parameters_, named(centre_.index_add(0, free_, move)));
-    constexpr int64_t chunk = 2000;
+    const auto chunk = chunk_size(rows_.rows(), 2000);
     auto total = torch::zeros_like(move);
     for (int64_t first = 0; first < rows_.rows(); first += chunk) {
       const auto count = std::min(chunk, rows_.rows() - first);

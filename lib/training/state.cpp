@@ -1,3 +1,4 @@
+#include "model/extra_state.hpp"
 #include "model/layer.hpp"
 #include "training/trainer.hpp"
 #include "util/fail.hpp"
@@ -24,6 +25,8 @@ Trainer::State Trainer::state() const {
   NamedTensors tensors;
   add_with_prefix(tensors, "model/", named_state(model_));
   add_with_prefix(tensors, "objective/", named_state(objective_));
+  add_with_prefix(tensors, "model/", extra_state_of(model_));
+  add_with_prefix(tensors, "objective/", extra_state_of(objective_));
   add_with_prefix(tensors, "average/", average_);
   add_with_prefix(tensors, "result/", result_);
   tensors["generator/training"] = generator_.get_state();
@@ -43,8 +46,9 @@ void Trainer::restore(const State& state) {
   const auto& tensors = state.tensors;
   progress_ = state.progress;
   try {
-    load_state(model_, tensors, "model/");
-    load_state(objective_, tensors, "objective/");
+    restore_with_extra_state(model_, tensors, "model/", [&] { load_state(model_, tensors, "model/"); });
+    restore_with_extra_state(objective_, tensors, "objective/",
+                             [&] { load_state(objective_, tensors, "objective/"); });
     if (data_.filling().defined()) data_.set_filling(tensors.at("holes/training"));
     if (validation_ && validation_->filling().defined())
       validation_->set_filling(tensors.at("holes/validation"));

@@ -9,7 +9,6 @@
 #include "kernels/symmetric.hpp"
 #include "util/autograd.hpp"
 #include "util/parallel.hpp"
-#include "util/random.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -59,10 +58,10 @@ bool couples_pairs(Model& model, const Tensor& parameter) {
   const auto side = square_side(parameter);
   if (side < 2 || is_stack(model)) return false;
   const Differentiating enabled;
-  const FixedDraws undisturbed(0), undisturbed_there(0, parameter.device());
+  const Inspecting inspecting;
+  const AsLeaf unhooked(parameter);
   const auto [v, h] = sample_states(model, 8);
-  const auto gradient =
-      derivative(model.energy(v, Hidden(model.hidden_layer(), h)), parameter, false).reshape({side, side});
+  const auto gradient = derivative(Energy(model)(v, h), parameter, false).reshape({side, side});
   const auto size = gradient.norm().item<double>();
   return size > 0 && (gradient - gradient.t()).norm().item<double>() < 1e-5 * size;
 }

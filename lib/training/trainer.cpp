@@ -6,12 +6,14 @@
 #include <chrono>
 
 #include "checking/slips.hpp"
+#include "derive/poles.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/check.hpp"
 #include "harmonium/registry.hpp"
 #include "harmonium/sampled.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
+#include "model/naming.hpp"
 #include "ranks/sharing.hpp"
 #include "rows/chunks.hpp"
 #include "training/measure.hpp"
@@ -117,7 +119,15 @@ NamedTensors Trainer::set_up() {
   NamedTensors trainable;
   const auto collect = [&](const torch::nn::Module& module, const std::string& prefix) {
     for (const auto& [name, parameter] : distinct_parameters(module)) {
-      if (parameter.requires_grad()) trainable[prefix + name] = parameter;
+      if (!parameter.requires_grad()) continue;
+      if (parameter.is_complex())
+        fail(
+            "the parameter '{}' is complex; keep its two parts along a last axis of a real one, and read "
+            "that with "
+            "view_as_complex",
+            name);
+      parameter.mutable_grad().reset();  // One from before would count in the first step.
+      trainable[prefix + name] = parameter;
     }
   };
   collect(model_, "model/");
@@ -228,7 +238,41 @@ void Trainer::require_sound() {
   }
 }
 
-void Trainer::diverge(const Error& cause) const {
+std::string Trainer::pole_fault() {
+  if (is_stack(model_)) return {};
+  const Inspecting inspecting;
+  const torch::NoGradGuard no_gradients;
+  Derivation derivation(model_);
+  const auto operation = attracting_pole(derivation);
+  if (operation.empty()) return {};
+  const auto& requests = ModelCache::of(model_)->smoothness_requests;
+  const auto before = requests;
+  objective_.require(model_);
+  if (requests == before && objective_.traits().uses.empty())
+    measure(model_, objective_, monitored_, options_.seed, Pass::value);
+  if (requests == before) return {};
+  return fmt::format(
+      "the pole that '{}' gives {} attracts, so the density is infinite there and score matching does not "
+      "hold. If "
+      "the points of the data do repel, keep the pole's coefficient positive, as with exp; if not, soften "
+      "the pole, "
+      "as in 1 / (r.square() + 1e-3), or use dsm or nce",
+      operation, title_of(model_));
+}
+
+void Trainer::require_valid_result() {
+  if (const auto fault = pole_fault(); !fault.empty()) fail("training has ended where {}", fault);
+}
+
+void Trainer::diverge(const Error& cause) {
+  std::string pole;
+  try {
+    pole = pole_fault();
+  } catch (const Error&) {
+    pole.clear();  // The parameters are past analysing.
+  }
+  if (!pole.empty())
+    throw Diverged(fmt::format("training diverged by step {}, where {}", progress_.step, pole));
   throw Diverged(fmt::format("training diverged {} step {}: {}. Lower the learning rate (--lr)",
                              watch_.waits() ? "by" : "at", progress_.step + progress_.lbfgs_iterations,
                              cause.what()));
@@ -248,6 +292,8 @@ TrainSummary train(Model& model, Objective& objective, const Dataset& data, cons
   detail::Trainer trainer(model, objective, data, options);
   const auto finish = c10::make_scope_exit([&] { trainer.install(trainer.last_good()); });
   while (!trainer.done()) trainer.advance();
+  trainer.install(trainer.last_good());
+  trainer.require_valid_result();
   return trainer.summary();
 }
 

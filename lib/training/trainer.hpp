@@ -31,6 +31,8 @@ class Trainer {
   void advance();
   /// Throws as `advance` does, for checks that are still waiting. Call it before saving anything.
   void require_sound();
+  /// Refuses the model's present values if the objective does not hold there. Call it on the result.
+  void require_valid_result();
 
   /// The model's parameters and buffers as training would return them if it ended now.
   NamedTensors current();
@@ -87,7 +89,9 @@ class Trainer {
   void update();
   void differentiate(const Tensor& rows);
   void settle_checks();
-  [[noreturn]] void diverge(const Error& cause) const;
+  [[noreturn]] void diverge(const Error& cause);
+  /// Says that a pole attracts, if one does and the objective needs a smooth density.
+  std::string pole_fault();
   void fine_tune();
   Lbfgs::Point evaluate_whole(const Tensor& x);
   Tensor flat_parameters() const;

@@ -6,6 +6,7 @@
 
 #include "training/symmetric.hpp"
 #include "util/fail.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -129,7 +130,7 @@ void Updater::adam(const Tensor& x, const Tensor& gradient, const Shrinkage& shr
 
 bool Updater::adam_on_triangle(const Tensor& x, const Shrinkage& shrinkage, Moments& moments,
                                double rate) const {
-  constexpr int64_t least_side = 1024;
+  const auto least_side = threshold(Threshold::least_triangle_side);
   const bool was_triangle = moments.steps > 0 && is_triangle(moments.first, x);
   if (!was_triangle && (moments.steps > 0 || square_side(x) < least_side)) return false;
   const auto gradient = shrinkage.makes_zeros() ? Tensor() : lower_triangle(x.grad());

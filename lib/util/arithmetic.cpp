@@ -2,6 +2,8 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "util/thresholds.hpp"
+
 namespace harmonium::detail {
 namespace {
 
@@ -46,7 +48,9 @@ struct Quotient : torch::autograd::Function<Quotient> {
   }
 };
 
-bool tracked(const Tensor& x) { return torch::GradMode::is_enabled() && x.requires_grad(); }
+bool tracked(const Tensor& x) {
+  return torch::GradMode::is_enabled() && x.requires_grad() && kernels_allowed();
+}
 
 }  // namespace
 

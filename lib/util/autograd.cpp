@@ -13,9 +13,8 @@ namespace {
 using torch::autograd::AutogradContext;
 
 struct Closure : torch::CustomClassHolder {
-  Closure(TensorFunction f, size_t inputs) : function(std::move(f)), input_count(inputs) {}
+  explicit Closure(TensorFunction f) : function(std::move(f)) {}
   TensorFunction function;
-  size_t input_count;
 };
 
 struct Recompute : torch::autograd::Function<Recompute> {
@@ -23,7 +22,7 @@ struct Recompute : torch::autograd::Function<Recompute> {
                         const c10::intrusive_ptr<Closure>& closure) {
     context->save_for_backward(tensors.vec());
     context->saved_data["closure"] = c10::IValue::make_capsule(closure);
-    return closure->function(tensors.slice(0, closure->input_count).vec()).detach();
+    return closure->function(tensors.vec()).detach();
   }
 
   static std::vector<Tensor> backward(AutogradContext* context, std::vector<Tensor> upstream) {
@@ -31,14 +30,10 @@ struct Recompute : torch::autograd::Function<Recompute> {
     const auto closure =
         c10::static_intrusive_pointer_cast<Closure>(context->saved_data["closure"].toCapsule());
     auto tensors = context->get_saved_variables();
-    std::vector<Tensor> inputs;
-    for (size_t i = 0; i < closure->input_count; ++i) {
-      tensors[i] = tensors[i].detach().requires_grad_(tensors[i].requires_grad());
-      inputs.push_back(tensors[i]);
-    }
+    for (auto& tensor : tensors) tensor = tensor.detach().requires_grad_(tensor.requires_grad());
     const Differentiating enabled;
     const CheckTiming checked_before(nullptr);
-    auto gradients = derivatives(closure->function(inputs) * upstream.front(), tensors, false);
+    auto gradients = derivatives(closure->function(tensors) * upstream.front(), tensors, false);
     gradients.emplace_back();  // for the closure
     return gradients;
   }
@@ -95,12 +90,24 @@ Tensor variable(const Tensor& x) {
   return usable.requires_grad() ? usable.view_as(usable) : usable.detach().requires_grad_();
 }
 
-Tensor recomputed(const TensorFunction& function, const std::vector<Tensor>& inputs,
-                  const std::vector<Tensor>& parameters) {
+AsLeaf::AsLeaf(Tensor tensor) : tensor_(std::move(tensor)) {
+  aside_.requires_grad_ = tensor_.requires_grad();
+  exchange();
+}
+
+void AsLeaf::exchange() {
+  auto& own = *torch::autograd::impl::materialize_autograd_meta(tensor_);
+  const auto parts = [](torch::autograd::AutogradMeta& meta) {
+    return std::tie(meta.grad_, meta.grad_fn_, meta.output_nr_, meta.grad_accumulator_, meta.hooks_,
+                    meta.post_acc_grad_hooks_, meta.requires_grad_, meta.is_view_);
+  };
+  auto first = parts(own), second = parts(aside_);
+  first.swap(second);
+}
+
+Tensor recomputed(const TensorFunction& function, const std::vector<Tensor>& inputs) {
   if (!torch::GradMode::is_enabled()) return function(inputs).detach();
-  auto tensors = inputs;
-  tensors.insert(tensors.end(), parameters.begin(), parameters.end());
-  return Recompute::apply(at::TensorList(tensors), c10::make_intrusive<Closure>(function, inputs.size()));
+  return Recompute::apply(at::TensorList(inputs), c10::make_intrusive<Closure>(function));
 }
 
 Tensor with_backward(const Tensor& value, const Tensor& input, std::function<Tensor(const Tensor&)> pull_back,
@@ -109,7 +116,7 @@ Tensor with_backward(const Tensor& value, const Tensor& input, std::function<Ten
     require_first_order(what);
     return pull(upstream.front());
   };
-  return GivenBackward::apply(input, value.detach(), c10::make_intrusive<Closure>(backward, 1));
+  return GivenBackward::apply(input, value.detach(), c10::make_intrusive<Closure>(backward));
 }
 
 void require_first_order(const char* what) {

@@ -5,12 +5,14 @@
 #include <atomic>
 #include <vector>
 
+#include "util/thresholds.hpp"
+
 namespace harmonium::detail {
 
 /// Splits [0, count) among the threads, if `work`, the number of elementary steps in all, repays it.
 template <typename Body>
 void in_parallel(int64_t count, int64_t work, const Body& body) {
-  constexpr int64_t least_work = 1 << 15;
+  const auto least_work = threshold(Threshold::least_parallel_work);
   at::parallel_for(0, count, 1 + count * least_work / std::max<int64_t>(work, 1), body);
 }
 

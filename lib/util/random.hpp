@@ -25,23 +25,44 @@ inline Generator generator_for(uint64_t seed, Stream stream, uint64_t index = 0)
   return make_generator(derive_seed(seed, stream, index));
 }
 
-/// What LibTorch draws from on this device when it is given no generator, as in a model's constructor or
-/// energy.
+/// What LibTorch draws from in this thread when it is given no generator, as in a model's constructor or
+/// energy: that of the innermost `FixedDraws`, or else the process's own.
 Generator default_generator(torch::Device device);
 /// Seeds those of the CPU and of `device`.
 void seed_default_generators(uint64_t seed, torch::Device device);
 
-/// Given a seed, sets a device's default generator to it, and puts the generator back afterwards.
+/// Given a seed, this thread has default generators of its own while it lives, which start from that seed.
+/// The process's generators are never touched, so other threads neither notice nor interfere.
 class FixedDraws {
  public:
-  explicit FixedDraws(std::optional<uint64_t> seed, torch::Device device = torch::kCPU);
+  explicit FixedDraws(std::optional<uint64_t> seed);
   FixedDraws(const FixedDraws&) = delete;
   FixedDraws& operator=(const FixedDraws&) = delete;
   ~FixedDraws();
 
+  Generator on(torch::Device device);
+  /// Whether activation checkpointing has begun since, which would repeat a draw from the process's
+  /// generator.
+  bool is_checkpointed() const;
+
  private:
-  Generator generator_;
-  Tensor state_;
+  std::optional<uint64_t> seed_;
+  std::vector<Generator> generators_;  // Made when they are first asked for.
+  FixedDraws* outer_;
+  size_t saving_hooks_;
+  std::optional<c10::impl::IncludeDispatchKeyGuard> redirected_;
+};
+
+/// While it lives, this thread draws from the process's generators again.
+class SharedDraws {
+ public:
+  SharedDraws();
+  SharedDraws(const SharedDraws&) = delete;
+  SharedDraws& operator=(const SharedDraws&) = delete;
+  ~SharedDraws();
+
+ private:
+  FixedDraws* outer_;
 };
 
 /// Standard normal numbers like `x`. Those of a large tensor repeat with a long prime period, since drawing

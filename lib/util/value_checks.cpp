@@ -1,5 +1,7 @@
 #include "util/value_checks.hpp"
 
+#include <ATen/record_function.h>
+
 #include "harmonium/value_check.hpp"
 
 void harmonium::check_greatest(const Tensor& values, std::function<void(double)> judge) {
@@ -15,6 +17,8 @@ thread_local const CheckTiming* timing = nullptr;
 
 void check_value(Extreme which, const Tensor& values, Judge judge) {
   if (timing != nullptr && timing->pending_ == nullptr) return;
+  const at::RecordFunctionGuard unrecorded(
+      false);  // A check is no part of an energy that calls another model.
   auto number = values.detach();
   if (number.dim() > 0) number = which == Extreme::least ? number.min() : number.max();
   if (timing == nullptr) return judge(number.item<double>());

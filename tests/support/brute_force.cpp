@@ -21,8 +21,13 @@ Grid grid_of_one(const Units& units) {
     return {states, torch::zeros({states.size(0)}, torch::kDouble)};
   }
   if (units.support == "real") {
-    const auto x = torch::arange(-11, 11, 0.5, torch::kDouble);
-    return {x.unsqueeze(1), torch::full_like(x, std::log(0.5))};
+    // Gauss-Legendre nodes on each side of zero, where a rectified unit has its kink. They are the
+    // eigenvalues of the polynomials' recurrence.
+    constexpr double reach = 11;
+    const auto n = torch::arange(1, 28, torch::kDouble);
+    const auto [nodes, vectors] = torch::linalg_eigh((n / (4 * n * n - 1).sqrt()).diag(-1));
+    const auto x = (nodes + 1) * reach / 2;
+    return {torch::cat({-x, x}).unsqueeze(1), (reach * vectors[0].square()).log().repeat(2)};
   }
   // x = exp(t − exp(−t)) makes the integrand vanish quickly at both ends.
   const auto t = torch::arange(-3.1, 3.6, 0.14, torch::kDouble);

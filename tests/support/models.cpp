@@ -1,5 +1,7 @@
 #include "support/models.hpp"
 
+#include <random>
+
 #include "derive/enumerate.hpp"
 #include "model/layer.hpp"
 #include "registry/trial_options.hpp"
@@ -60,6 +62,17 @@ double z_score(const Tensor& samples, const Tensor& expected) {
   return ((samples.mean(0) - expected).abs() / (samples.var(0) / samples.size(0)).sqrt())
       .max()
       .item<double>();
+}
+
+std::vector<detail::Threshold> random_thresholds(uint64_t seed, std::string& names) {
+  std::mt19937_64 engine(~seed);
+  std::vector<detail::Threshold> chosen;
+  for (const auto& [which, entry] : detail::threshold_table()) {
+    if (engine() % (entry.regime == detail::ThresholdEntry::Regime::large ? 2 : 8) != 0) continue;
+    chosen.push_back(which);
+    names += std::string(entry.name) + " ";
+  }
+  return chosen;
 }
 
 uint64_t setting(const char* name, uint64_t otherwise) {

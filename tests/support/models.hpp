@@ -5,6 +5,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <harmonium/harmonium.hpp>
 
+#include "util/thresholds.hpp"
+
 namespace harmonium::test {
 
 using Catch::Matchers::ContainsSubstring;
@@ -44,6 +46,10 @@ double absolute_error(const Tensor& actual, const Tensor& expected);
 
 /// The largest number of standard errors by which a column's mean misses its expected value.
 double z_score(const Tensor& samples, const Tensor& expected);
+
+/// Each threshold of large sizes with the chance ½, and each fallback with a smaller one. `names` gets
+/// theirs.
+std::vector<detail::Threshold> random_thresholds(uint64_t seed, std::string& names);
 
 /// A number from the environment.
 uint64_t setting(const char* name, uint64_t otherwise);

@@ -47,6 +47,7 @@ Tensor picture(const Tensor& x, Improvised& p) {
 Tensor squeezed(const Tensor& x, int64_t n, Improvised& p) {
   return 0.5 * x.flatten(1).mm(p({x[0].numel(), n}));
 }
+Tensor gram_of(const Tensor& factor) { return factor.mm(factor.t()); }
 Tensor attended(const Tensor& x) { return torch::scaled_dot_product_attention(x, x, x); }
 
 Tensor written(const Tensor& x, const std::function<void(const Tensor&)>& write) {
@@ -116,6 +117,9 @@ void add_elementwise(std::vector<Operation>& all) {
   OPERATION("smooth_l1_loss", torch::smooth_l1_loss(x, p({n}).expand_as(x), at::Reduction::None));
   OPERATION("cross-entropy", torch::binary_cross_entropy_with_logits(x, p({n}).sigmoid().expand_as(x), {}, {},
                                                                      at::Reduction::None));
+  OPERATION("flattened kinks", 0.1 * (x.relu().pow(3) + (x - 0.5).abs().pow(3) + x * x * x.clamp_max(0)));
+  OPERATION("squared abs", x.abs().square().log1p());
+  OPERATION("phases", torch::real((x * c10::complex<double>(0, 1)).exp() * c10::complex<double>(1, 2)));
   OPERATION("kinks in parameters", x * p({n}).abs() + p({n}).relu());
   OPERATION("where by a mask", torch::where(p.fixed(torch::arange(n) % 2 == 0), x.tanh(), x));
   OPERATION("masked_fill", x.masked_fill(torch::arange(n) == 0, 0.5));
@@ -177,6 +181,10 @@ void add_products(std::vector<Operation>& all) {
   OPERATION("product of matrices", square_of(x, p).matmul(p({n, n})).mean(1));
   OPERATION("einsum", torch::einsum("bi,ijk,bj->bk", {x, p({n, n, n}), x.tanh()}));
   OPERATION("own inner product", x + torch::einsum("bi,bi->b", {x, x}).log1p().unsqueeze(1));
+  OPERATION("semi-definite form", x + (x.mm(gram_of(p({n, 2}))) * x).sum(1, true).log1p());
+  OPERATION("rows as right-hand sides",
+            torch::linalg_solve(gram_of(p({n, 2})) + torch::eye(n, x.options()), x.t()).t());
+  OPERATION("triangular solve", torch::linalg_solve_triangular(p({n, n}), x, true, false, true));
   OPERATION("outer product", (x.unsqueeze(2) * x.unsqueeze(1) * p({n, n})).sum(2).tanh());
   OPERATION("bilinear", torch::bilinear(x, x.tanh(), p({n, n, n}), p({n})));
   OPERATION("weight_norm", x.mm(torch::_weight_norm(p({n, n}), p({n, 1}), 0)));
@@ -242,6 +250,8 @@ void add_rough(std::vector<Operation>& all) {
   OPERATION("root that touches zero", (1 + (2 * x).sin()).sqrt());
   OPERATION("abs on a view", written(x, [](const Tensor& y) { y.select(1, 0).abs_(); }));
   OPERATION("relu", x.relu());
+  OPERATION("squared relu", x.relu().square());
+  OPERATION("cube of a sum of kinks", (x.abs() + x.roll(1, 1).sin().abs()).pow(3).tanh());
   OPERATION("relu in place", x.clone().relu_());
   OPERATION("leaky_relu", torch::leaky_relu(x, 0.1));
   OPERATION("prelu", torch::prelu(x, p({1})));

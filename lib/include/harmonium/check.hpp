@@ -37,8 +37,9 @@ std::ostream& operator<<(std::ostream& stream, const CheckReport& report);
 
 /// Tests, in float64 at random, zero and saturated parameters: objectives' gradients against finite
 /// differences, conditionals and the free energy against enumeration or quadrature, the theorem against
-/// Hyvärinen's direct form, and the fast path against the general one. Leaves the model as it was. Use a
-/// small model: the work grows with the square of its size.
+/// Hyvärinen's direct form, and the fast path against the general one, also with the code that only large
+/// sizes would run. Leaves the model as it was. Use a small model: the work grows with the square of its
+/// size.
 CheckReport check(Model& model, const CheckOptions& options = {});
 
 /// The gradient of one objective alone. It is left in float64.
@@ -46,9 +47,9 @@ CheckReport check(Model& model, Objective& objective, uint64_t seed = 0);
 
 /// What `train` does before its first step, for a loop of your own; it is quick at any size. On a few of the
 /// batch's rows, in float64, it holds the objective's gradient against finite differences and the fast path
-/// against the general one. It also looks for unregistered tensors and for a density that cannot be
-/// normalised. Throws an Error that names the fault. Starts the objective on the batch, and otherwise changes
-/// nothing.
+/// against the general one, both also with the code that a large batch runs. It also looks for unregistered
+/// tensors and for a density that cannot be normalised. Throws an Error that names the fault. Starts the
+/// objective on the batch, and otherwise changes nothing.
 void self_check(Model& model, Objective& objective, const Batch& batch);
 
 }  // namespace harmonium

@@ -63,7 +63,8 @@ struct ScoreTerms {
 /// Refuses as `require_smooth` does.
 ScoreTerms score_terms(Model& model, const Tensor& v);
 
-/// Refuses a model whose density is not smooth in its continuous units, where integration by parts fails.
+/// Refuses a model whose density is not proved smooth in its continuous units, as integration by parts needs,
+/// unless `Model::assume_smooth` vouches for it.
 void require_smooth(Model& model);
 
 /// F(v with one unit changed) − F(v), [rows, width]. Column d flips binary or spin unit d; for one-hot units
@@ -91,6 +92,7 @@ struct Explanation {
   std::string order{};
   /// If not, `order` has the layers in which they are sampled.
   bool exact = true;
+  bool assumed_smooth = false;  ///< Whether `Model::assume_smooth` vouches for the energy.
 };
 /// What `harmonium explain` prints.
 Explanation explain(Model& model);

@@ -115,6 +115,11 @@ class Model : public torch::nn::Module {
   void force_general_path(bool force = true);
   /// Samples coupled hidden units even where they could be summed out, which is cheaper for many states.
   void force_sampled_path(bool force = true);
+  /// Vouches that the energy is smooth enough for exact score matching, where that cannot be proved. It is
+  /// saved with the model.
+  void assume_smooth(bool assume = true);
+  /// Whether `assume_smooth` holds.
+  bool is_assumed_smooth() const;
 
  protected:
   /// Declares the next block of v's columns. Call it in the constructor.

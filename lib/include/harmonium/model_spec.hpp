@@ -14,6 +14,9 @@ struct ModelSpec {
   std::string device = "cpu";  ///< "cpu", "cuda" or "cuda:N"
   std::string path = "auto";   ///< Or "general", or "sampled".
   std::string default_name{};  ///< For where neither `name` nor `params` gives one.
+  bool assume_smooth = false;  ///< Calls `Model::assume_smooth`.
+  /// For a run from `params`: a model like that one, which gets its values and is trained in its place.
+  std::shared_ptr<Model> instance{};
 };
 
 /// Bare arrays get `type_of_bare_arrays`, unless the spec has a dtype.

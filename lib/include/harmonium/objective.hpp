@@ -2,6 +2,7 @@
 
 #include <torch/nn/module.h>
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -51,7 +52,10 @@ class Objective : public torch::nn::Module {
 
   /// Calls `prepare`, the first time only. Needed before `draw` and `evaluate` are called directly.
   void start(Model& model, const Batch& data);
-  /// Starts, draws, then evaluates.
+  /// Whether `start` has run.
+  bool is_started() const { return started_; }
+  /// Starts, draws, then evaluates. The first call refuses an energy that reads a stale copy of a parameter,
+  /// and warns of a density that provably cannot be normalised.
   Loss operator()(Model& model, const Batch& batch, Generator& generator);
 
  protected:
@@ -60,6 +64,9 @@ class Objective : public torch::nn::Module {
 
  private:
   bool started_ = false;
+  bool called_ = false;
+  /// What the first call could not settle. It says when it has no more to do.
+  std::function<bool(Model&)> second_look_;
 };
 
 /// `joint` − weight·log p(target | rest), for a discrete unit by its column in a file.

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from . import _flags, _native, _saved
+from ._calls import library_call
 from ._model import Model
 
 
@@ -70,6 +71,7 @@ def load_data(source: _saved.PathLike, **flags: Any) -> Data:
     return Data(*_native.load_data(_flags.flags({"data": source, **flags})))
 
 
+@library_call
 def prepare(model: Model, data: Any, **flags: Any) -> Tensor:
     """Raw data after the model's preprocessing, as rows for `log_likelihood` or `to_units`.
 
@@ -88,6 +90,7 @@ def _question(model: Model, data: Any, flags: dict[str, Any]) -> Iterator[tuple[
         yield _flags.flags({"init": folder, **source_flags(data, folder), **flags}), folder
 
 
+@library_call
 def impute(model: Model, data: Any, draws: int = 0, **flags: Any) -> Any:
     """Raw data with each hole filled: a number by its conditional mean, a category by its likeliest value.
 
@@ -124,6 +127,7 @@ def impute(model: Model, data: Any, draws: int = 0, **flags: Any) -> Any:
     return whole
 
 
+@library_call
 def predict(model: Model, data: Any, target: str | int = "", level: float = 0.9, **flags: Any) -> Prediction:
     """One raw column from the others: a category with its probabilities, or a number with an interval."""
     with _question(model, data, flags) as (words, _):

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from . import _native
+from ._calls import library_call
 from ._model import Model, as_tensor
 from ._objective import Objective, as_batch, as_objective, objective, objective_names
+from ._wording import translated
 
 
 class CheckRow(NamedTuple):
@@ -55,6 +57,7 @@ class Explanation:
     objectives: dict[str, Route]
     order: str
     exact: bool
+    assumed_smooth: bool
     formulas: str
     latex: str
     _mathml: list[tuple[str, list[str], str]] = field(default_factory=list)
@@ -66,6 +69,9 @@ class Explanation:
         lines += ["", "objective    path     cost of a batch"]
         for name, (path, reason, cost) in self.objectives.items():
             lines.append(f"  {name:<10} {path:<8} {cost}" + (f" ({reason})" if reason else ""))
+        lines += (
+            ["", "smoothness is not checked: assume_smooth vouches for it"] if self.assumed_smooth else []
+        )
         return "\n".join(lines)
 
     def __repr__(self) -> str:
@@ -80,27 +86,30 @@ class Explanation:
         return "\n".join([*parts, f"<pre>{escape(self._summary())}</pre>"])
 
 
+@library_call
 def explain(model: Model) -> Explanation:
     """The families of the conditionals, the formulas, and the path and cost of each objective."""
     native = model._mirror()
-    hidden, visible, routes, order, exact = _native.explain(native)
+    hidden, visible, routes, order, exact, assumed_smooth = _native.explain(native)
     costs = {
-        name: Route(*_native.explain_objective(native, objective(name, model)._mirror(model)))
+        name: Route(*map(translated, _native.explain_objective(native, objective(name, model)._mirror())))
         for name in objective_names(model)
     }
     return Explanation(
         hidden,
         visible,
-        {name: Route(*route) for name, route in routes.items()},
+        {name: Route(*map(translated, route)) for name, route in routes.items()},
         costs,
         order,
         exact,
-        _native.formulas_as_text(native),
+        assumed_smooth,
+        translated(_native.formulas_as_text(native)),
         _native.formulas_as_latex(native),
-        _native.formulas_as_mathml(native),
+        [(title, parts, translated(note)) for title, parts, note in _native.formulas_as_mathml(native)],
     )
 
 
+@library_call
 def check(model: Model, objectives: str | Sequence[str] | Objective = (), seed: int = 0) -> CheckReport:
     """Holds gradients against finite differences, and what is derived against enumeration or quadrature.
 
@@ -109,13 +118,14 @@ def check(model: Model, objectives: str | Sequence[str] | Objective = (), seed: 
     if isinstance(objectives, Objective):
         # The check leaves an objective in float64.
         own = copy.deepcopy(objectives)
-        passed, rows, table = _native.check_objective(model._mirror(), own._mirror(model), seed)
+        passed, rows, table = _native.check_objective(model._mirror(), own._mirror(), seed)
     else:
         names = [objectives] if isinstance(objectives, str) else list(objectives)
         passed, rows, table = _native.check(model._mirror(), names, seed)
-    return CheckReport(passed, [CheckRow(*row) for row in rows], table)
+    return CheckReport(passed, [CheckRow(*row[:-1], translated(row[-1])) for row in rows], translated(table))
 
 
+@library_call
 def self_check(model: Model, objective: str | Objective, rows: Any) -> None:
     """What training does before its first step, for a loop of your own. It is quick, and raises `Error`."""
     batch = as_batch(model, rows)
@@ -123,11 +133,12 @@ def self_check(model: Model, objective: str | Objective, rows: Any) -> None:
     _native.self_check(model._mirror(), own._started(model, batch), batch)
 
 
+@library_call
 def standard_errors(
     model: Model, objective: str | Objective, rows: Any, weights: Any = None
 ) -> dict[str, Tensor]:
     """Sandwich errors of each parameter, for a small model that minimises the objective on these rows."""
     own = copy.deepcopy(as_objective(objective, model))
     return _native.standard_errors(
-        model._mirror(), own._mirror(model), as_tensor(rows), None if weights is None else as_tensor(weights)
+        model._mirror(), own._mirror(), as_tensor(rows), None if weights is None else as_tensor(weights)
     )

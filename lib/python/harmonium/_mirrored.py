@@ -1,11 +1,14 @@
 """What models and objectives share: a module whose tensors the library holds too."""
 
+import copy
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
+from . import _native
 from ._native import Error
 
 
@@ -17,6 +20,18 @@ def slots(module: nn.Module) -> Iterator[tuple[dict[str, Any], str]]:
             yield table, name
             if table is module._modules and value is not None:
                 yield from slots(value)
+
+
+def held(table: dict[str, Any], name: str) -> Any:
+    """None where the name is gone. The tables of a TorchScript module have no `get`."""
+    return table[name] if name in table else None  # noqa: SIM401
+
+
+def _take_over(ours: Tensor, theirs: Tensor) -> None:
+    """Makes `ours` the library's tensor, with the values that it had. An optimiser may hold that very object."""
+    theirs.data = ours.data
+    theirs.requires_grad_(ours.requires_grad).grad = ours.grad
+    torch._C._swap_tensor_impl(ours, theirs)  # type: ignore[attr-defined]
 
 
 class Mirrored(nn.Module):
@@ -35,7 +50,7 @@ class Mirrored(nn.Module):
     def _keep_tensors(self) -> None:
         """Moves what was assigned to a name into the tensor that the library knows by that name."""
         for table, name, known in self._mirrored:
-            value = table.get(name)
+            value = held(table, name)
             if value is known or not isinstance(known, Tensor):
                 continue
             if not isinstance(value, Tensor):
@@ -45,6 +60,10 @@ class Mirrored(nn.Module):
             known.data = value.data
             table[name] = known
 
+    def _class_name(self) -> str:
+        """A parametrization gives a module a class of its own, which no other program has."""
+        return str(parametrize.type_before_parametrizations(self).__name__)
+
     def _change_state(self, method: str, *arguments: Any) -> Any:
         """Runs a hook in the middle of the library's work."""
         result = getattr(self, method)(*arguments)
@@ -52,7 +71,7 @@ class Mirrored(nn.Module):
         return result
 
     def _expose(self, native: Any) -> None:
-        """Registers the tensors of a module that the library made."""
+        """Registers the tensors of a module that the library made. One that is there already takes over its place."""
         for tensors, are_parameters in ((native.parameters(), True), (native.buffers(), False)):
             for path, tensor in tensors.items():
                 *parents, name = path.split(".")
@@ -61,10 +80,21 @@ class Mirrored(nn.Module):
                     if parent not in owner._modules:
                         owner.add_module(parent, nn.Module())
                     owner = owner.get_submodule(parent)
-                if are_parameters:
-                    tensor.__class__ = nn.Parameter  # The constructor would make another tensor.
-                (owner._parameters if are_parameters else owner._buffers)[name] = tensor
+                table: dict[str, Any] = owner._parameters if are_parameters else owner._buffers
+                if table.get(name) is None:
+                    if are_parameters:
+                        tensor.__class__ = nn.Parameter  # The constructor would make another tensor.
+                    table[name] = tensor
+                elif table[name] is not tensor:
+                    _take_over(table[name], tensor)
         self._note_state()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A parametrization would otherwise bring its own, which knows nothing of the library's side."""
+        twin = memo[id(self)] = type(self).__new__(type(self))
+        state = parametrize.type_before_parametrizations(self).__getstate__(self)
+        twin.__setstate__(copy.deepcopy(state, memo))  # type: ignore[no-untyped-call]
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
@@ -72,4 +102,4 @@ class Mirrored(nn.Module):
 
 
 def default_generator(given: torch.Generator | None) -> torch.Generator:
-    return torch.default_generator if given is None else given
+    return _native.default_generator() if given is None else given

@@ -1,19 +1,29 @@
 """The class that an energy is written in."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils import parametrize
 from torch.overrides import TorchFunctionMode
 
 from . import _native
-from ._mirrored import Mirrored
+from ._calls import eager, library_call
+from ._mirrored import Mirrored, held
 from ._native import Batch, Error, Preprocessing, Units
 
 Hidden = Mapping[str, Tensor]
 Blocks = list[tuple[str, Units]]
+
+
+class Deferred:
+    """Work that a model's `forward` does in place of its own, so that a wrapper around the model sees it."""
+
+    def __init__(self, work: Callable[[], Tensor]) -> None:
+        self.work = work
 
 
 class _HiddenBlocks(dict[str, Tensor]):
@@ -67,11 +77,13 @@ class Model(Mirrored):
     _hidden: Blocks
     _reads_values = False
     _paths = (False, False)
+    _assumed_smooth = False
     _training_noise = 0.0
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        Model._classes[cls.__name__] = cls
+        if cls.__module__ != parametrize.__name__:
+            Model._classes[cls.__name__] = cls
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         model = super().__new__(cls)
@@ -119,17 +131,28 @@ class Model(Mirrored):
             offset += units.width
         raise Error(f"there is no visible block or context '{name}'; declare it first")
 
+    @library_call
     def force_general_path(self, force: bool = True) -> None:
         """Derives everything by automatic differentiation alone, ignoring the energy's structure."""
         self._paths = (force, self._paths[1])
-        self._mirror().force_paths(*self._paths)
+        self._reconfigure()
 
+    @library_call
     def force_sampled_path(self, force: bool = True) -> None:
         """Samples coupled hidden units even where they could be summed out."""
         self._paths = (self._paths[0], force)
-        self._mirror().force_paths(*self._paths)
+        self._reconfigure()
 
-    def forward(self, v: Tensor) -> Tensor:
+    @library_call
+    def assume_smooth(self, assume: bool = True) -> None:
+        """Vouches that the energy is smooth enough for exact score matching, where that cannot be proved."""
+        self._assumed_smooth = assume
+        self._reconfigure()
+
+    @library_call
+    def forward(self, v: Tensor | Deferred) -> Tensor:
+        if isinstance(v, Deferred):
+            return v.work()
         return _native.free_energy(self._mirror(), self._rows(v))
 
     def _declare(self, blocks: Blocks, name: str, units: Units) -> None:
@@ -142,17 +165,47 @@ class Model(Mirrored):
 
     def _mirror(self) -> _native.Model:
         if self._native is None or not self._state_is_mirrored():
-            self._native = _native.Model(self, self._visible, self._context, self._hidden)
-            self._native.force_paths(*self._paths)
+            earlier, self._native = (
+                self._native,
+                _native.Model(self, self._visible, self._context, self._hidden),
+            )
+            self._configure(self._native, earlier)
             self._note_state()
         native: _native.Model = self._native
         return native
 
+    def _in_place(self) -> _native.Model:
+        """The mirror, for work that changes the parameters."""
+        return self._mirror()
+
+    def _configure(self, native: _native.Model, earlier: _native.Model | None = None) -> None:
+        """An analysis holds for any tensors of the same shapes, so those of an earlier mirror serve again."""
+        native.configure(*self._paths, self._assumed_smooth)
+        if earlier is not None:
+            native.take_analyses_from(earlier)
+
+    def _reconfigure(self) -> None:
+        if self._native is not None:
+            self._configure(self._native)
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _energy(self, v: Tensor, blocks: dict[str, Tensor], repeats: bool) -> Tensor:
-        if repeats and not self._reads_values:
-            return self.energy(v, _HiddenBlocks(blocks))
-        with _ValueReads(self):
-            return self.energy(v, _HiddenBlocks(blocks))
+        with eager, nullcontext() if repeats and not self._reads_values else _ValueReads(self):
+            result = self.energy(v, _HiddenBlocks(blocks))
+        self._write_assigned_buffers()
+        return result
+
+    def _penalty(self, batch: Batch) -> Tensor | None:
+        with eager:
+            return self.penalty(batch)
+
+    def _write_assigned_buffers(self) -> None:
+        """Turns `self.buffer = value` in an energy into a write, which the library can see and undo."""
+        for table, name, known in self._mirrored:
+            value = held(table, name)
+            if value is not known and type(known) is Tensor and type(value) is Tensor:
+                if value.shape == known.shape and not (value.requires_grad or known.requires_grad):
+                    table[name] = known.copy_(value)
 
     def _rows(self, values: Any) -> Tensor:
         """Flat rows. A floating tensor keeps its type, and anything else takes the model's."""

@@ -1,12 +1,16 @@
 """Estimators: the built-in ones, and the class for a new one."""
 
+import copy
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 
-from . import _flags, _native
+from . import _distributed, _flags, _native
+from ._calls import library_call
 from ._mirrored import Mirrored, default_generator
 from ._model import Model, as_tensor
 from ._native import Batch
@@ -34,6 +38,8 @@ class Objective(Mirrored):
     takes_context = False
     """Whether it fits p(v | context) where the model has context."""
     _prepared = False
+    _loaded = False
+    """Whether its tensors hold the state of a started objective, which starting must not overwrite."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -60,18 +66,70 @@ class Objective(Mirrored):
         """Training calls it after each update. In a loop of your own, `fpcd` needs it."""
 
     def forward(
-        self, model: Model, rows: Any, weights: Any = None, generator: torch.Generator | None = None
+        self,
+        model: Model | DistributedDataParallel,
+        rows: Any,
+        weights: Any = None,
+        generator: torch.Generator | None = None,
     ) -> Tensor:
         """`weights` should have mean 1 over the whole data set."""
-        batch = as_batch(model, rows, weights)
-        loss, terms = self._started(model, batch)(model._mirror(), batch, default_generator(generator))
+        if isinstance(model, DistributedDataParallel):
+            return _distributed.inside(
+                model, self, lambda: self._loss(model.module, rows, weights, generator)
+            )
+        return self._loss(model, rows, weights, generator)
+
+    @library_call
+    def _loss(self, model: Model, rows: Any, weights: Any, generator: torch.Generator | None) -> Tensor:
+        _distributed.require_synchronised(model)
+        batch, native = as_batch(model, rows, weights), model._mirror()
+        starts = not self._prepared
+        own = (
+            self._started(model, batch)
+            if self._loaded or (starts and _distributed.is_active())
+            else self._mirror()
+        )
+        if starts:
+            _distributed.share_parameters(self)
+        try:
+            loss, terms = own(native, batch, default_generator(generator))
+        finally:
+            self._show_state()
         self.terms = {name: term.detach() for name, term in terms.items()}
         return loss
 
     def _started(self, model: Model, batch: Batch) -> _native.Objective:
-        return self._mirror(model)
+        self._mirror().start(model._mirror(), batch)
+        self._show_state()
+        return self._mirror()
 
-    def _mirror(self, model: Model | None = None) -> _native.Objective:
+    def _show_state(self) -> None:
+        """Registers what the library's side has made in starting."""
+
+    def _later_state(self, saved: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        """Tensors like those that starting will register. Only the saved ones tell what `prepare` makes."""
+        return {} if type(self).prepare is Objective.prepare else saved
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        if hasattr(destination, "_metadata"):
+            destination._metadata[prefix[:-1]]["started"] = self._prepared or self._loaded
+
+    def _load_from_state_dict(
+        self, state: dict[str, Any], prefix: str, metadata: dict[str, Any], *rest: Any
+    ) -> None:
+        """Buffers such as chains exist only once it has seen data, so until then loading makes places for them."""
+        saved = {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}
+        if not (self._prepared or self._loaded):
+            own = {*self.state_dict(), *self._modules}
+            new = {name: value for name, value in saved.items() if name.partition(".")[0] not in own}
+            for name, like in (self._later_state(new) if new else {}).items():
+                if name not in own and isinstance(like, Tensor) and "." not in name:
+                    self.register_buffer(name, torch.zeros_like(like))
+            self._loaded = metadata.get("started", bool(new))
+        super()._load_from_state_dict(state, prefix, metadata, *rest)
+
+    def _mirror(self) -> _native.Objective:
         if self._native is None or not self._state_is_mirrored():
             self._native = _native.Objective(self)
             self._note_state()
@@ -80,70 +138,97 @@ class Objective(Mirrored):
 
     def _prepare_once(self, model: Model, data: Batch) -> None:
         if not self._prepared:
+            loaded = copy.deepcopy(self.state_dict()) if self._loaded else None
             self._change_state("prepare", model, data)
-        self._prepared = True
-        self._note_state()
+            self._prepared = True
+            if loaded is not None:
+                self.load_state_dict(loaded)
 
 
 class BuiltInObjective(Objective):
-    """Buffers such as chains exist only once it has seen data. Values that are loaded before then wait."""
+    """An objective that is written in C++."""
+
+    _model: Callable[[], Model | None] | None = None
 
     def __init__(self, name: str, model: Model, options: dict[str, str]) -> None:
         super().__init__()
         self._name, self._options = name, options
-        self._waiting: dict[str, Tensor] = {}
-        self._mirror(model)
+        self._model = weakref.ref(model)
+        self._native = _native.make_objective(name, model._mirror(), options)
+        self._expose(self._native)
 
-    def after_step(self, model: Model) -> None:
+    @library_call
+    def after_step(self, model: Model | DistributedDataParallel) -> None:
         with torch.no_grad():
-            self._mirror(model).after_step(model._mirror())
+            self._mirror().after_step(unwrapped(model)._mirror())
 
     def extra_repr(self) -> str:
         return ", ".join([self._name, *(f"{name}={text}" for name, text in self._options.items())])
 
-    def _mirror(self, model: Model | None = None) -> _native.Objective:
-        if self._native is None and model is not None:
-            self._native = _native.make_objective(self._name, model._mirror(), self._options)
-            self._expose(self._native)
+    def _mirror(self) -> _native.Objective:
+        self._keep_tensors()
         native: _native.Objective = self._native
         return native
 
     def _started(self, model: Model, batch: Batch) -> _native.Objective:
-        native = self._mirror(model)
+        native = self._mirror()
         if not self._prepared:
+            loaded = (
+                {name: value.clone() for name, value in self.state_dict().items()} if self._loaded else None
+            )
             native.start(model._mirror(), batch)
-            self._expose(native)
-            self._prepared = True
-            for name, tensor in self.state_dict(keep_vars=True).items():
-                if name in self._waiting:
-                    tensor.data = self._waiting.pop(name).to(tensor, copy=True)
+            for name in list(self._buffers):
+                del self._buffers[name]
+            self._show_state()
+            if loaded is not None:
+                self.load_state_dict(loaded)
         return native
+
+    def _show_state(self) -> None:
+        if not self._prepared and self._native.is_started():
+            self._expose(self._native)
+            self._prepared = True
+
+    def _later_state(self, saved: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        model = self._model() if self._model else None
+        if model is None:
+            return saved  # Starting compares them.
+        trial = _native.objective_for_any_model(self._name, self._options)
+        library_call(lambda own: trial.start_on_made_up_rows(own._mirror()))(model)
+        return trial.buffers()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         self._keep_tensors()
         return self
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
-        if self._prepared:
-            super()._load_from_state_dict(state, prefix, *rest)
-        else:
-            self._waiting = {
-                name.removeprefix(prefix): value.clone()
-                for name, value in state.items()
-                if name.startswith(prefix)
-            }
-
     def __getstate__(self) -> dict[str, Any]:
-        waiting = {**self.state_dict(), **self._waiting}
-        return {**super().__getstate__(), "_prepared": False, "_waiting": waiting}
+        started = self._prepared or self._loaded
+        return {**super().__getstate__(), "_model": None, "_prepared": False, "_loaded": started}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first releases pickled the state a second time, under this name.
+        waiting = state.pop("_waiting", {})
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self._native = _native.objective_for_any_model(self._name, self._options)
+        self._expose(self._native)
+        if waiting:
+            self.load_state_dict(waiting, strict=False)
+            self._loaded = bool(self._buffers)
 
 
-def objective(name: str, model: Model, **options: Any) -> Objective:
+def unwrapped(model: Model | DistributedDataParallel) -> Model:
+    inner: Model = model.module if isinstance(model, DistributedDataParallel) else model
+    return inner
+
+
+@library_call
+def objective(name: str, model: Model | DistributedDataParallel, **options: Any) -> Objective:
     """A built-in objective, as in objective("cd", model, k=5). Refuses a model that it does not suit."""
-    return BuiltInObjective(name, model, _flags.options(options))
+    return BuiltInObjective(name, unwrapped(model), _flags.options(options))
 
 
+@library_call
 def objective_names(model: Model) -> list[str]:
     """The built-in objectives that suit the model."""
     return [name for name in _native.objective_names(model._mirror()) if not name.startswith("python/")]

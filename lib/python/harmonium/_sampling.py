@@ -1,14 +1,15 @@
 """Markov chains, conditioning and likelihoods, in the model's own space."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from . import _native
+from ._calls import library_call
 from ._mirrored import default_generator
 from ._model import Model, as_tensor
+from ._wording import warn
 
 
 class Sampler(NamedTuple):
@@ -69,6 +70,7 @@ def _seed(given: int | None) -> int:
     return int(torch.randint(2**62, ())) if given is None else given
 
 
+@library_call
 def advance(
     model: Model,
     chains: Chains | Tensor,
@@ -83,6 +85,7 @@ def advance(
     )
 
 
+@library_call
 def sample(
     model: Model,
     count: int = 100,
@@ -100,13 +103,11 @@ def sample(
         )
     )
     if samples.r_hat > 1.1 + 0.5 / count:
-        warnings.warn(
-            f"the chains have not mixed (R-hat {samples.r_hat:.2f}); raise steps, or give more temperatures",
-            stacklevel=2,
-        )
+        warn(f"the chains have not mixed (R-hat {samples.r_hat:.2f}); raise steps, or give more temperatures")
     return samples
 
 
+@library_call
 def condition_on(
     model: Model,
     v: Any,
@@ -130,6 +131,7 @@ def condition_on(
     )
 
 
+@library_call
 def log_likelihood(
     model: Model,
     rows: Any,

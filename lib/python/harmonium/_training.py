@@ -11,14 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
 from . import _flags, _native, _saved
 from ._built_in import BuiltIn
+from ._calls import library_call
 from ._data import as_source, source_flags
+from ._derived import to_units
 from ._model import Model, as_tensor
+from ._native import Batch
 from ._objective import BuiltInObjective, Objective, as_objective
 from ._saved import PathLike
+from ._wording import translated
 
 
 class Epoch(NamedTuple):
@@ -56,7 +58,7 @@ class _Watcher:
 
     def message(self, line: bytes) -> None:
         if self.verbose:
-            print(line.decode(errors="replace"), file=sys.stderr, flush=True)
+            print(translated(line), file=sys.stderr, flush=True)
 
     def progress(self, share: float) -> None:
         if self.on_progress is not None:
@@ -93,6 +95,7 @@ class _Watcher:
             raise KeyboardInterrupt("the run is saved; call it again with resume=True to go on")
 
 
+@library_call
 def train(
     model: Model,
     objective: str | Objective,
@@ -148,17 +151,23 @@ def train(
     ]
     own = as_objective(objective, model)
     masses, held_out = (None if given is None else as_tensor(given) for given in (weights, validation))
-    reason, history, kept = _native.train(
-        model._mirror(),
-        own._mirror(model),
-        as_tensor(rows),
-        masses,
-        held_out,
-        _flags.flags(settings),
-        penalties,
-        initialise,
-        _Watcher(on_epoch=on_epoch),
-    )
+    native = model._in_place()
+    if own._loaded:
+        own._started(model, Batch(to_units(model, as_tensor(rows)[:5000].nan_to_num())))
+    try:
+        reason, history, kept = _native.train(
+            native,
+            own._mirror(),
+            as_tensor(rows),
+            masses,
+            held_out,
+            _flags.flags(settings),
+            penalties,
+            initialise,
+            _Watcher(on_epoch=on_epoch),
+        )
+    finally:
+        own._show_state()
     return Training(model, reason, [Epoch(*epoch) for epoch in history], kept)
 
 
@@ -183,6 +192,7 @@ def _choice_flags(
     return _flags.flags(choices)
 
 
+@library_call
 def run(
     model: Model | str | None,
     data: Any,
@@ -197,7 +207,7 @@ def run(
 ) -> Training:
     """A whole run in the folder `out`, as `harmonium train` makes it, with its defaults and its flags.
 
-    The model is a built-in name, or a module, which starts from its present values and ends with the result.
+    The model is a built-in name, or a module, which is trained in place from its present values.
     The data are a file, a named set, an array or a data frame. `model_options` and `objective_options` are
     dicts. Ctrl-C saves the run, and `resume=True` goes on with it.
     """
@@ -211,13 +221,22 @@ def run(
     words += _choice_flags(model, objective, folder, bool(flags.get("resume")))
     words += _flags.flags({"out": folder, **source_flags(data, folder), **flags})
     watcher = _Watcher(verbose, on_epoch, on_progress)
-    # A run seeds the default generator, which is the caller's too.
-    with _saved.lending(model, objective), torch.random.fork_rng(devices=[]), watcher.deferring_ctrl_c():
-        reason, history, kept, _, held_out = _native.train_run(words, watcher)
+    if isinstance(model, Model):
+        # These come first, so that the caller's flags win.
+        path = "general" if model._paths[0] else "sampled" if model._paths[1] else None
+        words = _flags.flags({"path": path, "assume_smooth": model._assumed_smooth or None}) + words
+    instance = model._in_place() if isinstance(model, BuiltIn) else None
+    with (
+        _saved.keeping_its_place(model),
+        _saved.lending(model, objective, itself=model),
+        watcher.deferring_ctrl_c(),
+    ):
+        reason, history, kept, _, held_out = _native.train_run(words, instance, watcher)
     result = _saved.load(folder, model if isinstance(model, Model) else None)
     return Training(result, reason, [Epoch(*epoch) for epoch in history], kept, *(held_out or ()))
 
 
+@library_call
 def report(
     runs: PathLike | Sequence[PathLike],
     out: PathLike,

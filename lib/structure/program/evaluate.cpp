@@ -3,6 +3,7 @@
 #include <torch/utils.h>
 
 #include "structure/program/kind.hpp"
+#include "structure/record.hpp"
 
 namespace harmonium::detail {
 
@@ -10,6 +11,7 @@ Tensor Evaluator::operator()(const Expr& x) {
   if (x.node == nullptr) return torch::full({1, x.width}, x.scale, constants_.options);
   if (x.scale == 1) return value(x.node);
   auto& place = known(x.node)[{x.node, x.scale}];
+  const OwnTables of_the_nodes;
   if (!place.defined()) place = x.node->kind->evaluate_scaled(*x.node, *this, x.scale);
   return place;
 }
@@ -20,6 +22,7 @@ Values& Evaluator::known(const Node* node) {
 
 Tensor Evaluator::value(const Node* node) {
   auto& place = known(node)[{node, 1}];
+  const OwnTables of_the_nodes;
   if (!place.defined()) place = node->kind->evaluate(*node, *this);
   return place;
 }

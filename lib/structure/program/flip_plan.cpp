@@ -4,14 +4,10 @@
 
 #include "model/layer.hpp"
 #include "structure/program/jacobian.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
-
-// How many units a colour must have on average, before passes by colour beat one dense matrix.
-constexpr int64_t units_for_local_slopes = 2;
-constexpr int64_t units_for_moved_inputs = 4;
-constexpr int64_t units_for_moved_couplings = 32;
 
 std::string too_bent(const Node& node, const char* subject) {
   return fmt::format("'{}' makes {} in v", node.origin, subject);
@@ -38,8 +34,8 @@ class FlipPlanner {
     return {values, colouring, colouring.plain() ? Tensor() : reach_.owners(colouring, sets)};
   }
 
-  bool has_colours_of(int64_t units, const MovedPart& part) const {
-    return part.colouring.count * units <= units_.count();
+  bool has_colours_of(Threshold units, const MovedPart& part) const {
+    return !part.colouring.plain() && part.colouring.count * threshold(units) <= units_.count();
   }
 
   void note(const Node* bent, const char* subject) {
@@ -57,10 +53,11 @@ class FlipPlanner {
     HiddenFlips flips{{}, {}, moved(natural, units.states)};
     gains_ = gains_ || bent == nullptr || !flips.moved.colouring.plain();
     const bool scalars = units.states == 1 && units_.states == 1;
-    if (bent != nullptr || (!scalars && has_colours_of(units_for_moved_inputs, flips.moved))) return flips;
+    if (bent != nullptr || (!scalars && has_colours_of(Threshold::units_for_moved_inputs, flips.moved)))
+      return flips;
 
     auto colouring = flips.moved.colouring;
-    if (scalars && has_colours_of(units_for_local_slopes, flips.moved)) {
+    if (scalars && has_colours_of(Threshold::units_for_local_slopes, flips.moved)) {
       flips.pattern = local_pattern(flips.moved.owners, units_.count());
     } else {
       colouring = {index_range(0, v_.width), v_.width};
@@ -79,7 +76,7 @@ class FlipPlanner {
       note(bent, "the energy more than quadratic");
       if (!node->is_input()) {
         auto part = moved({summand}, 1);
-        if (bent != nullptr || has_colours_of(units_for_moved_couplings, part)) {
+        if (bent != nullptr || has_colours_of(Threshold::units_for_moved_couplings, part)) {
           gains_ = gains_ || !part.colouring.plain();
           plan.summands.push_back(std::move(part));
           continue;

@@ -1,11 +1,11 @@
 #include "structure/program/jacobian.hpp"
 
 #include "structure/rules/arithmetic.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
 
-constexpr int64_t widest_cut = 64;
 /// A constant pass serves all the rows of a typical batch.
 constexpr double share_of_constant_pass = 0.01;
 
@@ -33,7 +33,9 @@ const Jacobians::Sources& Jacobians::sources_of(const Node* node) {
   int64_t directions = found.input ? input_.width : 0;
   for (const auto* cut : found.cuts) directions += cut->width;
   const bool mixes = !node->is_input() && node->as<Pointwise>() == nullptr && picks_of(*node) == nullptr;
-  const bool narrow = node->width == 1 ? directions > 1 : node->width <= std::min(widest_cut, directions / 4);
+  const auto widest =
+      node->width == 1 ? directions - 1 : directions / threshold(Threshold::directions_for_each_cut);
+  const bool narrow = node->width <= std::min(threshold(Threshold::widest_cut), widest);
   return sources_[node] = mixes && narrow ? Sources{false, {node}, true} : found;
 }
 

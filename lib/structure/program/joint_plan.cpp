@@ -1,7 +1,10 @@
 #include "structure/program/joint_plan.hpp"
 
+#include <fmt/format.h>
+
 #include "model/layer.hpp"
 #include "structure/program/calculus.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -9,9 +12,7 @@ namespace {
 using Role = Elimination::Role;
 
 /// Each state is a copy of the program.
-constexpr int64_t most_planned_states = 32;
-constexpr int64_t most_planned_gaussians = 32;
-constexpr size_t most_slots = 32;
+int64_t most_planned() { return threshold(Threshold::most_planned_states); }
 
 /// A row of numbers, of which few differ, as a constant.
 Expr pattern_of(Program& program, const Tensor& values) {
@@ -154,8 +155,7 @@ std::vector<JointStatistic> joint_statistics(const Elimination& order, const std
         order.roles[block] == Role::independent ? std::ssize(targets[block].family->probe_points()) : 0;
     for (int64_t s = 0; s < count; ++s) statistics.push_back({JointStatistic::Kind::independent, block, s});
   }
-  const auto size =
-      order.gaussians && order.gaussians->size <= most_planned_gaussians ? order.gaussians->size : 0;
+  const auto size = order.gaussians && order.gaussians->size <= most_planned() ? order.gaussians->size : 0;
   for (int64_t i = 0; i < size; ++i) {
     for (int64_t j = i; j <= size; ++j) statistics.push_back({JointStatistic::Kind::gaussian, i, j});
   }
@@ -164,9 +164,10 @@ std::vector<JointStatistic> joint_statistics(const Elimination& order, const std
 
 Separation plan_joint(Program& program, const Expr& energy, const Elimination& order,
                       const std::vector<Target>& targets) {
-  if (order.gaussians && order.gaussians->size > most_planned_gaussians)
-    throw Obstacle("more than 32 hidden units are jointly Gaussian");
-  if (order.states > most_planned_states) throw Obstacle("a group of hidden units has more than 32 states");
+  if (order.gaussians && order.gaussians->size > most_planned())
+    throw Obstacle(fmt::format("more than {} hidden units are jointly Gaussian", most_planned()));
+  if (order.states > most_planned())
+    throw Obstacle(fmt::format("a group of hidden units has more than {} states", most_planned()));
   return JointPlanner(program, energy, order, targets).plan();
 }
 
@@ -175,8 +176,9 @@ std::vector<JointSlot> moving_slots(Program& program, const Separation& joint, c
   std::vector<JointSlot> slots;
   const auto add = [&](JointSlot slot) {
     if (!slot.natural.is_constant()) slots.push_back(std::move(slot));
-    if (slots.size() > most_slots)
-      throw Obstacle("v moves more than 32 statistics in a group of hidden units");
+    if (std::ssize(slots) > most_planned())
+      throw Obstacle(
+          fmt::format("v moves more than {} statistics in a group of hidden units", most_planned()));
   };
   std::map<std::pair<size_t, size_t>, std::shared_ptr<const Selection>>
       selections;  // by block and place in the group

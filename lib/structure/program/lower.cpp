@@ -25,6 +25,12 @@ Expr Lowering::run() {
   for (size_t i = 0; i < needed.size(); ++i) {
     if (!needed[i]) continue;
     operation_ = &record.operations[i];
+    // A yes or no about the parameters shows in the steps that follow, which are recorded at every call.
+    const auto is_fixed_answer = [&](size_t id) {
+      return !per_row_.contains(id) && record.values[id].tensor.scalar_type() == torch::kBool;
+    };
+    if (operation_->outputs.empty() && std::ranges::all_of(operands_of(*operation_), is_fixed_answer))
+      continue;
     if (operation_->outputs.empty())
       throw Obstacle("'item' reads a tensor's value into C++, where it may steer a branch");
     program.set_origin(operation_->name);

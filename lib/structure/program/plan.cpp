@@ -5,6 +5,7 @@
 #include "structure/program/jacobian.hpp"
 #include "structure/program/lower.hpp"
 #include "util/autograd.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -70,10 +71,8 @@ ScoreTermsPlan plan_score_terms(Program& program, const Expr& v, const Separatio
   }
   plan.curvature = jacobians.laplacian(adjoints);
   plan.pooled = jacobians.pooled();
-  // The general path takes one direction at a time, and so needs less memory.
-  constexpr int64_t largest_fan = 1 << 27;
   for (const auto* node : nodes_under(plan.values())) {
-    if (node->is_fan() && node->height * node->width > largest_fan)
+    if (node->is_fan() && node->height * node->width > threshold(Threshold::largest_fan))
       throw Obstacle(fmt::format("the Jacobian of '{}' is too large to hold for one row", node->origin));
   }
   return plan;

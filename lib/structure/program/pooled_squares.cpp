@@ -3,6 +3,7 @@
 #include "structure/program/calculus.hpp"
 #include "structure/program/subprogram.hpp"
 #include "structure/rules/pooled_gram.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 
@@ -31,9 +32,10 @@ std::optional<PooledSquares> as_pooled_squares(Routes& routes, const Node& eta, 
 
 void evaluate_pooled_squares(Evaluator& evaluate, const std::vector<PooledSquares>& all, const Tensor& v) {
   for (const auto& [gram, filters, pools, gains, offsets] : all) {
-    // Fans that are taken whole have higher derivatives too.
+    // Fans that need no chunks are kept, since autograd can differentiate their result again.
     const bool chunked = v.numel() * std::max(filters.width, pools.width) > numbers_in_a_chunk(v.device());
-    if (!v.is_cpu() || !chunked || !pooled_gram_pays(v.size(0), v.size(1), filters.width, pools.width))
+    const bool pays = chunked && pooled_gram_pays(v.size(0), v.size(1), filters.width, pools.width);
+    if (!v.is_cpu() || !kernels_allowed() || !(pays || threshold(Threshold::always_pool_squares) != 0))
       continue;
     const auto C = evaluate(filters).expand({v.size(1), -1}), P = evaluate(pools).expand({filters.width, -1});
     const auto at_zero = offsets.is_zero() ? Tensor() : (C * evaluate(offsets)).mm(P);

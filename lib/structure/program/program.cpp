@@ -28,7 +28,8 @@ struct RecordedConstant : Kind {
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     const auto tensor = without_repeats(evaluator.recorded(slot)).to(evaluator.options());
     const std::array shape{node.height, node.width};
-    return tensor.sizes() == c10::IntArrayRef(shape) ? tensor : tensor.reshape(shape);
+    // Never the parameter itself, whose contents may be exchanged before the backward pass, as by a cast.
+    return tensor.sizes() == c10::IntArrayRef(shape) ? tensor.alias() : tensor.reshape(shape);
   }
   Effort effort(const Node& /*node*/) const override { return {}; }
   size_t slot;

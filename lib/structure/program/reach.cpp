@@ -1,12 +1,13 @@
 #include "structure/program/reach.hpp"
 
+#include "util/thresholds.hpp"
+
 namespace harmonium::detail {
 namespace {
 
 constexpr int32_t no_units = 0;
 /// Stands for any set of more than `most_colours` units, for which colours would gain little.
 constexpr int32_t all_units = 1;
-constexpr size_t most_colours = 2048;
 
 std::vector<int32_t> distinct(std::vector<int32_t> numbers) {
   std::ranges::sort(numbers);
@@ -23,7 +24,7 @@ Reach::Reach(const Expr& input, int64_t states, bool slopes, Frozen frozen)
 }
 
 int32_t Reach::interned(Units units) {
-  if (units.size() > most_colours) return all_units;
+  if (std::ssize(units) > threshold(Threshold::most_colours)) return all_units;
   const auto [entry, added] = numbers_.try_emplace(std::move(units), static_cast<int32_t>(members_.size()));
   if (added) members_.push_back(&entry->first);
   return entry->second;
@@ -98,22 +99,22 @@ Colouring Reach::colouring(const Sets& sets) const {
   for (size_t i = 0; i < listed.size(); ++i) {
     for (const auto unit : *members_[listed[i]]) sets_with[unit].push_back(static_cast<int64_t>(i));
   }
-  using Colours = std::array<uint64_t, most_colours / 64>;
-  std::vector<Colours> held(listed.size());
+  const auto words = static_cast<size_t>(threshold(Threshold::most_colours) + 63) / 64;
+  std::vector<uint64_t> held(listed.size() * words);  // For each set, a bit for each colour.
   Colouring found;
   for (const auto& own : sets_with) {
     int64_t colour = 0;
     for (size_t word = 0; colour == static_cast<int64_t>(64 * word); ++word) {
-      if (word == Colours().size()) return plain;
+      if (word == words) return plain;
       uint64_t taken = 0;
-      for (const auto i : own) taken |= held[i].at(word);
+      for (const auto i : own) taken |= held[i * words + word];
       colour += std::countr_one(taken);
     }
-    for (const auto i : own) held[i].at(colour / 64) |= uint64_t{1} << (colour % 64);
+    for (const auto i : own) held[i * words + colour / 64] |= uint64_t{1} << (colour % 64);
     found.colour_of.push_back(colour);
     found.count = std::max(found.count, colour + 1);
   }
-  return 4 * found.count > 3 * units ? plain : found;
+  return 100 * (units - found.count) < threshold(Threshold::least_saving_by_colours) * units ? plain : found;
 }
 
 bool Reach::fits(const Colouring& colouring, const Sets& sets) const {

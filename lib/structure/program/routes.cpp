@@ -1,9 +1,9 @@
 #include "structure/program/routes.hpp"
 
+#include "util/thresholds.hpp"
+
 namespace harmonium::detail {
 namespace {
-
-constexpr size_t most_routes = 16;  // Each pair of them costs a pass.
 
 Index spelt_out(const Index& picks, int64_t width) { return picks.empty() ? index_range(0, width) : picks; }
 
@@ -35,7 +35,7 @@ std::vector<Routes::Route> Routes::find(const Node& node) {
       }
     }
   }
-  return routes.size() > most_routes ? std::vector{itself} : routes;
+  return std::ssize(routes) > threshold(Threshold::most_routes) ? std::vector{itself} : routes;
 }
 
 Expr Routes::scale_rows(const Expr& matrix, const Expr& factors) {
@@ -69,7 +69,7 @@ Routes::Parts Routes::find_parts(const Node& core) {
                      {&core}});
   }
   std::erase_if(parts, [](const Part& part) { return part.left.is_zero() || part.matrix.is_zero(); });
-  return parts.size() > most_routes ? std::nullopt : Parts(parts);
+  return std::ssize(parts) > threshold(Threshold::most_routes) ? std::nullopt : Parts(parts);
 }
 
 Routes::Parts Routes::parts_of(const Node* core, const Frozen& frozen) {

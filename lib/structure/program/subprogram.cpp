@@ -1,6 +1,7 @@
 #include "structure/program/subprogram.hpp"
 
 #include "util/autograd.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 
@@ -37,7 +38,7 @@ void evaluate_fans(Evaluator& evaluate, const std::vector<Expr>& roots) {
   const Subprogram part(evaluate.program(), ends, inside);
 
   const auto rows = evaluate.row_count(),
-             chunk = std::max<int64_t>(1, numbers_in_a_chunk(evaluate.options().device()) / part.largest());
+             chunk = chunk_size(rows, numbers_in_a_chunk(evaluate.options().device()) / part.largest());
   std::vector<std::vector<Tensor>> pieces;
   for (const auto* node : part.given()) {
     const auto value = evaluate.value(node);

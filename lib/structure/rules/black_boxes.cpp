@@ -193,6 +193,7 @@ void add_black_boxes(RuleTable& table) {
   // Whether a matrix can become singular, and where a complex number can vanish, does not show in ranges.
   table.add(
       "logdet linalg_cholesky_ex linalg_inv_ex linalg_matrix_exp linalg_solve_triangular cholesky_solve "
+      "cholesky_inverse linalg_lu_factor_ex linalg_lu_solve "
       "_linalg_det _linalg_eigh _linalg_slogdet _linalg_solve_ex _linalg_svd linalg_qr linalg_pinv",
       {.form = Form::mix, .slope = Slope::unsettled, .last_axes = 2});
   table.add("_fft_c2c _fft_c2r _fft_r2c", {Form::sum, Slope::unsettled});

@@ -3,6 +3,7 @@
 #include "structure/rules/pictures.hpp"
 #include "structure/rules/table.hpp"
 #include "structure/rules/thin_convolution.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -34,7 +35,8 @@ struct ConvolutionShape {
 /// The kernel's form of a convolution from few channels to many.
 std::optional<ThinConvolution> as_thin(const ConvolutionShape& shape) {
   const auto& [image, response] = std::tie(shape.image, shape.response);
-  if (!response.channels_last || image.shape[1] > few_channels || shape.groups > 1) return std::nullopt;
+  if (!response.channels_last || image.shape[1] > threshold(Threshold::few_channels) || shape.groups > 1)
+    return std::nullopt;
   const auto columns = image.width() / image.shape[0], area = shape.weight[2] * shape.weight[3];
   const auto sources = torch::empty({response.area(), image.shape[1] * area}, torch::kInt);
   auto* next = sources.data_ptr<int32_t>();
@@ -89,7 +91,7 @@ class Convolution : public Linear {
   }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     const auto x = evaluator.value(node.operands[0]);
-    if (shape_.thin && x.is_cpu()) {
+    if (shape_.thin && x.is_cpu() && kernels_allowed()) {
       const auto rows = x.reshape({-1, from().width() / from().shape[0]});
       const auto weights = evaluator.value(node.operands[1]);
       auto sizes = x.sizes().vec();

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "util/thresholds.hpp"
+
 namespace harmonium::detail {
 
 Tensor PictureLayout::pictures(const Tensor& x) const {
@@ -34,7 +36,8 @@ std::optional<PictureLayout> layout_of(const Lowering& lowering, c10::IntArrayRe
   const bool convolves =
       std::ranges::any_of(lowering.record.operations,
                           [](const Record::Operation& operation) { return operation.name == "convolution"; });
-  PictureLayout layout{shape.vec(), convolves && shape.size() == 4 && shape[1] > few_channels};
+  PictureLayout layout{shape.vec(),
+                       convolves && shape.size() == 4 && shape[1] > threshold(Threshold::few_channels)};
   layout.shape[0] /= lowering.placement.rows();
   return layout;
 }

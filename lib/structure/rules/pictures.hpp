@@ -5,8 +5,6 @@
 
 namespace harmonium::detail {
 
-constexpr int64_t few_channels = 4;
-
 /// How a row's columns hold pictures of one or more axes.
 struct PictureLayout {
   Index shape;  ///< Pictures in a row, channels, and then the picture's own axes.

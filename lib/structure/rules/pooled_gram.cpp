@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "util/autograd.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -21,7 +22,7 @@ using Stretch = std::function<void(int64_t first, int64_t count)>;
 
 /// Runs of [first, first + count) that fit the cache, at `size` numbers for each.
 void in_cached_runs(int64_t first, int64_t count, int64_t size, const Stretch& body) {
-  const auto run = std::max<int64_t>(1, (1 << 18) / size), end = first + count;
+  const auto run = chunk_size(count, (1 << 18) / size), end = first + count;
   for (; first < end; first += run) body(first, std::min(run, end - first));
 }
 

@@ -3,6 +3,7 @@
 #include "structure/rules/project.hpp"
 #include "structure/rules/project_squares.hpp"
 #include "structure/rules/table.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -85,7 +86,7 @@ std::optional<Placed> matrix_product(Lowering& lowering, size_t first) {
     result = placement.project(b.with_positions(b.positions.mT()), program.transpose(matrix_at(first, a)));
     result.positions = result.positions.mT();
   } else {
-    constexpr int64_t most_products = 1 << 16;
+    const auto most_products = threshold(Threshold::most_written_products);
     if (a.positions.numel() * b.positions.size(-1) > most_products * placement.rows() ||
         (!a.per_row && !b.per_row))
       return std::nullopt;

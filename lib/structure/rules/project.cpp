@@ -24,7 +24,9 @@ Tensor multiply(const Tensor& x, T low, const Tensor& matrix, bool add_transpose
   const bool packed = kernels::pack_bits(view_of<T>(x), low, words.data());
   // The Four Russians take one addition for four columns of x, but from tables that stay in the nearest
   // cache.
-  const auto ones = packed && low == 0 ? kernels::list_ones(words, rows, x.numel() / 6) : kernels::Ones();
+  const auto ones = packed && low == 0
+                        ? kernels::list_ones(words, rows, x.numel() / threshold(Threshold::bits_for_each_one))
+                        : kernels::Ones();
   const bool sparse = !ones.starts.empty();
   if (add_transpose && !sparse) return multiply(x, low, matrix).add_(multiply(x, low, matrix.t()));
   if (!packed) return x.mm(matrix);
@@ -41,9 +43,9 @@ Tensor multiply(const Tensor& x, T low, const Tensor& matrix, bool add_transpose
 
 /// The kernels' tables pay only when many rows and columns share them.
 bool suits_kernels(const Tensor& x, const Tensor& matrix) {
-  constexpr int64_t least = 24;
-  return x.is_cpu() && !x.requires_grad() && x.size(0) >= least && matrix.size(1) >= least && is_dense(x) &&
-         is_dense(matrix) && !matrix._is_zerotensor();
+  const auto least = threshold(Threshold::least_table_side);
+  return x.is_cpu() && kernels_allowed() && !x.requires_grad() && x.size(0) >= least &&
+         matrix.size(1) >= least && is_dense(x) && is_dense(matrix) && !matrix._is_zerotensor();
 }
 
 struct ProjectStates : torch::autograd::Function<ProjectStates> {

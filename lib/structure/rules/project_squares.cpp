@@ -56,8 +56,8 @@ struct ProjectSquares : torch::autograd::Function<ProjectSquares> {
 }  // namespace
 
 Tensor project_squares(const Tensor& x, const Tensor& matrix) {
-  const bool suits_kernel = matrix.is_cpu() && matrix.is_contiguous() && x.dtype() == matrix.dtype() &&
-                            !matrix._is_zerotensor() && !x._is_zerotensor();
+  const bool suits_kernel = matrix.is_cpu() && kernels_allowed() && matrix.is_contiguous() &&
+                            x.dtype() == matrix.dtype() && !matrix._is_zerotensor() && !x._is_zerotensor();
   return suits_kernel ? ProjectSquares::apply(x.contiguous(), matrix) : x.mm(squared(matrix));
 }
 

@@ -5,6 +5,7 @@
 #include "structure/rearrange.hpp"
 #include "structure/rules/arithmetic.hpp"
 #include "structure/rules/table.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -62,8 +63,7 @@ class Scatter : public Selecting {
     return apply(program, node, x);
   }
   std::optional<Expr> matrix(Program& program, const Node& node) const override {
-    constexpr int64_t largest = 1 << 20;
-    if (selection->size() * node.width > largest) return std::nullopt;
+    if (selection->size() * node.width > threshold(Threshold::largest_scatter_matrix)) return std::nullopt;
     return program.transpose(program.indicator(selection->index(), node.width));
   }
   std::optional<Links> links(const Node& /*node*/) const override { return links_of_groups(*selection); }

@@ -26,6 +26,21 @@ std::string variant_of(const Record& record, const Record::Operation& operation)
   return name;
 }
 
+bool has_complex_values(const Record& record, const Record::Operation& operation) {
+  const auto is_complex = [&](size_t id) { return record.values[id].tensor.is_complex(); };
+  return std::ranges::any_of(operands_of(operation), is_complex) ||
+         std::ranges::any_of(operation.outputs, is_complex);
+}
+
+/// Of a function of complex numbers, for which ranges say nothing. Its kinks and poles then show on the data,
+/// as the jump across a cut would not.
+bool has_no_branch_cut(const Record::Operation& operation) {
+  static const std::set<std::string> whole{"abs", "add", "addcmul",    "cos",  "cosh", "div",  "exp", "lerp",
+                                           "mul", "neg", "reciprocal", "rsub", "sin",  "sinh", "sub"};
+  const double exponent = operation.number("exponent").value_or(0.5);
+  return whole.contains(operation.name) || (operation.name == "pow" && exponent == std::round(exponent));
+}
+
 }  // namespace
 
 RuleTable::RuleTable() {
@@ -48,9 +63,13 @@ const Rule& rule_for(const Record& record, const Record::Operation& operation) {
   static const RuleTable table;
   static const Rule fresh{Form::fresh}, custom{Form::unknown, Slope::unsettled};
   static const Rule unlisted{Form::unknown, Slope::kinked}, unlisted_function{Form::function, Slope::kinked};
+  static const Rule complex_function{Form::function, Slope::unsettled};
   const auto* listed = table.find(variant_of(record, operation));
   if (operands_of(operation).empty())
     return listed != nullptr && listed->form == Form::fresh ? *listed : fresh;
+  if (listed != nullptr && (listed->form == Form::arithmetic || listed->form == Form::function) &&
+      has_complex_values(record, operation))
+    return has_no_branch_cut(operation) ? complex_function : unlisted_function;
   if (listed != nullptr && listed->form != Form::fresh) return *listed;
   if (operation.name.find("::") != std::string::npos) return custom;
   const bool elementwise =

@@ -132,7 +132,7 @@ struct SumOfProducts : torch::autograd::Function<SumOfProducts> {
 Tensor sum_of_products(const SummedProducts& terms, int64_t rows, const torch::TensorOptions& options) {
   auto dense = terms;
   std::vector<Tensor> factors;
-  bool suits_kernel = options.device().is_cpu() && rows > 0;
+  bool suits_kernel = options.device().is_cpu() && kernels_allowed() && rows > 0;
   for (auto& term : dense) {
     suits_kernel = suits_kernel && std::cmp_less_equal(std::ranges::count_if(term.factors, has_columns),
                                                        kernels::most_wide_factors);

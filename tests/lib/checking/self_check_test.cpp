@@ -139,6 +139,44 @@ TEST_CASE("the self-check stops an objective with a wrong gradient") {
                     ContainsSubstring("model 'rbm' fails"));
 }
 
+TEST_CASE("both checks run the code that only large batches take") {
+  struct WrongInChunks : Objective {
+    Traits traits() const override { return {}; }
+    Loss evaluate(Model& model, const Batch& batch, const Draws& /*draws*/) override {
+      const auto energy = free_energy(model, batch.values).mean();
+      const bool chunked = detail::chunk_size(batch.values.size(0), 100) < batch.values.size(0);
+      return {chunked ? 1.01 * energy - 0.01 * energy.detach() : energy};
+    }
+  } objective;
+  const auto model = small_model("rbm");
+  CHECK_THROWS_WITH(self_check(*model, objective, {random_visible(*model, 8)}),
+                    ContainsSubstring("a large batch"));
+  CHECK(!check(*model, objective));
+}
+
+TEST_CASE("an objective's first call refuses a stale copy, and warns of an improper density") {
+  auto generator = make_generator(0);
+  Slipped stale([](Slipped& m) { m.W = 0.3 * m.register_parameter("W", torch::randn({3, 2})); });
+  CHECK_THROWS_WITH((*make_objective("sm", stale))(stale, {random_visible(stale, 2)}, generator),
+                    ContainsSubstring("in place of its parameter 'W'"));
+  auto improper =
+      with_energy(real(3), [](Custom& m, const Tensor& v) { return (v * m["a"]).slice(1, 1).square(); });
+  CHECK_THAT(warnings_of([&] {
+               (*make_objective("sm", improper))(improper, {random_visible(improper, 2)}, generator);
+             }),
+             ContainsSubstring("cannot be normalised: its energy does not depend on visible unit 0"));
+}
+
+TEST_CASE("a run that is vouched for says so in its folder, and to explain") {
+  const Scratch scratch;
+  const auto data = scratch.save("x.npy", torch::randn({20, 2}, make_generator(0)));
+  run({"train", "--model", "pot", "--data", data, "--epochs", "1", "--assume-smooth", "--out",
+       scratch / "run"})
+      .ok();
+  CHECK(run({"explain", "--params", scratch / "run", "--json"}).json()["assumed_smooth"] == true);
+  CHECK(run({"explain", "--model", "pot", "--json"}).json()["assumed_smooth"] == false);
+}
+
 TEST_CASE("the self-check passes every built-in pairing, and changes nothing") {
   for (const auto& name : model_names()) {
     for (const auto& objective_name : objective_names(*small_model(name))) {

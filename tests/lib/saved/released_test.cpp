@@ -20,7 +20,9 @@ void among_released_files(const std::function<void()>& work) {
   work();
 }
 
-NamedTensors arrays_in(const Path& file) { return detail::parse_safetensors(detail::read_file(file)).tensors; }
+NamedTensors arrays_in(const Path& file) {
+  return detail::parse_safetensors(detail::read_file(file)).tensors;
+}
 
 }  // namespace
 

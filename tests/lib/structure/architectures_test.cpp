@@ -52,6 +52,10 @@ int64_t try_architectures(uint64_t first, uint64_t count) {
     if (route.path != "fast") continue;
     ++fast;
     CHECK(gap_between_paths(*network.model) < 1e-8);
+    std::string forced;
+    const detail::ForcedThresholds forcing(random_thresholds(seed, forced));
+    CAPTURE(forced);
+    CHECK(gap_between_paths(*network.model) < 1e-8);
   }
   return fast;
 }

@@ -76,11 +76,19 @@ bool has_finite_slope(Model& model, const Tensor& v) {
   return with_gradient(model, slope.square().sum(), true).isfinite().all().item<bool>();
 }
 
+/// As a sum over the rows of a constant does. Brute force stacks rows, and so would see another energy.
+bool depends_on_row_count(Model& model) {
+  const auto v = random_visible(model, 1);
+  return disagreement(brute_force::free_energy(model, v.repeat({2, 1}))[0],
+                      brute_force::free_energy(model, v)[0]) > 1e-9;
+}
+
 void compare_with_brute_force(const RandomEnergy& energy, uint64_t seed, Tally& tally) {
   auto& model = *energy.model;
   detail::ModelCache::of(model)->force_fast_path = true;
   const auto explanation = explain(model);
   if (!explanation.exact) return void(++tally["sampled"]);
+  if (!energy.derivable && depends_on_row_count(model)) return void(++tally["depends on the number of rows"]);
   const auto name = loss_for(energy, explanation);
   CAPTURE(name);
 
@@ -124,7 +132,9 @@ Tally try_energies(uint64_t first, uint64_t count) {
   Tally tally;
   for (uint64_t seed = first; seed < first + count; ++seed) {
     const RandomEnergy energy(seed);
-    CAPTURE(seed, energy.description);
+    std::string forced;
+    const detail::ForcedThresholds forcing(random_thresholds(seed, forced));
+    CAPTURE(seed, energy.description, forced);
     try {
       compare_with_brute_force(energy, seed, tally);
     } catch (const Error& error) {
