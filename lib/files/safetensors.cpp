@@ -13,9 +13,10 @@ constexpr int format_version = 1;
 
 const std::map<std::string, torch::ScalarType>& safetensors_types() {
   static const std::map<std::string, torch::ScalarType> by_name{
-      {"BOOL", torch::kBool},  {"U8", torch::kByte},  {"U16", torch::kUInt16},    {"U32", torch::kUInt32},
-      {"U64", torch::kUInt64}, {"I8", torch::kChar},  {"I16", torch::kShort},     {"I32", torch::kInt},
-      {"I64", torch::kLong},   {"F16", torch::kHalf}, {"BF16", torch::kBFloat16}, {"F32", torch::kFloat},
+      {"BOOL", torch::kBool},  {"U8", torch::kByte},          {"U16", torch::kUInt16},
+      {"U32", torch::kUInt32}, {"U64", torch::kUInt64},       {"I8", torch::kChar},
+      {"I16", torch::kShort},  {"I32", torch::kInt},          {"I64", torch::kLong},
+      {"F16", torch::kHalf},   {"BF16", torch::kBFloat16},    {"F32", torch::kFloat},
       {"F64", torch::kDouble}, {"C64", torch::kComplexFloat}, {"C128", torch::kComplexDouble}};
   return by_name;
 }
@@ -97,7 +98,8 @@ std::string format_safetensors(const TensorFile& file) {
   bytes.reserve(8 + text.size() + offset);
   for (size_t i = 0; i < 8; ++i) bytes.push_back(static_cast<char>(text.size() >> (8 * i)));
   bytes += text;
-  for (const auto& [name, array] : arrays) bytes += bytes_of(array.detach().cpu().resolve_conj().contiguous());
+  for (const auto& [name, array] : arrays)
+    bytes += bytes_of(array.detach().cpu().resolve_conj().contiguous());
   return bytes;
 }
 

@@ -1,10 +1,10 @@
 #include "python/mirror.hpp"
 
+#include <torch/csrc/jit/runtime/graph_executor.h>
 #include "model/cache.hpp"
 #include "model/extra_state.hpp"
 #include "model/layer.hpp"
 #include "util/fail.hpp"
-#include <torch/csrc/jit/runtime/graph_executor.h>
 
 namespace harmonium::python {
 namespace {

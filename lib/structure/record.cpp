@@ -180,9 +180,12 @@ class Recorder {
 
   /// Python's `torch.tensor(0.5)` is filled unseen, but is as much a constant as the number itself.
   void take_as_number(const Tensor& tensor) {
-    if (tensor.dim() > 0 || !tensor.is_cpu() || contents_.contains(storage_of(tensor))) return;
+    if (tensor.dim() > 0 || !tensor.is_cpu() || record_.operations.empty()) return;
+    const auto& last = record_.operations.back();
+    if (last.name != "empty" || !same_view(record_.values[last.outputs.front()].tensor, tensor)) return;
+    record_.values[last.outputs.front()].origin = Record::Origin::state;
+    record_.operations.pop_back();
     note_setting(tensor.item());
-    store(add(tensor, Record::Origin::state));
   }
 
   bool made_here(const Tensor& tensor) const {

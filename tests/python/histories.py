@@ -1,7 +1,7 @@
 """Random histories of what people do around a loss, held against plain autograd on a brute-force loss.
 
-Two worlds go through each history. One gets its losses from Harmonium, and the other from a single call of the
-energy on all the states that the loss needs. `./run histories` runs this file.
+Two worlds go through each history. One gets its losses from Harmonium, and the other from a single call of
+the energy on all the states that the loss needs. `./run histories` runs this file.
 """
 
 import copy
@@ -20,7 +20,7 @@ from torch.func import functional_call
 
 
 class Softplus(torch.autograd.Function):
-    """Its backward pass reads a setting and its own result, and is not what autograd makes of its steps at 0."""
+    """Its backward pass reads a setting and its own result, and differs from autograd's at 0."""
 
     @staticmethod
     def forward(context, x, sharpness):
@@ -311,7 +311,8 @@ class History:
 
     def run(self):
         actions = ["loss"] * 3 + ["backward"] * 2 + ["change_member"] * 2
-        actions += "functional_call add_two change_buffer switch_mode cast copy validate inspect step".split()
+        actions += ["functional_call", "add_two", "change_buffer", "switch_mode", "cast", "copy"]
+        actions += ["validate", "inspect", "step"]
         chosen = self.pick.choices(actions, k=self.pick.randint(2, 7))
         chosen.insert(self.pick.randrange(3), self.pick.choice(["loss", "loss", "functional_call"]))
         outcomes = Counter()

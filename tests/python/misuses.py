@@ -1,4 +1,4 @@
-"""Odd things to do with a model. Each may work or raise, but the interpreter must live, and the model stay whole."""
+"""Odd things to do with a model. Each may work or raise, but must harm neither Python nor the model."""
 
 import copy
 import gc

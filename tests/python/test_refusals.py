@@ -144,7 +144,7 @@ class Gas(hm.Model):
 
 
 def test_the_repulsion_of_eigenvalues_is_recovered():
-    # Those of the Gaussian symplectic ensemble repel with the power 4. Dumitriu and Edelman's matrix has them.
+    # Those of the Gaussian symplectic ensemble repel with the power 4. This is Dumitriu and Edelman's form.
     sides = torch.distributions.Chi2(torch.tensor([8.0, 4.0])).sample((20000,)).div(2).sqrt()
     values = torch.linalg.eigvalsh(torch.randn(20000, 3).diag_embed() + sides.diag_embed(-1))
     model = Gas(3.0)
@@ -230,5 +230,5 @@ def test_a_message_uses_pythons_names(work, advice):
 def test_flags_become_keywords_and_the_users_text_stays():
     message = b"add --whiten pca, --patches 16 or --set model.size=N; --drop-missing drops a--b and '--lr'"
     assert translated(message) == (
-        """add whiten="pca", patches=16 or model_options={"size": N}; drop_missing=True drops a--b and '--lr'"""
+        'add whiten="pca", patches=16 or model_options={"size": N}; drop_missing=True drops a--b and \'--lr\''
     )

@@ -205,7 +205,7 @@ class Fourier(hm.Model):
 
 def test_a_complex_buffer_is_saved(tmp_path):
     model, v = Fourier(), rows(40).float()
-    hm.run(model, "dsm", v, tmp_path, epochs=1, verbose=False)
+    hm.run(model, v, tmp_path, "dsm", epochs=1, verbose=False)
     assert_close(hm.load(tmp_path)(v), model(v))
 
 

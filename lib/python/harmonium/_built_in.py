@@ -82,8 +82,8 @@ class BuiltIn(Model):
         return native
 
     def _mirror(self) -> _native.Model:
-        """Other tensors may stand in the place of ours, as under `functional_call` or a parametrization. A twin then
-        gets copies of them, through which their gradients flow."""
+        """Other tensors may stand in the place of ours, as under `functional_call` or a parametrization.
+        A twin then gets copies of them, through which their gradients flow."""
         if all(table.get(name) is known for table, name, known in self._mirrored):
             return self._in_place()
         twin = _native.make_model(self._name, self._options, False)[0]

@@ -49,22 +49,22 @@ def library_call(function: Callable[Arguments, Result]) -> Callable[Arguments, R
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Result:
-        if torch.jit.is_tracing() or any(map(torch._C._get_dispatch_mode, _TRACING_MODES)):  # type: ignore
+        if torch._C._is_tracing() or any(map(torch._C._get_dispatch_mode, _TRACING_MODES)):
             raise Error(
-                "a derived quantity cannot be traced or exported, since it runs kernels of its own; call it eagerly "
-                "or under torch.compile"
+                "a derived quantity cannot be traced or exported, since it runs kernels of its own; "
+                "call it eagerly or under torch.compile"
             )
         plain = [_uncompiled(given) for given in arguments]
         named = {name: _uncompiled(given) for name, given in keywords.items()}
         with _holding([given for given in (*plain, *named.values()) if isinstance(given, Mirrored)]):
             return function(*plain, **named)
 
-    disabled: Callable[Arguments, Result] = torch.compiler.disable(call)  # type: ignore[no-untyped-call]
+    disabled: Callable[Arguments, Result] = torch.compiler.disable(call)
     return disabled
 
 
 class _Eager:
-    """While any thread is inside, compiled functions run as they are written, so that a record sees their steps."""
+    """While any thread is inside, compiled functions run as written, so that a record sees their steps."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

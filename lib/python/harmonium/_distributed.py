@@ -24,19 +24,19 @@ def inside(wrapper: DistributedDataParallel, objective: nn.Module, loss: Callabl
     for parameter in objective.parameters():
         hooks = (parameter._backward_hooks or {}).values()
         if parameter.requires_grad and not any(hook.__qualname__ == averaged.__qualname__ for hook in hooks):
-            parameter.register_hook(torch.utils.hooks.unserializable_hook(averaged))  # type: ignore[no-untyped-call]
+            parameter.register_hook(torch.utils.hooks.unserializable_hook(averaged))
     result: Tensor = wrapper(Deferred(loss))
     return result
 
 
 def is_active() -> bool:
     """Whether this is inside a wrapper's `forward`."""
-    return DistributedDataParallel._get_active_ddp_module() is not None  # type: ignore[no-untyped-call]
+    return DistributedDataParallel._get_active_ddp_module() is not None
 
 
 def share_parameters(objective: nn.Module) -> None:
-    """Each rank has started the objective from its own rows. Inside a wrapper, all take the first rank's values."""
-    if (wrapper := DistributedDataParallel._get_active_ddp_module()) is not None:  # type: ignore[no-untyped-call]
+    """Each rank has started the objective from its own rows. In a wrapper, all take the first's values."""
+    if (wrapper := DistributedDataParallel._get_active_ddp_module()) is not None:
         for parameter in objective.parameters():
             dist.broadcast(parameter.data, group=wrapper.process_group, group_src=0)
 
@@ -53,7 +53,8 @@ def require_synchronised(model: Model) -> None:
             id(tensor) in listened for tensor in wrapper.parameters()
         ):
             raise Error(
-                "the model is wrapped in DistributedDataParallel, which would not average this loss's gradients, so "
-                "the ranks would drift apart; give the objective the wrapper, as in objective(ddp, rows), and not "
-                "ddp.module. For a loss that you only look at, use torch.no_grad()"
+                "the model is wrapped in DistributedDataParallel, which would not average this loss's "
+                "gradients, so the ranks would drift apart; give the objective the wrapper, as in "
+                "objective(ddp, rows), and not ddp.module. For a loss that you only look at, use "
+                "torch.no_grad()"
             )

@@ -86,8 +86,8 @@ def _state_of(module: nn.Module, registered: set[int], arrays: list[Tensor]) -> 
             state["extra"] = _encoded(module.get_extra_state(), arrays)
         except TypeError as error:
             raise Error(
-                f"the result of {type(module).__name__}.get_extra_state cannot be saved without code: {error}. "
-                "Return numbers, text, tensors, and lists or dicts of them"
+                f"the result of {type(module).__name__}.get_extra_state cannot be saved without code: "
+                f"{error}. Return numbers, text, tensors, and lists or dicts of them"
             ) from None
     return state
 

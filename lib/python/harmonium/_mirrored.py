@@ -28,10 +28,10 @@ def held(table: dict[str, Any], name: str) -> Any:
 
 
 def _take_over(ours: Tensor, theirs: Tensor) -> None:
-    """Makes `ours` the library's tensor, with the values that it had. An optimiser may hold that very object."""
+    """Makes `ours` the library's tensor, with its own values. An optimiser may hold that very object."""
     theirs.data = ours.data
     theirs.requires_grad_(ours.requires_grad).grad = ours.grad
-    torch._C._swap_tensor_impl(ours, theirs)  # type: ignore[attr-defined]
+    torch._C._swap_tensor_impl(ours, theirs)
 
 
 class Mirrored(nn.Module):
@@ -71,7 +71,7 @@ class Mirrored(nn.Module):
         return result
 
     def _expose(self, native: Any) -> None:
-        """Registers the tensors of a module that the library made. One that is there already takes over its place."""
+        """Registers the tensors of a module that the library made. One that is already there is kept."""
         for tensors, are_parameters in ((native.parameters(), True), (native.buffers(), False)):
             for path, tensor in tensors.items():
                 *parents, name = path.split(".")
@@ -92,7 +92,8 @@ class Mirrored(nn.Module):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """A parametrization would otherwise bring its own, which knows nothing of the library's side."""
         twin = memo[id(self)] = type(self).__new__(type(self))
-        state = parametrize.type_before_parametrizations(self).__getstate__(self)
+        plain: Any = parametrize.type_before_parametrizations(self)
+        state = plain.__getstate__(self)
         twin.__setstate__(copy.deepcopy(state, memo))  # type: ignore[no-untyped-call]
         return twin
 

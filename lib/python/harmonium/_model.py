@@ -203,9 +203,9 @@ class Model(Mirrored):
         """Turns `self.buffer = value` in an energy into a write, which the library can see and undo."""
         for table, name, known in self._mirrored:
             value = held(table, name)
-            if value is not known and type(known) is Tensor and type(value) is Tensor:
-                if value.shape == known.shape and not (value.requires_grad or known.requires_grad):
-                    table[name] = known.copy_(value)
+            assigned = value is not known and type(known) is Tensor and type(value) is Tensor
+            if assigned and value.shape == known.shape and not (value.requires_grad or known.requires_grad):
+                table[name] = known.copy_(value)
 
     def _rows(self, values: Any) -> Tensor:
         """Flat rows. A floating tensor keeps its type, and anything else takes the model's."""

@@ -111,14 +111,14 @@ class Objective(Mirrored):
         return {} if type(self).prepare is Objective.prepare else saved
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[no-untyped-call]
+        super()._save_to_state_dict(destination, prefix, keep_vars)
         if hasattr(destination, "_metadata"):
             destination._metadata[prefix[:-1]]["started"] = self._prepared or self._loaded
 
     def _load_from_state_dict(
         self, state: dict[str, Any], prefix: str, metadata: dict[str, Any], *rest: Any
     ) -> None:
-        """Buffers such as chains exist only once it has seen data, so until then loading makes places for them."""
+        """Buffers such as chains exist only once it has seen data, so loading may have to make them."""
         saved = {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}
         if not (self._prepared or self._loaded):
             own = {*self.state_dict(), *self._modules}

@@ -46,7 +46,7 @@ def _copy_with_hooks(module: Mirrored) -> Mirrored:
     twin = copy.deepcopy(module)
     for ours, theirs in zip(module.parameters(), twin.parameters(), strict=True):
         for hook in (ours._backward_hooks or {}).values():
-            theirs.register_hook(hook)  # type: ignore[no-untyped-call]
+            theirs.register_hook(hook)
     return twin
 
 

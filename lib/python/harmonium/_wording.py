@@ -31,10 +31,10 @@ _PHRASES = [
     ("LibTorch", "PyTorch"),
     (r"use the program that saved it", "construct it as it was when it was saved, and pass it as model="),
 ]
-_SWITCHES = (
-    "assume-smooth augment binarise dequantise drop-missing grey ignore-gaps overwrite preprocessed resume spins "
-    "standardise transpose"
-).split()
+_SWITCHES = {
+    *("assume-smooth", "augment", "binarise", "dequantise", "drop-missing", "grey", "ignore-gaps"),
+    *("overwrite", "preprocessed", "resume", "spins", "standardise", "transpose"),
+}
 # A flag, perhaps with its value. One that starts with a quote or lies inside a word is the user's own text.
 _FLAG = re.compile(
     r"(?<![^\s(])--(?P<name>[a-z][a-z0-9]*(?:-[a-z]+)*)"
