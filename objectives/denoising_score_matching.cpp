@@ -6,9 +6,14 @@ namespace harmonium::objectives {
 namespace {
 
 /// ½‖∇F(v + σε) − ε/σ‖². Positive units get their noise on log v, which keeps them in their support.
+///
+/// The term ∇F·ε/σ gives the gradient a variance of order 1/σ². Where σ is small beside the data's spread,
+/// each row is therefore taken with both ε and −ε. That term is then a difference quotient, which tends to
+/// score matching's curvature.
 class DenoisingScoreMatching : public Objective {
  public:
-  explicit DenoisingScoreMatching(const Options& options) : sigma_(options.number("sigma", 0.3)) {
+  explicit DenoisingScoreMatching(const Options& options)
+      : sigma_(options.number("sigma", 0.3)), antithetic_below_(options.number("antithetic_below", 0.25)) {
     if (sigma_ <= 0) throw Error("option 'sigma' is the noise's standard deviation, and must be positive");
   }
 
@@ -28,13 +33,27 @@ class DenoisingScoreMatching : public Objective {
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {
     const auto& noise = draws.at("noise");
-    auto v = batch.values.add(noise, sigma_);
-    if (positive_.defined()) v = torch::where(positive_, batch.values * (sigma_ * noise).exp(), v);
-    auto slope = score(model, v);
-    if (positive_.defined()) slope = torch::where(positive_, slope * v + 1, slope);
+    const auto shifted = [&](double step) {
+      const auto v = batch.values.add(noise, step);
+      return positive_.defined() ? torch::where(positive_, batch.values * (step * noise).exp(), v) : v;
+    };
+    const auto v = shifted(sigma_), all = antithetic_ ? torch::cat({v, shifted(-sigma_)}) : v;
+    auto slope = score(model, all);
+    if (positive_.defined()) slope = torch::where(positive_, slope * all + 1, slope);
     // The other blocks are fitted to the same noisy rows, so that both parts have one optimum.
-    return with_ratio_matching({0.5 * batch.mean(slope.add(noise, 1 / sigma_).square().sum(1))}, model,
-                               {v, batch.weights});
+    const Batch noisy{v, batch.weights};
+    if (!antithetic_)
+      return with_ratio_matching({0.5 * batch.mean(slope.add(noise, 1 / sigma_).square().sum(1))}, model,
+                                 noisy);
+
+    const auto sides = slope.chunk(2);
+    const auto varying =
+        0.25 * (sides[0].square() + sides[1].square()) + (sides[0] - sides[1]) * noise / (2 * sigma_);
+    auto loss = with_ratio_matching({batch.mean(varying.sum(1))}, model, noisy);
+    // In float32 the constant ½‖ε/σ‖² would swamp the differences by which a run chooses its best epoch.
+    loss.value = loss.value.to(torch::kDouble) +
+                 batch.mean(noise.square().sum(1)).to(torch::kDouble) / (2 * sigma_ * sigma_);
+    return loss;
   }
 
  protected:
@@ -44,11 +63,19 @@ class DenoisingScoreMatching : public Objective {
       if (!positive_.defined()) positive_ = torch::zeros_like(data.values[0], torch::kBool);
       positive_.narrow(0, block.offset, block.units.width()).fill_(true);
     }
+    const auto x =
+        positive_.defined() ? torch::where(positive_, data.values.log(), data.values) : data.values;
+    const auto variances = on_continuous_units(model, (x - x.mean(0)).square()).mean(0);
+    const double spread =
+        std::sqrt(variances.sum().item<double>() / std::max(1.0, (variances > 0).sum().item<double>()));
+    antithetic_ = sigma_ < antithetic_below_ * (spread > 0 ? spread : 1);
   }
 
  private:
   double sigma_;
+  double antithetic_below_;  // σ over the data's spread
   Tensor positive_;
+  bool antithetic_ = false;
 };
 
 const bool dsm_registered = register_objective<DenoisingScoreMatching>("harmonium/dsm");

@@ -1,6 +1,6 @@
 #include "samplers/steps.hpp"
 #include "baselines.hpp"
-#include "evaluation/annealing.hpp"
+#include "samplers/annealing_path.hpp"
 #include "tables.hpp"
 
 namespace harmonium::benchmark {
@@ -10,11 +10,11 @@ Step derived_ais(const Tensor& data, int64_t hidden, double from, double to) {
   const torch::NoGradGuard no_gradients;
   const auto model = make_model("rbm", {{"columns", data.size(1)}, {"hidden", hidden}});
   model->to(device);
-  const auto derivation = std::make_shared<detail::Derivation>(*model);
-  const std::shared_ptr path = detail::make_annealing_path(*derivation, {data});
-  path->start(data);
-  return [model, derivation, path, from, to, generator = make_generator(0),
-          log_weights = data.new_zeros({data.size(0)}, torch::kDouble)]() mutable {
+  const auto target = std::make_shared<detail::Target>(*model, detail::Target::free_row(*model), false);
+  const std::shared_ptr path = detail::make_annealing_path(*target);
+  path->start(path->fitted(data.unsqueeze(0)), data.unsqueeze(0), {});
+  return [model, target, path, from, to, generator = make_generator(0),
+          log_weights = data.new_zeros({1, data.size(0)}, torch::kDouble)]() mutable {
     const torch::NoGradGuard untracked;
     log_weights += path->step(from, to, generator);
   };

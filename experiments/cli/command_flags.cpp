@@ -56,11 +56,13 @@ void add_sampler_flags(CLI::App* command, Arguments& a) {
       ->check(CLI::PositiveNumber);
   command
       ->add_option("--temperatures", a.sampling.sampler.temperatures,
-                   "More than 1 runs parallel tempering [as many as the chains need]")
-      ->each([&a](const std::string& /*value*/) { a.sampling.temper = false; })
+                   "More than 1 adds parallel tempering to every move [1]")
       ->check(CLI::PositiveNumber);
   command->add_option("--least-beta", a.sampling.sampler.least_beta,
                       "The hottest inverse temperature [0.05]");
+  command->add_flag_callback(
+      "--plain", [&a] { a.sampling.temper = false; },
+      "Run chains of exactly --steps, with no search for modes, whether they mix or not");
 }
 
 void add_questions(CLI::App& app, Arguments& a) {
@@ -77,7 +79,9 @@ void add_questions(CLI::App& app, Arguments& a) {
   predict->add_option("--level", a.level, "The probability inside an interval [0.9]");
   predict->add_option("--out", a.run.out, "FILE.csv [the terminal]");
   for (auto* command : {impute, predict}) {
-    command->add_option("--steps", a.conditioning.steps, "Of each chain, where the answer is not exact [150]")
+    command
+        ->add_option("--steps", a.conditioning.steps,
+                     "Of each chain at least, where the answer is not exact [150]")
         ->check(CLI::PositiveNumber);
     command->add_option("--chains", a.conditioning.chains, "For each row [up to 32]")
         ->check(CLI::PositiveNumber);
@@ -89,7 +93,8 @@ void add_questions(CLI::App& app, Arguments& a) {
 }
 
 void add_sample(CLI::App& app, Arguments& a) {
-  auto* command = add_command(app, a, "sample", "Draw samples; the chains start from --data if it is given");
+  auto* command =
+      add_command(app, a, "sample", "Draw samples; --data shows the search for modes where to start");
   command->add_option("--out", a.run.out, "FILE.npy, FILE.csv, FILE.png or FILE.fasta")->required();
   command->add_option("--given", a.given, "Rows whose missing cells are drawn, and whose others are held");
   command
@@ -97,7 +102,7 @@ void add_sample(CLI::App& app, Arguments& a) {
                    "Samples, each from a chain of its own [100, or 1 for each row of --given]")
       ->check(CLI::PositiveNumber)
       ->each([&a](const std::string& count) { a.conditioning.draws = std::stoll(count); });
-  command->add_option("--steps", a.sampling.steps, "Transitions of each chain [1000]")
+  command->add_option("--steps", a.sampling.steps, "Transitions of each chain, at least [1000]")
       ->check(CLI::NonNegativeNumber);
   add_sampler_flags(command, a);
   add_model_flags(*command, a.run);
@@ -121,10 +126,11 @@ void add_restore(CLI::App& app, Arguments& a) {
 }
 
 void add_annealing(CLI::App* command, Arguments& a) {
-  command->add_option("--chains", a.likelihood.chains, "Annealing runs [100]")->check(CLI::PositiveNumber);
+  command->add_option("--chains", a.likelihood.chains, "Annealing runs from each base [100]")
+      ->check(CLI::PositiveNumber);
   command
       ->add_option("--temperatures", a.likelihood.temperatures,
-                   "Steps of each run [20000 with Gibbs moves, else 2000]")
+                   "Steps of each run [as many as two annealings need to agree]")
       ->check(CLI::PositiveNumber);
 }
 
@@ -167,7 +173,7 @@ void add_measurements(CLI::App& app, Arguments& a) {
       ->delimiter(',')
       ->take_all()
       ->allow_extra_args(false);
-  report->add_option("--steps", a.sampling.steps, "Transitions of each sample's chain [1000]")
+  report->add_option("--steps", a.sampling.steps, "Transitions of each sample's chain, at least [1000]")
       ->check(CLI::NonNegativeNumber);
   add_annealing(report, a);
   add_reading_flags(*report, a.run.data);

@@ -11,6 +11,8 @@ Outcome loglik_command(const Arguments& arguments) {
   options.on_progress = {};  // erases the bar
   if (!result.warning.empty()) warn(result.warning);
 
+  const double minus_energy = result.log_likelihood.value + result.log_z.value;
+  const double lowest = minus_energy - result.bracket.second, highest = minus_energy - result.bracket.first;
   Outcome outcome{
       {{"method", result.method},
        {"log_z", result.log_z.value},
@@ -21,6 +23,11 @@ Outcome loglik_command(const Arguments& arguments) {
        {"bound", result.bound},
        {"effective_sample_size",
         result.effective_sample_size > 0 ? json(result.effective_sample_size) : json()},
+       {"converged", result.converged},
+       {"log_z_bracket", result.bracket},
+       {"log_likelihood_bracket", {lowest, highest}},
+       {"log_z_lower_bound", result.log_z_lower_bound},
+       {"temperatures", result.temperatures},
        {"warning", result.warning},
        {"space", space}},
       fmt::format("log Z           {} ({})\nlog-likelihood  {}{} nats a row, of {}\n", readable(result.log_z),
@@ -31,10 +38,19 @@ Outcome loglik_command(const Arguments& arguments) {
         fmt::format("                {} of the raw data\n", readable(Estimate{*raw, result.log_z.error}));
   }
   outcome.text += fmt::format("the {} rows add a standard error of {:.2g}\n", rows, result.row_error);
-  if (result.effective_sample_size > 0)
-    outcome.text += fmt::format("effective sample size {:.1f} of {} chains\n", result.effective_sample_size,
-                                options.chains);
-  return marked(outcome, !result.bound, "this is a variational lower bound");
+  if (result.effective_sample_size > 0) {
+    outcome.text += fmt::format(
+        "effective sample size {:.1f} after {} temperatures; the modes show that log Z ≥ {:.2f}\n",
+        result.effective_sample_size, result.temperatures, result.log_z_lower_bound);
+  }
+  if (!result.converged) {
+    outcome.text += fmt::format(
+        "not converged: the annealings disagree, so quote the bracket, {:.2f} to {:.2f} nats a row\n", lowest,
+        highest);
+  }
+  outcome = marked(outcome, !result.bound, "this is a variational lower bound");
+  outcome.fields["exact"] = result.method == "exact" && !result.bound;
+  return outcome;
 }
 
 }  // namespace harmonium::cli

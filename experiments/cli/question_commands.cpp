@@ -3,11 +3,29 @@
 namespace harmonium::cli {
 namespace {
 
-Outcome with_exactness(Outcome outcome, int64_t rows, int64_t exact_rows) {
-  outcome.fields.update({{"rows", rows}, {"exact_rows", exact_rows}, {"exact", rows == exact_rows}});
-  if (exact_rows < rows)
-    outcome.text +=
-        fmt::format("not exact: {} of {} rows were answered by Markov chains\n", rows - exact_rows, rows);
+Outcome with_exactness(Outcome outcome, const Question& question, int64_t rows, int64_t exact_rows,
+                       const RowMixing& mixing) {
+  const bool plain = !question.conditioning.temper;
+  outcome.fields.update({{"rows", rows},
+                         {"exact_rows", exact_rows},
+                         {"exact", rows == exact_rows},
+                         {"plain", plain},
+                         {"unmixed_rows", mixing.unmixed},
+                         {"r_hat", mixing.r_hat},
+                         {"effective_sample_size", mixing.effective_sample_size}});
+  if (exact_rows == rows) return outcome;
+  outcome.text += fmt::format(
+      "not exact: {} of {} rows were answered by {}Markov chains, with at worst an R-hat of {:.2f} and an "
+      "effective "
+      "sample size of {:.0f}\n",
+      rows - exact_rows, rows, plain ? "plain " : "", mixing.r_hat, mixing.effective_sample_size);
+  if (!mixing.unmixed.empty()) {
+    warn(
+        fmt::format("the chains of {} rows did not mix within the budget, so their answers are rough. A "
+                    "table has 0 for them in "
+                    "a last column 'mixed', and --json lists them; raise --steps to try harder",
+                    mixing.unmixed.size()));
+  }
   return outcome;
 }
 
@@ -16,6 +34,7 @@ Outcome with_exactness(Outcome outcome, int64_t rows, int64_t exact_rows) {
 Question question_of(const Arguments& arguments) {
   Question question{arguments.run.model, arguments.run.data, arguments.conditioning, arguments.seed()};
   question.conditioning.sampler = arguments.sampling.sampler;
+  question.conditioning.temper = arguments.sampling.temper;
   return question;
 }
 
@@ -25,12 +44,12 @@ Outcome impute_command(const Arguments& arguments) {
   auto question = question_of(arguments);
   const auto observer = terminal_observer("imputing");
   question.conditioning.on_progress = observer.on_progress;
-  const auto [rows, filled, exact_rows] = impute(question, out);
+  const auto [rows, filled, exact_rows, mixing] = impute(question, out);
   const auto draws = question.conditioning.draws;
   return with_exactness({{{"out", out}, {"filled", filled}, {"draws", draws}},
                          fmt::format("filled {} cells in {} rows{}, and wrote {}\n", filled, rows,
                                      draws > 0 ? fmt::format(" {} times", draws) : "", out)},
-                        rows, exact_rows);
+                        question, rows, exact_rows, mixing);
 }
 
 Outcome predict_command(const Arguments& arguments) {
@@ -39,7 +58,7 @@ Outcome predict_command(const Arguments& arguments) {
   auto question = question_of(arguments);
   const auto observer = terminal_observer("predicting");
   question.conditioning.on_progress = observer.on_progress;
-  auto [table, scores, exact_rows] = predict(question, arguments.run.target, arguments.level);
+  auto [table, scores, exact_rows, mixing] = predict(question, arguments.run.target, arguments.level);
   Outcome outcome{json::object(), out.empty()
                                       ? table.text()
                                       : fmt::format("wrote {} predictions to {}\n", table.rows.size(), out)};
@@ -64,7 +83,7 @@ Outcome predict_command(const Arguments& arguments) {
   if (scores.contains("rmse"))
     outcome.text += fmt::format("{}: RMS error {:.4g}, and the {:g}% intervals cover {:.1f}%\n", lead,
                                 scores["rmse"], 100 * arguments.level, 100 * scores["coverage"]);
-  return with_exactness(outcome, std::ssize(table.rows), exact_rows);
+  return with_exactness(outcome, question, std::ssize(table.rows), exact_rows, mixing);
 }
 
 }  // namespace harmonium::cli

@@ -11,25 +11,26 @@ Outcome write_samples(const Arguments& arguments, const SavedModel& saved, const
   ranks::on_leader([&] {
     out.ends_with(".png") ? save_png(out, draw_pictures(saved, samples.values)) : save_rows(out, samples);
   });
-  return {{{"out", out}, {"rows", samples.rows()}, {"columns", samples.values.size(1)}},
-          fmt::format("wrote {} samples {} to {}\n", samples.rows(), how, out)};
+  const bool plain = !arguments.sampling.temper;
+  return {{{"out", out}, {"rows", samples.rows()}, {"columns", samples.values.size(1)}, {"plain", plain}},
+          fmt::format("wrote {} {} {} to {}\n", samples.rows(), plain ? "states of plain chains" : "samples",
+                      how, out)};
 }
 
-void describe_mixing(const Samples& samples, const Preprocessing& preprocessing, Outcome& outcome) {
-  outcome.fields.update({{"r_hat", samples.r_hat}, {"effective_sample_size", samples.effective_sample_size}});
+void describe_mixing(const Samples& samples, Outcome& outcome) {
+  outcome.fields.update({{"r_hat", samples.r_hat},
+                         {"effective_sample_size", samples.effective_sample_size},
+                         {"mixed", samples.mixed},
+                         {"steps", samples.steps},
+                         {"annealing_steps", samples.annealing_steps}});
   if (std::isnan(samples.r_hat)) return;
   outcome.text += fmt::format("R-hat {:.2f} and effective sample size {:.0f}, for the worst column\n",
                               samples.r_hat, samples.effective_sample_size);
-  // With few chains R-hat is noisy itself.
-  const auto chains = static_cast<double>(samples.v.size(0));
-  if (samples.r_hat <= 1.1 + 0.5 / chains) return;
-  const auto& names = preprocessing.column_names();
-  const auto name =
-      std::ssize(names) == samples.v.size(1) ? fmt::format(" ('{}')", names[samples.worst_column]) : "";
+  if (samples.mixed) return;
   warn(fmt::format(
-      "the chains have not mixed: column {}{} has an R-hat of {:.2f}, so modes may have the wrong weights; "
-      "raise --steps, or give more --temperatures and a lower --least-beta",
-      samples.worst_column, name, samples.r_hat));
+      "the chains have not mixed: column {} has an R-hat of {:.2f}, so modes may have the wrong weights; "
+      "leave out --plain",
+      samples.worst_column, samples.r_hat));
 }
 
 Outcome conditional_samples(const Arguments& arguments, const SavedModel& saved) {
@@ -39,7 +40,7 @@ Outcome conditional_samples(const Arguments& arguments, const SavedModel& saved)
     if (question.data.source.empty())
       detail::fail(
           "the model needs its context; give rows with --given, or a series to continue with --data");
-    question.conditioning.chains = 1;
+    question.conditioning.chains = arguments.sampling.temper ? 4 : 1;
     question.conditioning.steps = std::min<int64_t>(100, question.conditioning.steps);
     return write_samples(arguments, saved, continue_series(question, arguments.sampling.count),
                          "that continue the series");
@@ -69,16 +70,21 @@ Outcome sample_command(const Arguments& arguments) {
   };
   // Refuses rows that are no pictures before the chains have run.
   if (run.out.ends_with(".png"))
-    draw_pictures(saved, rows_of(draw_samples(*saved.model, {.count = ranks::count(), .steps = 0})).values);
+    draw_pictures(
+        saved,
+        rows_of(draw_samples(*saved.model, {.count = ranks::count(), .steps = 0, .temper = false})).values);
 
   const auto chains = draw_samples(*saved.model, options, terminal_observer("sampling"));
   const auto& sampler = chains.sampler;
-  const auto ladder =
-      fmt::format(" at {} temperatures down to β = {:.2g}", sampler.temperatures, sampler.least_beta);
-  auto outcome = write_samples(arguments, saved, rows_of(chains),
-                               "by " + sampler.method + (sampler.temperatures > 1 ? ladder : ""));
-  outcome.fields.update({{"sampler", sampler.method}, {"temperatures", sampler.temperatures}});
-  describe_mixing(chains, saved.preprocessing, outcome);
+  auto how = "by " + sampler.method;
+  if (sampler.temperatures > 1)
+    how += fmt::format(" at {} temperatures down to β = {:.2g}", sampler.temperatures, sampler.least_beta);
+  if (chains.annealing_steps > 0)
+    how += fmt::format(", after annealing through {} temperatures,", chains.annealing_steps);
+  auto outcome = write_samples(arguments, saved, rows_of(chains), how);
+  outcome.fields.update({{"sampler", sampler.method},
+                         {"temperatures", std::max(sampler.temperatures, chains.annealing_steps)}});
+  describe_mixing(chains, outcome);
   if (chains.acceptance.defined()) outcome.fields["acceptance"] = chains.acceptance.item<double>();
   return outcome;
 }

@@ -7,7 +7,10 @@ namespace {
 void describe_held_out(const HeldOut& result, Outcome& outcome) {
   outcome.fields.update({{"held_out_rows", result.rows},
                          {"held_out_log_likelihood", result.log_likelihood},
-                         {"trivial_log_likelihood", result.trivial}});
+                         {"held_out_standard_error", result.error},
+                         {"held_out_converged", result.reliable},
+                         {"trivial_log_likelihood", result.trivial},
+                         {"is_trivial", result.is_trivial}});
   outcome.text += fmt::format(
       "{} held-out rows have a log-likelihood of {}{:.2f} nats each, against {:.2f} for the trivial model, "
       "{}\n",
@@ -15,9 +18,10 @@ void describe_held_out(const HeldOut& result, Outcome& outcome) {
       result.trivial_name);
   outcome.text +=
       fmt::format("that is for {}, {}\n", result.space,
-                  result.method == "exact" ? "with log Z exact"
-                  : result.reliable ? "with log Z by a short annealing"
-                                    : "by a short annealing whose chains disagree; `loglik` takes more care");
+                  result.method == "exact"
+                      ? "with log Z exact"
+                      : fmt::format("± {:.2g} from short annealings{}", result.error,
+                                    result.reliable ? "" : " that disagree; `loglik` takes more care"));
 }
 
 }  // namespace
@@ -34,7 +38,10 @@ Outcome train_command(const Arguments& arguments) {
                          {"reason", finished ? training.reason : "interrupted"}});
   outcome.text =
       finished
-          ? fmt::format("{}; the model of epoch {} is in {}\n", training.reason, training.kept_epoch,
+          ? fmt::format("{}; the {} is in {}\n", training.reason,
+                        held_out && held_out->is_trivial
+                            ? "trivial model"
+                            : fmt::format("model of epoch {}", training.kept_epoch),
                         model_file.string())
           : fmt::format("interrupted and saved at step {}; repeat the command with --resume to continue\n",
                         steps);

@@ -99,6 +99,20 @@ Tensor Columns::decode(const Tensor& codes) const {
                       table.t().gather(0, index));
 }
 
+Tensor Columns::log_density_in_bins(const Dataset& data) const {
+  auto total = torch::zeros({data.rows()}, torch::kDouble);
+  for (int64_t column = 0; column < count(); ++column) {
+    if (kind(column) != Kind::binned || states(column) < 2) continue;
+    const auto x = data.values.select(1, column).to(torch::kCPU, torch::kDouble).contiguous();
+    const auto cuts = array("cuts")[column].slice(0, 0, states(column) - 1), means = values(column);
+    const auto scales =
+        torch::cat({cuts.slice(0, 0, 1) - means[0], cuts.diff(), means[-1] - cuts.slice(0, -1)});
+    const auto scale = scales.take(torch::bucketize(x, cuts));
+    total -= scale.log() + (x - x.clamp(cuts[0], cuts[-1])).abs() / scale;
+  }
+  return total;
+}
+
 Tensor Columns::quantile(int64_t column, const Tensor& probabilities, const Tensor& levels) const {
   auto p = probabilities.slice(1, 0, states(column)).to(torch::kCPU, torch::kDouble);
   p = p / p.sum(1, true);

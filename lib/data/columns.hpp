@@ -29,6 +29,9 @@ class Columns {
   /// In float64, with NaN for holes. Refuses, by name, a category that is new.
   Tensor encode(const Dataset& data) const;
   Tensor decode(const Tensor& codes) const;
+  /// The log density of each row's numbers given their bins, [rows]. It is uniform in a bin, and exponential
+  /// in the two that have no end, with the mean that the bin's training cells had.
+  Tensor log_density_in_bins(const Dataset& data) const;
   /// Of a binned column whose bins have the probabilities [rows, states or more], at one level for each row.
   Tensor quantile(int64_t column, const Tensor& probabilities, const Tensor& levels) const;
 

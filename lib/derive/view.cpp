@@ -50,6 +50,16 @@ class InLogarithms : public View {
   }
 };
 
+class WithSampledUnits : public View {
+ public:
+  explicit WithSampledUnits(Model& whole) : View(whole) {
+    ModelCache::layers_of(*this) = std::pair(whole.visible_layer(), whole.hidden_layer());
+    force_sampled_path();
+  }
+
+  Tensor energy(const Tensor& v, const Hidden& h) override { return whole_.energy(v, h); }
+};
+
 }  // namespace
 
 View::View(Model& whole) : whole_(whole) {
@@ -66,6 +76,9 @@ void View::follow() {
 }
 
 std::shared_ptr<View> view_given_context(Model& whole) { return std::make_shared<GivenContext>(whole); }
+std::shared_ptr<View> view_with_sampled_units(Model& whole) {
+  return std::make_shared<WithSampledUnits>(whole);
+}
 std::shared_ptr<View> view_in_logarithms(Model& whole) { return std::make_shared<InLogarithms>(whole); }
 
 Tensor with_positive_blocks(const Model& model, const Tensor& v,

@@ -23,6 +23,9 @@ class View : public Model {
 /// The modelled visible units as hidden ones, given the context and then the hidden units.
 std::shared_ptr<View> view_given_context(Model& whole);
 
+/// The same units, but coupled hidden ones are sampled even where they could be summed out.
+std::shared_ptr<View> view_with_sampled_units(Model& whole);
+
 /// Each positive visible unit v as the real x = log v, with the same distribution.
 std::shared_ptr<View> view_in_logarithms(Model& whole);
 /// `function` of the positive modelled blocks of a visible layer, with the others as they are.

@@ -1,20 +1,18 @@
 #include <torch/utils.h>
 
+#include "checking/slips.hpp"
 #include "derive/enumerate.hpp"
 #include "derive/layered.hpp"
 #include "derive/stand_in.hpp"
-#include "evaluation/annealing.hpp"
+#include "evaluation/log_z.hpp"
 #include "evaluation/rows.hpp"
 #include "families/registry.hpp"
 #include "harmonium/sampled.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
-#include "ranks/sharing.hpp"
 #include "training/measure.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"
-#include "util/random.hpp"
-#include "util/value_checks.hpp"
 
 namespace harmonium {
 namespace detail {
@@ -80,65 +78,6 @@ void require_declared_measures(Model& model, const Dataset& data) {
   }
 }
 
-/// Each chain's estimate of log Z. A forward chain's exponential is unbiased for Z.
-Tensor anneal(Model& model, const VisibleData& data, const LikelihoodOptions& options, bool reverse) {
-  Derivation whole(model);
-  std::optional<Layered> layered;
-  if (whole.analysis().layers) layered.emplace(whole);
-  ranks::require_one_each(options.chains, "chains", "--chains");
-  const auto chains = ranks::share(options.chains).size();
-  auto generator = generator_for(options.seed, Stream::measuring, ranks::rank());
-  const auto base_data = options.base_data.rows() > 0 ? VisibleData(model, options.base_data) : data;
-  // The sampled layers are annealed along with v. All ranks must have the same base.
-  auto shared = generator_for(options.seed, Stream::sample_rows);
-  auto base = starting_sample(base_data, options.seed);
-  if (layered) base.values = layered->view(0).given(base.values, layered->draw(base.values, 2, shared));
-  const auto path = make_annealing_path(layered ? layered->derivation(0) : whole, base);
-  auto first = reverse ? data.draw(chains, generator) : path->sample_base(chains, generator);
-  if (reverse && layered) first = layered->view(0).given(first, layered->draw(first, 0, generator));
-  path->start(first);
-  auto local = generator_on(model.tensor_options().device(), generator);
-
-  const auto count = options.temperatures > 0 ? options.temperatures : path->default_temperatures();
-  const auto beta = [&](int64_t k) {
-    const double t = static_cast<double>(reverse ? count - k : k) / static_cast<double>(count);
-    return 1 - std::pow(1 - t, path->crowding());
-  };
-  auto total = torch::zeros({chains}, model.tensor_options().dtype(torch::kDouble));
-  PendingChecks pending;
-  const CheckTiming later(&pending);
-  for (int64_t k = 0; k < count; ++k) {
-    total += path->step(beta(k), beta(k + 1), local);
-    if (k % steps_between_checks == 0 || k + 1 == count) pending.settle();
-    if (options.on_progress) options.on_progress(static_cast<double>(k + 1) / static_cast<double>(count));
-  }
-  total = ranks::join_parts(total.cpu());
-  if (!total.isfinite().all().item<bool>())
-    fail("annealing met an infinite energy; the model's density may not be normalisable");
-  return reverse ? -total : total;
-}
-
-void summarise_chains(const Tensor& log_weights, bool reverse, Likelihood& result) {
-  const auto chains = static_cast<double>(log_weights.size(0));
-  const auto shares = (reverse ? -log_weights : log_weights).softmax(0);
-  result.effective_sample_size = 1 / shares.square().sum().item<double>();
-  // Each reverse chain belongs to a row of its own, and the likelihood is a mean of logarithms.
-  result.log_z = reverse ? mean_of(log_weights)
-                         : Estimate{log_weights.logsumexp(0).item<double>() - std::log(chains),
-                                    mean_of(shares * chains).error};
-  constexpr double enough_chains = 10;
-  const double spread = mean_of(log_weights).error * std::sqrt(chains);
-  if (chains < enough_chains) {
-    result.warning = "so few chains give no reliable error bar; raise --chains";
-  } else if (result.effective_sample_size < enough_chains || spread > 2) {
-    result.warning = fmt::format(
-        "the chains disagree (effective sample size {:.1f} of {}, spread {:.2g} nats), so the estimate may "
-        "be off "
-        "by more than its error bar; raise --temperatures",
-        result.effective_sample_size, chains, spread);
-  }
-}
-
 /// Runs `work` on float64 parameters, unless the energy holds float32 tensors of its own.
 template <typename Work>
 auto in_float64(Model& model, const Work& work) {
@@ -179,6 +118,8 @@ Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOpt
   if (result.method != "exact" && result.method != "ais" && result.method != "raise") {
     fail("there is no method '{}'; choose exact, ais or raise", result.method);
   }
+  if (const auto fault = improper_density(model); !fault.empty())
+    fail("there is no likelihood, since {}", fault);
   require_declared_measures(model, data);
   const auto energy = mean_free_energy(model, data);
   const auto exact = in_float64(model, [&] {
@@ -187,9 +128,10 @@ Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOpt
   });
   if (exact) {
     result.log_z = {*exact, 0};
+    result.bracket = {*exact, *exact};
   } else {
-    const bool reverse = result.method == "raise";
-    summarise_chains(anneal(model, VisibleData(model, data), options, reverse), reverse, result);
+    anneal_log_z(model, VisibleData(model, options.base_data.rows() > 0 ? options.base_data : data), options,
+                 result);
   }
   result.log_likelihood = {-energy.value - result.log_z.value, result.log_z.error};
   result.row_error = energy.error;
@@ -197,8 +139,10 @@ Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOpt
   const bool discrete = std::ranges::none_of(model.visible_layer(), [](const Block& block) {
     return !block.units.discrete() && !count_limit(block.units);
   });
-  if (discrete && result.log_likelihood.value > 1e-9)
-    result.warning = "a probability came out above 1, so annealing missed a mode; raise --temperatures";
+  if (discrete && result.log_likelihood.value > 1e-9) {
+    // No probability is above 1, which is one more bound on log Z.
+    result.log_z.value += std::exchange(result.log_likelihood.value, 0);
+  }
   return result;
 }
 

@@ -92,17 +92,18 @@ void bind_sampling(py::module_& module) {
          uint64_t seed, bool temper) {
         const auto samples = draw_samples(
             model, {count, steps, sampler_of(sampler), start ? Dataset(*start) : Dataset(), seed, temper});
-        return std::tuple(samples.v, samples.sampler.method, samples.sampler.temperatures, samples.r_hat,
-                          samples.effective_sample_size);
+        return std::tuple(samples.v, samples.sampler.method,
+                          std::max(samples.sampler.temperatures, samples.annealing_steps), samples.r_hat,
+                          samples.effective_sample_size, samples.mixed, !temper);
       },
       Unlocked());
   module.def(
       "condition_on",
       [](Model& model, const Tensor& v, Generator generator, int64_t draws, int64_t steps, int64_t chains,
-         const Sampler& sampler) {
-        const auto [mean, drawn, exact] =
-            condition_on(model, v, generator, {draws, steps, chains, sampler_of(sampler)});
-        return std::tuple(mean, drawn, exact);
+         const Sampler& sampler, bool temper, bool keep_unmixed) {
+        const auto [mean, drawn, exact, mixed, r_hat, size] = condition_on(
+            model, v, generator, {draws, steps, chains, sampler_of(sampler), {}, temper, keep_unmixed});
+        return std::tuple(mean, drawn, exact, mixed, r_hat, size);
       },
       Unlocked());
   module.def(
@@ -114,7 +115,7 @@ void bind_sampling(py::module_& module) {
                            {.method = method, .chains = chains, .temperatures = temperatures, .seed = seed});
         if (!result.warning.empty()) warn(result.warning);
         return std::tuple(result.log_likelihood.value, result.log_z.value, result.log_z.error,
-                          result.row_error, result.method, result.bound);
+                          result.row_error, result.method, result.bound, result.converged, result.bracket);
       },
       Unlocked());
   module.def(

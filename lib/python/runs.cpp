@@ -1,5 +1,6 @@
 #include "harmonium/runs.hpp"
 
+#include "data/columns.hpp"
 #include "harmonium/questions.hpp"
 #include "harmonium/run_report.hpp"
 #include "python/boundary.hpp"
@@ -93,6 +94,11 @@ void bind_files(py::module_& module) {
           "invert", [](const Preprocessing& steps, const Tensor& rows) { return steps.invert(rows); },
           py::arg("rows"), Unlocked())
       .def("log_jacobian", &detail::log_jacobian)
+      .def("_log_density_in_bins",
+           [](const Preprocessing& steps, const Tensor& rows) {
+             const auto columns = detail::Columns::of(steps);
+             return columns ? columns->log_density_in_bins(Dataset(rows)) : rows.new_zeros({rows.size(0)});
+           })
       .def_property_readonly("column_names", &Preprocessing::column_names)
       .def(py::pickle(&state_of, &from_state));
   module.def(

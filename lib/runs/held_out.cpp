@@ -6,7 +6,6 @@
 
 #include "derive/enumerate.hpp"
 #include "derive/stack.hpp"
-#include "evaluation/annealing.hpp"
 #include "evaluation/rows.hpp"
 #include "harmonium/conditioning.hpp"
 #include "harmonium/distribution.hpp"
@@ -18,15 +17,13 @@
 #include "rows/chunks.hpp"
 #include "runs/measurements.hpp"
 #include "runs/questions/asking.hpp"
+#include "runs/trivial_model.hpp"
+#include "samplers/target.hpp"
 #include "util/random.hpp"
+#include "util/text.hpp"
 
 namespace harmonium::detail {
 namespace {
-
-Dataset spread_rows(const Dataset& data, int64_t most) {
-  if (data.rows() <= most) return data;
-  return data.select((torch::arange(most) * data.rows()).div(most, "floor"));
-}
 
 /// Validation rows made whole. A row with holes gets several fillings from its columns' own distributions q,
 /// and log p(observed) is bounded below by log mean p(filled)/q(filling).
@@ -89,6 +86,9 @@ bool has_likelihood(const RunInputs& inputs) {
   return !is_stack(model) && model.context_width() == 0 && name != "ae" && name != "dae" && name != "cae";
 }
 
+/// The effort for a result, where 1 is that for a look during training.
+constexpr int64_t careful = 5;
+
 /// Annealing is short, and has the same draws each time, so that two models differ by little but their merit.
 Likelihood quick_likelihood(const RunInputs& inputs, const WholeRows& whole, int64_t effort) {
   auto& model = *inputs.saved.model;
@@ -96,17 +96,29 @@ Likelihood quick_likelihood(const RunInputs& inputs, const WholeRows& whole, int
   const FixedDraws same_noise(seed);
   const auto& data = has_holes(inputs.data) ? whole.rows : inputs.data;
   constexpr double affordable_bits = 16;
-  Derivation derivation(model);
+  const bool by_blocks = Target(model, Target::free_row(model), false).moves_by_blocks();
   auto result = log_likelihood(model, spread_rows(whole.rows, 100),
                                {.method = enumeration_bits(model) <= affordable_bits ? "exact" : "ais",
                                 .chains = std::max<int64_t>(50, ranks::count()),
-                                .temperatures = effort * (anneals_by_blocks(derivation) ? 1000 : 100),
+                                .temperatures = effort * (by_blocks ? 600 : 60),
                                 .base_data = data,
                                 .seed = seed});
   const auto rows = whole.mean(-novelty_scores(model, whole.rows));
   result.log_likelihood.value = rows.value - result.log_z.value;
   result.row_error = rows.error;
   return result;
+}
+
+/// Late in a run, models differ by less than a short annealing errs. It is then made longer, for a small
+/// share of the transitions that training has made.
+double likelihood_after(int64_t step, const RunInputs& inputs, const WholeRows& whole) {
+  const auto& used = inputs.spec.objective_options.used();
+  const auto transitions = step * (used.contains("k") ? parse<int64_t>(used.at("k")).value_or(1) : 1);
+  const auto effort = std::clamp<int64_t>(transitions / 15'000, 1, 16);
+  auto result = quick_likelihood(inputs, whole, 1);
+  constexpr double precise = 0.05;
+  if (effort > 1 && result.log_z.error > precise) result = quick_likelihood(inputs, whole, effort);
+  return result.log_likelihood.value;
 }
 
 /// Σ (p − truth)² over the target's states. It follows the share of wrong answers more closely than the log
@@ -126,10 +138,11 @@ double brier_score(const RunInputs& inputs) {
     const auto target = [&](const Tensor& units) { return units.narrow(1, unit.offset, unit.units.width()); };
     const auto truth = target(v).clone();
     target(v).fill_(NAN);
-    errors.push_back((target(condition_on(model, v, generator, {.steps = 50, .chains = 1}).mean) - truth)
-                         .square()
-                         .sum(1)
-                         .cpu());
+    errors.push_back(
+        (target(condition_on(model, v, generator, {.steps = 50, .chains = 1, .temper = false}).mean) - truth)
+            .square()
+            .sum(1)
+            .cpu());
   }
   return mean_of(torch::cat(errors), rows.weights).value;
 }
@@ -142,11 +155,11 @@ std::string comparable_objective(const Model& model) {
              : "sm";
 }
 
-Referee attempting(const std::string& metric, const std::function<double()>& measure) {
+Referee attempting(const std::string& metric, const std::function<double(int64_t)>& measure) {
   return {
-      metric, [measure] {
+      metric, [measure](int64_t step) {
         try {
-          return measure();
+          return measure(step);
         } catch (const Error& error) {
           warn(fmt::format("the held-out rows could not be measured after every epoch: {}", error.what()));
           return std::numeric_limits<double>::quiet_NaN();
@@ -158,23 +171,29 @@ Referee attempting(const std::string& metric, const std::function<double()>& mea
 
 Referee referee_for(const RunInputs& inputs) {
   auto& model = *inputs.saved.model;
-  if (inputs.target_column) return attempting("validation_brier", [&] { return brier_score(inputs); });
+  if (inputs.target_column)
+    return attempting("validation_brier", [&](int64_t /*step*/) { return brier_score(inputs); });
   const bool comparable = inputs.objective->traits().sum_over_rows && !has_holes(inputs.validation);
   // Score matching's loss on a few rows is too noisy to choose by.
   constexpr int64_t narrow = 64, few_rows = 2000;
   const bool noisy = width(model.visible_layer()) <= narrow && inputs.validation.rows() < few_rows &&
                      inputs.spec.objective != "ml" && !uniform_discrete_units(model.visible_layer());
   if (has_likelihood(inputs) && (!comparable || noisy)) {
-    return attempting("validation_nll", [&inputs, whole = WholeRows(inputs)] {
-      return -quick_likelihood(inputs, whole, 1).log_likelihood.value;
+    return attempting("validation_nll", [&inputs, whole = WholeRows(inputs)](int64_t step) {
+      return -likelihood_after(step, inputs, whole);
     });
   }
   if (comparable || has_holes(inputs.validation) || !is_exact(model) || is_stack(model)) return {};
   const auto name = comparable_objective(model);
-  return attempting(fmt::format("validation_{}_loss", name), [&inputs, &model, name] {
+  return attempting(fmt::format("validation_{}_loss", name), [&inputs, &model, name](int64_t /*step*/) {
     return measure(model, *make_objective(name, model), inputs.validation, inputs.spec.training.seed)
         .at("loss");
   });
+}
+
+double held_out_likelihood(const RunInputs& inputs) {
+  const torch::NoGradGuard no_gradients;
+  return quick_likelihood(inputs, WholeRows(inputs), careful).log_likelihood.value;
 }
 
 std::optional<HeldOut> compare_with_trivial(const RunInputs& inputs) {
@@ -183,15 +202,10 @@ std::optional<HeldOut> compare_with_trivial(const RunInputs& inputs) {
   auto& model = *inputs.saved.model;
   const auto& layer = model.visible_layer();
   const WholeRows whole(inputs);
-  const auto likelihood = quick_likelihood(inputs, whole, 5);
+  const auto likelihood = quick_likelihood(inputs, whole, careful);
 
-  // A Gaussian needs many rows for each column, and independent units do not.
-  const bool continuous =
-      std::ranges::any_of(layer, [](const Block& block) { return real_or_positive(block.units); });
-  const auto rows = std::max<int64_t>(10'000'000 / width(layer), continuous ? 20 * width(layer) : 5000);
-  const VisibleData training(model, spread_rows(inputs.data, rows),
-                             /*allow_holes=*/true);
-  const auto trivial = fit_distribution(layer, training.batch(0, training.rows()));
+  const bool continuous = std::ranges::any_of(layer, real_or_positive, &Block::units);
+  const auto trivial = fit_trivial(inputs);
   const auto log_p = over_rows(model, whole.rows, [&](const Tensor& v) { return trivial->log_density(v); });
 
   const auto& steps = inputs.saved.preprocessing;
@@ -205,7 +219,8 @@ std::optional<HeldOut> compare_with_trivial(const RunInputs& inputs) {
                  .method = likelihood.method,
                  .space = shift ? "the raw data" : describe_space(steps),
                  .bound = likelihood.bound || has_holes(inputs.validation),
-                 .reliable = likelihood.warning.empty()};
+                 .reliable = likelihood.converged,
+                 .error = likelihood.log_z.error};
 }
 
 }  // namespace harmonium::detail

@@ -10,6 +10,9 @@ namespace harmonium::detail {
 /// no loss to compare. Otherwise by the objective's own loss.
 Referee referee_for(const RunInputs& inputs);
 
+/// The mean log-likelihood of the validation rows in the model's own space, by a short annealing or a sum.
+double held_out_likelihood(const RunInputs& inputs);
+
 /// Of the model as it is now. Nothing if it has no likelihood, or was not trained to be a density.
 std::optional<HeldOut> compare_with_trivial(const RunInputs& inputs);
 

@@ -1,5 +1,8 @@
 #include "runs/model_defaults.hpp"
 
+#include <ATen/Parallel.h>
+#include <omp.h>
+
 #include "data/columns.hpp"
 #include "data/raw_table.hpp"
 #include "derive/reading.hpp"
@@ -77,6 +80,15 @@ bool is_small(const Model& model) {
   return width(model.visible_layer()) <= 64 && parameter_numbers(model) <= 20'000;
 }
 
+RunThreads::RunThreads(const RunSpec& run, const Model& model, const Latitude& latitude)
+    : before_(at::get_num_threads()),
+      only_one_(latitude.chains && run.threads == 0 && std::getenv("OMP_NUM_THREADS") == nullptr &&
+                is_small(model) && run.training.batch <= 500) {
+  if (only_one_) omp_set_num_threads(1);  // For this thread alone, which LibTorch's own setting is not.
+}
+
+RunThreads::~RunThreads() { omp_set_num_threads(before_); }
+
 bool checked_in_small(const RunSpec& run, const std::string& name, const Model& model) {
   constexpr int64_t most_numbers = 1 << 24;
   if (!run.training.self_check || parameter_numbers(model) <= most_numbers || is_stack(model)) return false;
@@ -98,7 +110,9 @@ bool checked_in_small(const RunSpec& run, const std::string& name, const Model& 
 }
 
 void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Latitude& latitude) {
-  const auto defaults = model.training_defaults({data.rows(), data.values.size(1)});
+  const auto all = model.training_defaults({data.rows(), data.values.size(1)});
+  const auto rival = std::ranges::find(all.rivals, run.objective, &TrainingDefaults::objective);
+  const auto& defaults = rival != all.rivals.end() ? *rival : all;
   const auto offer = [&](const std::string& name, const Options::Value& value) {
     if (!run.objective_options.has(name)) run.objective_options.set(name, value);
   };
@@ -117,6 +131,7 @@ void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Lat
     if (training.learning_rate == 0 && training.optimiser == defaults.optimiser)
       training.learning_rate = defaults.learning_rate;
     offer_length(defaults.steps);
+    if (latitude.centring) training.centred = defaults.centred;
   }
   if (training.optimiser.empty()) training.optimiser = "adam";
   const bool has_chains = run.objective == "sml" || run.objective == "pcd" || run.objective == "cd";

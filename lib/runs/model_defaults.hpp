@@ -26,6 +26,22 @@ void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Lat
 /// Whether a step is so little work that a second thread, or ten temperatures, make little difference.
 bool is_small(const Model& model);
 
+/// While it lives, a small model takes one thread, unless the user has named a number. More would cost it
+/// more in waiting than they save, above all on a busy machine.
+class RunThreads {
+ public:
+  RunThreads(const RunSpec& run, const Model& model, const Latitude& latitude);
+  RunThreads(const RunThreads&) = delete;
+  RunThreads& operator=(const RunThreads&) = delete;
+  ~RunThreads();
+
+  bool only_one() const { return only_one_; }
+
+ private:
+  int before_;
+  bool only_one_;
+};
+
 /// The options that the data decide, such as "shape", where they are not given.
 Options options_for(Options options, const TrainingDefaults& defaults, const Preprocessing& steps,
                     const Splits& splits);

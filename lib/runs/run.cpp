@@ -3,7 +3,6 @@
 #include <ATen/Parallel.h>
 #include <c10/util/ScopeExit.h>
 
-#include <omp.h>
 #include <chrono>
 
 #include "data/columns.hpp"
@@ -17,7 +16,9 @@
 #include "runs/checkpoint.hpp"
 #include "runs/held_out.hpp"
 #include "runs/model_defaults.hpp"
+#include "runs/rivals.hpp"
 #include "runs/run_penalties.hpp"
+#include "runs/trivial_model.hpp"
 #include "saved/model_spec.hpp"
 #include "terminal/interruption.hpp"
 #include "terminal/observer.hpp"
@@ -85,34 +86,25 @@ class Run {
   }
 
   RunSummary carry_out() {
-    const Interruption interruption(observer_.catches_signals);
-    const auto put_back =
-        c10::make_scope_exit([threads = at::get_num_threads()] { omp_set_num_threads(threads); });
-    // Threads cost such a model more in waiting than they save, above all on a busy machine.
-    if (inputs_.latitude.chains && spec_.threads == 0 && std::getenv("OMP_NUM_THREADS") == nullptr &&
-        is_small(*inputs_.saved.model) && trainer_.options().batch <= 500) {
-      omp_set_num_threads(1);  // For this thread alone, which LibTorch's own setting is not.
-      settings_["threads"] = "1";
-    }
+    std::optional<Interruption> interruption(observer_.catches_signals);
+    const RunThreads threads(spec_, *inputs_.saved.model, inputs_.latitude);
+    if (threads.only_one()) settings_["threads"] = "1";
     start();
     auto saved_at = Clock::now();
-    int signal = 0;
     while (!trainer_.done()) {
       keeping_last_good([&] { trainer_.advance(); });
       observer_.on_progress(static_cast<double>(trainer_.step()) /
                             static_cast<double>(std::max<int64_t>(1, trainer_.total_steps())));
-      const auto [due, asked, interrupted, terminated, hung_up] = on_any_rank(
-          {std::chrono::duration<double>(Clock::now() - saved_at).count() >= spec_.checkpoint_seconds,
-           observer_.should_stop(), Interruption::signal() == SIGINT, Interruption::signal() == SIGTERM,
-           Interruption::signal() == SIGHUP});
-      signal = interrupted ? SIGINT : terminated ? SIGTERM : hung_up ? SIGHUP : 0;
-      if (asked || signal != 0) break;
+      const auto [due, asked] = look_up(saved_at);
+      if (asked || signal_ != 0) break;
       if (!due) continue;
       save();
       saved_at = Clock::now();
     }
     save();
-    RunSummary summary{trainer_.summary(), trainer_.step(), trainer_.done(), trainer_.done() ? 0 : signal};
+    look_up(saved_at);
+    interruption.reset();  // All is saved, so a signal may now end the process as usual.
+    RunSummary summary{trainer_.summary(), trainer_.step(), trainer_.done() && signal_ == 0, signal_};
     if (summary.finished) {
       trainer_.install(trainer_.last_good());
       trainer_.require_valid_result();
@@ -127,6 +119,16 @@ class Run {
   }
 
  private:
+  /// Notes a signal. Returns whether a checkpoint is due, and whether the observer asks to stop.
+  std::pair<bool, bool> look_up(Clock::time_point saved_at) {
+    const auto [due, asked, interrupted, terminated, hung_up] = on_any_rank(
+        {std::chrono::duration<double>(Clock::now() - saved_at).count() >= spec_.checkpoint_seconds,
+         observer_.should_stop(), Interruption::signal() == SIGINT, Interruption::signal() == SIGTERM,
+         Interruption::signal() == SIGHUP});
+    signal_ = interrupted ? SIGINT : terminated ? SIGTERM : hung_up ? SIGHUP : 0;
+    return {due, asked};
+  }
+
   TrainOptions training_options() {
     settle_penalties(inputs_, resumed_, observer_);
     auto options = spec_.training;
@@ -209,9 +211,29 @@ class Run {
                                      holes.sum().item<int64_t>(), holes.any(1).sum().item<int64_t>()));
   }
 
-  std::optional<HeldOut> held_out() const {
+  /// Where the validation rows choose the result, the trivial model is one of the candidates.
+  bool returns_trivial() {
+    if (!trainer_.selects() || inputs_.target_column) return false;
+    const bool possible = become_trivial(inputs_);
+    if (!possible) trainer_.install(trainer_.last_good());
+    if (possible)
+      ranks::on_leader([&] { folder_->save_results(inputs_.saved, settings_, trainer_.summary().history); });
+    return possible;
+  }
+
+  std::optional<HeldOut> held_out() {
     try {
       auto result = compare_with_trivial(inputs_);
+      if (result && result->log_likelihood < result->trivial && returns_trivial()) {
+        warn(
+            fmt::format("no epoch beat {} on the held-out rows, so the run returns that model, in which "
+                        "hidden units play no part. "
+                        "The data may have no more structure than that; if they do, try more rows, or "
+                        "another --model or --objective",
+                        result->trivial_name));
+        std::tie(result->log_likelihood, result->method, result->reliable, result->error,
+                 result->is_trivial) = std::tuple(result->trivial, "exact", true, 0, true);
+      }
       if (result && result->log_likelihood < result->trivial) {
         warn(fmt::format(
             "on the held-out rows the model is worse than {}, by {:.3g} nats{}. The data may have no more "
@@ -283,6 +305,7 @@ class Run {
   bool stops_;
   Trainer trainer_;
   Settings settings_;
+  int signal_ = 0;
 };
 
 }  // namespace
@@ -308,7 +331,8 @@ RunSummary train_with_latitude(const RunSpec& given, const Latitude& latitude, c
       spec,
       [&](std::optional<Settings> resumed) {
         if (resumed && !resumed->contains("reader")) spec.data.reading.reader = 1;
-        return RunInputs(spec, resumed ? Latitude::from((*resumed)["defaults"]) : latitude);
+        if (!resumed) return with_best_objective(RunInputs(spec, latitude), spec, completed(observer));
+        return RunInputs(spec, Latitude::from((*resumed)["defaults"]), *resumed);
       },
       observer);
 }

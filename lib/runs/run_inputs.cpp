@@ -86,7 +86,8 @@ RunData read_run_data(const RunSpec& run, const ModelSpec& model, const Latitude
   return {checksums, steps, with_few_patches(raw, ready), sources.validation};
 }
 
-RunInputs::RunInputs(const RunSpec& run, const Latitude& open) : spec(run), latitude(open) {
+RunInputs::RunInputs(const RunSpec& run, const Latitude& open, const Settings& resumed)
+    : spec(run), latitude(open) {
   const auto seed = run.training.seed;
   if (run.model.params.empty()) {
     const auto given = read_run_data(run, run.model, latitude);
@@ -97,7 +98,7 @@ RunInputs::RunInputs(const RunSpec& run, const Latitude& open) : spec(run), lati
     if (rows.sites && !defaults.reads_states) defaults.reads_states = takes_option(run.model, "states");
     saved = new_model(run.model, options_for(run.model.options, defaults, given.steps, given.ready));
     saved.preprocessing = given.steps;
-    set_up(given);
+    set_up(given, resumed);
     return;
   }
   auto raw = read_training_splits(run.data, seed);
@@ -108,7 +109,8 @@ RunInputs::RunInputs(const RunSpec& run, const Latitude& open) : spec(run), lati
   set_up({checksums_of(raw),
           {},
           with_few_patches(raw, prepare(saved, run.data, raw, seed)),
-          spec.data.validation});
+          spec.data.validation},
+         resumed);
 }
 
 RunInputs::RunInputs(const RunSpec& run, SavedModel model, const RunData& given)
@@ -116,12 +118,13 @@ RunInputs::RunInputs(const RunSpec& run, SavedModel model, const RunData& given)
   set_up(given);
 }
 
-void RunInputs::set_up(const RunData& given) {
+void RunInputs::set_up(const RunData& given, const Settings& resumed) {
   checksums_ = given.checksums;
   data = given.ready.training;
   validation = given.ready.validation;
   require_table(data);
   if (!given.held_out.empty()) spec.data.validation = given.held_out;
+  spec = with_earlier_choices(spec, resumed);
   choose_estimator(spec, *saved.model, data, latitude);
   const auto& run = spec;
   objective = make_objective(run.objective, *saved.model, run.objective_options);

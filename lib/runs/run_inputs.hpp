@@ -17,7 +17,8 @@ Options with_shape(Options options, const std::vector<int64_t>& shape);
 
 /// The model, objective and preprocessed data that a run's spec describes.
 struct RunInputs {
-  RunInputs(const RunSpec& run, const Latitude& open);
+  /// `resumed` are the saved settings of a run that goes on.
+  RunInputs(const RunSpec& run, const Latitude& open, const Settings& resumed = {});
   RunInputs(const RunSpec& run, SavedModel model, const RunData& given);
 
   /// `options` are the training options with their defaults filled in.
@@ -32,7 +33,7 @@ struct RunInputs {
   std::optional<int64_t> target_column;
 
  private:
-  void set_up(const RunData& given);
+  void set_up(const RunData& given, const Settings& resumed = {});
 
   Settings checksums_;
   std::string target_;

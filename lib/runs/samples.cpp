@@ -1,7 +1,10 @@
+#include <torch/utils.h>
+
+#include "checking/slips.hpp"
 #include "harmonium/measurements.hpp"
-#include "ranks/sharing.hpp"
+#include "model/modes.hpp"
 #include "rows/visible_data.hpp"
-#include "samplers/mixing.hpp"
+#include "samplers/drawing.hpp"
 #include "samplers/transition.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"
@@ -10,33 +13,6 @@ namespace harmonium {
 
 namespace {
 
-/// The temperatures that about a minute's work and the memory allow.
-int64_t affordable_levels(Model& model, const SampleOptions& options, const SamplerOptions& sampler) {
-  const auto units = static_cast<double>(width(model.visible_layer()) + width(model.hidden_layer()));
-  double operations = 100 * units;
-  for (const auto& parameter : model.parameters()) operations += static_cast<double>(parameter.numel());
-  if (sampler.method != "gibbs") operations *= static_cast<double>(sampler.leapfrog_steps);
-  const auto chains = static_cast<double>(std::max<int64_t>(options.count, 100));
-  const double by_work = 6e11 / (operations * chains * static_cast<double>(options.steps));
-  // Small models are always worth it, however many samples are wanted.
-  const double levels = operations < 1e5 ? 24 : std::min(24.0, by_work);
-  return static_cast<int64_t>(std::min(levels, detail::usable_memory() / (256 * chains * units)));
-}
-
-SamplerOptions chosen_sampler(Model& model, const SampleOptions& options) {
-  auto sampler = options.sampler;
-  sampler.method = sampler.method == "auto" ? detail::quickest_method(model) : sampler_method(model, sampler);
-  constexpr int64_t least_steps = 100, least_levels = 4;
-  if (!options.temper || sampler.temperatures > 1 || options.start.rows() > 0 || options.steps < least_steps)
-    return sampler;
-  const auto levels = affordable_levels(model, options, sampler);
-  try {
-    return levels < least_levels ? sampler : detail::tempered_as_needed(model, sampler, levels, options.seed);
-  } catch (const Error&) {
-    return sampler;  // A density with heavy tails cannot be normalised once it is hot.
-  }
-}
-
 int64_t file_column_of(const Layer& layer, int64_t unit) {
   int64_t column = 0;
   for (const auto& [name, units, offset] : layer)
@@ -44,29 +20,72 @@ int64_t file_column_of(const Layer& layer, int64_t unit) {
   return column;
 }
 
+void require_samples(Model& model, const SampleOptions& options) {
+  using namespace detail;
+  if (options.count < 1) fail("there must be at least 1 chain, not {}", options.count);
+  require_memory(64 * static_cast<double>(options.count) * static_cast<double>(options.sampler.temperatures) *
+                     static_cast<double>(width(model.visible_layer()) + width(model.hidden_layer())),
+                 fmt::format("running {} chains", options.count), "lower --count");
+  ranks::require_one_each(options.count, "chains", "--count");
+  if (model.context_width() > 0 && options.start.rows() == 0)
+    fail(
+        "the model needs its context, which it cannot draw; give rows that hold it as the start, or call "
+        "condition_on with the other units as NaN");
+  if (const auto fault = options.temper ? improper_density(model) : ""; !fault.empty())
+    fail("there are no samples, since {}", fault);
+}
+
 }  // namespace
 
 Samples draw_samples(Model& model, const SampleOptions& options, const Observer& observer) {
-  detail::require_memory(64 * static_cast<double>(options.count) *
-                             static_cast<double>(options.sampler.temperatures) *
-                             static_cast<double>(width(model.visible_layer()) + width(model.hidden_layer())),
-                         fmt::format("running {} chains", options.count), "lower --count");
-  ranks::require_one_each(options.count, "chains", "--count");
-  auto shared = make_generator(options.seed);
-  auto generator = ranks::own_generator(shared);
-  const auto count = ranks::share(options.count).size();
-  auto chains = options.start.rows() == 0
-                    ? start_chains(model, count, generator)
-                    : Chains{detail::VisibleData(model, options.start).draw(count, generator)};
-  const auto sampler = chosen_sampler(model, options);
-  const auto mixing =
-      detail::run_and_record(model, chains, options.steps, generator, sampler, observer.on_progress)
-          .result([](const Tensor& moments) { return ranks::join_parts(moments, 1); });
-  chains.v = detail::to_file_columns(model.visible_layer(), ranks::join_parts(chains.v.cpu()));
-  if (!chains.v.isfinite().all().item<bool>())
-    detail::fail("the chains ran off to infinity; the model's density may not be normalisable");
-  return {chains, sampler, mixing.r_hat, mixing.effective_sample_size,
-          file_column_of(model.visible_layer(), mixing.unit)};
+  using namespace detail;
+  const torch::NoGradGuard no_gradients;
+  const Evaluating evaluating(model);
+  require_samples(model, options);
+  auto generator = make_generator(options.seed);
+  auto sampler = options.sampler;
+  sampler.method = sampler.method == "auto" ? quickest_method(model) : sampler_method(model, sampler);
+  constexpr int64_t least_chains = 32, typical_states = 1000;
+  DrawOptions drawing{.draws = options.count,
+                      .chains = options.temper ? std::max(least_chains, options.count) : options.count,
+                      .steps = options.steps,
+                      .sampler = sampler,
+                      .temper = options.temper,
+                      .shared = true,
+                      .seconds = 300,
+                      .repeats = 20,
+                      .on_progress = observer.on_progress};
+  auto rows = Target::free_row(model);
+  if (model.context_width() > 0) {
+    rows = VisibleData(model, options.start).draw(options.count, generator);
+    rows.slice(1, 0, -model.context_width()).fill_(NAN);
+    std::tie(drawing.draws, drawing.chains, drawing.shared) = std::tuple(1, options.temper ? 4 : 1, false);
+  } else if (options.start.rows() > 0) {
+    drawing.start =
+        VisibleData(model, options.start).draw(options.temper ? typical_states : options.count, generator);
+  }
+
+  const auto drawn = draw(model, rows, drawing, generator);
+  const auto worst = drawn.mixing.r_hat.argmax();
+  const Samples samples{{to_file_columns(model.visible_layer(), drawn.draws.flatten(0, 1).cpu()),
+                         drawn.step_size,
+                         {},
+                         drawn.acceptance},
+                        sampler,
+                        drawn.mixing.r_hat.max().item<double>(),
+                        drawn.mixing.effective_size.sum().item<double>(),
+                        file_column_of(model.visible_layer(), drawn.mixing.unit.take(worst).item<int64_t>()),
+                        drawn.mixed.all().item<bool>(),
+                        drawn.steps,
+                        drawn.annealing_steps};
+  if (options.temper && !samples.mixed) {
+    fail(
+        "the chains have not mixed within the budget: column {} has an R-hat of {:.2f}, and they are worth "
+        "{:.0f} "
+        "independent draws, so modes may have the wrong weights. {}",
+        samples.worst_column, samples.r_hat, samples.effective_sample_size, remedies_for_mixing);
+  }
+  return samples;
 }
 
 }  // namespace harmonium

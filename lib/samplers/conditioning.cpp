@@ -4,8 +4,8 @@
 
 #include "model/layer.hpp"
 #include "model/modes.hpp"
+#include "samplers/drawing.hpp"
 #include "samplers/exact_conditioning.hpp"
-#include "samplers/transition.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"
 #include "util/random.hpp"
@@ -26,30 +26,6 @@ std::vector<detail::Index> rows_by_pattern(const Tensor& v) {
   std::vector<detail::Index> all;
   for (auto& [pattern, rows] : groups) all.push_back(std::move(rows));
   return all;
-}
-
-/// [1 + draws, rows, width], with the mean first. The draws are spread over the chains, and then over time.
-Tensor by_chains(Model& model, const Tensor& v, int64_t chains, Generator& generator,
-                 const ConditioningOptions& options) {
-  const auto given = v.repeat({chains, 1}), held = ~given.isnan();
-  Chains state{.v = torch::where(held, given, start_chains(model, given.size(0), generator).v), .held = held};
-  const auto burn_in = options.steps / 5, kept = options.steps - burn_in;
-  state = detail::Transition(model, options.sampler).run(state, burn_in, generator);
-
-  auto sampler = options.sampler;
-  sampler.adapt = false;
-  const auto rounds = (options.draws + chains - 1) / chains, steps = std::max(kept, rounds);
-  auto total = torch::zeros_like(given);
-  std::vector<Tensor> parts(1);
-  int64_t step = 0;
-  detail::Transition(model, sampler)
-      .run(state, steps, generator, [&](const Tensor& now, const Tensor& estimate) {
-        total += estimate;
-        if (++step * rounds / steps >= std::ssize(parts))
-          parts.push_back(now.unflatten(0, {chains, -1}).clone());
-      });
-  parts.front() = torch::where(v.isnan(), total.unflatten(0, {chains, -1}).mean(0, true) / steps, v);
-  return torch::cat(parts).slice(0, 0, 1 + options.draws);
 }
 
 }  // namespace
@@ -89,22 +65,39 @@ Conditioned condition_on(Model& model, const Tensor& v, Generator& generator,
   }
   if (whole.defined()) all = whole;
 
+  const auto index = torch::tensor(open, torch::kLong);
+  const auto exact_rows = torch::ones({v.size(0)}, torch::kBool).index_fill_(0, index, false);
+  Conditioned result{all[0],
+                     all.slice(0, 1),
+                     exact_rows,
+                     exact_rows.clone(),
+                     torch::ones({v.size(0)}, torch::kDouble),
+                     torch::full({v.size(0)}, INFINITY, torch::kDouble)};
+  if (open.empty()) return result;
   constexpr int64_t chains_in_all = 1 << 15;
   const auto chains =
-      options.chains > 0 ? options.chains
-                         : std::clamp<int64_t>(chains_in_all / std::max<int64_t>(1, std::ssize(open)), 1, 32);
-  const auto at_once = std::max<int64_t>(1, affordable_batch(model, 1024) / chains);
-  for (int64_t first = 0; first < std::ssize(open); first += at_once) {
-    const auto last = std::min(first + at_once, std::ssize(open));
-    const auto index = on_device({open.begin() + first, open.begin() + last});
-    all.index_copy_(1, index, by_chains(model, rows.index_select(0, index), chains, generator, options));
-    if (options.on_progress)
-      options.on_progress(static_cast<double>(last) / static_cast<double>(open.size()));
+      options.chains > 0 ? options.chains : std::clamp<int64_t>(chains_in_all / std::ssize(open), 1, 32);
+  const auto drawn = draw(model, rows.index_select(0, on_device(open)),
+                          {.draws = options.draws,
+                           .chains = options.temper ? std::max<int64_t>(2, chains) : chains,
+                           .steps = options.steps,
+                           .sampler = options.sampler,
+                           .temper = options.temper,
+                           .on_progress = options.on_progress},
+                          generator);
+  all.index_copy_(1, on_device(open), torch::cat({drawn.mean.unsqueeze(0), drawn.draws}));
+  result.mixed.index_copy_(0, index, drawn.mixed);
+  result.r_hat.index_copy_(0, index, drawn.mixing.r_hat);
+  result.effective_sample_size.index_copy_(0, index, drawn.mixing.effective_size);
+  if (const auto slow = (~result.mixed).nonzero();
+      slow.numel() > 0 && options.temper && !options.keep_unmixed) {
+    const auto row = slow[0].item<int64_t>();
+    fail(
+        "the chains of {} of {} rows have not mixed within the budget; the first is row {}, with an R-hat of "
+        "{:.2f}. {}",
+        slow.numel(), v.size(0), row, result.r_hat[row].item<double>(), remedies_for_mixing);
   }
-  if (!all.isfinite().all().item<bool>())
-    fail("the chains ran off to infinity; the model's density may not be normalisable");
-  return {all[0], all.slice(0, 1),
-          torch::ones({v.size(0)}, torch::kBool).index_fill_(0, torch::tensor(open, torch::kLong), false)};
+  return result;
 }
 
 Tensor log_conditional(Model& model, const Tensor& v, int64_t column) {

@@ -1,58 +1,13 @@
 #include "model/layer.hpp"
+#include "samplers/potential.hpp"
 #include "samplers/steps.hpp"
 #include "util/value_checks.hpp"
 
 namespace harmonium::detail {
-namespace {
-
-/// −log p_β in coordinates x that cover the real line: v = exp(x) for positive units, and v = x for the rest.
-class Potential {
- public:
-  Potential(Derivation& derivation, Tempering tempering)
-      : derivation_(derivation), tempering_(std::move(tempering)) {
-    const auto& model = derivation.model();
-    for (const auto& block : model.visible_layer()) {
-      if (block.units.support != "positive") continue;
-      if (!positive_.defined())
-        positive_ = torch::zeros({width(model.visible_layer())}, model.tensor_options().dtype(torch::kBool));
-      positive_.narrow(0, block.offset, block.units.width()).fill_(true);
-    }
-  }
-
-  Tensor position(const Tensor& v) const {
-    return positive_.defined() ? torch::where(positive_, v.log(), v) : v;
-  }
-  Tensor visible(const Tensor& x) const {
-    return positive_.defined() ? torch::where(positive_, x.exp(), x) : x;
-  }
-
-  /// [rows, 1]
-  Tensor value(const Tensor& x) const {
-    const auto v = visible(x);
-    auto energy = tempering_.scale(derivation_.free_energy(v).unsqueeze(1));
-    if (tempering_.base != nullptr)
-      energy = energy - (1 - tempering_.beta) * tempering_.base->log_density(v).unsqueeze(1);
-    return positive_.defined() ? energy - (x * positive_).sum(1, true) : energy;
-  }
-
-  Tensor force(const Tensor& x) const {
-    const auto v = visible(x);
-    auto score = tempering_.scale(derivation_.force(v));
-    if (tempering_.base != nullptr) score = score.addcmul(1 - tempering_.beta, tempering_.base->score(v));
-    return positive_.defined() ? torch::where(positive_, score * v + 1, score) : score;
-  }
-
- private:
-  Derivation& derivation_;
-  Tempering tempering_;
-  Tensor positive_;
-};
-
-}  // namespace
 
 Tensor leapfrog(Derivation& derivation, const Tempering& tempering, Tensor x, const Tensor& momentum,
                 const Tensor& step, int64_t count) {
-  const Potential potential(derivation, tempering);
+  const Potential potential(derivation, tempering.beta);
   const CheckTiming unchecked(nullptr);  // Only the ends of a trajectory need to be valid.
   momentum.addcmul_(step, potential.force(x), 0.5);
   for (int64_t i = 1; i <= count; ++i) {
@@ -64,7 +19,7 @@ Tensor leapfrog(Derivation& derivation, const Tempering& tempering, Tensor x, co
 
 void hamiltonian_step(Derivation& derivation, Chains& state, const Tempering& tempering, Generator& generator,
                       int64_t leapfrog_steps, int64_t adapting_rows) {
-  const Potential potential(derivation, tempering);
+  const Potential potential(derivation, tempering.beta);
   const auto options = state.v.options();
   const auto uniform = [&] { return torch::rand({state.v.size(0), 1}, generator, options); };
   const auto total_energy = [&](const Tensor& x, const Tensor& momentum) {
@@ -72,7 +27,7 @@ void hamiltonian_step(Derivation& derivation, Chains& state, const Tempering& te
   };
   // A random step length keeps trajectories from returning to where they began.
   auto step = state.step_size * (0.5 + uniform());
-  if (tempering.beta.defined() && tempering.base == nullptr) step = step * tempering.beta.rsqrt();
+  if (tempering.beta.defined()) step = step * tempering.beta.rsqrt();
 
   // A unit that stays has steps of length zero, so its momentum never changes.
   auto stays = state.held;

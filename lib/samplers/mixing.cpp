@@ -1,86 +1,87 @@
 #include "samplers/mixing.hpp"
 
-#include "util/random.hpp"
+#include "model/layer.hpp"
 
 namespace harmonium::detail {
+namespace {
+
+/// The free visible units, with zeros for the others. Continuous ones are squashed by asinh, in the scale
+/// that they have in `like`, so that one far excursion into a heavy tail does not decide the variances.
+Tensor watched_units(const Target& target, const Tensor& v, const Tensor& like) {
+  std::vector<Tensor> blocks;
+  for (const auto& [name, units, offset] : target.model().visible_layer()) {
+    auto x = v.narrow(2, offset, units.width());
+    if (!units.discrete()) {
+      const auto seen = like.narrow(2, offset, units.width()), centre = seen.mean(1, true);
+      const auto scale = (seen - centre).abs().mean(1, true);
+      x = ((x - centre) / torch::where(scale > 0, scale, 1)).asinh();
+    }
+    blocks.push_back(torch::where(target.free().narrow(2, offset, units.width()), x, 0));
+  }
+  return torch::cat(blocks, 2);
+}
+
+/// From the variances inside the chains and over all of them, [rows, quantities].
+Mixing worst_of(const Target& target, const Tensor& within, const Tensor& pooled, const Tensor& sizes) {
+  // A variance is added to both sides for discrete quantities. A state that is rare and slow to leave would
+  // otherwise fail any chains, though it is worth under a hundredth of the mass.
+  const auto floor = torch::full({within.size(1)}, 0.05, torch::kDouble);
+  const auto& layer = target.model().visible_layer();
+  for (const auto& [name, units, offset] : layer) {
+    if (!has_steps(units)) floor.narrow(0, offset, units.width()).fill_(1e-12);
+  }
+  const auto r_hat = ((pooled + floor) / (within + floor)).sqrt().nan_to_num(1000).clamp_max(1000);
+  return {target.agreed(r_hat.amax(1)), sizes, r_hat.narrow(1, 0, width(layer)).argmax(1)};
+}
+
+}  // namespace
 
 void MixingRecord::add(const Tensor& v) {
-  if (seen_ == 0) {
-    origin_ = v.clone();
-    sums_ = v.new_zeros({4, v.size(0), v.size(1)});
+  if (seen_ == 0) first_ = target_.joined(v).clone();
+  auto x = watched_units(target_, v, first_);
+  if (centres_.defined() && centres_.size(1) > 1) {
+    const auto places = watched_units(target_, centres_, first_);
+    const auto nearest = (2 * x.bmm(places.mT()) - places.square().sum(2).unsqueeze(1)).argmax(2, true);
+    x = torch::cat({x, (nearest == torch::arange(places.size(1), nearest.options())).to(x.dtype())}, 2);
   }
-  const auto x = v - origin_;
-  const auto half = seen_++ / half_;
+  if (seen_ == 0) {
+    origin_ = x;
+    sums_ = x.new_zeros({4, x.size(0), x.size(1), x.size(2)});
+  }
+  x = x - origin_;
+  const auto half = seen_++ / (length / 2);
   sums_[half] += x;
   sums_[2 + half] += x.square();
 }
 
-Mixing MixingRecord::result(const std::function<Tensor(const Tensor&)>& join) const {
-  if (seen_ < 2 * half_) return {};
-  auto all = torch::cat({sums_, origin_.unsqueeze(0)}).cpu();
-  all = (join ? join(all) : all).to(torch::kDouble);
-  const auto n = static_cast<double>(half_);
+Mixing MixingRecord::result() const {
+  const auto unknown = torch::full({target_.rows()}, NAN, torch::kDouble);
+  if (seen_ < length) return {unknown, unknown.clone(), torch::zeros_like(unknown, torch::kLong)};
+  const auto all =
+      target_.joined(torch::cat({sums_, origin_.unsqueeze(0)}), 2).to(torch::kCPU, torch::kDouble);
+  constexpr double n = length / 2.0;
   const auto offsets = all.slice(0, 0, 2) / n;
-  const auto within =
-      ((all.slice(0, 2, 4) - n * offsets.square()) / (n - 1)).clamp_min(0).flatten(0, 1).mean(0);
-  const auto between = (offsets + all[4]).flatten(0, 1).var(0);
+  const auto within = ((all.slice(0, 2, 4) - n * offsets.square()) / (n - 1)).clamp_min(0).mean({0, 2});
+  const auto between = (offsets + all[4]).var({0, 2});
   const auto pooled = (n - 1) / n * within + between;
-  // A unit that never changes says nothing. One that changes in no chain, but differs between them, is
-  // capped.
-  const auto r_hat = torch::where(pooled > 0, (pooled / within).sqrt().clamp_max(1000), 1);
-  const auto sizes = 2 * all.size(1) * torch::where(between > 0, pooled / between, n).clamp_max(n);
-  return {r_hat.max().item<double>(), sizes.min().item<double>(), r_hat.argmax().item<int64_t>()};
+  const auto sizes = 2 * all.size(2) * torch::where(between > 1e-12, pooled / between, n).clamp_max(n);
+  return worst_of(target_, within, pooled, sizes.amin(1));
 }
 
-MixingRecord run_and_record(Model& model, Chains& chains, int64_t steps, Generator& generator,
-                            SamplerOptions sampler, const std::function<void(double)>& on_progress) {
-  constexpr int64_t parts = 50, per_half = 12;
-  MixingRecord record(per_half);
-  for (int64_t part = 0; part < parts; ++part) {
-    sampler.adapt = sampler.adapt && part < parts / 2;  // The second half is an exact Markov chain.
-    chains = advance(model, chains, steps * (part + 1) / parts - steps * part / parts, generator, sampler);
-    if (steps >= parts && part >= parts - 2 * per_half) record.add(chains.v);
-    if (on_progress) on_progress(static_cast<double>(part + 1) / parts);
+Mixing mixing_of(const Target& target, const Population& population) {
+  constexpr int64_t groups = 4;
+  const auto x = watched_units(target, population.states, population.states).to(torch::kCPU, torch::kDouble);
+  std::vector<Tensor> means, variances;
+  for (int64_t group = 0; group < groups; ++group) {
+    const auto own = x.slice(1, group, std::nullopt, groups);
+    const auto shares =
+        population.log_weights.cpu().slice(1, group, std::nullopt, groups).softmax(1).unsqueeze(1);
+    means.push_back(shares.bmm(own));
+    variances.push_back(shares.bmm((own - means.back()).square()));
   }
-  return record;
-}
-
-SamplerOptions tempered_as_needed(Model& model, const SamplerOptions& sampler, int64_t most_levels,
-                                  uint64_t seed) {
-  constexpr int64_t pilots = 48, steps = 300;
-  auto generator = generator_for(seed, Stream::measuring);
-  const auto ladder = [&](int64_t levels, double least_beta) {
-    auto options = sampler;
-    options.temperatures = levels;
-    options.least_beta = least_beta;
-    return options;
-  };
-  // Chains that start hot find the modes that others would never visit, and so would agree without.
-  constexpr int64_t scouting_levels = 6;
-  const auto scouts = advance(model, start_chains(model, pilots / scouting_levels, generator), steps / 3,
-                              generator, ladder(scouting_levels, 0.003));
-  auto start = torch::cat({scouts.v, scouts.replicas});
-  if (!start.isfinite().all().item<bool>()) return sampler;
-  const auto r_hat_under = [&](const SamplerOptions& options) {
-    Chains chains{start};
-    return run_and_record(model, chains, steps, generator, options).result().r_hat;
-  };
-
-  // Neighbours exchange states if their log β differ by about 1/√(heat capacity), which grows with the units.
-  const double spacing = std::min(0.7, 2 / std::sqrt(width(model.visible_layer())));
-  constexpr double good_enough = 1.1;
-  auto best = sampler;
-  double least = r_hat_under(sampler);
-  for (const double least_beta : {0.2, 0.03, 0.004, 0.0005}) {
-    if (!(least > good_enough)) break;
-    const auto levels = std::min(most_levels, 2 + static_cast<int64_t>(-std::log(least_beta) / spacing));
-    const auto options =
-        ladder(levels, std::max(least_beta, std::exp(-spacing * static_cast<double>(levels - 1))));
-    if (const auto r_hat = r_hat_under(options); r_hat < least)
-      std::tie(best, least) = std::pair(options, r_hat);
-    if (levels == most_levels) break;
-  }
-  return best;
+  const auto within = torch::cat(variances, 1).mean(1);
+  return worst_of(target, within, within + torch::cat(means, 1).var(1, true, false),
+                  population.effective_size().cpu());
 }
 
 }  // namespace harmonium::detail

@@ -1,39 +1,42 @@
 #pragma once
 
-#include "harmonium/sampling.hpp"
+#include "samplers/annealing.hpp"
 
 namespace harmonium::detail {
 
-/// Of the unit that mixes worst.
+/// For each row of a target, on the CPU, of the quantity that mixes worst.
 struct Mixing {
-  double r_hat = NAN;                  ///< Split R-hat: 1 once the chains agree; NaN if they were too short.
-  double effective_sample_size = NAN;  ///< Of the recorded states of all chains.
-  int64_t unit = 0;                    ///< Its place in v.
+  Tensor r_hat;           ///< 1 once the chains agree; NaN if they were too short to tell.
+  Tensor effective_size;  ///< How many independent draws all their recorded states are worth.
+  Tensor unit;            ///< The place in v of the unit that mixes worst.
 };
 
-/// The first two moments of each chain's units, over the two halves of a record.
+/// The largest R-hat that passes. With few chains it is noisy itself.
+inline double largest_r_hat(int64_t chains) { return 1.1 + 0.5 / static_cast<double>(chains); }
+
+/// Split R-hat, from the first two moments of each chain over the two halves of a record. It watches each
+/// free unit, and which of the modes is nearest, since modes may differ by little in each of many units.
 class MixingRecord {
  public:
-  explicit MixingRecord(int64_t states_per_half) : half_(states_per_half) {}
+  static constexpr int64_t length = 24;
 
+  /// `centres` are those of the modes, or undefined.
+  MixingRecord(const Target& target, Tensor centres) : target_(target), centres_(std::move(centres)) {}
+
+  /// Takes this rank's visible units, [rows, chains, visible width].
   void add(const Tensor& v);
-  /// `join` may add other chains' moments along axis 1.
-  Mixing result(const std::function<Tensor(const Tensor&)>& join = {}) const;
+  Mixing result() const;
 
  private:
-  int64_t half_;
+  const Target& target_;
+  Tensor centres_;
   int64_t seen_ = 0;
-  Tensor origin_;  // Each chain's first state, about which the sums are taken.
-  Tensor sums_;    // [half × power, chains, width]
+  Tensor first_;   // The first states of all ranks, which set the scale of continuous units.
+  Tensor origin_;  // Each chain's first values, about which the sums are taken.
+  Tensor sums_;    // [half × power, rows, chains, quantities]
 };
 
-/// Moves the chains in 50 parts, of which the last 24 are recorded. Step sizes adapt in the first half only.
-MixingRecord run_and_record(Model& model, Chains& chains, int64_t steps, Generator& generator,
-                            SamplerOptions sampler, const std::function<void(double)>& on_progress = {});
-
-/// `sampler`, with the temperatures under which a few pilot chains mix best; with one, if that is enough. A
-/// ladder gets no more than `most_levels`.
-SamplerOptions tempered_as_needed(Model& model, const SamplerOptions& sampler, int64_t most_levels,
-                                  uint64_t seed);
+/// Nested R-hat (Margossian et al. 2022), with each quarter of a population in the place of a chain.
+Mixing mixing_of(const Target& target, const Population& population);
 
 }  // namespace harmonium::detail

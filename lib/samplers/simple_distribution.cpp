@@ -1,9 +1,9 @@
-#include "samplers/simple_distribution.hpp"
-
 #include <numbers>
 
 #include "families/registry.hpp"
+#include "harmonium/distribution.hpp"
 #include "model/layer.hpp"
+#include "samplers/mixtures.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
 
@@ -21,11 +21,27 @@ Tensor coordinates(const Units& units, const Tensor& x) {
   return on_half_line(units) ? x.log() : x;
 }
 
-std::unique_ptr<Conditional> counts_at(const Units& units, const Tensor& natural) {
-  return families_on(units.support).front()->conditional({natural}, 1);
-}
+class SimpleDistribution : public Distribution {
+ public:
+  SimpleDistribution(const Layer& layer, const Batch& data);
 
-}  // namespace
+  Tensor sample(int64_t rows, Generator& generator) const override;
+  Tensor log_density(const Tensor& v) const override;
+  NamedTensors state() const override;
+
+ private:
+  struct Part {
+    Units units;
+    Tensor centre;  // The mean; for discrete units, the log-probabilities [units, states]; for counts, η.
+    Tensor factor;  // Lower triangular, of the covariance.
+  };
+
+  static Tensor field(const Part& part);
+  static Tensor whitened(const Part& part, const Tensor& x);
+
+  Layer layer_;
+  std::vector<Part> parts_;
+};
 
 SimpleDistribution::SimpleDistribution(const Layer& layer, const Batch& data) : layer_(layer) {
   const auto count = data.values.size(0);
@@ -85,7 +101,7 @@ Tensor SimpleDistribution::sample(int64_t rows, Generator& generator) const {
       const auto codes = torch::multinomial(centre.exp(), rows, /*replacement=*/true, local).t();
       blocks.push_back(states_from_codes(units, codes).to(centre.dtype()).contiguous());
     } else if (count_limit(units)) {
-      blocks.push_back(counts_at(units, centre.expand({rows, -1}))->sample(local));
+      blocks.push_back(independent_units(units, centre.expand({rows, -1}))->sample(local));
     } else {
       const auto x =
           torch::addmm(centre, torch::randn({rows, centre.size(0)}, local, centre.options()), factor.t());
@@ -118,7 +134,7 @@ Tensor SimpleDistribution::log_density(const Tensor& v) const {
         total += part.centre.select(1, 0).sum() - low_state(part.units) * field(part).sum();
     } else if (count_limit(part.units)) {
       total -= with_base_measure(
-          counts_at(part.units, part.centre)->log_normaliser().sum() - blocks[i].mv(part.centre),
+          independent_units(part.units, part.centre)->log_normaliser().sum() - blocks[i].mv(part.centre),
           {{"", part.units}}, blocks[i]);
     } else {
       total -= 0.5 * (whitened(part, blocks[i]).square() + std::log(2 * std::numbers::pi)).sum(1) +
@@ -127,34 +143,6 @@ Tensor SimpleDistribution::log_density(const Tensor& v) const {
     }
   }
   return total;
-}
-
-Tensor SimpleDistribution::field() const {
-  std::vector<Tensor> blocks;
-  for (const auto& part : parts_) blocks.push_back(field(part).unsqueeze(0));
-  return join_blocks(blocks);
-}
-
-Tensor SimpleDistribution::score(const Tensor& v) const {
-  auto blocks = split_blocks(layer_, v);
-  for (size_t i = 0; i < parts_.size(); ++i) {
-    if (has_steps(parts_[i].units)) {
-      blocks[i] = torch::zeros_like(blocks[i]);
-      continue;
-    }
-    const auto slope = -torch::linalg_solve_triangular(parts_[i].factor, whitened(parts_[i], blocks[i]),
-                                                       /*upper=*/false, /*left=*/false);
-    blocks[i] = on_half_line(parts_[i].units) ? (slope - 1) / blocks[i] : slope;
-  }
-  return join_blocks(blocks);
-}
-
-double SimpleDistribution::least_deviation() const {
-  double least = INFINITY;
-  for (const auto& part : parts_) {
-    if (part.factor.defined()) least = std::min(least, part.factor.diagonal().min().item<double>());
-  }
-  return least;
 }
 
 NamedTensors SimpleDistribution::state() const {
@@ -166,6 +154,7 @@ NamedTensors SimpleDistribution::state() const {
   return tensors;
 }
 
+}  // namespace
 }  // namespace harmonium::detail
 
 std::unique_ptr<harmonium::Distribution> harmonium::fit_distribution(const Layer& layer, const Batch& data) {

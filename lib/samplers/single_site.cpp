@@ -21,9 +21,8 @@ Tensor restep(Derivation& derivation, const Tensor& v, const Block& unit, const 
   const auto uniform = [&] { return torch::rand(x.sizes(), generator, x.options()); };
   const auto change = [&](double step) {
     auto differences = tempering.scale(derivation.moves(v, {unit}, step).front());
-    if (tempering.base != nullptr)
-      differences =
-          differences - step * (1 - tempering.beta) * tempering.base->field().narrow(1, unit.offset, 1);
+    if (tempering.field.defined())
+      differences = differences - step * tempering.field.narrow(1, unit.offset, 1);
     return with_step_of_measure(differences, unit.units, x, step);
   };
   const auto up = uniform() < 0.5;
@@ -46,10 +45,9 @@ void mixed_sweep(Derivation& derivation, Chains& state, const Tempering& temperi
         continue;
       }
       auto differences = tempering.scale(derivation.moves(state.v, {unit}).front());
-      if (tempering.base != nullptr)
-        differences = differences -
-                      (1 - tempering.beta) *
-                          Moves(x, units, {}).linear(tempering.base->field().narrow(1, offset, units.states));
+      if (tempering.field.defined())
+        differences =
+            differences - Moves(x, units, {}).linear(tempering.field.narrow(1, offset, units.states));
       x.copy_(kept(state, offset, x, redraw(x, units, differences, generator)));
     }
   }
@@ -66,8 +64,6 @@ void single_site_step(Derivation& derivation, Chains& state, const Tempering& te
   state.v = state.v.clone();
   // A quadratic's gradient can be kept up to date, at the cost of one of the matrix's rows for each unit.
   const auto pairwise = derivation.pairwise(state.v);
-  const auto base_field =
-      tempering.base != nullptr ? tempering.base->field() * (1 - tempering.beta) : Tensor();
 
   for (int64_t unit = 0; unit < units.count(); ++unit) {
     const auto x = state.v.narrow(1, unit * states, states);
@@ -81,8 +77,8 @@ void single_site_step(Derivation& derivation, Chains& state, const Tempering& te
       differences = derivation.flip_differences(state.v, torch::full({1}, unit, torch::kLong));
     }
     differences = tempering.scale(differences);
-    if (base_field.defined())
-      differences = differences - moves.linear(base_field.narrow(1, unit * states, states));
+    if (tempering.field.defined())
+      differences = differences - moves.linear(tempering.field.narrow(1, unit * states, states));
     const auto drawn = kept(state, unit * states, x, redraw(x, units, differences, generator));
     if (pairwise) pairwise->gradient.addmm_(drawn - x, couplings);
     x.copy_(drawn);

@@ -2,15 +2,14 @@
 
 #include "derive/derivation.hpp"
 #include "harmonium/sampling.hpp"
-#include "samplers/simple_distribution.hpp"
 
 // Each transition moves the rows of `state.v` once, and leaves p_β ∝ exp(−β·F) unchanged. It keeps
 // the units of `state.held`, and those of a kind that it does not suit.
 namespace harmonium::detail {
 
 struct Tempering {
-  Tensor beta{};                             ///< [rows or 1, 1]; undefined for 1.
-  const SimpleDistribution* base = nullptr;  ///< Multiplies p_β by its density to the power 1 − β.
+  Tensor beta{};   ///< [rows or 1, 1]; undefined for 1.
+  Tensor field{};  ///< [rows, width], or undefined. A sweep then leaves p_β·exp(field·v) unchanged.
 
   Tensor scale(const Tensor& x) const { return beta.defined() ? x * beta : x; }
 };

@@ -70,8 +70,11 @@ bool carry_out(const Job& job, const Observer& observer) {
     Earlier earlier;
     const auto take = [&](const std::string& split, const Dataset& rows) {
       if (record.has(split, measure.key())) return;
-      earlier.on_validation = record.value("validation", measure.key());
-      record.values[split][measure.key()] = value_of(measure, *saved.model, data, rows, run, earlier);
+      const auto key = measure.key();
+      earlier.on_validation = {record.value("validation", key), record.error(key)};
+      const auto [value, error] = value_of(measure, *saved.model, data, rows, run, earlier);
+      record.values[split][key] = value;
+      if (measure.name == "loglik") record.errors[key] = error;
       record.write(job.folder);
     };
     take("validation", data.validation);

@@ -59,8 +59,8 @@ std::string Measure::key() const {
   return plain_key(fmt::format("{} --levels={}", name, name == "denoise" ? denoise_level : novelty_level));
 }
 
-double value_of(const Measure& measure, Model& model, const Splits& data, const Dataset& rows,
-                const RunSpec& run, Earlier& earlier) {
+Estimate value_of(const Measure& measure, Model& model, const Splits& data, const Dataset& rows,
+                  const RunSpec& run, Earlier& earlier) {
   const auto& [name, options] = measure;
   const auto seed = run.training.seed;
   if (name != "loss" && !is_exact(model))
@@ -69,30 +69,30 @@ double value_of(const Measure& measure, Model& model, const Splits& data, const 
                     "mean field, and a log-likelihood is a lower bound",
                     name));
   if (name == "loglik") {
-    // Only reverse annealing gives a log Z that depends on the rows.
-    if (std::isfinite(earlier.on_validation) && options.loglik.method != "raise")
-      return earlier.on_validation + mean_free_energy(model, data.validation).value -
-             mean_free_energy(model, rows).value;
+    // log Z does not depend on the rows.
+    if (const auto [value, error] = earlier.on_validation; std::isfinite(value))
+      return {value + mean_free_energy(model, data.validation).value - mean_free_energy(model, rows).value,
+              error};
     auto annealing = options.loglik;
     annealing.seed = seed;
     annealing.base_data = data.training;
     const auto result = log_likelihood(model, rows, annealing);
     if (!result.warning.empty()) warn(result.warning);
-    return result.log_likelihood.value;
+    return result.log_likelihood;
   }
   if (name == "classify") {
     if (!earlier.classifier)
       earlier.classifier =
           fit_classifier(features(model, data.training), features(model, data.validation), options.classify);
-    return 100 * earlier.classifier->error(features(model, rows)).value;
+    return {100 * earlier.classifier->error(features(model, rows)).value};
   }
   if (name == "novelty")
-    return novelty(model, rows, {.levels = {options.novelty_level}, .seed = seed}).back().rise.value;
+    return {novelty(model, rows, {.levels = {options.novelty_level}, .seed = seed}).back().rise.value};
   if (name == "denoise")
-    return denoise(model, rows, {.levels = {options.denoise_level}, .seed = seed}).back().mse.value;
+    return {denoise(model, rows, {.levels = {options.denoise_level}, .seed = seed}).back().mse.value};
   const auto objective = name == "loss" ? make_objective(run.objective, model, run.objective_options)
                                         : make_objective(name, model);
-  return harmonium::measure(model, *objective, rows, seed).at("loss");
+  return {harmonium::measure(model, *objective, rows, seed).at("loss")};
 }
 
 }  // namespace harmonium::detail

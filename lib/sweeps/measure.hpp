@@ -25,11 +25,12 @@ std::string plain_numbers(std::string_view list);
 
 /// What a measure on the test data can reuse from the same measure on the validation data.
 struct Earlier {
-  double on_validation = NAN;
+  Estimate on_validation{NAN, 0};
   std::optional<LinearClassifier> classifier;
 };
 
-double value_of(const Measure& measure, Model& model, const Splits& data, const Dataset& rows,
-                const RunSpec& run, Earlier& earlier);
+/// The error is that of log Z for an annealed likelihood, and otherwise 0.
+Estimate value_of(const Measure& measure, Model& model, const Splits& data, const Dataset& rows,
+                  const RunSpec& run, Earlier& earlier);
 
 }  // namespace harmonium::detail

@@ -14,6 +14,8 @@ struct CellRecord {
   double seconds = 0;    ///< Spent on updates.
   /// By the rows measured, then by the measure's key.
   std::map<std::string, std::map<std::string, double>> values;
+  /// By the measure's key: the standard error of log Z, which the values of all splits share.
+  std::map<std::string, double> errors{};
 
   /// An empty record if there is none yet.
   static CellRecord read(const Path& folder);
@@ -21,6 +23,7 @@ struct CellRecord {
   bool has(const std::string& split, const std::string& key) const {
     return values.contains(split) && values.at(split).contains(key);
   }
+  double error(const std::string& key) const { return errors.contains(key) ? errors.at(key) : 0; }
   /// NaN if it is not known.
   double value(const std::string& split, const std::string& key) const {
     return has(split, key) ? values.at(split).at(key) : NAN;

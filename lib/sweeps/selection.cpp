@@ -49,7 +49,21 @@ std::pair<Estimate, size_t> Cells::mean(const Setting& setting, const Measure& m
     const double value = record(setting, grid_.seeds[i]).value(split, measure.key());
     if (std::isfinite(value)) values.push_back(value);
   }
-  return {mean_with_error(values), values.size()};
+  auto estimate = mean_with_error(values);
+  // Annealings of like models err alike, so their error does not shrink with the number of seeds.
+  if (const double own = error_of_log_z(setting, measure, seeds); own > 0)
+    estimate.error = std::hypot(values.size() > 1 ? estimate.error : 0, own);
+  return {estimate, values.size()};
+}
+
+double Cells::error_of_log_z(const Setting& setting, const Measure& measure, size_t seeds) const {
+  double squares = 0, count = 0;
+  for (size_t i = 0; i < seeds; ++i) {
+    const double error = record(setting, grid_.seeds[i]).error(measure.key());
+    squares += error * error;
+    count += error > 0 ? 1 : 0;
+  }
+  return count > 0 ? std::sqrt(squares / count) : 0;
 }
 
 std::pair<Estimate, size_t> Cells::mean(const Choice& choice, bool test) const {
@@ -101,6 +115,12 @@ std::vector<Selection> Cells::selections() const {
   return all;
 }
 
+bool Cells::has_annealed() const {
+  return std::ranges::any_of(records_, [](const auto& cell) {
+    return std::ranges::any_of(cell.second.errors, [](const auto& entry) { return entry.second > 0; });
+  });
+}
+
 ResultTable Cells::results() const {
   auto searched = grid_.keys;
   std::erase_if(searched,
@@ -109,6 +129,7 @@ ResultTable Cells::results() const {
   table.header.emplace_back("measure");
   table.header.insert(table.header.end(), searched.begin(), searched.end());
   table.header.insert(table.header.end(), {"seeds", "validation", "test"});
+  if (has_annealed()) table.header.emplace_back("error of log Z");
   for (const auto& choice : choose()) {
     const auto& [row, measure, best] = choice;
     auto& line = table.rows.emplace_back();
@@ -118,6 +139,8 @@ ResultTable Cells::results() const {
     const auto [validation, seeds] = mean(choice, false);
     const auto [test, tested_seeds] = mean(choice, true);
     line.insert(line.end(), {static_cast<double>(tested_seeds > 0 ? tested_seeds : seeds), validation, test});
+    const double error = best != nullptr ? error_of_log_z(*best, *measure, grid_.seeds.size()) : 0;
+    if (has_annealed()) line.emplace_back(error > 0 ? error : NAN);
   }
   return table;
 }
@@ -127,6 +150,7 @@ ResultTable Cells::listing() const {
   table.header.insert(table.header.end(), {"seed", "state", "seconds"});
   for (const auto& measure : grid_.measures)
     table.header.insert(table.header.end(), {"validation " + measure.name, "test " + measure.name});
+  if (has_annealed()) table.header.emplace_back("error of log Z");
   table.header.emplace_back("folder");
   for (const auto& setting : grid_.settings) {
     for (const auto seed : grid_.seeds) {
@@ -142,6 +166,8 @@ ResultTable Cells::listing() const {
       for (const auto& measure : grid_.measures)
         line.insert(line.end(), {cell.value("validation", measure.key()),
                                  cell.value(stamps_.of(setting).test_split, measure.key())});
+      const auto loglik = std::ranges::find(grid_.measures, "loglik", &Measure::name);
+      if (has_annealed()) line.emplace_back(loglik != grid_.measures.end() ? cell.error(loglik->key()) : NAN);
       line.emplace_back("cells/" + folder_of(setting, seed).filename().string());
     }
   }

@@ -27,7 +27,7 @@ class Cells {
   /// For each row and measure, the setting with the best mean on the validation data.
   std::vector<Choice> choose() const;
 
-  /// Over the seeds that have a value, with their number.
+  /// Over the seeds that have a value, with their number. The error is that of the seeds and of log Z.
   std::pair<Estimate, size_t> mean(const Setting& setting, const Measure& measure, const std::string& split,
                                    size_t seeds) const;
 
@@ -37,6 +37,9 @@ class Cells {
   ResultTable listing() const;
 
  private:
+  /// The root mean square over the cells that were annealed; 0 if none was.
+  double error_of_log_z(const Setting& setting, const Measure& measure, size_t seeds) const;
+  bool has_annealed() const;
   /// As `mean`, over all the seeds of a choice.
   std::pair<Estimate, size_t> mean(const Choice& choice, bool test) const;
 

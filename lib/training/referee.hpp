@@ -10,8 +10,8 @@ namespace harmonium::detail {
 /// checkpoint.
 struct Referee {
   std::string metric = "validation_loss";  ///< Lower is better.
-  /// Measures `metric` of the model as it is now, where the objective does not; NaN if that fails.
-  std::function<double()> measure{};
+  /// Measures `metric` of the model as it is after `step`, where the objective does not; NaN if that fails.
+  std::function<double(int64_t step)> measure{};
   bool stops = true;
 
   /// A measure may cost hundreds of steps, so it is taken each time that the run has grown by a quarter.

@@ -52,7 +52,7 @@ EpochReport Trainer::measure_epoch() {
   }
   if (referee_ && referee_->measure &&
       (Referee::is_due(progress_.history, report.step) || report.step == total_steps())) {
-    if (const auto value = referee_->measure(); std::isfinite(value))
+    if (const auto value = referee_->measure(progress_.step); std::isfinite(value))
       report.metrics[referee_->metric] = value;
   }
   return report;

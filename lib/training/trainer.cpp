@@ -79,6 +79,7 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
       trainable_(set_up()),
       shrinkages_(shrinkages_of(model, trainable_, options.penalties, data)),
       updater_(trainable_, options_, shrinkages_),
+      centring_(trainable_, options.centred, data),
       watch_(trainable_, model.tensor_options().device()),
       generator_(generator_for(options.seed, Stream::training)),
       average_(options.average ? copy_of(trainable_) : NamedTensors()),
@@ -197,7 +198,7 @@ void Trainer::update() {
     holes_.advance(model_, data_, rows, steps_for_holes, generator_);
     ranks::together([&] { differentiate(rows); });
     ranks::sum_gradients(values_of(trainable_));
-    updater_.update(step, total_steps());
+    centring_.around([&] { updater_.update(step, total_steps()); });
     watch_.require_no_blow_up();
     constrain();
     const torch::NoGradGuard no_gradients;

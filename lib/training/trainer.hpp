@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rows/visible_data.hpp"
+#include "training/centring.hpp"
 #include "training/divergence.hpp"
 #include "training/holes.hpp"
 #include "training/lbfgs.hpp"
@@ -121,6 +122,7 @@ class Trainer {
   NamedTensors trainable_;  // "model/NAME" and "objective/NAME"
   Shrinkages shrinkages_;
   Updater updater_;
+  Centring centring_;
   DivergenceWatch watch_;
   Lbfgs lbfgs_;
   HoleChains holes_;

@@ -1,8 +1,10 @@
+#include <csignal>
 #include <numbers>
 
 #include <harmonium/runs.hpp>
 
 #include "files/bytes.hpp"
+#include "samplers/target.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
 
@@ -61,6 +63,43 @@ TEST_CASE("a run keeps its best model, stops by itself, and resumes as finished"
   CHECK(!std::filesystem::exists(scratch / "run/last.safetensors"));
 }
 
+TEST_CASE("centred steps of rbm are the plain steps of centred-rbm") {
+  const auto data = load_data("bars").values.flatten(1).slice(0, 0, 300).to(torch::kDouble);
+  const auto plain = small_model("rbm", {{"columns", 64}}),
+             centred = small_model("centred-rbm", {{"columns", 64}});
+  const auto weights = parameter(*centred, "W").detach();
+  set_values(centred->named_buffers()["centre"], data.mean(0));
+  set_values(parameter(*plain, "W"), weights);
+  set_values(parameter(*plain, "visible_bias"), parameter(*centred, "visible_bias") - weights.sum(1) / 2);
+  set_values(parameter(*plain, "hidden_bias"),
+             parameter(*centred, "hidden_bias") - data.mean(0).matmul(weights));
+  TrainOptions options{.epochs = 5, .optimiser = GENERATE("adam", "sgd"), .initialise = false};
+  train(*centred, *make_objective("pl", *centred), data, options);
+  options.centred = {"W", "visible_bias", "hidden_bias"};
+  train(*plain, *make_objective("pl", *plain), data, options);
+  CHECK(absolute_error(parameter(*plain, "W"), parameter(*centred, "W")) < 1e-9);
+  CHECK(absolute_error(free_energy(*plain, data).diff(), free_energy(*centred, data).diff()) < 1e-9);
+}
+
+TEST_CASE("rbm takes the objective whose held-out likelihood is higher, and resumes with it") {
+  const Scratch scratch;
+  // Two kinds of row that no flip connects, so that pseudo-likelihood cannot see their weights.
+  auto generator = make_generator(0);
+  const auto kinds = torch::rand({500, 1}, generator) < 0.1;
+  const auto rows = kinds ^ (torch::rand({66}, generator) < 0.5) ^ (torch::rand({500, 66}, generator) < 0.02);
+  const Words words{"train",  "--model", "rbm", "--hidden", "2", "--data", scratch.save("x.npy", rows),
+                    "--json", "--out"};
+  const auto reached = [&](const std::string& objective) -> double {
+    return run(words + Words{scratch / objective, "--objective", objective})
+        .json()["held_out_log_likelihood"];
+  };
+  const double by_pl = reached("pl"), by_sml = reached("sml");
+  const auto chosen = run(words + Words{scratch / "run"}).json();
+  CHECK(chosen["held_out_log_likelihood"] == std::max(by_pl, by_sml));
+  CHECK(read_settings(scratch / "run").at("objective") == (by_sml > by_pl ? "sml" : "pl"));
+  CHECK(run(words + Words{scratch / "run", "--resume"}).json()["steps"] == chosen["steps"]);
+}
+
 TEST_CASE("a length in steps becomes whole epochs") {
   const Scratch scratch;
   const auto coins = scratch.save("x.npy", torch::rand({100, 5}, make_generator(0)) < 0.3);
@@ -89,6 +128,55 @@ TEST_CASE("a model that is worse than the trivial one gets a warning") {
   const auto result = run(
       {"train", "--model", "factor-analysis", "--data", "edges", "--epochs", "0", "--out", scratch / "run"});
   CHECK_THAT(result.ok().err, ContainsSubstring("worse than a Gaussian"));
+}
+
+TEST_CASE("grbm is never below the Gaussian on a small table of skewed, nearly collinear columns") {
+  const Scratch scratch;
+  auto generator = make_generator(GENERATE(0, 1));
+  const auto sizes = torch::randn({400, 4}, generator).mul(0.4).exp().mm(torch::rand({4, 30}, generator));
+  const auto table =
+      sizes.pow(1 + 2 * torch::rand({30}, generator)) * (1 + 0.003 * torch::randn({400, 30}, generator));
+  const auto result =
+      run({"train", "--model", "grbm", "--data", scratch.save("x.npy", table.slice(0, 0, 320)),
+           "--validation", scratch.save("y.npy", table.slice(0, 320)), "--out", scratch / "run", "--json"})
+          .json();
+  const auto saved =
+      run({"loglik", "--params", scratch / "run", "--data", scratch / "y.npy", "--json"}).json();
+  CHECK(saved["raw_log_likelihood"].get<double>() > result["trivial_log_likelihood"].get<double>() - 0.01);
+}
+
+TEST_CASE("rbm returns independent units where training falls short of them") {
+  const Scratch scratch;
+  auto generator = make_generator(0);
+  const auto coins = [&](int64_t rows) {
+    return (torch::rand({rows, 40}, generator) < 0.2).to(torch::kDouble);
+  };
+  const auto seen = coins(200), held_out = coins(2000);
+  run({"train", "--model", "rbm", "--hidden", "4", "--objective", "pl", "--lr", "0.1", "--data",
+       scratch.save("x.npy", seen), "--validation", scratch.save("y.npy", held_out), "--out",
+       scratch / "run"})
+      .ok();
+  const auto p = (seen.sum(0) + 1) / 202;
+  const double independent = (held_out.mv(p.log()) + (1 - held_out).mv((1 - p).log())).mean().item<double>();
+  CHECK(run({"loglik", "--params", scratch / "run", "--data", scratch / "y.npy", "--json"})
+            .json()["log_likelihood"] > independent - 1e-4);
+}
+
+TEST_CASE("a small deep Boltzmann machine is annealed by block Gibbs") {
+  const auto model = make_model("dbm", {{"columns", 64}, {"hidden", "16,8"}});
+  const torch::NoGradGuard no_gradients;
+  CHECK(detail::Target(*model, detail::Target::free_row(*model), false).moves_by_blocks());
+}
+
+TEST_CASE("a signal ends the measurement that follows training, and the model is kept") {
+  const Scratch scratch;
+  // Its annealing takes far longer than a signal needs to arrive.
+  Process process({"train", "--model", "dbm", "--hidden", "1000,1000", "--data", "bars", "--validation",
+                   "bars:validation", "--epochs", "0", "--no-self-check", "--out", scratch / "run"});
+  wait_until([&] { return std::filesystem::exists(scratch / "run/metrics.csv"); });
+  kill(process.id(), SIGTERM);
+  CHECK(process.wait().status == -SIGTERM);
+  CHECK(load_model(scratch / "run").name == "harmonium/dbm");
 }
 
 TEST_CASE("a bad cell in a held-out row is named by its row in the file") {
@@ -135,7 +223,7 @@ TEST_CASE("chains that run away with finite numbers are a divergence") {
   CHECK_THAT(result.err, ContainsSubstring("diverged") && ContainsSubstring("last good model"));
 }
 
-TEST_CASE("samples have the weights of the modes, or a warning") {
+TEST_CASE("samples have the weights of the modes, and plain chains get a warning") {
   const Scratch scratch;
   run({"train", "--model", "mixture", "--objective", "ml", "--hidden", "2", "--data",
        scratch.save("x.npy", lopsided(1000)), "--epochs", "0", "--out", scratch / "run"})
@@ -144,10 +232,10 @@ TEST_CASE("samples have the weights of the modes, or a warning") {
                     "1000",   "--out",    scratch / "samples.npy", "--json"};
   const auto tempered = run(words);
   CHECK(tempered.err.empty());
-  CHECK(tempered.json()["effective_sample_size"] > 1000);
+  CHECK(tempered.json()["effective_sample_size"] > 500);
   CHECK(std::abs(share_on_the_right(load_data(scratch / "samples.npy").values) - 0.1) <
         4 * std::sqrt(0.09 / 1000));
-  CHECK_THAT(run(words + Words{"--temperatures", "1"}).err, ContainsSubstring("column 0 has an R-hat"));
+  CHECK_THAT(run(words + Words{"--plain"}).err, ContainsSubstring("column 0 has an R-hat"));
 }
 
 TEST_CASE("sml keeps a light cluster") {

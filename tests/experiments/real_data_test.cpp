@@ -57,4 +57,35 @@ TEST_CASE("the published RBM has its published free energy") {
   CHECK(std::abs(free_energy(*model, v).mean().item<double>() + 364.925934) < 1e-6);
 }
 
+TEST_CASE(
+    "an RBM that pl has trained on Silhouettes has its true likelihood, and samples from its true modes") {
+  const Scratch scratch;
+  const Words environment{"HARMONIUM_DATA=" + shared("data").string()},
+      model{"--params", scratch / "run", "--json"};
+  run({"train", "--model", "rbm", "--hidden", "14", "--data", "silhouettes", "--objective", "pl", "--epochs",
+       "30", "--lr", "0.01", "--validation", "none", "--out", scratch / "run"},
+      environment)
+      .ok();
+  const auto loglik = [&](const std::string& method) {
+    return run(Words{"loglik", "--data", "silhouettes:test", "--method", method} + model, environment).json();
+  };
+  const auto sum = loglik("exact"), annealed = loglik("ais");
+  CHECK(sum["exact"] == true);
+  CHECK(annealed["exact"] == false);
+  CHECK(annealed["converged"] == true);
+  CHECK(annealed["log_z_lower_bound"] <= sum["log_z"]);
+  CHECK(std::abs(annealed["log_z"].get<double>() - sum["log_z"].get<double>()) <
+        4 * annealed["standard_error"].get<double>());
+
+  CHECK(run(Words{"sample", "--out", scratch / "v.npy"} + model).json()["mixed"] == true);
+  const auto rbm = load_model(scratch / "run").model;
+  rbm->to(torch::kDouble);
+  const torch::NoGradGuard no_gradients;
+  const auto h = all_states(rbm->hidden_layer());
+  const auto fields = h.mm(parameter(*rbm, "W").t()) + parameter(*rbm, "visible_bias");
+  const auto p = (torch::softplus(fields).sum(1) + h.mv(parameter(*rbm, "hidden_bias"))).softmax(0);
+  CHECK(z_score(load_data(scratch / "v.npy").values.to(torch::kDouble).sum(1, true),
+                p.matmul(fields.sigmoid().sum(1, true))) < 4);
+}
+
 }  // namespace harmonium::test

@@ -165,4 +165,28 @@ TEST_CASE("new refuses a bad name and a folder that is in use") {
   CHECK(detail::read_file(kept) == "mine");
 }
 
+TEST_CASE("a sweep's error includes that of an annealed log Z") {
+  const Scratch scratch;
+  const auto text =
+      "data = 'bars'\nmodel = 'rbm'\nhidden = 30\nobjective = 'sml'\nepochs = 2\n[grid]\nlr = [0.0001]\n"
+      "[sweep]\nseeds = [0, 1]\nmeasure = ['loglik']\n";
+  const auto outcome = run(sweep(scratch, text)).json();
+  const auto &result = outcome["results"][0], &cells = outcome["cells"];
+  const double of_log_z =
+      std::hypot(cells[0]["error of log Z"].get<double>(), cells[1]["error of log Z"].get<double>()) /
+      std::sqrt(2);
+  const double of_seeds =
+      std::abs(cells[0]["test loglik"].get<double>() - cells[1]["test loglik"].get<double>()) / 2;
+  CHECK(of_log_z > 0);
+  CHECK(std::abs(result["test_standard_error"].get<double>() - std::hypot(of_log_z, of_seeds)) < 1e-9);
+
+  // An annealed value that an earlier release saved has no error, and is measured again.
+  const auto file = scratch / "out/cells/lr=0.0001,seed=0/cell.json";
+  auto record = nlohmann::json::parse(detail::read_file(file));
+  record.erase("errors");
+  for (auto& values : record["values"]) values.begin().value() = -1;
+  detail::write_file(file, record.dump());
+  CHECK(run(sweep(scratch, text)).json()["results"] == outcome["results"]);
+}
+
 }  // namespace harmonium::test

@@ -157,4 +157,16 @@ TEST_CASE("sm recovers a planted mixture") {
         bound / 2);
 }
 
+TEST_CASE("dsm at very small noise finds the deviations of normal data") {
+  Custom model({real(2)}, {}, {{"log_deviation", {2}}, {"centre", {2}}}, [](Custom& m, auto& v, auto&) {
+    return 0.5 * ((v - m["centre"]) / m["log_deviation"].exp()).square().sum(1);
+  });
+  model.to(GENERATE(torch::kFloat, torch::kDouble));
+  constexpr int64_t rows = 2000;
+  const auto deviations = torch::tensor({0.5, 2.0}, model.tensor_options());
+  const auto data = 1 + deviations * torch::randn({rows, 2}, make_generator(0), model.tensor_options());
+  train(model, *make_objective("dsm", model, {{"sigma", 0.001}}), data);
+  CHECK(absolute_error(model["log_deviation"], deviations.log()) < 4 / std::sqrt(2 * rows));
+}
+
 }  // namespace harmonium::test

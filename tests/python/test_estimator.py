@@ -18,3 +18,11 @@ def test_scores_are_a_density_in_the_datas_own_units():
     assert list(estimator.set_output(transform="pandas").transform(frame)) == [
         f"energymodel{i}" for i in range(3)
     ]
+
+
+def test_a_tables_scores_are_a_density_too():
+    frame = pd.DataFrame({"weight": np.random.default_rng(0).lognormal(3, 0.5, 400)})
+    estimator = EnergyModel("table", hidden=3, epochs=5, random_state=0).fit(frame)
+    step = 0.002
+    grid = pd.DataFrame({"weight": np.arange(-100, 400, step)})
+    assert np.exp(estimator.score_samples(grid)).sum() * step == pytest.approx(1, abs=2e-3)

@@ -63,6 +63,10 @@ Process::Process(const Words& words, const Words& environment, const std::string
   auto variables = environment + Words{"OMP_NUM_THREADS=1", "HARMONIUM_MIRROR=http://127.0.0.1:1",
                                        "HARMONIUM_DATA=" + streams_ / "data", "PATH=/usr/bin:/bin",
                                        "HOME=" + streams_ / "."};
+  // Results are compared with this process's, bit for bit, so both need the same kernels.
+  for (const auto* name : {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}) {
+    if (const auto* value = std::getenv(name)) variables.push_back(std::string(name) + "=" + value);
+  }
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (streams_ / "out").c_str(), O_WRONLY | O_CREAT,

@@ -1,6 +1,7 @@
 #include "data/tables/spelling.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -40,17 +41,24 @@ std::string Spelling::rewritten(const Changes& changes) const {
   return out;
 }
 
-std::string Spelling::stacked(const std::vector<Changes>& versions, const std::string& column) const {
+size_t Spelling::row_of(size_t place) const {
+  return std::ranges::lower_bound(rows, cells[place].end, {}, &Span::end) - rows.begin();
+}
+
+std::string Spelling::stacked(const std::vector<Changes>& versions, const std::vector<std::string>& columns,
+                              const std::function<std::vector<std::string>(size_t, size_t)>& cells_of) const {
+  const auto appended = [&](const std::vector<std::string>& more) {
+    return fmt::format("{}{}", separator, fmt::join(more, std::string(1, separator)));
+  };
   auto out = opening(*this) + text.substr(0, rows.front().begin);
-  if (header_end) out.insert(opening(*this).size() + *header_end, separator + column);
+  if (header_end) out.insert(opening(*this).size() + *header_end, appended(columns));
   const auto* line_end = text.find("\r\n") == std::string::npos ? "\n" : "\r\n";
-  for (size_t number = 1; const auto& changes : versions) {
-    auto next = changes.begin();
-    for (const auto row : rows) {
-      copy_changed(*this, row, changes, next, out);
-      out += fmt::format("{}{}{}", separator, number, line_end);
+  for (size_t version = 0; version < versions.size(); ++version) {
+    auto next = versions[version].begin();
+    for (size_t row = 0; row < rows.size(); ++row) {
+      copy_changed(*this, rows[row], versions[version], next, out);
+      out += appended(cells_of(version, row)) + line_end;
     }
-    ++number;
   }
   return out;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -32,8 +33,12 @@ struct Spelling {
   std::string spell(const std::string& word) const;
 
   std::string rewritten(const Changes& changes) const;
-  /// The rows once for each version, numbered from 1 in a last column.
-  std::string stacked(const std::vector<Changes>& versions, const std::string& column) const;
+  /// The place in `rows` of the one that holds a cell.
+  size_t row_of(size_t place) const;
+  /// The rows once for each version, with more columns at their end. `cells_of` fills those, by version and
+  /// row.
+  std::string stacked(const std::vector<Changes>& versions, const std::vector<std::string>& columns,
+                      const std::function<std::vector<std::string>(size_t, size_t)>& cells_of) const;
 };
 
 }  // namespace harmonium::detail

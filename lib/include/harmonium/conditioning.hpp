@@ -10,20 +10,30 @@ namespace harmonium {
 struct ConditioningOptions {
   int64_t draws = 0;  ///< Samples wanted for each row, beside the mean.
   // The rest is for rows that have no exact answer. Naming a sampler, or temperatures, leaves none exact.
-  int64_t steps = 150;       ///< Of each chain. The first fifth are left out.
-  int64_t chains = 0;        ///< For each row; 0 for up to 32, and fewer for many rows.
+  int64_t steps = 150;       ///< Of each chain, at least. The first third are left out.
+  int64_t chains = 0;        ///< For each row, at least; 0 for up to 32, and fewer for many rows.
   SamplerOptions sampler{};  ///< That moves the chains.
   std::function<void(double fraction)> on_progress{};  ///< Told the share of the work that is done.
+  /// Start at the modes, and go on until the chains mix, with tempering where they need it. Without this they
+  /// are plain chains of exactly `steps` steps, whatever R-hat says of them.
+  bool temper = true;
+  /// Return rows that have not mixed within the budget, marked as such, in place of an Error.
+  bool keep_unmixed = false;
 };
 
 /// The free units of each row, given its others. Those keep their values.
 struct Conditioned {
-  Tensor mean;   ///< [rows, width]. For bits and one-hot units, the probabilities.
-  Tensor draws;  ///< [draws, rows, width]
-  Tensor exact;  ///< [rows], on the CPU: whether the mean is exact and the draws are independent.
+  Tensor mean;     ///< [rows, width]. For bits and one-hot units, the probabilities.
+  Tensor draws;    ///< [draws, rows, width]
+  Tensor exact;    ///< [rows], on the CPU: whether the mean is exact and the draws are independent.
+  Tensor mixed{};  ///< Like `exact`: whether the answer is exact or its chains have mixed.
+  Tensor r_hat{};  ///< [rows], on the CPU, of the unit that mixes worst; 1 for an exact row.
+  /// Like `r_hat`: how many independent draws the chains are worth; infinite for an exact row.
+  Tensor effective_sample_size{};
 };
 
-/// Exact where the free units or the hidden ones have few states, and where the model is Gaussian.
+/// Exact where the free units or the hidden ones have few states, and where the model is Gaussian. Other rows
+/// get chains, as in `draw_samples`.
 Conditioned condition_on(Model& model, const Tensor& v, Generator& generator,
                          const ConditioningOptions& options = {});
 

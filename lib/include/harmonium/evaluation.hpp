@@ -19,10 +19,11 @@ struct Estimate {
 struct LikelihoodOptions {
   /// "exact", "ais", "raise", or "auto" for exact wherever a layer can be enumerated.
   std::string method = "auto";
-  int64_t chains = 100;  ///< That are annealed side by side.
-  /// 0 for 20,000 with block Gibbs moves, and 2,000 with the costlier single-site and HMC moves.
+  int64_t chains = 100;  ///< That are annealed side by side, from each of two bases.
+  /// The steps of the last annealing. With 0 they grow until two annealings agree, to at most 80,000 with
+  /// block Gibbs moves, and 8,000 with the costlier single-site and HMC moves.
   int64_t temperatures = 0;
-  /// What the base distribution is fitted to; if empty, the data being measured.
+  /// What the broad base is fitted to; if empty, the data being measured.
   Dataset base_data{};
   uint64_t seed = 0;                                   ///< Of the chains.
   std::function<void(double fraction)> on_progress{};  ///< Told the share of the work that is done.
@@ -39,9 +40,17 @@ struct Likelihood {
   std::string warning{};             ///< Why the estimate is not to be trusted; empty if no reason is seen.
   /// Whether `log_likelihood` is a variational lower bound, since the hidden units cannot be summed out.
   bool bound = false;
+  /// Whether log Z is a sum, or independent annealings agree on it. If not, quote the bracket.
+  bool converged = true;
+  /// The range in which log Z is taken to lie: two standard errors each way if it has converged, and
+  /// otherwise up to what annealing backwards gives.
+  std::pair<double, double> bracket{};
+  double log_z_lower_bound = -INFINITY;  ///< The highest that any mode gives; −∞ if none was needed.
+  int64_t temperatures = 0;              ///< Of the last annealing.
 };
 
-/// AIS tends to overstate the likelihood, and reverse AIS ("raise") to understate it.
+/// AIS tends to overstate the likelihood, and reverse AIS ("raise") to understate it. Refuses an energy that
+/// provably cannot be normalised.
 Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOptions& options = {});
 
 /// E[h|v] of each row, as `encode` gives it, with the data's labels.

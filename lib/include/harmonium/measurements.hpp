@@ -31,7 +31,7 @@ struct DataLikelihood {
   /// Of the raw data; nothing if there is no preprocessing, or if it loses information.
   std::optional<double> raw{};
 };
-/// Annealing's base distribution is fitted to `base_source`, if one is given.
+/// Annealing's broad base is fitted to `base_source`, if one is given.
 DataLikelihood measure_likelihood(const ModelSpec& model, const DataSpec& data,
                                   LikelihoodOptions options = {}, const std::string& base_source = "");
 
@@ -49,22 +49,28 @@ Classification measure_classification(const ModelSpec& model, const DataSpec& da
 /// How `draw_samples` works.
 struct SampleOptions {
   int64_t count = 100;       ///< Each from a chain of its own.
-  int64_t steps = 1000;      ///< Of each chain.
+  int64_t steps = 1000;      ///< Of each chain, at least.
   SamplerOptions sampler{};  ///< That moves the chains.
-  Dataset start{};    ///< Preprocessed rows to start the chains at; if empty, they start widely spread.
+  /// Preprocessed rows, from which the search for modes starts too. Plain chains start at them, and a model
+  /// with context takes that from them.
+  Dataset start{};
   uint64_t seed = 0;  ///< Of the starts and the moves.
-  /// With one temperature and no `start`, pilot chains find out whether tempering is needed, and how much.
+  /// Start at the modes, and go on until the chains mix, with tempering where they need it. Without this they
+  /// are plain chains of exactly `steps` steps, whatever R-hat says of them.
   bool temper = true;
 };
-/// The diagnostics are those of the worst unit, over 24 states from the second half of each chain. They are
-/// NaN for fewer than 50 steps.
+/// The diagnostics are those of the unit that mixes worst. They are NaN for plain chains of under 36 steps.
 struct Samples : Chains {
-  SamplerOptions sampler{};  ///< As it was used.
-  double r_hat = 0;          ///< Split R-hat. Above 1.1, the chains still depend on where they started.
-  double effective_sample_size = 0;  ///< How many independent draws those states are worth.
+  SamplerOptions sampler{};          ///< As it was used.
+  double r_hat = 0;                  ///< Above 1.1, the chains still depend on where they started.
+  double effective_sample_size = 0;  ///< How many independent draws the chains are worth.
   int64_t worst_column = 0;          ///< The unit that the diagnostics are of.
+  bool mixed = false;           ///< Whether the diagnostics pass. Only plain chains may be returned without.
+  int64_t steps = 0;            ///< That each chain made in the end.
+  int64_t annealing_steps = 0;  ///< That it made before those; 0 if the chains mixed without.
 };
-/// Final states, on the CPU and with one-hot units as codes. Step sizes adapt in the first half only.
+/// Final states, on the CPU and with one-hot units as codes. Throws an Error, which names the remedies, if
+/// the chains have not mixed after some minutes' work.
 Samples draw_samples(Model& model, const SampleOptions& options, const Observer& observer = {});
 
 /// The slowest path among those that the objective uses, and the cost of them all.

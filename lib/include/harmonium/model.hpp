@@ -52,7 +52,7 @@ struct DataSize {
 /// What a run does for a model, wherever its flags leave that open.
 struct TrainingDefaults {
   std::string objective{};  ///< Empty for one that suits the energy's structure.
-  // These four hold only under that objective.
+  // These four, and `centred`, hold only under that objective.
   Options objective_options{};     ///< Beneath those that the flags give.
   std::string optimiser = "adam";  ///< Or "sgd". Taken only if the flags give no rate or momentum either.
   double learning_rate = 0;        ///< Of that optimiser; 0 for its default.
@@ -81,6 +81,11 @@ struct TrainingDefaults {
   bool reads_states = false;
   /// Of −log p(target | rest), beside the objective.
   double target_weight = 1;
+
+  std::vector<std::string> centred{};  ///< As in `TrainOptions`.
+  /// Other objectives, each with the settings that hold under it. A run that holds out rows and is given no
+  /// objective tries them all, and takes the one whose held-out likelihood is highest.
+  std::vector<TrainingDefaults> rivals{};
 };
 
 /// Parameters, the places where units live, and an energy. Everything else is derived.

@@ -16,14 +16,23 @@ struct Question {
   uint64_t seed = 0;                   ///< Of the draws.
 };
 
+/// How the Markov chains of some rows have fared.
+struct RowMixing {
+  std::vector<int64_t> unmixed{};           ///< The rows, from 0, whose chains did not mix within the budget.
+  double r_hat = 1;                         ///< The highest of any row.
+  double effective_sample_size = INFINITY;  ///< The lowest of any row.
+};
+
 /// What `impute` did.
 struct Imputation {
   int64_t rows = 0;        ///< Of the data.
   int64_t filled = 0;      ///< Cells.
   int64_t exact_rows = 0;  ///< That needed no Markov chain.
+  RowMixing mixing{};      ///< Of the others.
 };
 /// Writes the data to a .csv or .npy file with each hole filled: a number with its conditional mean, and a
 /// category with its most probable value. With `conditioning.draws`, writes that many copies filled by draws.
+/// If some rows do not mix, a table gets a last column "mixed" that says which.
 Imputation impute(const Question& question, const std::filesystem::path& out);
 
 /// What `predict` found.
@@ -32,8 +41,10 @@ struct Prediction {
   /// Over the rows that hold the target: "rows", then "error" and "log_loss", or "rmse" and "coverage".
   Metrics scores;
   int64_t exact_rows = 0;  ///< That needed no Markov chain.
+  RowMixing mixing{};      ///< Of the others.
 };
 /// The target, a column's name or number, given the rest of each row. Empty stands for a model's labels.
+/// If some rows do not mix, the table gets a last column "mixed" that says which.
 Prediction predict(const Question& question, const std::string& target, double level = 0.9);
 
 /// `conditioning.draws` samples for each row in turn, which keep the cells that are not missing.

@@ -14,7 +14,7 @@ struct ReportSpec {
   std::string out;                  ///< FILE.html
   DataSpec data{};                  ///< To measure on; without a source, each run's own held-out rows.
   std::vector<std::string> skip{};  ///< Sections, such as "loglik".
-  int64_t steps = 1000;             ///< Of each sample's chain.
+  int64_t steps = 1000;             ///< Of each sample's chain, at least.
   LikelihoodOptions likelihood{};   ///< Its chains and temperatures are used.
   std::string device = "cpu";       ///< That measures.
   uint64_t seed = 0;                ///< Of samples, noise and annealing.

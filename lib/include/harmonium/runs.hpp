@@ -53,7 +53,10 @@ struct HeldOut {
   std::string method{};        ///< "exact", or "ais" for a short annealing.
   std::string space{};         ///< Such as "the raw data".
   bool bound = false;          ///< A lower bound, for sampled hidden units or rows with holes.
-  bool reliable = true;        ///< Whether the annealed chains agreed.
+  bool reliable = true;        ///< Whether independent annealings agreed.
+  double error = 0;            ///< The standard error of log Z.
+  /// Whether training fell short of the trivial model, so that the run returned that one in its place.
+  bool is_trivial = false;
 };
 
 /// How a run ended.

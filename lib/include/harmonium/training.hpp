@@ -73,6 +73,9 @@ struct TrainOptions {
   /// A one-hot unit whose cell is missing has no state on, and no term in the loss, where otherwise it would
   /// be drawn from the model. For objectives of flips, such as pl.
   bool skip_missing = false;
+  /// The names of W, a and b in an energy −v′Wh − a′v − b′h over bits. Steps are then those of the same model
+  /// written with v − mean(v) and h − ½, in which a step in W is no large step in the biases.
+  std::vector<std::string> centred{};
 };
 
 /// How training ended.

@@ -1,5 +1,6 @@
 """Markov chains, conditioning and likelihoods, in the model's own space."""
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -34,25 +35,33 @@ class Chains(NamedTuple):
 
 
 class Samples(NamedTuple):
-    """An R-hat above 1.1 says that the chains have not mixed."""
+    """Only plain chains are returned without having `mixed`. `temperatures` is 1 if no tempering was needed."""
 
     values: Tensor
     method: str
     temperatures: int
     r_hat: float
     effective_sample_size: float
+    mixed: bool
+    plain: bool
 
 
 class Conditioned(NamedTuple):
-    """`exact` says of each row whether it needed no Markov chain."""
+    """`exact` says of each row whether it needed no Markov chain, and `mixed` whether it can be trusted."""
 
     mean: Tensor
     draws: Tensor | None
     exact: Tensor
+    mixed: Tensor
+    r_hat: Tensor
+    effective_sample_size: Tensor
 
 
 class Likelihood(NamedTuple):
-    """In nats for each row. `log_z_error` and `row_error` are standard errors."""
+    """In nats for each row. `log_z_error` and `row_error` are standard errors.
+
+    If the annealings have not `converged`, quote `log_z_bracket`.
+    """
 
     log_likelihood: float
     log_z: float
@@ -60,6 +69,8 @@ class Likelihood(NamedTuple):
     row_error: float
     method: str
     bound: bool
+    converged: bool
+    log_z_bracket: tuple[float, float]
 
 
 def _sampler(given: str | Sampler) -> Sampler:
@@ -93,17 +104,19 @@ def sample(
     sampler: str | Sampler = "auto",
     start: Any = None,
     seed: int | None = None,
+    plain: bool = False,
 ) -> Samples:
-    """The last states of `count` chains, with one-hot units as codes. Unless a `Sampler` is given, it tempers
-    them if they need it. `model.preprocessing.invert` takes them to the data's units."""
+    """The last states of `count` chains, with one-hot units as codes. They make at least `steps` transitions, and
+    are tempered if they need it. `plain` chains make exactly that many, whether they mix or not.
+
+    `model.preprocessing.invert` takes the samples to the data's units.
+    """
     rows = None if start is None else as_tensor(start)
     samples = Samples(
-        *_native.draw_samples(
-            model._mirror(), count, steps, _sampler(sampler), rows, _seed(seed), isinstance(sampler, str)
-        )
+        *_native.draw_samples(model._mirror(), count, steps, _sampler(sampler), rows, _seed(seed), not plain)
     )
-    if samples.r_hat > 1.1 + 0.5 / count:
-        warn(f"the chains have not mixed (R-hat {samples.r_hat:.2f}); raise steps, or give more temperatures")
+    if not (samples.mixed or math.isnan(samples.r_hat)):
+        warn(f"the chains have not mixed (R-hat {samples.r_hat:.2f}); leave out plain=True")
     return samples
 
 
@@ -116,8 +129,13 @@ def condition_on(
     chains: int = 0,
     sampler: str | Sampler = "auto",
     generator: torch.Generator | None = None,
+    plain: bool = False,
+    keep_unmixed: bool = False,
 ) -> Conditioned:
-    """The distribution of the units that are NaN, given the others in their row."""
+    """The distribution of the units that are NaN, given the others in their row.
+
+    Rows whose chains do not mix within the budget are an error, unless `keep_unmixed` or `plain` is given.
+    """
     return Conditioned(
         *_native.condition_on(
             model._mirror(),
@@ -127,6 +145,8 @@ def condition_on(
             steps,
             chains,
             _sampler(sampler),
+            not plain,
+            keep_unmixed,
         )
     )
 

@@ -33,7 +33,7 @@ _PHRASES = [
 ]
 _SWITCHES = {
     *("assume-smooth", "augment", "binarise", "dequantise", "drop-missing", "grey", "ignore-gaps"),
-    *("overwrite", "preprocessed", "resume", "spins", "standardise", "transpose"),
+    *("overwrite", "plain", "preprocessed", "resume", "spins", "standardise", "transpose"),
 }
 # A flag, perhaps with its value. One that starts with a quote or lies inside a word is the user's own text.
 _FLAG = re.compile(

@@ -91,13 +91,14 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMixi
 
     def score_samples(self, X: Any) -> NDArray[np.float64]:
         """log p of each row, in the data's own units. log Z is exact for a small layer, or else annealed."""
-        rows = self._checked(X)
+        check_is_fitted(self)
+        raw = torch.tensor(np.ascontiguousarray(validate_data(self, X, dtype=np.float64, reset=False)))
+        steps = self.model_.preprocessing
         if "log_z" not in self._normaliser:
             self._normaliser["log_z"] = log_likelihood(self.model_, self._normaliser["rows"]).log_z
-        shift = (self.model_.preprocessing.log_jacobian() or 0) - self._normaliser["log_z"]
-        scores: NDArray[np.float64] = (
-            shift - _native.novelty_scores(self.model_._mirror(), rows).flatten().numpy()
-        )
+        shift = (steps.log_jacobian() or 0) + steps._log_density_in_bins(raw) - self._normaliser["log_z"]
+        energies = _native.novelty_scores(self.model_._mirror(), steps.apply(raw)).flatten()
+        scores: NDArray[np.float64] = (shift - energies).numpy()
         return scores
 
     def score(self, X: Any, y: Any = None) -> float:

@@ -7,6 +7,7 @@
 #include "rows/chunks.hpp"
 #include "rows/visible_data.hpp"
 #include "runs/measurements.hpp"
+#include "samplers/drawing.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
 
@@ -85,6 +86,7 @@ int64_t Asking::answer(int64_t draws, const std::function<void(const Conditioned
   const auto rows = cells.rows();
   auto options = question.conditioning;
   options.draws = draws;
+  options.keep_unmixed = true;
   constexpr int64_t chains_in_all = 1 << 15, numbers_at_once = 1 << 25;
   if (options.chains == 0) options.chains = std::clamp<int64_t>(chains_in_all / rows, 1, 32);
   const auto at_once = std::max<int64_t>(1, numbers_at_once / ((1 + draws) * width(model.visible_layer())));
@@ -100,8 +102,22 @@ int64_t Asking::answer(int64_t draws, const std::function<void(const Conditioned
         model, with_free_units(model, cells.select(torch::arange(first, first + count))), generator, options);
     use({result.mean.cpu(), result.draws.cpu(), result.exact});
     exact += result.exact.sum().item<int64_t>();
+    for (const auto& row : (~result.mixed).nonzero().unbind())
+      mixing.unmixed.push_back(first + row.item<int64_t>());
+    mixing.r_hat = std::max(mixing.r_hat, result.r_hat.max().item<double>());
+    mixing.effective_sample_size =
+        std::min(mixing.effective_sample_size, result.effective_sample_size.min().item<double>());
   }
+  if (!options.temper) mixing.unmixed.clear();
   return exact;
+}
+
+void Asking::require_mixed() const {
+  if (mixing.unmixed.empty()) return;
+  fail(
+      "the chains of {} rows have not mixed within the budget; the first is row {}, and the highest R-hat is "
+      "{:.2f}. {}",
+      mixing.unmixed.size(), source_row(table, mixing.unmixed.front()), mixing.r_hat, remedies_for_mixing);
 }
 
 Tensor Asking::raw_draws(const Tensor& v) {

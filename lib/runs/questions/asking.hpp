@@ -13,8 +13,10 @@ struct Asking {
   void take(const Dataset& raw);
 
   /// Conditions on `cells`, some rows at a time, and returns how many were exact. `use` gets results on the
-  /// CPU.
+  /// CPU. Rows that do not mix are answered too, and noted in `mixing`.
   int64_t answer(int64_t draws, const std::function<void(const Conditioned&)>& use);
+  /// Refuses if a row has not mixed, unless plain chains were asked for.
+  void require_mixed() const;
   /// Raw rows for visible units, [rows, width].
   Tensor raw_draws(const Tensor& v);
   /// `rows` with the cells that `table` gave, where the model's rounding or bins have moved them.
@@ -27,6 +29,7 @@ struct Asking {
   Generator generator;
   Dataset table;  ///< Raw, with the model's columns.
   Dataset cells;  ///< Preprocessed.
+  RowMixing mixing;
 };
 
 /// The unit of a column of a file, as a block of one.

@@ -17,7 +17,8 @@ using detail::fail;
 Dataset sample_given(const Question& question) {
   auto each_alone = question;
   const auto draws = std::max<int64_t>(1, question.conditioning.draws);
-  if (each_alone.conditioning.chains == 0) each_alone.conditioning.chains = draws;
+  if (each_alone.conditioning.chains == 0)
+    each_alone.conditioning.chains = std::max<int64_t>(draws, question.conditioning.temper ? 4 : 1);
   Asking asking(each_alone);
   asking.take(load_data(question.data.source, asking.reading()));
   detail::require_memory(48 * static_cast<double>(draws) * static_cast<double>(asking.table.values.numel()),
@@ -26,6 +27,7 @@ Dataset sample_given(const Question& question) {
   asking.answer(draws, [&](const Conditioned& answer) {
     parts.push_back(asking.raw_draws(answer.draws.flatten(0, 1)).unflatten(0, {draws, -1}));
   });
+  asking.require_mixed();
   return detail::named_rows(asking.saved.preprocessing,
                             asking.with_given_cells(torch::cat(parts, 1)).transpose(0, 1).flatten(0, 1));
 }
@@ -52,6 +54,7 @@ Dataset continue_series(const Question& question, int64_t rows) {
   for (int64_t row = 0; row < rows; ++row) {
     Tensor raw;
     asking.answer(1, [&](const Conditioned& answer) { raw = asking.raw_draws(answer.draws[0]); });
+    asking.require_mixed();
     drawn[row] = raw[0].slice(0, 0, columns);
     asking.take(detail::named_rows(steps, torch::constant_pad_nd(raw, {columns, -columns}, NAN)));
   }
@@ -68,7 +71,11 @@ Dataset with_holes_drawn(Model& model, const Dataset& data, uint64_t seed) {
   for (const auto& part : rows.split(1 << 13)) {
     const auto answer = condition_on(
         model, detail::with_free_units(model, Dataset(data.values.index_select(0, part))), generator,
-        {.draws = 1, .steps = 50, .chains = 1, .sampler = {.method = sampler_method(model)}});
+        {.draws = 1,
+         .steps = 50,
+         .chains = 1,
+         .sampler = {.method = sampler_method(model)},
+         .temper = false});
     whole.values.index_copy_(
         0, part, detail::to_file_columns(model.visible_layer(), answer.draws[0]).to(data.values.options()));
   }

@@ -59,19 +59,40 @@ Imputation impute(const Question& question, const std::filesystem::path& out) {
                                : asking.raw_draws(answer.draws.flatten(0, 1)).unflatten(0, {draws, -1}));
   });
   const auto versions = torch::cat(parts, 1);
+  const auto& unmixed = asking.mixing.unmixed;
   auto holes = asking.table.values.isnan();
   if (source.spelling && out.extension() != ".npy") {
     const auto places = raw_table(steps, source.places).values;
     holes &= ~places.isnan();
+    std::set<size_t> slow_lines;
+    for (const auto row : unmixed)
+      slow_lines.insert(
+          source.spelling->row_of(static_cast<size_t>(places[row].nan_to_num(0).max().item<double>())));
     std::vector<Spelling::Changes> changes;
     for (const auto& rows : versions.unbind())
       changes.push_back(changes_for(asking, *source.spelling, places, named_rows(steps, rows)));
-    save_text(out, draws == 0 ? source.spelling->rewritten(changes.front())
-                              : source.spelling->stacked(changes, "draw"));
+    std::vector<std::string> added;
+    if (draws > 0) added.emplace_back("draw");
+    if (!unmixed.empty()) added.emplace_back("mixed");
+    const auto cells_of = [&](size_t version, size_t row) {
+      std::vector<std::string> cells;
+      if (draws > 0) cells.push_back(std::to_string(version + 1));
+      if (!unmixed.empty()) cells.emplace_back(slow_lines.contains(row) ? "0" : "1");
+      return cells;
+    };
+    save_text(out, added.empty() ? source.spelling->rewritten(changes.front())
+                                 : source.spelling->stacked(changes, added, cells_of));
   } else {
-    save_rows(out, named_rows(steps, asking.with_given_cells(versions).flatten(0, 1)));
+    auto rows = named_rows(steps, asking.with_given_cells(versions).flatten(0, 1));
+    if (!unmixed.empty() && out.extension() != ".npy") {
+      const auto mixed = torch::ones({asking.table.rows(), 1}, rows.values.options())
+                             .index_fill_(0, torch::tensor(unmixed), 0);
+      rows.values = torch::cat({rows.values, mixed.repeat({versions.size(0), 1})}, 1);
+      rows.column_names.emplace_back("mixed");
+    }
+    save_rows(out, rows);
   }
-  return {asking.table.rows(), holes.sum().item<int64_t>(), exact_rows};
+  return {asking.table.rows(), holes.sum().item<int64_t>(), exact_rows, asking.mixing};
 }
 
 }  // namespace harmonium

@@ -151,7 +151,13 @@ Prediction predict(const Question& question, const std::string& target, double l
     raw = with_empty_column(raw, names[column]);
   asking.take(raw);
   Predictor predictor(asking, column);
-  return asking.is_category(column) ? predictor.of_category() : predictor.of_number(level);
+  auto result = asking.is_category(column) ? predictor.of_category() : predictor.of_number(level);
+  result.mixing = asking.mixing;
+  if (result.mixing.unmixed.empty()) return result;
+  result.table.header.emplace_back("mixed");
+  for (auto& row : result.table.rows) row.emplace_back(1.0);
+  for (const auto row : result.mixing.unmixed) result.table.rows[row].back() = 0.0;
+  return result;
 }
 
 }  // namespace harmonium

@@ -43,7 +43,7 @@ void add_columns(Report& report) {
   report.page.section(
       "Columns",
       fmt::format("Each column's distribution in the data and in the model. The samples are the "
-                  "last states of {} chains that started at rows of data. The first {} columns are shown.",
+                  "last states of {} chains, which ran until they had mixed. The first {} columns are shown.",
                   chains, most_columns));
   report.for_each_energy([&](const ReportedRun& run) {
     const auto& steps = run.saved.preprocessing;
@@ -53,13 +53,8 @@ void add_columns(Report& report) {
     if (!columns && (steps.column_names().empty() || file_columns(layer) > most_columns ||
                      picture_shape(steps.input_shape())))
       return;
-    auto generator = make_generator(report.spec.seed);
-    const bool gibbs = sampler_method(run.model()) == "gibbs";
-    const auto transitions = std::min<int64_t>(300, report.spec.steps) / (gibbs ? 1 : 10);
-    if (!gibbs) run.require_time_for_scores(static_cast<double>(20 * chains * transitions), "lower --steps");
-    const auto start = VisibleData(run.model(), run.data.test).draw(chains, generator);
     const auto samples =
-        as_raw(run.saved, to_file_columns(layer, advance(run.model(), {start}, transitions, generator).v));
+        as_raw(run.saved, run.samples(chains, std::min<int64_t>(300, report.spec.steps), report.spec.seed));
     const auto data = as_raw(run.saved, run.observed).values.to(torch::kDouble);
     ResultTable categories{{"column", "category", "data (%)", run.name + " (%)"}};
     for (int64_t column = 0; column < std::min(count, data.size(1)); ++column) {

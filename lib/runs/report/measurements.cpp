@@ -43,10 +43,9 @@ Estimate loss_with_error(Model& model, const std::string& objective_name, const 
 }  // namespace
 
 void add_likelihoods(Report& report) {
-  report.page.section(
-      "Log-likelihood",
-      "Higher is better. AIS tends to overstate it and reverse AIS (raise) to understate it. The error is "
-      "that of log Z; the finite number of rows adds its own.");
+  report.page.section("Log-likelihood",
+                      "Higher is better. The error is that of log Z, with any disagreement between "
+                      "independent annealings; the finite number of rows adds its own.");
   ResultTable table{{"run", "method", "log-likelihood (nats per row)", "error from the rows", "log Z",
                      "effective chains", "space"}};
   report.for_each_energy([&](const ReportedRun& run) {
@@ -54,22 +53,18 @@ void add_likelihoods(Report& report) {
     options.seed = report.spec.seed;
     options.on_progress = report.observer.on_progress;
     options.base_data = run.data.training;
-    constexpr double scores_in_a_step = 2 * 8;  // forwards and in reverse
+    constexpr double scores_in_a_step = 2 * 8;  // from two bases
     run.require_time_for_scores(
         scores_in_a_step *
             static_cast<double>(options.chains * (options.temperatures > 0 ? options.temperatures : 2000)),
         "run loglik, or lower --temperatures");
-    for (const auto* method : {"auto", "raise"}) {
-      options.method = method;
-      const auto result = log_likelihood(run.model(), run.data.test, options);
-      table.rows.push_back({run.name, result.method, result.log_likelihood,
-                            fmt::format("{:.2g}", result.row_error), result.log_z,
-                            result.effective_sample_size > 0 ? std::round(result.effective_sample_size) : NAN,
-                            describe_space(run.saved.preprocessing)});
-      if (!result.warning.empty())
-        report.page.note(fmt::format("{}, {}: {}.", run.name, result.method, result.warning));
-      if (result.method == "exact") break;
-    }
+    options.method = "auto";
+    const auto result = log_likelihood(run.model(), run.data.test, options);
+    table.rows.push_back({run.name, result.method, result.log_likelihood,
+                          fmt::format("{:.2g}", result.row_error), result.log_z,
+                          result.effective_sample_size > 0 ? std::round(result.effective_sample_size) : NAN,
+                          describe_space(run.saved.preprocessing)});
+    if (!result.warning.empty()) report.page.note(fmt::format("{}: {}.", run.name, result.warning));
   });
   report.page.table("log-likelihood", table);
 }

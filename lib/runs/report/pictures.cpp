@@ -4,7 +4,6 @@
 #include "data/columns.hpp"
 #include "data/pictures.hpp"
 #include "harmonium/autoencoder.hpp"
-#include "harmonium/sampling.hpp"
 #include "report/tiles.hpp"
 #include "rows/visible_data.hpp"
 #include "runs/report/sections.hpp"
@@ -72,25 +71,13 @@ void add_filters(Report& report) {
 }
 
 void add_samples(Report& report) {
-  const auto steps = report.spec.steps;
-  report.page.section(
-      "Samples",
-      fmt::format(
-          "The last states of separate chains that started at rows of data and made {} transitions, or a "
-          "tenth as many of the costlier HMC and single-site kinds.",
-          steps));
+  report.page.section("Samples", "The last states of separate chains, which ran until they had mixed.");
   report.for_each_energy([&](const ReportedRun& run) {
     if (Columns::of(run.saved.preprocessing)) return;  // Its columns have a section of their own.
-    auto generator = make_generator(report.spec.seed);
-    const auto start =
-        some_rows(run, has_pictures(run) || width(run.model().visible_layer()) > 10 ? 100 : 400);
-    const bool gibbs = sampler_method(run.model()) == "gibbs";
-    constexpr int64_t leapfrog_steps = 20;
-    if (!gibbs)
-      run.require_time_for_scores(static_cast<double>(start.size(0) * steps * leapfrog_steps) / 10,
-                                  "run sample, or lower --steps");
-    const auto chains = advance(run.model(), {start}, gibbs ? steps : steps / 10, generator);
-    show(report, run, "samples", raw_rows(run, start), raw_rows(run, chains.v), false);
+    const int64_t count = has_pictures(run) || width(run.model().visible_layer()) > 10 ? 100 : 400;
+    const auto samples = run.samples(count, report.spec.steps, report.spec.seed);
+    show(report, run, "samples", raw_rows(run, some_rows(run, count)),
+         run.saved.preprocessing.invert(samples), false);
   });
 }
 

@@ -6,10 +6,12 @@
 #include "data/raw_table.hpp"
 #include "derive/derivation.hpp"
 #include "derive/stack.hpp"
+#include "harmonium/measurements.hpp"
 #include "harmonium/questions.hpp"
 #include "rows/chunks.hpp"
 #include "rows/visible_data.hpp"
 #include "runs/run_inputs.hpp"
+#include "samplers/step_costs.hpp"
 
 namespace harmonium::detail {
 
@@ -20,14 +22,19 @@ ReportedRun::ReportedRun(const std::string& folder, const ReportSpec& spec, size
   read_data(folder, spec);
 }
 
-/// A rough figure: the estimate for training, less its backward pass.
 double ReportedRun::seconds_for_a_row(Quantity quantity) const {
   Derivation derivation(*energies_in(model()).front());
-  if (is_stack(model())) quantity = Quantity::free_energy;
-  const auto& costs = derivation.analysis().costs(quantity);
-  const bool fast = costs.fast && derivation.obstacle(quantity, typical_rows).empty();
-  const double speed = model().tensor_options().device().is_cpu() ? 3 : 100;
-  return 1e-6 * (fast ? costs.fast.value() : costs.general).microseconds / typical_rows / speed;
+  return detail::seconds_for_a_row(derivation, is_stack(model()) ? Quantity::free_energy : quantity);
+}
+
+Tensor ReportedRun::samples(int64_t count, int64_t steps, uint64_t seed) const {
+  constexpr int64_t leapfrog_steps = 20;
+  if (sampler_method(model()) != "gibbs") {
+    steps /= 10;
+    require_time_for_scores(static_cast<double>(count * steps * leapfrog_steps),
+                            "run sample, or lower --steps");
+  }
+  return draw_samples(model(), {.count = count, .steps = steps, .start = data.test, .seed = seed}).v;
 }
 
 Dataset ReportedRun::affordable_rows(Quantity quantity, double passes, int64_t most) const {

@@ -22,6 +22,8 @@ struct ReportedRun {
   Dataset affordable_rows(Quantity quantity, double passes, int64_t most) const;
   /// Refuses, with `remedy`, work that finds the score of this many rows and would take many minutes.
   void require_time_for_scores(double rows, const std::string& remedy) const;
+  /// As `draw_samples` gives them. The costlier HMC and single-site chains make a tenth of the `steps`.
+  Tensor samples(int64_t count, int64_t steps, uint64_t seed) const;
 
   std::string name;
   size_t index;

@@ -32,7 +32,7 @@ Expr pattern_of(Program& program, const Tensor& values) {
 class JointPlanner {
  public:
   JointPlanner(Program& program, const Expr& energy, const Elimination& order,
-               const std::vector<Target>& targets)
+               const std::vector<WantedBlock>& targets)
       : program_(program),
         energy_(energy),
         order_(order),
@@ -41,7 +41,7 @@ class JointPlanner {
 
   Separation plan() {
     Separation joint{at(energy_, 0, 1), {}};
-    std::vector<Target> independent;
+    std::vector<WantedBlock> independent;
     for (size_t block = 0; block < targets_.size(); ++block) {
       if (order_.roles[block] == Role::independent) independent.push_back(targets_[block]);
     }
@@ -142,13 +142,14 @@ class JointPlanner {
   Program& program_;
   Expr energy_;
   const Elimination& order_;
-  const std::vector<Target>& targets_;
+  const std::vector<WantedBlock>& targets_;
   std::vector<Tensor> settings_;
 };
 
 }  // namespace
 
-std::vector<JointStatistic> joint_statistics(const Elimination& order, const std::vector<Target>& targets) {
+std::vector<JointStatistic> joint_statistics(const Elimination& order,
+                                             const std::vector<WantedBlock>& targets) {
   std::vector<JointStatistic> statistics(1);
   for (int64_t block = 0; block < std::ssize(targets); ++block) {
     const auto count =
@@ -163,7 +164,7 @@ std::vector<JointStatistic> joint_statistics(const Elimination& order, const std
 }
 
 Separation plan_joint(Program& program, const Expr& energy, const Elimination& order,
-                      const std::vector<Target>& targets) {
+                      const std::vector<WantedBlock>& targets) {
   if (order.gaussians && order.gaussians->size > most_planned())
     throw Obstacle(fmt::format("more than {} hidden units are jointly Gaussian", most_planned()));
   if (order.states > most_planned())

@@ -19,12 +19,13 @@ struct JointStatistic {
 };
 
 /// In the order of their kinds. `targets` has one for each hidden block.
-std::vector<JointStatistic> joint_statistics(const Elimination& order, const std::vector<Target>& targets);
+std::vector<JointStatistic> joint_statistics(const Elimination& order,
+                                             const std::vector<WantedBlock>& targets);
 
 /// E = rest − Σ natural·T again, with the states of the groups in the place of blocks, and their
 /// `joint_statistics`. Throws an Obstacle if the program has no such form.
 Separation plan_joint(Program& program, const Expr& energy, const Elimination& order,
-                      const std::vector<Target>& targets);
+                      const std::vector<WantedBlock>& targets);
 
 /// One statistic of one unit in each group, in one state.
 struct JointSlot {

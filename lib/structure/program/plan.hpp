@@ -75,8 +75,8 @@ class Plan {
  private:
   Units discrete_units() const;
 
-  std::vector<Target> visible_targets_;
-  std::vector<Target> hidden_targets_;
+  std::vector<WantedBlock> visible_targets_;
+  std::vector<WantedBlock> hidden_targets_;
   Index columns_;
   mutable Adjoints adjoints_;  // of the expected energy
   mutable std::optional<Attempt<Separation>> hidden_;

@@ -59,7 +59,8 @@ Polynomial expand(Program& program, const Node* node, const Node* source) {
 /// Writes functions of one unit as c₀ + Σₛ cₛ Tₛ(x), from their values at a few points.
 class Basis {
  public:
-  explicit Basis(const Target& target) : discrete_(target.units.discrete()), points_(points_for(target)) {
+  explicit Basis(const WantedBlock& target)
+      : discrete_(target.units.discrete()), points_(points_for(target)) {
     auto columns = target.family->statistics(points_);
     columns.insert(columns.begin(), torch::ones_like(points_));
     inverse_ = torch::stack(columns, 1).inverse();
@@ -95,7 +96,7 @@ class Basis {
   }
 
  private:
-  static Tensor points_for(const Target& target) {
+  static Tensor points_for(const WantedBlock& target) {
     if (target.units.discrete()) return torch::tensor({low_state(target.units), 1.0}, torch::kDouble);
     const auto n = torch::arange(std::ssize(target.family->probe_points()) + 1, torch::kDouble);
     // 1, −1, 2, −2, … on the real line, where a statistic may have a kink at zero.
@@ -114,7 +115,7 @@ class Basis {
 };
 
 /// Adds Σⱼ adjointⱼ·nodeⱼ, for an elementwise function of `source`, to one target's part of the result.
-void add_term(Program& program, const Target& target, const Node* node, const Node* source,
+void add_term(Program& program, const WantedBlock& target, const Node* node, const Node* source,
               const Expr& adjoint, Expr& rest, std::vector<Expr>& natural) {
   const auto columns = source->is_input() ? index_range(0, source->width) : *picks_of(*source);
   Index inside;
@@ -137,7 +138,7 @@ void add_term(Program& program, const Target& target, const Node* node, const No
 
 }  // namespace
 
-Separation separate(Program& program, const Expr& energy, const std::vector<Target>& targets) {
+Separation separate(Program& program, const Expr& energy, const std::vector<WantedBlock>& targets) {
   Separation result;
   uint64_t inputs = 0;
   for (const auto& target : targets) {

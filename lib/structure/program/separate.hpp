@@ -7,7 +7,7 @@
 namespace harmonium::detail {
 
 /// A block whose conditional is wanted, and the input that holds it.
-struct Target {
+struct WantedBlock {
   Expr input;
   int64_t offset;
   Units units;
@@ -21,7 +21,7 @@ struct Separation {
 };
 
 /// The energy must be known to lie in the targets' families. Throws an Obstacle if its form does not show it.
-Separation separate(Program& program, const Expr& energy, const std::vector<Target>& targets);
+Separation separate(Program& program, const Expr& energy, const std::vector<WantedBlock>& targets);
 
 /// `x` with every function of a single two-state unit replaced by the straight line through its two values.
 Expr straighten(Program& program, const Expr& x, const Expr& input, double low);

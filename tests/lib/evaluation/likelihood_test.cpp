@@ -28,7 +28,7 @@ TEST_CASE("the exact likelihood is that of the joint energy's own sum") {
         1e-12);
 }
 
-TEST_CASE("AIS's error bars cover the truth about as often as they claim") {
+TEST_CASE("AIS's error bars cover the truth at least as often as they claim") {
   const std::string name = GENERATE("rbm", "grbm");
   CAPTURE(name);
   constexpr int models = 100;
@@ -44,8 +44,11 @@ TEST_CASE("AIS's error bars cover the truth about as often as they claim") {
   for (const auto& [reach, share] : {std::pair(1, 0.683), std::pair(2, 0.954)}) {
     const auto covered = (z.abs() < reach).sum().item<double>() / models;
     CAPTURE(reach, covered);
-    CHECK(std::abs(covered - share) < 3.5 * std::sqrt(share * (1 - share) / models));
+    CHECK(covered > share - 3.5 * std::sqrt(share * (1 - share) / models));
   }
+  // An error bar also allows for mass that every chain may have missed, so it may be too wide, but not
+  // twofold.
+  CHECK(z.std().item<double>() > 0.5);
   CHECK(std::abs(z.mean().item<double>()) < 4 / std::sqrt(models));
 }
 
@@ -116,15 +119,45 @@ TEST_CASE("reverse AIS errs the other way, and closes in with more temperatures"
   CHECK(slow.value - truth < 0.1 * (hasty.value - truth));
 }
 
-TEST_CASE("AIS starts from the data's base rates, and warns when it is not to be trusted") {
+TEST_CASE("AIS needs few temperatures for weak weights, even from a base that is far away") {
   const auto model = small_model("rbm", {{"columns", 200}, {"hidden", 4}}, 0.02);
   set_all(parameter(*model, "visible_bias"), -3);
-  const LikelihoodOptions hasty{.method = "ais", .temperatures = 10};
-  const auto fitted = log_likelihood(*model, samples_of(*model, 0), hasty);
-  CHECK(fitted.warning.empty());
-  CHECK(std::abs(fitted.log_z.value - log_partition(*model).item<double>()) < 4 * fitted.log_z.error);
-  CHECK_THAT(log_likelihood(*model, random_visible(*model, 200), hasty).warning,
-             ContainsSubstring("--temperatures"));
+  for (const auto& rows : {samples_of(*model, 0), random_visible(*model, 200)}) {
+    const auto result = log_likelihood(*model, rows, {.method = "ais", .temperatures = 10});
+    CHECK(result.warning.empty());
+    CHECK(std::abs(result.log_z.value - log_partition(*model).item<double>()) < 4 * result.log_z.error);
+  }
+}
+
+TEST_CASE("annealings that disagree give a bracket and a warning") {
+  // Many small machines side by side have more modes than a search can list, and a log Z that is a sum.
+  constexpr int64_t copies = 100;
+  const auto one = random_model("rbm", 3, 2),
+             all = small_model("rbm", {{"columns", 8 * copies}, {"hidden", 4 * copies}});
+  set_values(parameter(*all, "W"), torch::block_diag(std::vector(copies, parameter(*one, "W"))));
+  for (const auto* name : {"visible_bias", "hidden_bias"})
+    set_values(parameter(*all, name), parameter(*one, name).repeat(copies));
+  const auto truth = copies * log_partition(*one).item<double>();
+  const auto result = log_likelihood(*all, random_visible(*all, 100), {.temperatures = 4});
+  CHECK(!result.converged);
+  CHECK_THAT(result.warning, ContainsSubstring("--temperatures"));
+  CHECK(result.log_z_lower_bound <= result.log_z.value);
+  CHECK(result.bracket.first < truth);
+  CHECK(truth < result.bracket.second);
+}
+
+TEST_CASE("annealing finds a wide mode that has a narrow one inside it") {
+  // Both are standard normal but for their scale, and the rows come from the narrow one, which weighs a
+  // tenth.
+  constexpr int64_t columns = 40;
+  const auto model = small_model("mixture", {{"columns", columns}, {"hidden", 2}});
+  set_all(parameter(*model, "means"), 0);
+  set_values(parameter(*model, "log_sigma"), torch::tensor({0.0, 2.0}).expand({columns, 2}));
+  set_values(parameter(*model, "hidden_bias"), torch::tensor({0.1, 0.9}).log());
+  const auto result =
+      log_likelihood(*model, random_visible(*model, 500), {.method = "ais", .temperatures = 200});
+  CHECK(result.converged);
+  CHECK(std::abs(result.log_z.value - log_partition(*model).item<double>()) < 4 * result.log_z.error);
 }
 
 }  // namespace harmonium::test

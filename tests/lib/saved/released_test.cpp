@@ -41,7 +41,8 @@ TEST_CASE("runs of release c39308a open whole, and resume to that release's own 
     const auto expected = arrays_in("continued/" + name + ".safetensors");
     for (const auto& [key, array] : detail::named_state(*load_model(folder).model)) {
       CAPTURE(key);
-      CHECK(absolute_error(array, expected.at(key)) < (array.dtype() == torch::kFloat ? 1e-5 : 1e-8));
+      // Processors round differently, and Adam magnifies that where a gradient is nearly zero.
+      CHECK(absolute_error(array, expected.at(key)) < 1e-5);
     }
   });
 }

@@ -22,6 +22,12 @@ struct CentredRbm : Rbm {
     Rbm::initialise(data);
     centre.copy_(data.mean(data.values));
   }
+
+  TrainingDefaults training_defaults(const DataSize& data) const override {
+    auto defaults = Rbm::training_defaults(data);
+    defaults.centred = defaults.rivals.front().centred = {};  // The energy itself is.
+    return defaults;
+  }
 };
 
 }  // namespace harmonium::models

@@ -28,16 +28,25 @@ struct Rbm : Model {
   void initialise(const Batch& data) override { visible_bias.copy_(data.mean(data.values).logit(1e-3)); }
 
   TrainingDefaults training_defaults(const DataSize& data) const override {
-    const Options size{{"hidden", std::clamp<int64_t>(2 * data.columns, 32, 500)}};
-    // In a long row, as of pixels, the neighbours give each bit away, and pseudo-likelihood learns no more.
-    if (data.columns <= 600) return {.objective = "pl", .steps = 20'000, .model_options = size};
-    // Adam's steps outrun the chains there.
-    return {.objective = "sml",
-            .objective_options = {{"k", 5}},
-            .optimiser = "sgd",
-            .learning_rate = 0.05,
-            .steps = 20'000,
-            .model_options = size};
+    constexpr int64_t steps = 20'000;
+    const auto hidden = std::clamp<int64_t>(2 * data.columns, 32, 500);
+    // As many Gibbs steps as the size allows. A small model needs fewer, since its chains are tempered.
+    const auto k = data.columns <= 64 ? 5 : std::clamp<int64_t>(750'000 / (data.columns * hidden), 5, 30);
+    // In a long row, as of pixels, the neighbours give each bit away, and Adam's steps outrun the chains.
+    const bool wide = data.columns > 600;
+    const TrainingDefaults by_flips{.objective = "pl", .steps = steps},
+        by_chains{.objective = "sml",
+                  .objective_options = {{"k", k}},
+                  .optimiser = wide ? "sgd" : "adam",
+                  .learning_rate = wide ? 0.05 : 0.005,
+                  .steps = steps,
+                  .centred = {"W", "visible_bias", "hidden_bias"}};
+    // Pseudo-likelihood wins where columns depend on each other weakly, and loses where some determine
+    // others.
+    auto defaults = wide ? by_chains : by_flips;
+    defaults.rivals = {wide ? by_flips : by_chains};
+    defaults.model_options = {{"hidden", hidden}};
+    return defaults;
   }
 };
 
