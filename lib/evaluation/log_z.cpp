@@ -55,7 +55,12 @@ void anneal_log_z(Model& model, const VisibleData& data, const LikelihoodOptions
   const auto chains = static_cast<double>(options.chains);
   auto& [value, error] = result.log_z;
   for (Estimate earlier; const auto& [temperatures, tolerance] : rounds) {
-    const auto& population = annealer.anneal(options.chains, temperatures);
+    // Four times the temperatures do not cut the error eightfold, so such a round is only there to be
+    // compared with.
+    const bool hopeless =
+        temperatures < rounds.back().temperatures / 4 && earlier.error > 8 * tolerance && tolerance > 0;
+    const auto& population = annealer.anneal(
+        hopeless ? std::max(ranks::count(), (options.chains + 1) / 2) : options.chains, temperatures);
     // A part of the mass that one chain would stand for may have gone unseen, however alike the weights are.
     const Estimate found{population.log_z.item<double>(),
                          std::hypot(population.error.item<double>(), 1 / chains)};

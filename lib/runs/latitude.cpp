@@ -31,7 +31,11 @@ std::string Latitude::text() const {
 
 RunSpec with_earlier_choices(RunSpec run, std::map<std::string, std::string> settings) {
   const auto latitude = Latitude::from(settings["defaults"]);
-  if (run.objective.empty() && latitude.model) run.objective = settings["objective"];
+  if (run.objective.empty() && latitude.model) {
+    run.objective = settings["objective"];
+    if (run.training.weight_decay == 0)
+      run.training.weight_decay = parse<double>(settings["weight-decay"]).value_or(0);
+  }
   // A run from before dsm had this option took each row once.
   if (run.objective == settings["objective"] &&
       (run.objective == "dsm" || run.objective == "harmonium/dsm") &&

@@ -109,10 +109,14 @@ bool checked_in_small(const RunSpec& run, const std::string& name, const Model& 
   return true;
 }
 
-void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Latitude& latitude) {
+TrainingDefaults defaults_for(const Model& model, const Dataset& data, const std::string& objective) {
   const auto all = model.training_defaults({data.rows(), data.values.size(1)});
-  const auto rival = std::ranges::find(all.rivals, run.objective, &TrainingDefaults::objective);
-  const auto& defaults = rival != all.rivals.end() ? *rival : all;
+  const auto rival = std::ranges::find(all.rivals, objective, &TrainingDefaults::objective);
+  return rival != all.rivals.end() ? *rival : all;
+}
+
+void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Latitude& latitude) {
+  const auto defaults = defaults_for(model, data, run.objective);
   const auto offer = [&](const std::string& name, const Options::Value& value) {
     if (!run.objective_options.has(name)) run.objective_options.set(name, value);
   };

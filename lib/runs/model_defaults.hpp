@@ -23,6 +23,9 @@ RunSpec with_model_reading(RunSpec run);
 /// Fills in the objective, its options, the learning rate and the epochs, where they are open.
 void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Latitude& latitude);
 
+/// The model's defaults for these data, or those of the rival that has this objective.
+TrainingDefaults defaults_for(const Model& model, const Dataset& data, const std::string& objective);
+
 /// Whether a step is so little work that a second thread, or ten temperatures, make little difference.
 bool is_small(const Model& model);
 

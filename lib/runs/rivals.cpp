@@ -17,6 +17,8 @@ RunInputs with_objective(RunInputs inputs, const RunSpec& open, const std::strin
   auto& run = inputs.spec;
   std::tie(run.objective, run.objective_options, run.training) =
       std::tie(name, open.objective_options, open.training);
+  const auto defaults = defaults_for(*inputs.saved.model, inputs.data, name);
+  if (run.training.weight_decay == 0) run.training.weight_decay = defaults.weight_decay;
   choose_estimator(run, *inputs.saved.model, inputs.data, inputs.latitude);
   inputs.objective = make_objective(name, *inputs.saved.model, run.objective_options);
   return inputs;
@@ -60,7 +62,7 @@ double trial(const RunInputs& inputs, double enough, const Observer& observer) {
 
 RunInputs with_best_objective(const RunInputs& inputs, const RunSpec& open, const Observer& observer) {
   auto& model = *inputs.saved.model;
-  const auto rivals = model.training_defaults({inputs.data.rows(), inputs.data.values.size(1)}).rivals;
+  const auto rivals = defaults_for(model, inputs.data, "").rivals;
   if (rivals.empty() || !open.objective.empty() || !open.objective_options.given().empty() ||
       !open.target.empty() || !inputs.latitude.held_out || inputs.validation.rows() == 0 ||
       has_penalties(open) || open.training.patience > 0)

@@ -4,6 +4,8 @@
 #include <harmonium/runs.hpp>
 
 #include "files/bytes.hpp"
+#include "runs/flags.hpp"
+#include "runs/run.hpp"
 #include "samplers/target.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
@@ -87,8 +89,9 @@ TEST_CASE("rbm takes the objective whose held-out likelihood is higher, and resu
   auto generator = make_generator(0);
   const auto kinds = torch::rand({500, 1}, generator) < 0.1;
   const auto rows = kinds ^ (torch::rand({66}, generator) < 0.5) ^ (torch::rand({500, 66}, generator) < 0.02);
-  const Words words{"train",  "--model", "rbm", "--hidden", "2", "--data", scratch.save("x.npy", rows),
-                    "--json", "--out"};
+  const Words words{
+      "train",          "--model", "rbm",    "--hidden", "2", "--data", scratch.save("x.npy", rows),
+      "--weight-decay", "0.001",   "--json", "--out"};
   const auto reached = [&](const std::string& objective) -> double {
     return run(words + Words{scratch / objective, "--objective", objective})
         .json()["held_out_log_likelihood"];
@@ -98,6 +101,22 @@ TEST_CASE("rbm takes the objective whose held-out likelihood is higher, and resu
   CHECK(chosen["held_out_log_likelihood"] == std::max(by_pl, by_sml));
   CHECK(read_settings(scratch / "run").at("objective") == (by_sml > by_pl ? "sml" : "pl"));
   CHECK(run(words + Words{scratch / "run", "--resume"}).json()["steps"] == chosen["steps"]);
+}
+
+TEST_CASE("a run resumes with its own choices, though the model's defaults have changed") {
+  const Scratch scratch;
+  const auto coins = scratch.save("x.npy", torch::rand({100, 5}, make_generator(0)) < 0.3);
+  const Words words{"train", "--model", "rbm", "--data", coins, "--epochs", "4", "--out"};
+  const Words earlier{"--objective", "rm", "--lr", "0.02", "--hidden", "32"};
+  const auto spec =
+      detail::parse_run(Words(words.begin() + 1, words.end()) + Words{scratch / "run"} + earlier);
+  int steps = 0;
+  detail::train_with_latitude(spec, {.chains = true, .model = true},
+                              {.should_stop = [&] { return ++steps == 2; }});
+  run(words + Words{scratch / "run", "--resume"}).ok();
+  run(words + Words{scratch / "whole"} + earlier).ok();
+  CHECK(parameter(*load_model(scratch / "run").model, "W")
+            .equal(parameter(*load_model(scratch / "whole").model, "W")));
 }
 
 TEST_CASE("a length in steps becomes whole epochs") {

@@ -86,6 +86,7 @@ struct TrainingDefaults {
   /// Other objectives, each with the settings that hold under it. A run that holds out rows and is given no
   /// objective tries them all, and takes the one whose held-out likelihood is highest.
   std::vector<TrainingDefaults> rivals{};
+  double weight_decay = 0;  ///< In such a trial and in the run that follows it, unless the flags give one.
 };
 
 /// Parameters, the places where units live, and an energy. Everything else is derived.

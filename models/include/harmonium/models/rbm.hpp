@@ -30,17 +30,22 @@ struct Rbm : Model {
   TrainingDefaults training_defaults(const DataSize& data) const override {
     constexpr int64_t steps = 20'000;
     const auto hidden = std::clamp<int64_t>(2 * data.columns, 32, 500);
-    // As many Gibbs steps as the size allows. A small model needs fewer, since its chains are tempered.
+    // As many Gibbs steps as the size allows, and more of them keep up with a higher rate. A small model
+    // needs fewer, since its chains are tempered.
     const auto k = data.columns <= 64 ? 5 : std::clamp<int64_t>(750'000 / (data.columns * hidden), 5, 30);
     // In a long row, as of pixels, the neighbours give each bit away, and Adam's steps outrun the chains.
     const bool wide = data.columns > 600;
-    const TrainingDefaults by_flips{.objective = "pl", .steps = steps},
-        by_chains{.objective = "sml",
-                  .objective_options = {{"k", k}},
-                  .optimiser = wide ? "sgd" : "adam",
-                  .learning_rate = wide ? 0.05 : 0.005,
-                  .steps = steps,
-                  .centred = {"W", "visible_bias", "hidden_bias"}};
+    const TrainingDefaults by_flips{.objective = "pl", .steps = steps};
+    const TrainingDefaults by_chains{
+        .objective = "sml",
+        .objective_options = {{"k", k}},
+        .optimiser = wide ? "sgd" : "adam",
+        .learning_rate = wide ? 0.05 : std::max(0.004, static_cast<double>(k) / 3000),
+        .steps = steps,
+        .centred = {"W", "visible_bias", "hidden_bias"},
+        // A normal prior of variance 1/3 on each weight, which also keeps the modes shallow enough for the
+        // chains.
+        .weight_decay = 3 / std::max(1.0, static_cast<double>(data.rows))};
     // Pseudo-likelihood wins where columns depend on each other weakly, and loses where some determine
     // others.
     auto defaults = wide ? by_chains : by_flips;
