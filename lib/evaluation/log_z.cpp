@@ -55,12 +55,12 @@ void anneal_log_z(Model& model, const VisibleData& data, const LikelihoodOptions
   const auto chains = static_cast<double>(options.chains);
   auto& [value, error] = result.log_z;
   for (Estimate earlier; const auto& [temperatures, tolerance] : rounds) {
-    // Four times the temperatures do not cut the error eightfold, so such a round is only there to be
-    // compared with.
-    const bool hopeless =
-        temperatures < rounds.back().temperatures / 4 && earlier.error > 8 * tolerance && tolerance > 0;
+    // The first round is only there to be compared with. So is one that would have to cut the error
+    // eightfold.
+    const bool for_comparison = options.temperatures == 0 && temperatures <= path->usual_temperatures() / 4 &&
+                                earlier.error > 8 * tolerance;
     const auto& population = annealer.anneal(
-        hopeless ? std::max(ranks::count(), (options.chains + 1) / 2) : options.chains, temperatures);
+        for_comparison ? std::max(ranks::count(), (options.chains + 1) / 2) : options.chains, temperatures);
     // A part of the mass that one chain would stand for may have gone unseen, however alike the weights are.
     const Estimate found{population.log_z.item<double>(),
                          std::hypot(population.error.item<double>(), 1 / chains)};

@@ -155,7 +155,7 @@ void Annealer::divide_the_space() {
 const Population& Annealer::anneal(int64_t chains, int64_t temperatures) {
   const double seconds =
       static_cast<double>(target_.rows() * chains * temperatures) * path_.seconds_for_a_step();
-  search(std::max(0.03 * seconds, std::min(0.5, 2 * seconds)));
+  search(std::max(0.02 * seconds, std::min(0.3, 2 * seconds)));
   from_broad_ = from(broad_, chains, temperatures);
   constexpr int64_t fewest = 16;
   from_modes_ = modes_help_ ? from(modes_, chains, temperatures)

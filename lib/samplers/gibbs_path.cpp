@@ -210,7 +210,7 @@ class GibbsPath : public AnnealingPath {
  private:
   enum Part : uint8_t { theta_visible, theta_hidden, phi_visible, phi_hidden };
 
-  int64_t sweeps() const { return target_.rows() == 1 ? 50 : 15; }
+  int64_t sweeps() const { return target_.rows() == 1 ? 30 : 15; }
   /// Mean field's bound may fall short by some nats for every hundred units.
   double margin() const { return 20 + 0.05 * static_cast<double>(target_.width()); }
 

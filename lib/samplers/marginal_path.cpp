@@ -108,7 +108,7 @@ class MarginalPath : public AnnealingPath {
   }
 
   Tensor log_densities(const Base& base, const Tensor& states) override {
-    const auto stepped = states.bmm(base.parts[fields].mT()) - base.parts[normalisers].unsqueeze(1);
+    auto stepped = states.bmm(base.parts[fields].mT()) - base.parts[normalisers].unsqueeze(1);
     if (!continuous_.any()) return stepped;
     return stepped + continuous_.log_densities(gaussians_of(base), continuous_.position(states));
   }

@@ -71,7 +71,7 @@ Chains Target::chains_at(const Tensor& states, Generator& generator) {
   const auto columns = harmonium::width(model().visible_layer());
   const auto flat = states.flatten(0, 1).contiguous();
   Chains chains{.v = flat.narrow(1, 0, columns).contiguous(), .held = held(states.size(1), columns)};
-  if (!whole_.analysis().layers) return chains;
+  if (!layered_ || !whole_.analysis().layers) return chains;
   auto h = split_blocks(model().hidden_layer(),
                         flat.new_zeros({flat.size(0), harmonium::width(model().hidden_layer())}));
   layered_->view(0).put_given(h, flat);

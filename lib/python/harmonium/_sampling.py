@@ -35,7 +35,7 @@ class Chains(NamedTuple):
 
 
 class Samples(NamedTuple):
-    """Only plain chains are returned without having `mixed`. `temperatures` is 1 if no tempering was needed."""
+    """Only plain chains may not have `mixed`. `temperatures` is 1 if no tempering was needed."""
 
     values: Tensor
     method: str
@@ -106,8 +106,10 @@ def sample(
     seed: int | None = None,
     plain: bool = False,
 ) -> Samples:
-    """The last states of `count` chains, with one-hot units as codes. They make at least `steps` transitions, and
-    are tempered if they need it. `plain` chains make exactly that many, whether they mix or not.
+    """The last states of `count` chains, with one-hot units as codes.
+
+    They make at least `steps` transitions, and are tempered if they need it. `plain` chains make exactly that
+    many, whether they mix or not.
 
     `model.preprocessing.invert` takes the samples to the data's units.
     """

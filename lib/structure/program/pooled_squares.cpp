@@ -35,7 +35,7 @@ void evaluate_pooled_squares(Evaluator& evaluate, const std::vector<PooledSquare
     // Fans that need no chunks are kept, since autograd can differentiate their result again.
     const bool chunked = v.numel() * std::max(filters.width, pools.width) > numbers_in_a_chunk(v.device());
     const bool pays = chunked && pooled_gram_pays(v.size(0), v.size(1), filters.width, pools.width);
-    if (!v.is_cpu() || !kernels_allowed() || !(pays || threshold(Threshold::always_pool_squares) != 0))
+    if (!v.is_cpu() || !kernels_allowed() || (!pays && threshold(Threshold::always_pool_squares) == 0))
       continue;
     const auto C = evaluate(filters).expand({v.size(1), -1}), P = evaluate(pools).expand({filters.width, -1});
     const auto at_zero = offsets.is_zero() ? Tensor() : (C * evaluate(offsets)).mm(P);

@@ -96,7 +96,7 @@ std::vector<Case> all_cases() {
   };
   add({"rbm"}, "14", {"blobs", "prototypes", "one-hot codes", "words", "bars"},
       {"pl", "rm", "mpf", "cd", "sml", "nce"});
-  add({"rbm"}, "14", {"few bits", "one-hot codes", "bars"}, {"gsm"});  // It diverges on the others.
+  add({"rbm"}, "14", {"few bits", "one-hot codes", "prototypes"}, {"gsm"});  // It diverges on the others.
   add({"centred-rbm"}, "100", {"few bits"}, {"pl", "rm", "cd", "sml"});
   add({"linear-rbm"}, "4", {"few bits"}, {"pl", "rm", "sml"});
   add({"dbm"}, "8,6", {"bars", "prototypes"}, {"cd", "sml"});
