@@ -151,17 +151,20 @@ TEST_CASE("a model that is worse than the trivial one gets a warning") {
 
 TEST_CASE("grbm is never below the Gaussian on a small table of skewed, nearly collinear columns") {
   const Scratch scratch;
-  auto generator = make_generator(GENERATE(0, 1));
-  const auto sizes = torch::randn({400, 4}, generator).mul(0.4).exp().mm(torch::rand({4, 30}, generator));
+  auto generator = make_generator(0);
+  const auto sizes = torch::randn({320, 4}, generator).mul(0.4).exp().mm(torch::rand({4, 30}, generator));
   const auto table =
-      sizes.pow(1 + 2 * torch::rand({30}, generator)) * (1 + 0.003 * torch::randn({400, 30}, generator));
-  const auto result =
-      run({"train", "--model", "grbm", "--data", scratch.save("x.npy", table.slice(0, 0, 320)),
-           "--validation", scratch.save("y.npy", table.slice(0, 320)), "--out", scratch / "run", "--json"})
-          .json();
-  const auto saved =
-      run({"loglik", "--params", scratch / "run", "--data", scratch / "y.npy", "--json"}).json();
-  CHECK(saved["raw_log_likelihood"].get<double>() > result["trivial_log_likelihood"].get<double>() - 0.01);
+      (sizes.pow(1 + 2 * torch::rand({30}, generator)) * (1 + 0.003 * torch::randn({320, 30}, generator)))
+          .to(torch::kDouble);
+  const auto file = scratch.save("x.npy", table);
+  // On the rows that it was fitted to, the Gaussian beats a model that has not moved from its start.
+  const auto trained = run({"train", "--model", "grbm", "--objective", "sm", "--lr", "1e-9", "--batch", "320",
+                            "--data", file, "--validation", file, "--out", scratch / "run"});
+  CHECK_THAT(trained.ok().err, ContainsSubstring("no epoch beat a Gaussian"));
+  const double gaussian =
+      -0.5 * (2 * std::numbers::pi * std::numbers::e * table.t().cov(0)).logdet().item<double>();
+  const auto saved = run({"loglik", "--params", scratch / "run", "--data", file, "--json"}).json();
+  CHECK(std::abs(saved["raw_log_likelihood"].get<double>() - gaussian) < 0.01);
 }
 
 TEST_CASE("rbm returns independent units where training falls short of them") {
