@@ -138,9 +138,13 @@ void Annealer::divide_the_space() {
     merits.push_back((log_z - 2 * error).nan_to_num(-1e300));
   }
   const auto [best, choice] = torch::stack(merits, 1).max(1, true);
-  const auto [log_z, error] = count_by(torch::cat(thresholds, 1).gather(1, choice));
-  const auto lead = best.squeeze(1) - merits.front() - (1.5 * error).clamp_min(0.03);
-  modes_help_ = target_.agreed(lead.max()).item<double>() > 0;
+  const auto all = torch::cat(thresholds, 1);
+  const auto lead = best - merits.front().unsqueeze(1),
+             noise = count_by(all.gather(1, choice)).second.unsqueeze(1);
+  modes_help_ = target_.agreed((lead - (1.5 * noise).clamp_min(0.03)).max()).item<double>() > 0;
+  // The highest of several noisy totals is too high, so a lead that noise explains leaves all to the broad
+  // base.
+  const auto [log_z, error] = count_by(all.gather(1, choice * (lead > noise)));
   if (!log_z.isfinite().all().item<bool>())
     fail(
         "annealing met an infinite energy in every chain; check that the energy is finite on its whole "
