@@ -26,6 +26,15 @@ std::optional<double> log_z_if_independent(Model& model) {
   auto generator = make_generator(0);
   const auto v = random_states(layer, 256, options, generator);
   auto fits = derivation.analysis().visible;
+  if (!fits.empty() && !model.hidden_layer().empty()) {
+    // A hidden state that no probe of v would bring on can still hold most of the mass.
+    for (const auto& block :
+         derivation.visible_natural(random_states(model.hidden_layer(), 256, options, generator))) {
+      for (const auto& eta : block) {
+        if (eta.dim() > 1 && (eta != eta.slice(0, 0, 1)).any().item<bool>()) return std::nullopt;
+      }
+    }
+  }
   Natural natural;
   if (const auto units = uniform_discrete_units(layer)) {
     const auto field =

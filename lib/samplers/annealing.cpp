@@ -161,10 +161,11 @@ const Population& Annealer::anneal(int64_t chains, int64_t temperatures) {
       static_cast<double>(target_.rows() * chains * temperatures) * path_.seconds_for_a_step();
   search(std::max(0.02 * seconds, std::min(0.3, 2 * seconds)));
   from_broad_ = from(broad_, chains, temperatures);
-  constexpr int64_t fewest = 16;
-  from_modes_ = modes_help_ ? from(modes_, chains, temperatures)
-                            : from(modes_, std::min(chains, std::max({fewest, chains / 6, ranks::count()})),
-                                   (temperatures + 7) / 8);
+  constexpr int64_t fewest = 16, short_annealing = 500;
+  from_modes_ = modes_help_ || temperatures < short_annealing
+                    ? from(modes_, chains, temperatures)
+                    : from(modes_, std::min(chains, std::max({fewest, chains / 6, ranks::count()})),
+                           (temperatures + 7) / 8);
   divide_the_space();
   return population_;
 }

@@ -32,13 +32,14 @@ TEST_CASE("AIS's error bars cover the truth at least as often as they claim") {
   const std::string name = GENERATE("rbm", "grbm");
   CAPTURE(name);
   constexpr int models = 100;
-  std::vector<double> misses;
+  std::vector<double> misses, errors;
   for (uint64_t seed = 0; seed < models; ++seed) {
     const auto model = random_model(name, seed, name == "rbm" ? 1 : 0.5);
     const auto result =
         log_likelihood(*model, samples_of(*model, seed),
                        {.method = "ais", .temperatures = name == "rbm" ? 100 : 30, .seed = seed});
     misses.push_back((result.log_z.value - log_partition(*model).item<double>()) / result.log_z.error);
+    errors.push_back(result.log_z.error);
   }
   const auto z = torch::tensor(misses);
   for (const auto& [reach, share] : {std::pair(1, 0.683), std::pair(2, 0.954)}) {
@@ -46,9 +47,8 @@ TEST_CASE("AIS's error bars cover the truth at least as often as they claim") {
     CAPTURE(reach, covered);
     CHECK(covered > share - 3.5 * std::sqrt(share * (1 - share) / models));
   }
-  // An error bar also allows for mass that every chain may have missed, so it may be too wide, but not
-  // twofold.
-  CHECK(z.std().item<double>() > 0.5);
+  // An error bar is at least 0.01, for mass that all 100 chains may have missed. These need little more.
+  CHECK(torch::tensor(errors).median().item<double>() < 0.03);
   CHECK(std::abs(z.mean().item<double>()) < 4 / std::sqrt(models));
 }
 
