@@ -1,10 +1,13 @@
 #include "derive/fast.hpp"
 
+#include <torch/utils.h>
+
 #include "derive/moved.hpp"
 #include "derive/moves.hpp"
 #include "derive/quadratic.hpp"
 #include "model/layer.hpp"
 #include "structure/program/subprogram.hpp"
+#include "structure/rules/project.hpp"
 #include "structure/rules/row_total.hpp"
 
 namespace harmonium::detail {
@@ -172,10 +175,14 @@ Tensor FastPath::contraction(const Tensor& v) {
 std::optional<Pairwise> FastPath::pairwise(const Tensor& v) {
   const auto& form = plan_.couplings().path;
   if (!form) return std::nullopt;
+  const torch::NoGradGuard no_gradients;
   auto evaluate = at(v);
-  const auto matrix = evaluate(form->matrix).expand({v.size(1), v.size(1)});
-  const auto couplings = matrix + matrix.t();
-  return Pairwise{torch::addmm(evaluate(form->field), v, couplings), couplings};
+  if (!couplings_.defined()) {
+    const auto matrix = evaluate(form->matrix).expand({v.size(1), v.size(1)});
+    couplings_ = (matrix + matrix.t()).contiguous();
+  }
+  const double low = low_state(plan_.visible_layer.front().units);
+  return Pairwise{project_states(v.detach(), low, couplings_).add_(evaluate(form->field)), couplings_};
 }
 
 std::vector<Tensor> FastPath::moves(const Tensor& v, const Layer& blocks, double step) {

@@ -33,7 +33,7 @@ class FastPath {
   Tensor flip_differences(const Tensor& v, const Units& units, const Tensor& columns);
   /// As `Derivation::moves`.
   std::vector<Tensor> moves(const Tensor& v, const Layer& blocks, double step);
-  /// Empty unless the energy is quadratic.
+  /// Empty unless the energy is quadratic. Not differentiable.
   std::optional<Pairwise> pairwise(const Tensor& v);
 
  private:
@@ -47,6 +47,7 @@ class FastPath {
   const Analysis& analysis_;
   const Plan& plan_;
   Constants constants_;
+  Tensor couplings_;  // Kept, since a sampler asks for them at every sweep.
 };
 
 }  // namespace harmonium::detail

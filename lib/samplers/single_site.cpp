@@ -1,7 +1,9 @@
 #include "derive/moves.hpp"
 #include "families/registry.hpp"
+#include "kernels/pairwise_sweep.hpp"
 #include "model/layer.hpp"
 #include "samplers/steps.hpp"
+#include "util/parallel.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -53,6 +55,28 @@ void mixed_sweep(Derivation& derivation, Chains& state, const Tempering& temperi
   }
 }
 
+template <typename T>
+void sweep_by_kernel(const Pairwise& pairwise, const Units& units, Chains& state, const Tempering& tempering,
+                     Generator& generator) {
+  const auto chains = state.v.size(0);
+  const auto dense = [&](const Tensor& x) { return x.defined() ? x.expand_as(state.v).contiguous() : x; };
+  const Tensor beta = tempering.scale(state.v.new_ones({chains, 1})), field = dense(tempering.field),
+               held = dense(state.held);
+  const auto uniform = torch::rand({chains, units.count()}, generator, state.v.options());
+  const kernels::PairwiseSweep<T> sweep{units.count(),
+                                        units.states,
+                                        static_cast<T>(low_state(units)),
+                                        pairwise.couplings.const_data_ptr<T>(),
+                                        beta.const_data_ptr<T>(),
+                                        uniform.const_data_ptr<T>(),
+                                        field.defined() ? field.const_data_ptr<T>() : nullptr,
+                                        held.defined() ? held.const_data_ptr<bool>() : nullptr,
+                                        pairwise.gradient.data_ptr<T>(),
+                                        state.v.data_ptr<T>()};
+  in_parallel(chains, state.v.numel() * (16 + units.count() / 8),
+              [&](int64_t begin, int64_t end) { kernels::pairwise_sweep(sweep, begin, end); });
+}
+
 }  // namespace
 
 void single_site_step(Derivation& derivation, Chains& state, const Tempering& tempering,
@@ -61,9 +85,14 @@ void single_site_step(Derivation& derivation, Chains& state, const Tempering& te
   if (!uniform) return mixed_sweep(derivation, state, tempering, generator);
   const auto& units = *uniform;
   const auto states = units.states;
-  state.v = state.v.clone();
+  state.v = state.v.clone(torch::MemoryFormat::Contiguous);
   // A quadratic's gradient can be kept up to date, at the cost of one of the matrix's rows for each unit.
   const auto pairwise = derivation.pairwise(state.v);
+  if (pairwise && state.v.is_cpu() && kernels_allowed()) {
+    const auto sweep =
+        state.v.scalar_type() == torch::kFloat ? sweep_by_kernel<float> : sweep_by_kernel<double>;
+    return sweep(*pairwise, units, state, tempering, generator);
+  }
 
   for (int64_t unit = 0; unit < units.count(); ++unit) {
     const auto x = state.v.narrow(1, unit * states, states);

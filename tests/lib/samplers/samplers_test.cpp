@@ -1,3 +1,4 @@
+#include "samplers/steps.hpp"
 #include "support/models.hpp"
 
 namespace harmonium::test {
@@ -33,6 +34,25 @@ TEST_CASE("the discrete samplers match enumeration") {
       (samples.unsqueeze(1) == all_states(model->visible_layer())).all(2).to(torch::kDouble).mean(0);
   const auto p = exact_probabilities(*model);
   CHECK(((counts - p).abs() / (p * (1 - p) / samples.size(0)).sqrt()).max().item<double>() < z_limit);
+}
+
+TEST_CASE("the sweep of a pairwise model matches enumeration with held units, a field and a temperature") {
+  const auto model = small_model(GENERATE("ising", "potts"), {{"columns", 3}});
+  const detail::ForcedThresholds forced(
+      GENERATE(std::vector<detail::Threshold>(), std::vector{detail::Threshold::use_kernels}));
+  const torch::NoGradGuard no_gradients;
+  auto generator = make_generator(0);
+  const auto states = all_states(model->visible_layer()), start = states[1].repeat({4000, 1});
+  const auto field = torch::randn({states.size(1)}, generator, torch::kDouble);
+  const auto held = torch::arange(states.size(1)) < states.size(1) / 3;
+  Chains chains{.v = start, .held = held.expand_as(start)};
+  detail::Derivation derivation(*model);
+  for (int sweep = 0; sweep < 12; ++sweep)
+    detail::single_site_step(derivation, chains,
+                             {torch::full({1, 1}, 0.7, torch::kDouble), field.expand_as(start)}, generator);
+  const auto possible = states.index({((states == states[1]) | ~held).all(1)});
+  const auto p = (possible.mv(field) - 0.7 * model->energy(possible, {})).softmax(0);
+  CHECK(z_score((chains.v.unsqueeze(1) == possible).all(2).to(torch::kDouble), p) < z_limit);
 }
 
 TEST_CASE("the continuous samplers match quadrature in two dimensions") {
