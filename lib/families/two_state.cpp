@@ -1,6 +1,9 @@
+#include <ATen/record_function.h>
+
 #include "families/discrete_family.hpp"
 #include "families/flip_sums.hpp"
 #include "harmonium/family.hpp"
+#include "harmonium/flip_losses.hpp"
 #include "kernels/bernoulli.hpp"
 #include "util/parallel.hpp"
 #include "util/random.hpp"
@@ -33,8 +36,12 @@ class Bernoulli : public Conditional, public HasFlipSums {
         torch::rand(log_odds_.sizes(), generator_on(log_odds_.device(), generator), log_odds_.options());
     return uniform.lt_(log_odds_.detach().sigmoid());
   }
-  // Unlike softplus, this form keeps its higher derivatives at large arguments.
-  Tensor log_normaliser() const override { return -torch::log_sigmoid(-log_odds_); }
+  // Unlike softplus, these forms keep their higher derivatives at large arguments.
+  Tensor log_normaliser() const override {
+    // The recorder, which is a callback, could not see into a kernel.
+    const bool only_values = !c10::GradMode::is_enabled() && !at::hasThreadLocalCallbacks();
+    return only_values ? logarithmic_flip_loss(-log_odds_) : -torch::log_sigmoid(-log_odds_);
+  }
   Tensor expected_statistic(int64_t /*s*/) const override { return probability(); }
   Tensor covariance(int64_t /*i*/, int64_t /*j*/) const override {
     return probability() * (-log_odds_).sigmoid();

@@ -164,7 +164,9 @@ class GibbsPath : public AnnealingPath {
   }
 
   Tensor log_densities(const Base& base, const Tensor& states) override {
-    return visible_statistics(states).bmm(base.parts[theta_visible].mT()) -
+    const auto statistics = visible_statistics(states), theta = base.parts[theta_visible];
+    // BLAS would copy all the states for a product with one column.
+    return (base.size() == 1 ? (statistics * theta).sum(2, true) : statistics.bmm(theta.mT())) -
            base.parts[phi_visible].unsqueeze(1);
   }
 
