@@ -27,6 +27,8 @@ dependencies:
   - pytest=9
   - scikit-learn=1
   - pandas=3
+  - pyarrow-core=25
+  - polars=1
   - safetensors=0.*
   - ruff=0.*
   - mypy=1.*

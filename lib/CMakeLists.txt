@@ -33,7 +33,7 @@ file(CONFIGURE OUTPUT python_helpers.cpp @ONLY CONTENT
 target_sources(harmonium_lib PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/python_helpers.cpp)
 target_include_directories(harmonium_lib SYSTEM PRIVATE ${MATIO_INCLUDE_DIR})
 target_link_libraries(harmonium_lib PRIVATE nlohmann_json::nlohmann_json PNG::PNG ZLIB::ZLIB indicators::indicators
-  LibArchive::LibArchive CURL::libcurl OpenSSL::Crypto ICU::uc ICU::i18n toml11::toml11 CLI11::CLI11 ${MATIO_LIBRARY}
+  LibArchive::LibArchive CURL::libcurl OpenSSL::Crypto ICU::uc toml11::toml11 CLI11::CLI11 ${MATIO_LIBRARY}
   ${CMAKE_DL_LIBS})
 
 if(HARMONIUM_MPI AND MPI_CXX_FOUND)

@@ -1,3 +1,4 @@
+#include "harmonium/models/binned_table.hpp"
 #include "harmonium/models/centred_rbm.hpp"
 #include "harmonium/models/class_rbm.hpp"
 #include "harmonium/models/conditional_rbm.hpp"
@@ -27,6 +28,11 @@
 namespace harmonium::models {
 namespace {
 
+std::shared_ptr<Model> make_table(const Options& options) {
+  if (BinnedTable::is_meant_by(options)) return std::make_shared<BinnedTable>(options);
+  return std::make_shared<Table>(options);
+}
+
 const bool registered =
     register_model<Rbm>("harmonium/rbm") && register_model<CentredRbm>("harmonium/centred-rbm") &&
     register_model<Grbm>("harmonium/grbm") && register_model<Mpot>("harmonium/mpot") &&
@@ -37,7 +43,7 @@ const bool registered =
     register_model<ConvNet>("harmonium/conv-net") && register_model<Hopfield>("harmonium/hopfield") &&
     register_model<Ssrbm>("harmonium/ssrbm") && register_model<Mixture>("harmonium/mixture") &&
     register_model<FactorAnalysis>("harmonium/factor-analysis") && register_model<Dbm>("harmonium/dbm") &&
-    register_model<LinearRbm>("harmonium/linear-rbm") && register_model<Table>("harmonium/table") &&
+    register_model<LinearRbm>("harmonium/linear-rbm") && register_model("harmonium/table", make_table) &&
     register_model<ClassRbm>("harmonium/class-rbm") &&
     register_model<ConditionalRbm>("harmonium/conditional-rbm") &&
     register_model<PoissonRbm>("harmonium/poisson-rbm") &&

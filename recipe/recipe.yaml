@@ -41,6 +41,7 @@ requirements:
     - python 3.12.*
     - pytorch 2.13.*
     - numpy
+    - pyarrow-core
 
 tests:
   - script:

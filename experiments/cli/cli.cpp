@@ -8,6 +8,7 @@
 #include "commands.hpp"
 #include "mpi/job.hpp"
 #include "ranks/sharing.hpp"
+#include "runs/run_folder.hpp"
 #include "saved/model_spec.hpp"
 #include "util/random.hpp"
 
@@ -19,20 +20,23 @@ struct Command {
   bool shared = false;  ///< Among the ranks; otherwise the first works alone.
 };
 
+/// The inputs include the files of each run that the command reads, with that run's data.
 void require_inputs_are_kept(const cli::Arguments& a) {
-  const auto& data = a.run.data;
+  auto inputs = detail::inputs_of(a.run);
+  for (const auto& input :
+       {a.run.model.params, a.mask, a.given, a.base_data, a.structure, a.mutants, a.sweep_file})
+    inputs.insert(inputs.end(), {input, input.substr(0, input.rfind(':'))});
+  const detail::Path params = a.run.model.params;
+  std::vector<detail::Path> runs(a.folders.begin(), a.folders.end());
+  if (!params.empty()) runs.push_back(std::filesystem::is_directory(params) ? params : params.parent_path());
+  for (const auto& folder : runs) std::ranges::copy(detail::files_of_run(folder), std::back_inserter(inputs));
   for (const auto& output : {a.run.out, a.gradient, a.plmc_file}) {
-    for (const auto& input : {a.run.model.params, data.source, a.mask, a.given, a.base_data, a.structure,
-                              a.mutants, data.reading.labels, data.reading.weights}) {
-      for (const auto& file : {input, input.substr(0, input.rfind(':'))}) {
-        std::error_code missing;
-        if (!std::filesystem::is_regular_file(output, missing) ||
-            !std::filesystem::equivalent(output, file, missing))
-          continue;
-        detail::fail("{} is both read and written by this command; choose another name for the output",
-                     output);
-      }
-    }
+    std::error_code missing;
+    if (std::filesystem::is_regular_file(output, missing) && detail::is_among_files(output, inputs))
+      detail::fail(
+          "{} is both read and written, by this command or by the run that it reads; choose another name for "
+          "the output",
+          output);
   }
 }
 

@@ -34,6 +34,10 @@ inline void require_extension(const std::string& flag, const std::string& file, 
     detail::fail("{} is '{}', but must end in {}", flag, file, fmt::join(extensions, " or "));
 }
 
+/// The preprocessed data. A mixture draws their holes, since a table has some wherever a number is at a
+/// spike.
+Dataset whole_rows_for(SavedModel& saved, const Arguments& arguments);
+
 Question question_of(const Arguments& arguments);
 
 Outcome train_command(const Arguments& arguments);

@@ -4,25 +4,21 @@
 namespace harmonium::cli {
 namespace {
 
-std::string list_pairs(const Tensor& scores,
-                       const std::function<std::string(int64_t, int64_t, double)>& line) {
+/// As "i,j,score", or in plmc's layout, where a site of a focus sequence has its residue's letter too.
+std::string list_pairs(const Tensor& scores, const std::optional<Sites>& sites, bool as_plmc) {
   const auto score = scores.accessor<double, 2>();
-  std::string text;
+  std::vector<std::string> names;
+  for (const auto& number : detail::site_numbers(sites, scores.size(0)).unbind()) {
+    const char letter = sites && sites->focused ? sites->reference.at(names.size()) : '-';
+    names.push_back(fmt::to_string(number.item<int64_t>()) + (as_plmc ? std::string{' ', letter} : ""));
+  }
+  std::string text = as_plmc ? "" : "i,j,score\n";
   for (int64_t i = 0; i < scores.size(0); ++i) {
-    for (int64_t j = i + 1; j < scores.size(0); ++j) text += line(i, j, score[i][j]);
+    for (int64_t j = i + 1; j < scores.size(0); ++j)
+      text += as_plmc ? fmt::format("{} {} 0 {:f}\n", names[i], names[j], score[i][j])
+                      : fmt::format("{},{},{:.9g}\n", names[i], names[j], score[i][j]);
   }
   return text;
-}
-
-/// With a focus, sites have its residues' letters. plmc's numbers count the focus sequence's gaps too.
-std::string in_plmc_layout(const Tensor& scores, const std::optional<Sites>& sites) {
-  const auto site = [&](int64_t i) {
-    if (!sites || !sites->focused) return fmt::format("{} -", i + 1);
-    return fmt::format("{} {}", sites->numbers.at(i) + sites->columns.at(i) - i, sites->reference.at(i));
-  };
-  return list_pairs(scores, [&](int64_t i, int64_t j, double score) {
-    return fmt::format("{} {} 0 {:f}\n", site(i), site(j), score);
-  });
 }
 
 }  // namespace
@@ -35,22 +31,16 @@ Outcome couplings_command(const Arguments& arguments) {
   const auto scores = detail::scores_of(saved, rows, terminal_observer("moving pairs"));
   const auto count = scores.size(0), pairs = count * (count - 1) / 2;
   const auto& sites = saved.preprocessing.origin().sites;
-  save_text(run.out, run.out.ends_with(".csv")
-                         ? "i,j,score\n" + list_pairs(scores,
-                                                      [](int64_t i, int64_t j, double score) {
-                                                        return fmt::format("{},{},{:.9g}\n", i + 1, j + 1,
-                                                                           score);
-                                                      })
-                         : in_plmc_layout(scores, sites));
-  if (!arguments.plmc_file.empty()) save_text(arguments.plmc_file, in_plmc_layout(scores, sites));
+  save_text(run.out, list_pairs(scores, sites, !run.out.ends_with(".csv")));
+  if (!arguments.plmc_file.empty()) save_text(arguments.plmc_file, list_pairs(scores, sites, true));
   const auto nonzero = scores.triu(1).count_nonzero().item<int64_t>();
   Outcome outcome{
       {{"out", run.out}, {"sites", count}, {"pairs", pairs}, {"nonzero", nonzero}},
       fmt::format("wrote the scores of {} pairs{} to {}\n", pairs,
                   nonzero < pairs ? fmt::format(", of which {} are not zero,", nonzero) : "", run.out)};
   if (arguments.structure.empty()) return outcome;
-  const auto top = detail::top_pairs(scores, 2 * count);
-  const auto found = detail::read_contacts(arguments.structure, count)
+  const auto top = detail::top_pairs(scores, sites);
+  const auto found = detail::read_contacts(arguments.structure, sites, count)
                          .index({top.select(1, 0), top.select(1, 1)})
                          .sum()
                          .item<int64_t>();

@@ -1,7 +1,7 @@
 // The autoencoder's commands.
 #include "commands.hpp"
-#include "data/columns.hpp"
 #include "data/raw_table.hpp"
+#include "data/tables/columns.hpp"
 #include "runs/questions/asking.hpp"
 
 namespace harmonium::cli {
@@ -25,7 +25,7 @@ Dataset raw_means(const Arguments& arguments, const SavedModel& saved, const Ten
   const auto& steps = saved.preprocessing;
   if (arguments.run.data.preprocessed) return means;
   if (detail::Columns::of(steps) || detail::find_step(steps, "label") != nullptr)
-    return detail::named_rows(steps, detail::raw_estimates(saved, means));
+    return detail::named_rows(steps, detail::possible_rows(steps, detail::raw_estimates(saved, means)));
   const auto rows = steps.invert(means);
   return std::ssize(steps.column_names()) == rows.size(1) ? detail::named_rows(steps, rows) : Dataset(rows);
 }
@@ -55,7 +55,7 @@ Outcome decode_command(const Arguments& arguments) {
 
 Outcome reconstruct_command(const Arguments& arguments) {
   auto saved = open_for_writing(arguments);
-  const auto data = load_for(saved, arguments.run.data, arguments.seed());
+  const auto data = whole_rows_for(saved, arguments);
   const auto rows = reconstructions(*saved.model, data);
   auto outcome = written(arguments, raw_means(arguments, saved, rows));
   const auto error = squared_error(*saved.model, data, rows);

@@ -48,7 +48,8 @@ Outcome loglik_command(const Arguments& arguments) {
         "not converged: the annealings disagree, so quote the bracket, {:.2f} to {:.2f} nats a row\n", lowest,
         highest);
   }
-  outcome = marked(outcome, !result.bound, "this is a variational lower bound");
+  outcome = marked(outcome, !result.bound,
+                   "this is a lower bound wherever hidden units or missing cells cannot be summed out");
   outcome.fields["exact"] = result.method == "exact" && !result.bound;
   return outcome;
 }

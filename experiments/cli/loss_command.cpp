@@ -9,7 +9,7 @@ Outcome loss_command(const Arguments& arguments) {
   auto saved = open_model(run.model);
   auto& model = *saved.model;
   const auto objective = make_objective(run.objective, model, run.objective_options);
-  const auto data = load_for(saved, run.data, arguments.seed());
+  const auto data = whole_rows_for(saved, arguments);
   auto [terms, gradients] =
       wants_gradient ? measure_gradient(model, *objective, data, arguments.seed())
                      : std::pair(measure(model, *objective, data, arguments.seed()), NamedTensors());

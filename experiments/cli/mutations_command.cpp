@@ -18,7 +18,7 @@ struct MutantList {
 };
 
 bool looks_like_mutant(const std::string& word) {
-  static const std::regex start("[A-Za-z][0-9]+[-A-Za-z*=]([:,;+/ ].*)?");
+  static const std::regex start("[A-Za-z][0-9]+([-A-Za-z*=]([:,;+/ ].*)?|_.*|.{0,3}(del|ins|dup|fs).*)");
   constexpr size_t enough = 12;
   return std::regex_match(word.substr(0, enough), start) || detail::lower_case(word) == "wt";
 }
@@ -102,10 +102,10 @@ Outcome mutations_command(const Arguments& arguments) {
   }
   const auto unscored = scores.isnan().nonzero().flatten();
   if (unscored.numel() > 0) {
-    warn(fmt::format(
-        "{} of {} mutants, such as {}, get no score: they change a residue that is not one of the model's "
-        "sites, or to a letter outside its alphabet",
-        unscored.numel(), mutants.size(), mutants[unscored[0].item<int64_t>()]));
+    warn(
+        fmt::format("{} of {} mutants, such as {}, get no score: they insert or delete residues, change one "
+                    "that is not among the model's sites, or use a letter outside its alphabet",
+                    unscored.numel(), mutants.size(), mutants[unscored[0].item<int64_t>()]));
   }
   const auto scored = scores.numel() - unscored.numel();
   Outcome outcome{

@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "samplers/mixture_form.hpp"
 
 namespace harmonium::cli {
 namespace {
@@ -12,7 +13,7 @@ NoiseOptions noise_options(const Arguments& arguments) {
 Outcome denoise_command(const Arguments& arguments) {
   if (!arguments.run.out.empty()) require_extension("--out", arguments.run.out, {".csv"});
   auto saved = open_model(arguments.run.model);
-  const auto data = load_for(saved, arguments.run.data, arguments.seed());
+  const auto data = whole_rows_for(saved, arguments);
   ResultTable table{{"level", "method", "MSE", "PSNR (dB)"}};
   auto results = json::array();
   for (const auto& [level, method, mse, psnr] : denoise(*saved.model, data, noise_options(arguments))) {
@@ -45,9 +46,10 @@ Outcome novelty_command(const Arguments& arguments) {
                        {"rise_standard_error", rise.error}});
   }
   if (const auto& out = arguments.run.out; !out.empty()) {
-    const auto scores = over_holes(
-        *saved.model, data, [&](const Dataset& rows) { return novelty_scores(*saved.model, rows); },
-        arguments.seed());
+    const auto of_rows = [&](const Dataset& rows) { return novelty_scores(*saved.model, rows); };
+    const auto scores = detail::has_mixture_form(*saved.model)
+                            ? of_rows(data)
+                            : over_holes(*saved.model, data, of_rows, arguments.seed());
     Dataset column(scores);
     column.column_names = {"free_energy"};
     out.ends_with(".npy") ? save_npy(out, scores) : save_rows(out, column);

@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "samplers/mixture_form.hpp"
 
 namespace harmonium::cli {
 namespace {
@@ -31,6 +32,12 @@ Outcome with_exactness(Outcome outcome, const Question& question, int64_t rows, 
 
 }  // namespace
 
+Dataset whole_rows_for(SavedModel& saved, const Arguments& arguments) {
+  const auto data = load_for(saved, arguments.run.data, arguments.seed());
+  return detail::has_mixture_form(*saved.model) ? with_holes_drawn(*saved.model, data, arguments.seed())
+                                                : data;
+}
+
 Question question_of(const Arguments& arguments) {
   Question question{arguments.run.model, arguments.run.data, arguments.conditioning, arguments.seed()};
   question.conditioning.sampler = arguments.sampling.sampler;
@@ -58,12 +65,14 @@ Outcome predict_command(const Arguments& arguments) {
   auto question = question_of(arguments);
   const auto observer = terminal_observer("predicting");
   question.conditioning.on_progress = observer.on_progress;
-  auto [table, scores, exact_rows, mixing] = predict(question, arguments.run.target, arguments.level);
+  auto [table, scores, exact_rows, mixing, of_training_rows] =
+      predict(question, arguments.run.target, arguments.level);
   Outcome outcome{json::object(), out.empty()
                                       ? table.text()
                                       : fmt::format("wrote {} predictions to {}\n", table.rows.size(), out)};
   outcome.fields.update(json(scores));
   outcome.fields["scored_rows"] = static_cast<int64_t>(scores["rows"]);
+  outcome.fields["training_rows"] = of_training_rows;
   if (out.empty()) {
     outcome.fields["columns"] = table.header;
     for (const auto& row : table.rows) {
@@ -76,7 +85,8 @@ Outcome predict_command(const Arguments& arguments) {
     save_text(out, table.csv());
     outcome.fields["out"] = out;
   }
-  const auto lead = fmt::format("on the {:.0f} rows that hold the target", scores["rows"]);
+  const auto lead = fmt::format("on the {:.0f} {}rows that hold the target", scores["rows"],
+                                of_training_rows ? "training " : "");
   if (scores.contains("error"))
     outcome.text += fmt::format("{}: {:.2f}% wrong, log loss {:.4g} nats\n", lead, 100 * scores["error"],
                                 scores["log_loss"]);

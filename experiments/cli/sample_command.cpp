@@ -23,7 +23,7 @@ void describe_mixing(const Samples& samples, Outcome& outcome) {
                          {"mixed", samples.mixed},
                          {"steps", samples.steps},
                          {"annealing_steps", samples.annealing_steps}});
-  if (std::isnan(samples.r_hat)) return;
+  if (std::isnan(samples.r_hat) || samples.sampler.method == "exact") return;
   outcome.text += fmt::format("R-hat {:.2f} and effective sample size {:.0f}, for the worst column\n",
                               samples.r_hat, samples.effective_sample_size);
   if (samples.mixed) return;
@@ -76,7 +76,7 @@ Outcome sample_command(const Arguments& arguments) {
 
   const auto chains = draw_samples(*saved.model, options, terminal_observer("sampling"));
   const auto& sampler = chains.sampler;
-  auto how = "by " + sampler.method;
+  auto how = sampler.method == "exact" ? "that are exact" : "by " + sampler.method;
   if (sampler.temperatures > 1)
     how += fmt::format(" at {} temperatures down to β = {:.2g}", sampler.temperatures, sampler.least_beta);
   if (chains.annealing_steps > 0)

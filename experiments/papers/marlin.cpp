@@ -68,7 +68,7 @@ Sweep full_runs(Study& study, const std::string& set, const std::string& method,
           "[loglik]\ntemperatures = {}\n{}[denoise]\nlevels = [{}]\n[novelty]\nlevels = [{}]\n",
           study.data_keys(set), rbm_keys(study), method, optimiser, study.choose(100, 2),
           is_exact(method) ? study.choose(100, large ? 20 : 100, 1) : 0, weight_decays(study, large, method),
-          study.sweep_table(5, large ? 2 : 3, /*trim_searches=*/!large), tasks, temperatures(study),
+          study.sweep_table(set, 5, large ? 2 : 3, /*trim_searches=*/!large), tasks, temperatures(study),
           classifier_table, denoising_level, novelty_level));
 }
 
@@ -119,13 +119,14 @@ void tuned_likelihood(Study& study, const std::string& set) {
             : "lr = [0.05]\nweight-decay = [1e-3]\nobjective.k = [5]",
       "lr = [0.05]\nweight-decay = [1e-3]\nobjective.k = [1]");
   // The best-known likelihoods on MNIST are of pixels drawn by their grey level.
-  const auto sweep = study.sweep(
-      set + "-tuned", fmt::format("{}{}model = 'centred-rbm'\nhidden = {}\nobjective = 'sml'\noptimiser = "
-                                  "'sgd'\nschedule = 'cosine'\nepochs = {}\n"
-                                  "[grid]\n{}\n{}measure = 'loglik'\n[loglik]\ntemperatures = {}\n",
-                                  study.data_keys(set), large ? "binarise = 'random'\n" : "",
-                                  study.choose(500, 4), study.choose(large ? 40 : 200, 2), grid,
-                                  study.sweep_table(5, 2, /*trim_searches=*/false), temperatures(study)));
+  const auto sweep =
+      study.sweep(set + "-tuned",
+                  fmt::format("{}{}model = 'centred-rbm'\nhidden = {}\nobjective = 'sml'\noptimiser = "
+                              "'sgd'\nschedule = 'cosine'\nepochs = {}\n"
+                              "[grid]\n{}\n{}measure = 'loglik'\n[loglik]\ntemperatures = {}\n",
+                              study.data_keys(set), large ? "binarise = 'random'\n" : "",
+                              study.choose(500, 4), study.choose(large ? 40 : 200, 2), grid,
+                              study.sweep_table(set, 5, 2, /*trim_searches=*/false), temperatures(study)));
   const auto best = sweep.best("loglik");
   const auto setting = [&](const char* key) { return best.setting.at(key); };
   study.page.section(set + ", tuned", "The test log-likelihood of a centred RBM by SML, in nats.");
@@ -145,7 +146,7 @@ void tuned_features(Study& study) {
                  fmt::format("{}{}objective = 'rm'\noptimiser = 'sgd'\nepochs = {}\n[grid]\n{}\n"
                              "objective.flips = [{}]\n{}measure = 'classify'\n{}",
                              study.data_keys("mnist"), rbm_keys(study), study.choose(8, 1), grid,
-                             study.choose(98, 5), study.sweep_table(5, 3), classifier_table))
+                             study.choose(98, 5), study.sweep_table("mnist", 5, 3), classifier_table))
           .best("classify");
   study.page.section("mnist, ratio matching tuned", "The test error of features from a short run.");
   study.page.table("mnist-rm-tuned", {{"learning rate", "weight decay", "error (%)"},
@@ -161,7 +162,7 @@ void time_methods(Study& study) {
                                    fmt::format("{}{}optimiser = 'sgd'\nweight-decay = 1e-4\nepochs = "
                                                "{}\n[grid]\nobjective = {}\n{}compare = 'objective'\n",
                                                study.data_keys(set), rbm_keys(study), study.choose(epochs, 1),
-                                               methods, study.sweep_table(3, 3)),
+                                               methods, study.sweep_table(set, 3, 3)),
                                    /*timed=*/true);
     table.rows.push_back({set});
     for (const auto& method : methods)

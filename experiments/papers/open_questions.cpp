@@ -15,7 +15,7 @@ Sweep flip_grid(Study& study, const std::string& name, const std::string& keys, 
                   "[{}]\n{}compare = 'objective.flips'\n{}",
                   study.data_keys("mnist"), study.choose(500, 4), keys,
                   study.choose<std::string>("0, 392, 196, 98, 49, 12", "0, 98, 12", "5"),
-                  study.sweep_table(3, 3), measures),
+                  study.sweep_table("mnist", 3, 3), measures),
       timed);
 }
 
@@ -64,7 +64,7 @@ void gaussian_rbm(Study& study) {
         "[grid]\nlr = [{}]\nobjective = ['sm', 'sml']\n{}compare = 'objective'\n",
         study.data_keys("cifar10"),
         study.choose<std::string>("components = 105", "components = 6\npatch-count = 200\nhidden = 4"),
-        epochs, rates, study.sweep_table(3, 3));
+        epochs, rates, study.sweep_table("cifar10", 3, 3));
   };
   const auto sweep =
       study.sweep("grbm", grid(study.choose(20, 1), study.choose<std::string>("1e-3, 3e-3, 1e-2", "1e-2")) +
@@ -90,7 +90,8 @@ void second_layer(Study& study) {
                      "units, and is fed their means to classify.");
   const auto keys = fmt::format("model = 'rbm'\nobjective = 'rm'\nweight-decay = 1e-4\n{}",
                                 study.choose<std::string>("epochs = 20\n", "epochs = 2\nhidden = 4\n"));
-  const auto first = study.sweep("layer-1", study.data_keys("mnist") + keys + study.sweep_table(3, 3));
+  const auto first =
+      study.sweep("layer-1", study.data_keys("mnist") + keys + study.sweep_table("mnist", 3, 3));
   const auto runs = first.best().runs;
   std::map<std::string, std::vector<double>> errors;
   for (size_t seed = 0; seed < runs.size(); ++seed) {

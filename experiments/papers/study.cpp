@@ -57,11 +57,14 @@ Estimate seconds_an_epoch(const std::vector<Path>& runs) {
   });
 }
 
-std::string Study::sweep_table(int64_t seeds, int64_t trimmed_seeds, bool trim_searches) const {
+std::string Study::sweep_table(const std::string& set, int64_t seeds, int64_t trimmed_seeds,
+                               bool trim_searches) const {
   std::vector<int64_t> all(seeds_ > 0 ? seeds_ : choose<int64_t>(seeds, trimmed_seeds, 1));
   std::iota(all.begin(), all.end(), 0);
-  return fmt::format("[sweep]\nseeds = {}\nsearch-seeds = {}\n", all,
-                     choose(all.size(), trim_searches ? 1 : all.size(), 1));
+  const auto test = sources(set).test;
+  return fmt::format("[sweep]\nseeds = {}\nsearch-seeds = {}\n{}", all,
+                     choose(all.size(), trim_searches ? 1 : all.size(), 1),
+                     test.empty() ? "" : fmt::format("test = {}\n", json(test).dump()));
 }
 
 Sweep Study::sweep(const std::string& name, const std::string& toml, bool timed) {
@@ -100,10 +103,8 @@ DataSpec Study::sources(const std::string& set) const {
 std::string Study::data_keys(const std::string& set) const {
   const auto data = sources(set);
   std::string keys;
-  for (const auto& [key, value] : {std::pair("data", data.source),
-                                   {"labels", data.reading.labels},
-                                   {"sweep.test", data.test},
-                                   {"validation", data.validation}}) {
+  for (const auto& [key, value] :
+       {std::pair("data", data.source), {"labels", data.reading.labels}, {"validation", data.validation}}) {
     if (!value.empty()) keys += fmt::format("{} = {}\n", key, json(value).dump());
   }
   return keys;

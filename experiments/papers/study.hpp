@@ -59,9 +59,11 @@ class Study {
   }
   Path folder() const { return out_; }
 
-  /// A sweep file's [sweep] table, with this many seeds in full and under --trim, unless --seeds is given.
-  /// --trim searches with the first seed; where it has nothing to search, all seeds start together.
-  std::string sweep_table(int64_t seeds, int64_t trimmed_seeds, bool trim_searches = true) const;
+  /// A sweep file's [sweep] table for a data set, with this many seeds in full and under --trim, unless
+  /// --seeds is given. --trim searches with the first seed; where it has nothing to search, all seeds start
+  /// together.
+  std::string sweep_table(const std::string& set, int64_t seeds, int64_t trimmed_seeds,
+                          bool trim_searches = true) const;
   /// Writes NAME.toml and runs it, or what is left of it, in the folder NAME. Cells that are `timed` run one
   /// at a time.
   Sweep sweep(const std::string& name, const std::string& toml, bool timed = false);

@@ -49,7 +49,7 @@ std::vector<Path> train_method(Study& study, const Method& method) {
                   study.data_keys("cifar10"), model, side, monitors,
                   study.choose<std::string>("components = 105\npatch-count = 256000\nepochs = 10",
                                             "components = 6\npatch-count = 256\nepochs = 1"),
-                  method.keys, study.sweep_table(3, 1), options, method.filter_norm));
+                  method.keys, study.sweep_table("cifar10", 3, 1), options, method.filter_norm));
   return sweep.best().runs;
 }
 

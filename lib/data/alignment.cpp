@@ -14,10 +14,34 @@ bool is_insertion(char letter) { return is_small_letter(letter) || letter == '.'
 bool is_gap(char letter) { return letter == '-' || letter == '.' || letter == '~' || letter == '_'; }
 char capital(char letter) { return is_small_letter(letter) ? static_cast<char>(letter - 'a' + 'A') : letter; }
 
+/// HH-suite writes its annotations and its consensus as if they were sequences.
+bool is_annotation(const std::string& name, int reader) {
+  if (reader < 3) return among(name, {"ss_pred", "ss_conf", "ss_dssp", "sa_dssp"});
+  return name.ends_with("_consensus") || (among(name.substr(0, 3), {"ss_", "aa_", "sa_"}) &&
+                                          among(name.substr(3), {"pred", "conf", "dssp", "pdb", "psipred"}));
+}
+
+/// A last * that is no letter of the alphabet is a stop codon. Where it stands in a column of the alignment,
+/// it counts as a gap.
+void settle_stops(std::vector<Sequence>& rows, const ReadOptions& options) {
+  const auto& alphabet = options.sites ? options.sites->alphabet : options.alphabet;
+  if (options.reader > 2 && alphabet.find('*') != std::string::npos) return;
+  const auto stops = [](const Sequence& row) { return row.letters.ends_with('*'); };
+  const auto length = [](const Sequence& row) {
+    return std::ranges::count_if(row.letters, std::not_fn(is_insertion));
+  };
+  const bool aligned =
+      options.reader > 2 && !std::ranges::all_of(rows, stops) &&
+      std::ranges::all_of(rows, [&](const Sequence& row) { return length(row) == length(rows.front()); });
+  for (auto& row : rows) {
+    if (stops(row)) row.letters.replace(row.letters.size() - 1, 1, aligned ? "-" : "");
+  }
+}
+
 /// Says which letters of a row stand in the alignment's columns, and which are insertions.
 class Layout {
  public:
-  explicit Layout(const AlignmentText& text) {
+  Layout(const AlignmentText& text, int reader) {
     const auto& rows = text.sequences;
     const auto width = rows.front().letters.size();
     const bool even =
@@ -35,6 +59,9 @@ class Layout {
     };
     if (even && text.marks.size() == width) {
       std::ranges::transform(text.marks, std::back_inserter(kept_), std::not_fn(is_gap));
+    } else if (const auto by_case = even && mixed && reader > 2 ? columns_by_case(rows) : std::vector<bool>();
+               !by_case.empty()) {
+      kept_ = by_case;
     } else if (even &&
                (!mixed || std::ranges::any_of(rows, [&, first = matches(rows.front())](const Sequence& row) {
                  return matches(row) != first;
@@ -63,6 +90,21 @@ class Layout {
   }
 
  private:
+  /// Where no column has letters of both cases, one of small letters and gaps is an insertion, whichever sign
+  /// its gaps have. Otherwise this is empty.
+  static std::vector<bool> columns_by_case(const std::vector<Sequence>& rows) {
+    std::vector<bool> kept;
+    for (size_t i = 0; i < rows.front().letters.size(); ++i) {
+      const auto any = [&](const auto& test) {
+        return std::ranges::any_of(rows, [&](const Sequence& row) { return test(row.letters[i]); });
+      };
+      const bool small = any(is_small_letter);
+      if (small && any([](char letter) { return !is_small_letter(letter) && !is_gap(letter); })) return {};
+      kept.push_back(!small && any([](char letter) { return letter != '.'; }));
+    }
+    return kept;
+  }
+
   /// Blames a row that is not of the median length, which may be the first.
   template <typename Counts>
   static void require_equal_lengths(const std::vector<Sequence>& rows, const Counts& counts) {
@@ -136,9 +178,11 @@ Sites sites_of(const Sequence& reference, const Layout& layout, bool focused, st
   const auto range = slash == std::string::npos ? "" : reference.name.substr(slash + 1);
   auto number =
       range.find('-') == std::string::npos ? 1 : parse<int64_t>(split(range, '-').front()).value_or(1);
+  // The reverse strand is named as in NAME/105-100.
+  const int64_t step = parse<int64_t>(split(range, '-').back()).value_or(number) < number ? -1 : 1;
   for (size_t i = 0; i < reference.letters.size(); ++i) {
     const char letter = reference.letters[i];
-    const auto own = is_gap(letter) ? 0 : number++;
+    const auto own = is_gap(letter) ? 0 : std::exchange(number, number + step);
     if (!layout.is_column(reference.letters, i)) continue;
     if (!focused || !is_gap(letter)) {
       sites.reference += is_gap(letter) ? '-' : capital(letter);
@@ -210,8 +254,11 @@ Dataset read_alignment(std::string_view bytes, const ReadOptions& options) {
     fail("--unknown is '{}', but must be drop or gap", options.unknown);
   if (options.transpose || !options.drop_columns.empty() || options.lags != 0)
     fail("an alignment's columns are chosen with --focus; leave out --transpose, --drop-columns and --lags");
-  const auto text = parse_alignment(bytes);
-  const Layout layout(text);
+  auto text = parse_alignment(bytes);
+  std::erase_if(text.sequences, [&](const Sequence& row) { return is_annotation(row.name, options.reader); });
+  if (text.sequences.empty()) fail("the alignment holds annotations and no sequences");
+  settle_stops(text.sequences, options);
+  const Layout layout(text, options.reader);
   std::vector<std::string> rows;
   rows.reserve(text.sequences.size());
   for (const auto& sequence : text.sequences) rows.push_back(layout.columns_of(sequence.letters));

@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 
 #include <set>
+#include <thread>
 
 #include "files/archive.hpp"
 #include "files/digest.hpp"
@@ -37,6 +38,7 @@ std::string download(const std::string& url) {
   auto* curl = handle.get();
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, "harmonium");
   curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
   curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 30L);
@@ -48,7 +50,8 @@ std::string download(const std::string& url) {
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, show_progress);
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &bar);
-  // A transfer that breaks off goes on from where it was, until it has gained nothing three times in a row.
+  // A transfer that breaks off, or meets a busy server, goes on from where it was, until it has gained
+  // nothing three times in a row.
   for (int fruitless = 0, attempts = 1;; ++attempts) {
     const auto before = bytes.size();
     curl_easy_setopt(curl, CURLOPT_RESUME_FROM_LARGE, static_cast<curl_off_t>(before));
@@ -60,8 +63,15 @@ std::string download(const std::string& url) {
                                .contains(status) ||
                            (status == CURLE_OPERATION_TIMEDOUT && !bytes.empty());
     fruitless = bytes.size() > before ? 0 : fruitless + 1;
-    if (!broke_off || fruitless == 3 || attempts == 20)
+    long code = 0;
+    curl_off_t asked_wait = 0;
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &code);
+    curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &asked_wait);
+    const bool busy = std::set<long>{408, 429, 500, 502, 503, 504}.contains(code);
+    if ((!broke_off && !busy) || fruitless == 3 || attempts == 20)
       fail("{}", reason.front() != 0 ? reason.data() : curl_easy_strerror(status));
+    if (busy)
+      std::this_thread::sleep_for(std::chrono::seconds(std::clamp<curl_off_t>(asked_wait, fruitless, 30)));
   }
   return bytes;
 }

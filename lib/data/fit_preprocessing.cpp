@@ -14,7 +14,11 @@ using Step = Preprocessing::Step;
 void warn_of_outsized_column(const Dataset& data) {
   if (data.values.size(1) < 2 || data.shape.size() > 1) return;
   const auto [greatest, columns] = detail::summarise(data).greatest.topk(2);
-  if (greatest[0].item<double>() > 3 * std::max(greatest[1].item<double>(), 1.0)) {
+  // Beside bits alone it decides nothing, and is suspect only if it never repeats.
+  const bool repeats =
+      (std::get<0>(data.values.select(1, columns[0].item<int64_t>()).sort()).diff() == 0).any().item<bool>();
+  if (greatest[0].item<double>() > 3 * std::max(greatest[1].item<double>(), 1.0) &&
+      (greatest[1].item<double>() > 1 || !repeats)) {
     warn(fmt::format(
         "{} reaches {:g} and no other passes {:g}; if it is an identifier, leave it out with --drop-columns",
         detail::describe_column(data, columns[0].item<int64_t>()), greatest[0].item<double>(),
@@ -23,7 +27,6 @@ void warn_of_outsized_column(const Dataset& data) {
 }
 
 Step fit_binarising(const Dataset& data, const std::string& rule) {
-  warn_of_outsized_column(data);
   const auto known = detail::has_holes(data) ? data.values.masked_select(~data.values.isnan()) : data.values;
   const auto least = known.min().item<double>();
   const auto greatest = known.max().item<double>();
@@ -43,6 +46,24 @@ Step fit_binarising(const Dataset& data, const std::string& rule) {
          greatest);
   }
   return {"threshold", {{"level", *level}}};
+}
+
+/// Columns of a table that are bits already stay so, and the rule is fitted to the others.
+Step fit_binarising_beside_bits(const Dataset& data, const std::string& rule) {
+  if (data.shape.size() > 1) return fit_binarising(data, rule);
+  const auto columns = detail::summarise(data);
+  const auto others =
+      detail::map_rows(data.values, [](const Tensor& x) { return (x != 0) & (x != 1) & ~x.isnan(); });
+  // The edge of a flattened picture may reach 1 in a rare row.
+  const auto bits =
+      ~others.any(0).cpu() & ((columns.mean >= 0.01) | torch::full({}, !data.column_names.empty()));
+  if (!bits.any().item<bool>() || bits.all().item<bool>() || columns.greatest.max().item<double>() <= 1)
+    return fit_binarising(data, rule);
+  const auto rest = (~bits).nonzero().flatten();
+  auto step = fit_binarising(
+      detail::with_columns(data, {rest.data_ptr<int64_t>(), rest.data_ptr<int64_t>() + rest.numel()}), rule);
+  step.arrays["bits"] = bits.to(torch::kByte);
+  return step;
 }
 
 Step fit_standardising(const Dataset& data) {
@@ -117,7 +138,7 @@ Preprocessing Preprocessing::fit(const Dataset& data, const PreprocessingOptions
   Preprocessing fitted(
       {}, data.shape, data.column_names,
       {reader, !data.values.defined() || detail::picture_shape(data.shape) ? detail::brightest(data) : 0,
-       data.sites});
+       data.sites, "", data.first_index});
   auto& steps = fitted.steps_;
   if (options.patches > 0) {
     const auto channels = options.grey ? 1 : detail::patch_channels(data);
@@ -132,7 +153,11 @@ Preprocessing Preprocessing::fit(const Dataset& data, const PreprocessingOptions
   }
   if (options.dequantise) steps.push_back({"dequantise"});
   if (options.divide != 1) steps.push_back({"divide", {{"by", options.divide}}});
-  if (!options.binarise.empty()) steps.push_back(fit_binarising(fitted.apply(data, seed), options.binarise));
+  if (!options.binarise.empty()) {
+    const auto so_far = fitted.apply(data, seed);
+    warn_of_outsized_column(so_far);
+    steps.push_back((reader > 2 ? fit_binarising_beside_bits : fit_binarising)(so_far, options.binarise));
+  }
   if (options.spins) steps.push_back({"spins"});
   if (options.standardise) steps.push_back(fit_standardising(fitted.apply(data, seed)));
   if (!options.whiten.empty())

@@ -8,6 +8,7 @@
 #include "data/series.hpp"
 #include "data/tables/cells.hpp"
 #include "data/tables/table.hpp"
+#include "data/tables/table_file.hpp"
 #include "files/alignment.hpp"
 #include "files/arrays.hpp"
 #include "files/idx.hpp"
@@ -15,6 +16,8 @@
 #include "files/octave.hpp"
 #include "files/png.hpp"
 #include "files/sparse.hpp"
+#include "files/staged_file.hpp"
+#include "files/text_encoding.hpp"
 #include "rows/chunks.hpp"
 #include "util/text.hpp"
 
@@ -30,16 +33,11 @@ struct Raw {
   Tensor places{};
 };
 
-bool is_file(const std::string& name) {
-  std::error_code ignored;
-  return std::filesystem::exists(name, ignored);
-}
-
 /// The path and the variable of "FILE:VARIABLE"; the path is empty if there is no such file.
 std::pair<Path, std::string> locate(const std::string& source) {
-  if (is_file(source)) return {source, ""};
+  if (file_exists(source)) return {source, ""};
   const auto colon = source.rfind(':');
-  if (colon != std::string::npos && is_file(source.substr(0, colon)))
+  if (colon != std::string::npos && file_exists(source.substr(0, colon)))
     return {source.substr(0, colon), source.substr(colon + 1)};
   return {};
 }
@@ -67,6 +65,7 @@ Raw parse_file(const Path& path, const std::string& variable, const std::shared_
   const auto has_extension = [&](const std::string& extension) {
     return name.ends_with(extension) || name.ends_with(extension + ".gz");
   };
+  if (auto table = variable.empty() ? parse_saved_table(bytes) : std::nullopt) return {*std::move(table)};
   auto arrays = is_idx(bytes) && !has_extension(".mat") ? std::nullopt : read_arrays(path, bytes);
   if (options.reader > 1 && is_octave_text(bytes)) arrays = read_octave_text(bytes);
   if (arrays) return {choose_array(*arrays, variable, options), *arrays};
@@ -82,14 +81,18 @@ Raw parse_file(const Path& path, const std::string& variable, const std::shared_
     return raw;
   }
   if (is_idx(bytes)) return {parse_idx(bytes)};
-  if (bytes.starts_with(matrix_market_magic)) return {parse_matrix_market(bytes)};
-  if (is_alignment(bytes)) return {read_alignment(bytes, options)};
+  const auto start = decode_text(bytes.substr(0, size_t{1} << 18U));
+  if (start.starts_with(matrix_market_magic)) return {parse_matrix_market(decode_text(bytes))};
+  if (is_alignment(start) ||
+      is_bare_alignment(start, has_extension(".aln") || !options.alphabet.empty() || options.sites))
+    return {read_alignment(bytes, options)};
   if (!options.focus.empty() || !options.alphabet.empty() || options.ignore_gaps)
     fail("--focus, --alphabet and --ignore-gaps are for alignments, which begin with >NAME or # STOCKHOLM");
-  if (is_libsvm(bytes)) {
-    const auto [values, labels] = parse_libsvm(bytes);
+  if (is_libsvm(start)) {
+    const auto [values, labels, first_index] = parse_libsvm(decode_text(bytes));
     Raw raw{values};
     raw.data.labels = labels;
+    raw.data.first_index = first_index;
     return raw;
   }
   auto table = parse_table(bytes, options, spelled);
@@ -153,19 +156,22 @@ void require_no_text(const Dataset& data, const std::set<int64_t>& taken) {
   }
 }
 
-/// Makes bits of the columns that hold only yes and no.
+/// Makes bits of the columns that hold only yes and no, and numbers of those whose words are all numbers.
 void read_answers(Dataset& data, const std::set<int64_t>& taken) {
   for (int64_t column = 0; column < std::ssize(data.column_words); ++column) {
     auto& words = data.column_words[column];
-    if (words.empty() || taken.contains(column) ||
-        !std::ranges::all_of(words, [](const auto& word) { return answer_of(word).has_value(); }))
-      continue;
-    std::vector<double> bits;
-    bits.reserve(words.size());
-    for (const auto& word : words) bits.push_back(answer_of(word) == true ? 1 : 0);
+    const bool answers =
+        std::ranges::all_of(words, [](const auto& word) { return answer_of(word).has_value(); });
+    std::vector<double> numbers;
+    for (const auto& word : words) {
+      if (const auto number = answers ? std::optional<double>(answer_of(word) == true) : parse<double>(word))
+        numbers.push_back(*number);
+    }
+    if (words.empty() || taken.contains(column) || numbers.size() < words.size()) continue;
     const auto codes = data.values.select(1, column);
-    codes.copy_(torch::where(codes.isnan(), codes,
-                             torch::tensor(bits, torch::kDouble).take(codes.nan_to_num(0).to(torch::kLong))));
+    codes.copy_(
+        torch::where(codes.isnan(), codes,
+                     torch::tensor(numbers, torch::kDouble).take(codes.nan_to_num(0).to(torch::kLong))));
     words.clear();
   }
 }

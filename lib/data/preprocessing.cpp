@@ -4,9 +4,9 @@
 
 #include <ranges>
 
-#include "data/columns.hpp"
 #include "data/pictures.hpp"
 #include "data/raw_table.hpp"
+#include "data/tables/columns.hpp"
 #include "rows/chunks.hpp"
 #include "util/random.hpp"
 
@@ -42,10 +42,13 @@ void require_complete(const Step& step) {
 Tensor transform(const Step& step, const Tensor& x, Generator& generator) {
   if (step.kind == "dequantise") return x + torch::rand(x.sizes(), generator, x.options());
   if (step.kind == "divide") return x / step.settings.at("by");
-  if (step.kind == "threshold") return torch::where(x.isnan(), x, x > step.settings.at("level"));
-  if (step.kind == "bernoulli")
-    return torch::where(x.isnan(), x,
-                        torch::rand(x.sizes(), generator, x.options()).lt_(x / step.settings.at("greatest")));
+  if (step.kind == "threshold" || step.kind == "bernoulli") {
+    auto bits = step.kind == "threshold"
+                    ? x > step.settings.at("level")
+                    : torch::rand(x.sizes(), generator, x.options()) < x / step.settings.at("greatest");
+    if (step.arrays.contains("bits")) bits = torch::where(step.arrays.at("bits") != 0, x > 0.5, bits);
+    return torch::where(x.isnan(), x, bits);
+  }
   if (step.kind == "spins") return torch::where(x == 0, -1, x);
   const auto centred = x - step.arrays.at("mean");
   return step.kind == "standardise" ? centred / step.arrays.at("deviation")
@@ -149,6 +152,12 @@ Dataset detail::apply_steps(const Preprocessing& preprocessing, const Dataset& d
   if (coded) {
     result.values = coded->encode(result);
     result.column_words.clear();
+    result.column_types.clear();
+    for (const auto column : coded->with_spikes()) {
+      result.shape = {result.values.size(1)};
+      if (!result.column_names.empty())
+        result.column_names.push_back("spike of " + result.column_names[column]);
+    }
   }
   transform_all(numeric_steps(steps), result, generator, in_place);
   if (steps.back().kind == "label") join_labels(steps.back(), result);

@@ -4,8 +4,8 @@
 
 #include <numeric>
 
-#include "data/columns.hpp"
 #include "data/pictures.hpp"
+#include "data/tables/columns.hpp"
 #include "rows/chunks.hpp"
 #include "util/fail.hpp"
 
@@ -30,6 +30,20 @@ Dataset in_order(const Dataset& data, const std::vector<std::string>& names) {
   return with_columns(data, order);
 }
 
+/// libsvm's format leaves out zeros, so a file may begin or end at another index than the training file.
+Dataset with_training_indices(const Preprocessing& preprocessing, Dataset data) {
+  if (!data.first_index || preprocessing.input_shape().empty()) return data;
+  const auto width = c10::multiply_integers(preprocessing.input_shape());
+  const auto before = *data.first_index - preprocessing.origin().first_index.value_or(*data.first_index),
+             after = width - before - data.values.size(1);
+  if (before < 0 || after < 0)
+    warn("the file has indices that the training data lacked, and those are left out");
+  data.values = torch::constant_pad_nd(data.values, {before, after});
+  data.shape = {width};
+  data.first_index.reset();
+  return data;
+}
+
 }  // namespace
 
 const Preprocessing::Step* find_step(const Preprocessing& preprocessing, const std::string& kind) {
@@ -46,6 +60,7 @@ ReadOptions reading_for(const Preprocessing& preprocessing, ReadOptions given) {
   given.text = given.text || Columns::of(preprocessing) || find_step(preprocessing, "label") != nullptr;
   given.reader = std::min(given.reader, preprocessing.origin().reader);
   if (!given.sites) given.sites = preprocessing.origin().sites;
+  if (given.missing.empty()) given.missing = preprocessing.origin().missing;
   if (given.lags == 0) given.lags = lags_of(preprocessing);
   return given;
 }
@@ -68,6 +83,7 @@ Dataset label_column(const Dataset& data) {
 }
 
 Dataset chosen_columns(const Preprocessing& preprocessing, Dataset data) {
+  data = with_training_indices(preprocessing, std::move(data));
   if (const auto* label = find_step(preprocessing, "label"); label != nullptr && !data.labels.defined()) {
     require_table(data);
     const auto& names = data.column_names;
@@ -121,11 +137,18 @@ Dataset named_rows(const Preprocessing& preprocessing, const Tensor& rows) {
   Dataset table(rows);
   const auto columns = static_cast<size_t>(rows.size(1));
   auto& names = table.column_names = preprocessing.column_names();
-  while (names.size() < columns) names.push_back(fmt::format("column {}", names.size()));
-  table.sites = preprocessing.origin().sites;
+  const auto& sites = table.sites = preprocessing.origin().sites;
+  for (auto site = names.size(); site < columns; ++site) {
+    const bool residue = sites && sites->focused && site < sites->numbers.size();
+    names.push_back(residue ? fmt::format("{}{}", sites->reference[site], sites->numbers[site])
+                            : fmt::format("column {}", site));
+  }
   const auto coded = Columns::of(preprocessing);
-  for (int64_t column = 0; coded && column < coded->count(); ++column)
-    table.column_words.push_back(coded->words(column));
+  for (int64_t column = 0; coded && column < coded->count(); ++column) {
+    const bool named = coded->kind(column) == Columns::Kind::category && !coded->words(column).empty();
+    table.column_words.push_back(named ? category_names(*coded, column) : coded->words(column));
+    table.column_types.push_back({.format = coded->format(column)});
+  }
   names.resize(columns);
   table.column_words.resize(columns);
   const auto* label = find_step(preprocessing, "label");

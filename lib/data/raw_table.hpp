@@ -8,6 +8,10 @@ namespace harmonium::detail {
 /// Null if there is none.
 const Preprocessing::Step* find_step(const Preprocessing& preprocessing, const std::string& kind);
 
+inline bool binarises(const Preprocessing& preprocessing) {
+  return find_step(preprocessing, "threshold") != nullptr || find_step(preprocessing, "bernoulli") != nullptr;
+}
+
 /// How many earlier rows each row has for its context.
 int64_t lags_of(const Preprocessing& preprocessing);
 /// `given`, with what a file needs to be read as the training data were.

@@ -20,6 +20,7 @@ Dataset with_lags(const Dataset& series, int64_t lags) {
     for (const auto& name : series.column_names)
       result.column_names.push_back(fmt::format("{}[-{}]", name, lag));
     std::ranges::copy(series.column_words, std::back_inserter(result.column_words));
+    std::ranges::copy(series.column_types, std::back_inserter(result.column_types));
   }
   result.values = torch::cat(parts, 1);
   result.shape = {result.values.size(1)};

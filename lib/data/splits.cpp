@@ -1,11 +1,14 @@
 #include "data/splits.hpp"
 
-#include "data/columns.hpp"
+#include <zlib.h>
+
 #include "data/named.hpp"
 #include "data/raw_table.hpp"
 #include "data/suited_preprocessing.hpp"
+#include "data/tables/columns.hpp"
 #include "files/bytes.hpp"
 #include "files/digest.hpp"
+#include "files/staged_file.hpp"
 #include "model/layer.hpp"
 #include "rows/chunks.hpp"
 #include "rows/visible_data.hpp"
@@ -17,7 +20,7 @@ namespace {
 
 /// Labels or weights that come from a file of their own belong to the training rows alone.
 std::string inherit(const std::string& own, const std::string& training) {
-  return !own.empty() || std::filesystem::exists(training.substr(0, training.rfind(':'))) ? own : training;
+  return !own.empty() || detail::file_exists(training.substr(0, training.rfind(':'))) ? own : training;
 }
 
 /// As `split`, but the larger part takes over the memory of `data`, whose values are then spoilt.
@@ -142,19 +145,23 @@ Preprocessing fit_for_model(const DataSpec& spec, Dataset raw, const Layer& visi
     }
     auto labels = label_column(raw);
     auto& step = last.emplace_back(
-        fit_columns(labels, {.source = "", .kinds = {"0=category"}}, /*bin_numbers=*/false));
+        fit_columns(labels, {.source = "", .kinds = {"0=category"}}, Columns::Kind::as_it_is));
     step.kind = "label";
-    Columns::keep_words(
-        step, 1, {name.empty() || parse<int64_t>(name) || std::filesystem::exists(name) ? "label" : name});
+    Columns::keep_texts(step, "words", 1,
+                        {name.empty() || parse<int64_t>(name) || file_exists(name) ? "label" : name});
   }
   if (defaults.reads_tables && spec.preprocessing != PreprocessingOptions())
-    fail("this model bins each number in its own units; leave out the flags for preprocessing");
-  if (spec.bins != 0 && !defaults.reads_tables)
+    fail("this model prepares each column by its kind; leave out the flags for preprocessing");
+  if (spec.bins != 0 && (!defaults.reads_tables || defaults.keeps_numbers))
     fail("--bins belongs to a model that bins numbers, such as table");
   const bool text = std::ranges::any_of(raw.column_words, [](const auto& words) { return !words.empty(); });
   if (defaults.reads_tables || text || !spec.kinds.empty()) {
-    steps.push_back(fit_columns(raw, spec, defaults.reads_tables));
-    raw.values = Columns(steps.front()).encode(raw);
+    using Kind = Columns::Kind;
+    steps.push_back(fit_columns(raw, spec,
+                                !defaults.reads_tables   ? Kind::as_it_is
+                                : defaults.keeps_numbers ? Kind::real
+                                                         : Kind::binned));
+    raw.values = Columns(steps.front()).encode(raw).slice(1, 0, raw.values.size(1));
     raw.column_words.clear();
   }
   const auto numeric =
@@ -186,6 +193,24 @@ Preprocessing for_real_units(const Preprocessing& preprocessing, const Layer& vi
         "--binarise acts on every column, the codes of one-hot units too; binarise the file's other columns "
         "instead");
   return preprocessing.with_steps(steps);
+}
+
+std::string fingerprint(const std::vector<Dataset>& parts) {
+  uint64_t sum = 0;
+  for (const auto& part : parts) {
+    if (!part.values.defined()) continue;
+    constexpr int64_t most_columns = 64;
+    for (const auto& chunk :
+         row_chunks(part.values.slice(1, 0, std::nullopt, 1 + part.values.size(1) / most_columns))) {
+      const auto x = chunk.to(torch::kCPU, torch::kDouble);
+      const auto rows = x.index({~x.isnan().all(1)}).nan_to_num(1e300).contiguous();
+      const auto bytes = bytes_of(rows);
+      const size_t size = 8 * rows.size(1);
+      for (size_t first = 0; first < bytes.size(); first += size)
+        sum += crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data() + first), size);
+    }
+  }
+  return fmt::format("{:08x}", sum % (uint64_t{1} << 32U));
 }
 
 std::string checksum(const Dataset& data) {

@@ -30,5 +30,8 @@ Preprocessing for_real_units(const Preprocessing& preprocessing, const Layer& vi
 
 /// Of the raw values and weights, so that it does not depend on the machine's arithmetic.
 std::string checksum(const Dataset& data);
+/// A short checksum of all these rows, whatever their order and however they are divided. Empty rows do not
+/// count.
+std::string fingerprint(const std::vector<Dataset>& parts);
 
 }  // namespace harmonium::detail

@@ -95,11 +95,8 @@ Preprocessing fit_suited(const Dataset& raw, PreprocessingOptions options, const
   auto steps = first.steps();
   // More rows would change little, and would need a second copy of the data.
   const auto most_rows = std::max<int64_t>(20'000, 40'000'000 / c10::multiply_integers(first.input_shape()));
-  const bool thins = options.patches == 0 && raw.rows() > most_rows;
   steps.push_back(fit_shrunk_whitening(
-      first.apply(thins ? raw.select((torch::arange(most_rows) * raw.rows()).div(most_rows, "floor")) : raw,
-                  seed),
-      defaults.deviation));
+      first.apply(options.patches == 0 ? spread_rows(raw, most_rows) : raw, seed), defaults.deviation));
   return first.with_steps(steps);
 }
 

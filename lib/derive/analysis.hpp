@@ -52,6 +52,8 @@ struct Analysis {
   std::string visible_obstacle;
   /// Of a model with context, once it has been asked: whether the modelled units factorise given that and h.
   std::optional<bool> factorises_given_context;
+  /// The result of `has_mixture_form`, once that has been asked.
+  mutable std::optional<bool> is_mixture;
   /// The columns that the score is by: those that are modelled and continuous.
   Index scored;
 

@@ -10,6 +10,8 @@
 #include "harmonium/sampled.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
+#include "rows/chunks.hpp"
+#include "samplers/mixture_form.hpp"
 #include "training/measure.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"
@@ -67,9 +69,9 @@ void require_declared_measures(Model& model, const Dataset& data) {
         random_states(model.hidden_layer(), 1, model.tensor_options(), generator).repeat({2000, 1});
     const auto natural = derivation.visible_natural(h)[i];
     const auto conditional = family.conditional(natural, units.states);
-    const auto seen =
-        torch::cat({conditional->sample(generator),
-                    starting_sample(VisibleData(model, data), 0).values.narrow(1, offset, units.width())});
+    const auto seen = torch::cat(
+        {conditional->sample(generator),
+         starting_sample(VisibleData(model, data, true), 0).values.narrow(1, offset, units.width())});
     const auto least = seen.min().item<double>(), most = seen.max().item<double>();
     if (!seen.equal(seen.round()) || (most - least) * static_cast<double>(units.width()) > 1e7) continue;
     const auto x = torch::arange(least, most + 1, seen.options()).unsqueeze(1);
@@ -103,7 +105,7 @@ auto in_float64(Model& model, const Work& work) {
 Estimate mean_free_energy(Model& model, const Dataset& data) {
   const torch::NoGradGuard no_gradients;
   // A bound's own noise dwarfs float32's rounding.
-  if (!is_exact(model)) return mean_of(novelty_scores(model, data), data.weights);
+  if (!is_exact(model) || has_holes(data)) return mean_of(novelty_scores(model, data), data.weights);
   return mean_of(in_float64(model, [&] { return novelty_scores(model, data); }), data.weights);
 }
 
@@ -122,8 +124,9 @@ Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOpt
                      static_cast<double>(width(model.visible_layer()) + width(model.hidden_layer())),
                  fmt::format("running {} chains", options.chains), "lower --chains");
   const torch::NoGradGuard no_gradients;
+  const auto form = mixture_form(model);
   Likelihood result{
-      options.method == "auto" ? (enumerable(model) ? "exact" : "ais") : options.method, {}, {}};
+      options.method == "auto" ? (form || enumerable(model) ? "exact" : "ais") : options.method, {}, {}};
   if (result.method != "exact" && result.method != "ais" && result.method != "raise") {
     fail("there is no method '{}'; choose exact, ais or raise", result.method);
   }
@@ -132,6 +135,7 @@ Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOpt
   require_declared_measures(model, data);
   const auto energy = mean_free_energy(model, data);
   const auto exact = in_float64(model, [&] {
+    if (form && result.method == "exact") return std::optional(form->log_weights.logsumexp(0).item<double>());
     return result.method == "exact" ? std::optional(log_partition(model).item<double>())
                                     : log_z_if_independent(summable(model));
   });
@@ -139,12 +143,12 @@ Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOpt
     result.log_z = {*exact, 0};
     result.bracket = {*exact, *exact};
   } else {
-    anneal_log_z(model, VisibleData(model, options.base_data.rows() > 0 ? options.base_data : data), options,
-                 result);
+    const auto& base = options.base_data.rows() > 0 ? options.base_data : data;
+    anneal_log_z(model, VisibleData(model, base, /*allow_holes=*/true), options, result);
   }
   result.log_likelihood = {-energy.value - result.log_z.value, result.log_z.error};
   result.row_error = energy.error;
-  result.bound = !is_exact(model);
+  result.bound = !is_exact(model) || (!form && has_holes(data));
   const bool discrete = std::ranges::none_of(model.visible_layer(), [](const Block& block) {
     return !block.units.discrete() && !count_limit(block.units);
   });

@@ -54,9 +54,10 @@ std::vector<std::pair<std::string, Denoiser>> denoisers(Model& model, const Tens
   const bool real =
       std::ranges::all_of(layer, [](const Block& block) { return block.units.support == "real"; });
   try {
-    reconstruct(model, example);
+    const Decoding decoding(model);
+    decoding.reconstructed(example);
     found.emplace_back("reconstruction",
-                       [&](const Tensor& v, double /*level*/) { return reconstruct(model, v); });
+                       [decoding](const Tensor& v, double /*level*/) { return decoding.reconstructed(v); });
   } catch (const Error&) {
     const auto units = uniform_discrete_units(layer);
     if (!units && !real) throw;

@@ -3,11 +3,13 @@
 #include <torch/utils.h>
 
 #include "derive/layered.hpp"
+#include "evaluation/holes.hpp"
 #include "families/registry.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/derive.hpp"
 #include "model/modes.hpp"
 #include "rows/chunks.hpp"
+#include "samplers/mixture_form.hpp"
 
 namespace harmonium {
 namespace detail {
@@ -35,6 +37,18 @@ Tensor free_energy_or_bound(Model& model, const Tensor& v) {
                            model.visible_layer(), v);
 }
 
+Decoding::Decoding(Model& of) : model(of) {
+  if (!has_mixture_form(model) || !Derivation(model).analysis().visible.empty()) return;
+  if (const auto form = mixture_form(model))
+    means = component_means(*form, model.visible_layer()).to(model.tensor_options());
+}
+
+Tensor Decoding::decoded(const Tensor& h) const { return means.defined() ? h.mm(means) : decode(model, h); }
+
+Tensor Decoding::reconstructed(const Tensor& v) const {
+  return means.defined() ? decoded(encode(model, v)) : reconstruct(model, v);
+}
+
 Estimate mean_of(const Tensor& per_row, const Tensor& weights) {
   const auto x = per_row.flatten().to(torch::kCPU, torch::kDouble);
   const auto given = weights.defined() ? weights.to(x.options()) : torch::ones_like(x);
@@ -58,6 +72,7 @@ Dataset features(Model& model, const Dataset& data) {
 
 Tensor novelty_scores(Model& model, const Dataset& data) {
   const detail::Evaluating evaluating(model);
+  if (detail::has_holes(data)) return detail::free_energies_over_holes(model, data);
   return detail::over_rows(
              model, data,
              [&](const Tensor& v) { return detail::free_energy_or_bound(model, v).to(torch::kDouble); })

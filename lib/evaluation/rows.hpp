@@ -17,4 +17,16 @@ Estimate mean_of(const Tensor& per_row, const Tensor& weights = {});
 /// In float64, where the model allows it.
 Estimate mean_free_energy(Model& model, const Dataset& data);
 
+/// `decode` and `reconstruct`, also for a mixture of numbers and categories, where they weigh the means of
+/// its components. They are not differentiable then.
+struct Decoding {
+  explicit Decoding(Model& of);
+
+  Tensor decoded(const Tensor& h) const;
+  Tensor reconstructed(const Tensor& v) const;
+
+  Model& model;
+  Tensor means;
+};
+
 }  // namespace harmonium::detail

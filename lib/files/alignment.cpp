@@ -10,11 +10,9 @@ namespace {
 
 constexpr std::string_view stockholm_magic = "# STOCKHOLM";
 
-/// Searches end an A3M with a zero byte.
-std::string as_lines(std::string_view bytes) {
-  if (!bytes.empty() && bytes.find('\0') == bytes.size() - 1) bytes.remove_suffix(1);
-  auto text = decode_text(bytes);
-  std::ranges::replace(text, '\r', '\n');
+/// Searches end each A3M with a zero byte, also where several are joined.
+std::string as_lines(std::string text) {
+  std::ranges::replace_if(text, [](char letter) { return letter == '\r' || letter == '\0'; }, '\n');
   return text;
 }
 
@@ -22,9 +20,11 @@ bool is_remark(std::string_view line) { return line.empty() || line.front() == '
 
 std::vector<Sequence> parse_fasta(std::string_view text) {
   std::vector<Sequence> sequences;
+  const bool bare = text.find('>') == std::string_view::npos;
   for (const auto whole_line : split(text, '\n')) {
     const auto line = trim(whole_line);
     if (is_remark(line)) continue;
+    if (bare) sequences.push_back({std::to_string(sequences.size() + 1)});
     if (line.front() == '>') {
       const auto words = fields_of(line.substr(1));
       sequences.push_back({std::string(words.empty() ? "" : words.front())});
@@ -32,13 +32,6 @@ std::vector<Sequence> parse_fasta(std::string_view text) {
     }
     if (sequences.empty()) fail("letters come before the first name; begin each sequence with a line >NAME");
     for (const auto part : fields_of(line)) sequences.back().letters += part;
-  }
-  // HH-suite writes its annotations as if they were sequences.
-  std::erase_if(sequences, [](const Sequence& one) {
-    return one.name == "ss_pred" || one.name == "ss_conf" || one.name == "ss_dssp" || one.name == "sa_dssp";
-  });
-  for (auto& [name, letters] : sequences) {
-    if (letters.ends_with('*')) letters.pop_back();
   }
   return sequences;
 }
@@ -64,13 +57,23 @@ AlignmentText parse_stockholm(std::string_view text) {
 
 }  // namespace
 
-bool is_alignment(std::string_view bytes) {
-  const auto start = bytes.substr(0, size_t{1} << 18U);
-  if (start.find('>') == std::string_view::npos && start.find('#') == std::string_view::npos) return false;
-  std::string text(start);
-  // What follows looks only at ASCII, in whichever encoding it stands.
-  std::erase_if(text, [](unsigned char byte) { return byte == 0 || byte >= 0x80; });
-  std::ranges::replace(text, '\r', '\n');
+bool is_bare_alignment(std::string_view start, bool expected) {
+  const auto text = as_lines(std::string(start));
+  auto lines = split(text, '\n');
+  std::erase_if(lines, [](std::string_view line) { return trim(line).empty(); });
+  constexpr size_t longer_than_words = 10;
+  if (lines.size() < 2) return false;
+  lines.pop_back();  // It may be cut off.
+  return std::ranges::all_of(lines, [&](std::string_view line) {
+    line = trim(line);
+    return expected ? line.find_first_of(",;\t ") == std::string_view::npos && !parse<double>(line)
+                    : line.size() == trim(lines.front()).size() && line.size() >= longer_than_words &&
+                          line.find_first_not_of("-ABCDEFGHIJKLMNOPQRSTUVWXYZ") == std::string_view::npos;
+  });
+}
+
+bool is_alignment(std::string_view start) {
+  const auto text = as_lines(std::string(start));
   if (trim(text).starts_with(stockholm_magic)) return true;
   bool named = false;
   for (const auto whole_line : split(text, '\n')) {
@@ -91,7 +94,7 @@ bool is_alignment(std::string_view bytes) {
 }
 
 AlignmentText parse_alignment(std::string_view bytes) {
-  const auto text = as_lines(bytes);
+  const auto text = as_lines(decode_text(bytes));
   auto alignment =
       trim(text).starts_with(stockholm_magic) ? parse_stockholm(text) : AlignmentText{parse_fasta(text)};
   if (alignment.sequences.empty()) fail("the alignment holds no sequences");

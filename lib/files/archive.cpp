@@ -2,6 +2,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#define ZLIB_CONST
 #include <zlib.h>
 
 #include <clocale>
@@ -58,8 +59,6 @@ class ArchiveReader {
     return all;
   }
 
-  size_t packed_bytes_read() const { return archive_filter_bytes(reader_.get(), -1); }
-
   void require(bool holds) const {
     if (holds) return;
     const char* reason = archive_error_string(reader_.get());
@@ -81,19 +80,30 @@ Members unpack_archive(std::string_view bytes) {
 }
 
 std::string gunzip(std::string_view bytes) {
-  ArchiveReader reader(bytes, {archive_read_support_format_raw, archive_read_support_format_empty});
-  auto members = reader.members();
-  auto content = members.empty() ? "" : std::move(members.begin()->second);
-  // libarchive skips gzip's trailer, so a flipped bit would pass as other data. It holds the CRC and the
-  // size, modulo 2³², of the last of any streams that were joined end to end.
-  const auto end = reader.packed_bytes_read();
-  reader.require(end >= 8);
-  const auto sum = read_unsigned(bytes, end - 8, 4, false);
-  bool sound = false;
-  for (auto size = read_unsigned(bytes, end - 4, 4, false); size <= content.size() && !sound;
-       size += uint64_t{1} << 32U)
-    sound = crc32_z(0, reinterpret_cast<const Bytef*>(content.data() + content.size() - size), size) == sum;
-  reader.require(sound);
+  // libarchive skips gzip's checksums, so a flipped bit would pass as other data.
+  z_stream stream{};
+  const std::unique_ptr<z_stream, decltype(&inflateEnd)> ending(&stream, inflateEnd);
+  constexpr int gzip_window = 16 + MAX_WBITS;
+  int status = inflateInit2(&stream, gzip_window);
+  std::string content;
+  std::vector<char> piece(size_t{1} << 18U);
+  while (status == Z_OK) {
+    const auto offered = static_cast<uInt>(std::min(bytes.size(), piece.size()));
+    stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
+    stream.avail_in = offered;
+    stream.next_out = reinterpret_cast<Bytef*>(piece.data());
+    stream.avail_out = piece.size();
+    status = inflate(&stream, Z_NO_FLUSH);
+    bytes.remove_prefix(offered - stream.avail_in);
+    content.append(piece.data(), piece.size() - stream.avail_out);
+    require_memory(3 * static_cast<double>(content.size()), "unpacking it", "use part of the data");
+    // Streams may be joined end to end, and zeros may pad the last.
+    if (status == Z_STREAM_END && bytes.find_first_not_of('\0') != std::string_view::npos)
+      status = inflateReset(&stream);
+  }
+  if (status != Z_STREAM_END)
+    fail("the archive is cut off or damaged ({}); copy it again",
+         stream.msg != nullptr ? stream.msg : "it does not end as it should");
   return content;
 }
 

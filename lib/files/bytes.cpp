@@ -10,6 +10,7 @@
 
 #include "files/archive.hpp"
 #include "files/locked_file.hpp"
+#include "files/staged_file.hpp"
 #include "util/memory.hpp"
 
 namespace harmonium::detail {
@@ -59,6 +60,7 @@ int replace_file(const Path& target, std::string_view bytes) {
 }  // namespace
 
 std::string read_file(const Path& path, int copies) {
+  if (const auto* staged = StagedFile::find(path); staged != nullptr && staged->bytes) return *staged->bytes;
   if (std::filesystem::is_directory(path)) fail("{} is a folder, where a file is needed", path.string());
   std::ifstream file(path, std::ios::binary);
   if (!file) fail("cannot read {}: {}", path.string(), system_message());
@@ -81,6 +83,10 @@ std::string read_file(const Path& path, int copies) {
 }
 
 void write_file(const Path& path, std::string_view bytes) {
+  if (auto* staged = StagedFile::find(path)) {
+    staged->bytes = bytes;
+    return;
+  }
   // A device or a pipe is written to, and a link is followed, where a plain file is replaced.
   if (std::filesystem::exists(path) && !std::filesystem::is_regular_file(path)) {
     const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);

@@ -14,7 +14,7 @@ struct ConfigEntry {
   bool list = false;
 };
 
-/// TOML, in the order of the file. It may also repeat a table or a key, and leave plain words unquoted.
+/// Plain TOML, in the order of the file. A dot in a quoted key divides it as any other does.
 std::vector<ConfigEntry> parse_config(std::string_view bytes);
 
 }  // namespace harmonium::detail

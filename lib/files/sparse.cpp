@@ -144,7 +144,7 @@ bool is_libsvm(std::string_view text) {
   return false;
 }
 
-std::pair<Tensor, Tensor> parse_libsvm(std::string_view text) {
+std::tuple<Tensor, Tensor, int64_t> parse_libsvm(std::string_view text) {
   Entries entries;
   std::vector<double> labels;
   for (const auto line : split(text, '\n')) {
@@ -162,8 +162,9 @@ std::pair<Tensor, Tensor> parse_libsvm(std::string_view text) {
   }
   if (entries.values.empty()) fail("the file holds labels and no values");
   const auto [least, greatest] = std::ranges::minmax(entries.columns);
-  return {entries.dense(std::ssize(labels), greatest + 1).slice(1, least == 0 ? 0 : 1).contiguous(),
-          torch::tensor(labels, torch::kDouble)};
+  const int64_t first = least == 0 ? 0 : 1;
+  return {entries.dense(std::ssize(labels), greatest + 1).slice(1, first).contiguous(),
+          torch::tensor(labels, torch::kDouble), first};
 }
 
 }  // namespace harmonium::detail

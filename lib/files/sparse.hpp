@@ -24,7 +24,7 @@ Tensor parse_matrix_market(std::string_view text);
 
 /// Lines of "label index:value ...". Indices count from 1, unless one is 0.
 bool is_libsvm(std::string_view text);
-/// The values and the labels.
-std::pair<Tensor, Tensor> parse_libsvm(std::string_view text);
+/// The values, the labels, and the index of the first column.
+std::tuple<Tensor, Tensor, int64_t> parse_libsvm(std::string_view text);
 
 }  // namespace harmonium::detail

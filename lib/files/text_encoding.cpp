@@ -1,59 +1,43 @@
 #include "files/text_encoding.hpp"
 
+#include <unicode/normalizer2.h>
 #include <unicode/ucnv.h>
-#include <unicode/ucsdet.h>
 #include <unicode/unistr.h>
+#include <unicode/ustring.h>
 
 #include <algorithm>
-#include <set>
-#include <span>
 
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
-namespace {
-
-constexpr size_t piece_size = 1 << 16;
-
-/// ICU knows Unicode by its structure. Its other guesses rest on the letter frequencies of prose, which a
-/// table of numbers lacks.
-std::string encoding_of(std::string_view sample) {
-  UErrorCode status = U_ZERO_ERROR;
-  const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
-  ucsdet_setText(detector.getAlias(), sample.data(), static_cast<int32_t>(sample.size()), &status);
-  int32_t count = 0;
-  const auto* matches = ucsdet_detectAll(detector.getAlias(), &count, &status);
-  std::set<std::string>
-      likely;  // In order, so that UTF-16 comes before UTF-32, as which a column of digits can pass.
-  for (const auto* match : std::span(matches, count)) {
-    const std::string name = ucsdet_getName(match, &status);
-    if (name.starts_with("UTF-") && ucsdet_getConfidence(match, &status) >= 30) likely.insert(name);
-  }
-  return likely.empty() ? "windows-1252" : *likely.begin();
-}
-
-}  // namespace
 
 std::string decode_text(std::string_view bytes) {
-  const size_t ascii =
-      std::ranges::find_if(bytes, [](unsigned char byte) { return byte == 0 || byte >= 0x80; }) -
-      bytes.begin();
-  if (ascii == bytes.size()) return std::string(bytes);
+  if (std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; })) return std::string(bytes);
+  if (bytes.size() > size_t{1} << 30U)
+    fail("text beyond ASCII is limited to 1 GB; split the file, or save it as .npy");
+  const auto size = static_cast<int32_t>(bytes.size());
   UErrorCode status = U_ZERO_ERROR;
-  const icu::LocalUConverterPointer converter(
-      ucnv_open(encoding_of(bytes.substr(ascii / 4 * 4, piece_size)).c_str(), &status));
-  std::string text;
-  std::u16string units(2 * piece_size, 0);
-  for (const char* next = bytes.begin(); next != bytes.end();) {
-    const char* end = next + std::min<size_t>(piece_size, bytes.end() - next);
-    auto* written = units.data();
-    ucnv_toUnicode(converter.getAlias(), &written, written + units.size(), &next, end, nullptr,
-                   static_cast<UBool>(end == bytes.end()), &status);
-    if (U_FAILURE(status) != 0)
-      fail("the text cannot be decoded ({}); save it as UTF-8", u_errorName(status));
-    icu::UnicodeString(units.data(), static_cast<int32_t>(written - units.data())).toUTF8String(text);
+  int32_t mark = 0;
+  const char* encoding = ucnv_detectUnicodeSignature(bytes.data(), size, &mark, &status);
+  if (encoding == nullptr) {
+    u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), size, &status);
+    encoding = status == U_INVALID_CHAR_FOUND ? "windows-1252" : "UTF-8";
   }
-  return text.starts_with("\uFEFF") ? text.substr(3) : text;
+  std::string text;
+  return icu::UnicodeString(bytes.data() + mark, size - mark, encoding).toUTF8String(text);
+}
+
+std::string composed(std::string_view text) {
+  UErrorCode status = U_ZERO_ERROR;
+  std::string result;
+  return icu::Normalizer2::getNFCInstance(status)
+      ->normalize(icu::UnicodeString::fromUTF8(text), status)
+      .toUTF8String(result);
+}
+
+std::string case_folded(std::string_view text) {
+  std::string result;
+  return icu::UnicodeString::fromUTF8(text).foldCase().toUTF8String(result);
 }
 
 }  // namespace harmonium::detail

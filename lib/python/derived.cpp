@@ -119,9 +119,6 @@ void bind_sampling(py::module_& module) {
       },
       Unlocked());
   module.def(
-      "novelty_scores", [](Model& model, const Tensor& rows) { return novelty_scores(model, rows); },
-      Unlocked());
-  module.def(
       "to_units", [](const Model& model, const Tensor& rows) { return to_batch(model, rows).values; },
       Unlocked());
   module.def(

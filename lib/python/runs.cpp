@@ -1,11 +1,21 @@
 #include "harmonium/runs.hpp"
 
-#include "data/columns.hpp"
+#include "data/raw_table.hpp"
+#include "data/tables/columns.hpp"
+#include "data/tables/table_file.hpp"
+#include "files/digest.hpp"
+#include "files/npy.hpp"
+#include "files/staged_file.hpp"
+#include "harmonium/arrow.hpp"
+#include "harmonium/distribution.hpp"
 #include "harmonium/questions.hpp"
 #include "harmonium/run_report.hpp"
 #include "python/boundary.hpp"
+#include "rows/chunks.hpp"
+#include "rows/visible_data.hpp"
 #include "runs/flags.hpp"
 #include "runs/measurements.hpp"
+#include "runs/questions/asking.hpp"
 #include "util/random.hpp"
 
 // Files and runs. Settings cross as the flags of `train`, so that they have one parser and one set of
@@ -20,29 +30,43 @@ using SitesState =
     std::tuple<std::string, std::string, std::vector<int64_t>, bool, std::vector<int64_t>, int64_t>;
 using StepState = std::tuple<std::string, std::map<std::string, double>, NamedTensors>;
 using PreprocessingState =
-    std::tuple<std::vector<StepState>, std::vector<int64_t>, Words, int, double, std::optional<SitesState>>;
+    std::tuple<std::vector<StepState>, std::vector<int64_t>, Words, int, double, std::optional<SitesState>,
+               std::string, std::optional<int64_t>, std::string>;
 
 PreprocessingState state_of(const Preprocessing& preprocessing) {
   std::vector<StepState> steps;
   for (const auto& [kind, settings, arrays] : preprocessing.steps())
     steps.emplace_back(kind, settings, arrays);
-  const auto& [reader, peak, sites] = preprocessing.origin();
+  const auto& [reader, peak, sites, missing, first_index, fingerprint] = preprocessing.origin();
   std::optional<SitesState> alignment;
   if (sites)
     alignment = {sites->alphabet, sites->reference, sites->numbers,
                  sites->focused,  sites->columns,   sites->width};
-  return {steps, preprocessing.input_shape(), preprocessing.column_names(), reader, peak, alignment};
+  return {steps,
+          preprocessing.input_shape(),
+          preprocessing.column_names(),
+          reader,
+          peak,
+          alignment,
+          missing,
+          first_index,
+          fingerprint};
 }
 
-Preprocessing from_state(const PreprocessingState& state) {
-  const auto& [saved_steps, shape, names, reader, peak, sites] = state;
+Preprocessing from_state(const py::tuple& pickled) {
+  // Earlier releases pickled only the first six.
+  const py::object state =
+      pickled.size() == 6 ? pickled + py::make_tuple("", py::none(), "") : py::object(pickled);
+  const auto [saved_steps, shape, names, reader, peak, sites, missing, first_index, fingerprint] =
+      state.cast<PreprocessingState>();
   std::vector<Preprocessing::Step> steps;
   steps.reserve(saved_steps.size());
   for (const auto& step : saved_steps) steps.push_back(std::make_from_tuple<Preprocessing::Step>(step));
   return {steps,
           shape,
           names,
-          {reader, peak, sites ? std::optional(std::make_from_tuple<Sites>(*sites)) : std::nullopt}};
+          {reader, peak, sites ? std::optional(std::make_from_tuple<Sites>(*sites)) : std::nullopt, missing,
+           first_index, fingerprint}};
 }
 
 auto as_tuple(const Dataset& data) {
@@ -81,6 +105,14 @@ RunSpec watched_run(const Words& flags, const Held& watcher) {
   return spec;
 }
 
+/// Those that are dropped, and not read for labels or weights first.
+Words columns_to_blank(const ReadOptions& reading) {
+  auto names = reading.drop_columns;
+  std::erase_if(names,
+                [&](const std::string& name) { return name == reading.labels || name == reading.weights; });
+  return names;
+}
+
 void bind_files(py::module_& module) {
   py::class_<Preprocessing>(module, "Preprocessing", "Fitted steps that turn raw data into a model's input.")
       .def(py::init())
@@ -93,14 +125,10 @@ void bind_files(py::module_& module) {
       .def(
           "invert", [](const Preprocessing& steps, const Tensor& rows) { return steps.invert(rows); },
           py::arg("rows"), Unlocked())
-      .def("log_jacobian", &detail::log_jacobian)
-      .def("_log_density_in_bins",
-           [](const Preprocessing& steps, const Tensor& rows) {
-             const auto columns = detail::Columns::of(steps);
-             return columns ? columns->log_density_in_bins(Dataset(rows)) : rows.new_zeros({rows.size(0)});
-           })
+      .def("log_jacobian", [](const Preprocessing& steps) { return detail::log_jacobian(steps); })
       .def_property_readonly("column_names", &Preprocessing::column_names)
-      .def(py::pickle(&state_of, &from_state));
+      .def(py::pickle([](const Preprocessing& steps) { return py::tuple(py::cast(state_of(steps))); },
+                      &from_state));
   module.def(
       "save_model",
       [](const std::filesystem::path& file, const std::string& name,
@@ -137,6 +165,75 @@ void bind_files(py::module_& module) {
         return as_tuple(load_for(saved, spec.data, spec.training.seed));
       },
       Unlocked());
+  module.def(
+      "raw_log_densities",
+      [](const std::shared_ptr<Model>& model, const Preprocessing& steps, const Words& flags) {
+        const auto spec = parse_run(flags).data;
+        const auto raw = load_data(spec.source, detail::reading_for(steps, spec.reading)),
+                   rows = steps.apply(raw);
+        auto densities = detail::log_jacobians(steps, rows).value_or(torch::zeros({}, torch::kDouble)) -
+                         novelty_scores(*model, rows);
+        if (const auto columns = detail::Columns::of(steps))
+          densities += columns->log_density_in_bins(detail::raw_table(steps, raw));
+        return densities;
+      },
+      Unlocked());
+  module.def(
+      "with_holes_drawn",
+      [](Model& model, const Tensor& rows) { return with_holes_drawn(model, rows).values; }, Unlocked());
+  module.def(
+      "rows_like",
+      [](const Model& model, const Tensor& rows, int64_t count) {
+        auto generator = make_generator(0);
+        const auto& layer = model.visible_layer();
+        const auto simple = fit_distribution(
+            layer, detail::VisibleData(model, rows, /*allow_holes=*/true).batch(0, rows.size(0)));
+        return detail::to_file_columns(layer, simple->sample(count, generator));
+      },
+      Unlocked());
+}
+
+/// Data in memory become staged files, named by their content, so the rest of the library sees only sources.
+void bind_memory(py::module_& module) {
+  using Staged = std::optional<detail::StagedFile>;
+  struct Handle {
+    Staged file;
+  };
+  py::class_<Handle>(module, "StagedFile")
+      .def(py::init([](const std::filesystem::path& path) {
+        auto handle = std::make_unique<Handle>();
+        handle->file.emplace(path);
+        return handle;
+      }))
+      .def_property_readonly(
+          "path", [](const Handle& handle) { return handle.file ? handle.file->path.string() : ""; })
+      .def("close", [](Handle& handle) { handle.file.reset(); });
+  const auto staged = [](const std::filesystem::path& folder, std::string bytes, const char* extension) {
+    auto handle = std::make_unique<Handle>();
+    const auto name = fmt::format("data-{}.{}", detail::digest(bytes, "SHA256").substr(0, 12), extension);
+    handle->file.emplace(folder / name).bytes = std::move(bytes);
+    return handle;
+  };
+  module.def(
+      "stage_array", [=](const std::filesystem::path& folder, const Tensor& array, const Words& flags) {
+        const auto dropped = parse_run(flags).data.reading;
+        auto values = array;
+        if (!dropped.drop_columns.empty()) {
+          values = array.clone(torch::MemoryFormat::Contiguous);
+          const auto table =
+              dropped.transpose ? values.view({-1, values.size(-1)}).t() : values.view({values.size(0), -1});
+          for (const auto& name : columns_to_blank(dropped)) {
+            if (const auto column = detail::find_column(table, name)) table.select(1, *column).zero_();
+          }
+        }
+        return staged(folder, detail::format_npy(values), "npy");
+      });
+  module.def("stage_table",
+             [=](const std::filesystem::path& folder, const py::capsule& stream, const Words& flags) {
+               const auto table = from_arrow(*stream.get_pointer<ArrowArrayStream>(),
+                                             columns_to_blank(parse_run(flags).data.reading));
+               return staged(folder, detail::format_table(table), "safetensors");
+             });
 }
 
 void bind_training(py::module_& module) {
@@ -197,9 +294,24 @@ void bind_questions(py::module_& module) {
   };
   module.def(
       "impute",
-      [=](const Words& flags, int64_t draws, const std::filesystem::path& out) {
+      [=](const Words& flags, int64_t draws) {
         const detail::FixedDraws aside(0);
-        impute(question_of(flags, draws), out);
+        const auto rows = imputed_rows(question_of(flags, draws));
+        // The text of each cell, for the columns that are not plain numbers.
+        std::vector<std::vector<std::optional<std::string>>> texts(rows.values.size(1));
+        const auto value = rows.values.accessor<double, 2>();
+        std::vector<bool> are_words;
+        for (int64_t column = 0; column < rows.values.size(1); ++column) {
+          are_words.push_back(!detail::words_of(rows, column).empty());
+          for (int64_t row = 0;
+               (are_words.back() || !detail::type_of(rows, column).format.empty()) && row < rows.rows();
+               ++row) {
+            const auto cell = detail::cell_of(rows, column, value[row][column]);
+            texts[column].push_back(std::isnan(value[row][column]) ? std::nullopt
+                                                                   : std::optional(readable(cell)));
+          }
+        }
+        return std::tuple(rows.values, rows.column_names, texts, are_words);
       },
       Unlocked());
   module.def(
@@ -229,6 +341,7 @@ void bind_questions(py::module_& module) {
 
 void bind_runs(py::module_& module) {
   bind_files(module);
+  bind_memory(module);
   bind_training(module);
   bind_questions(module);
 }

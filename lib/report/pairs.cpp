@@ -55,7 +55,7 @@ std::string short_label(const std::string& name) {
 }  // namespace
 
 void Page::contact_map(const std::string& name, const std::string& caption, const Tensor& predicted,
-                       const Tensor& known) {
+                       const Tensor& known, const Tensor& numbers) {
   const auto sites = predicted.size(0);
   const double cell = 370.0 / static_cast<double>(sites);
   auto body = fmt::format(
@@ -70,7 +70,7 @@ void Page::contact_map(const std::string& name, const std::string& caption, cons
     const double along = (static_cast<double>(site) - 0.5) * cell;
     body += fmt::format(
         R"(<text x="{0:.1f}" y="396" text-anchor="middle">{2}</text><text x="35" y="{1:.1f}" text-anchor="end">{2}</text>)",
-        40 + along, 15 + along, site);
+        40 + along, 15 + along, numbers.defined() ? numbers[site - 1].item<int64_t>() : site);
   }
   files_[name + ".svg"] =
       known.defined()

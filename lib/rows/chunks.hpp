@@ -22,6 +22,11 @@ struct ColumnSummary {
 };
 ColumnSummary summarise(const Dataset& data);
 
+/// Up to `most` rows, evenly spaced.
+inline Dataset spread_rows(const Dataset& data, int64_t most) {
+  return data.rows() <= most ? data : data.select((torch::arange(most) * data.rows()).div(most, "floor"));
+}
+
 /// Refuses pictures of several sizes.
 void require_table(const Dataset& data);
 
@@ -38,6 +43,7 @@ std::optional<int64_t> find_column(const Dataset& data, const std::string& name)
 Dataset with_columns(Dataset data, const std::vector<int64_t>& columns);
 /// Empty for a column of numbers.
 const std::vector<std::string>& words_of(const Dataset& data, int64_t column);
+const ColumnType& type_of(const Dataset& data, int64_t column);
 void require_numbers(const Dataset& data, int64_t column);
 
 /// The number that a row has in the file that it came from.

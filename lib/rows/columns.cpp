@@ -22,20 +22,28 @@ Dataset with_columns(Dataset data, const std::vector<int64_t>& columns) {
   if (columns.empty()) fail("no column is left for the data");
   std::vector<std::string> names;
   std::vector<std::vector<std::string>> words;
+  std::vector<ColumnType> types;
   for (const auto column : columns) {
     if (!data.column_names.empty()) names.push_back(data.column_names[column]);
     words.push_back(words_of(data, column));
+    types.push_back(type_of(data, column));
   }
   data.values = data.values.index_select(1, torch::tensor(columns).to(data.values.device()));
   data.shape = {std::ssize(columns)};
   data.column_names = names;
   data.column_words = words;
+  data.column_types = types;
   return data;
 }
 
 const std::vector<std::string>& words_of(const Dataset& data, int64_t column) {
   static const std::vector<std::string> none;
   return column < std::ssize(data.column_words) ? data.column_words[column] : none;
+}
+
+const ColumnType& type_of(const Dataset& data, int64_t column) {
+  static const ColumnType plain;
+  return column < std::ssize(data.column_types) ? data.column_types[column] : plain;
 }
 
 void require_numbers(const Dataset& data, int64_t column) {

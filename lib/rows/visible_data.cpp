@@ -173,9 +173,7 @@ void VisibleData::fill(const Tensor& row_indices, const Tensor& v) {
 }
 
 Tensor with_free_units(const Model& model, const Dataset& data) {
-  const VisibleData rows(model, data, /*allow_holes=*/true);
-  const auto all = torch::arange(rows.rows());
-  return torch::where(rows.observed(all), rows.batch(all).values, NAN);
+  return VisibleData(model, data, /*allow_holes=*/true).with_free_units(torch::arange(data.rows()));
 }
 
 int64_t file_columns(const Layer& layer) {

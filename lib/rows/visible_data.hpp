@@ -27,6 +27,10 @@ class VisibleData {
   Tensor with_holes(const Tensor& row_indices) const;
   /// Booleans like a batch's values: which were not missing.
   Tensor observed(const Tensor& row_indices) const;
+  /// A batch's values, with NaN in the units whose cells are missing.
+  Tensor with_free_units(const Tensor& row_indices) const {
+    return torch::where(observed(row_indices), batch(row_indices).values, NAN);
+  }
   /// Sets the holes of these rows from visible units.
   void fill(const Tensor& row_indices, const Tensor& v);
   /// What all holes hold now; undefined if there are none.

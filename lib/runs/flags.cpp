@@ -153,6 +153,9 @@ void add_reading_flags(CLI::App& command, DataSpec& data, const std::string& sou
   flag(command, "--decimal", r.decimal, "Of a text table: '.' or ',' [found]");
   flag(command, "--header", r.header, "Whether a text table has one: yes or no [found]");
   flag(command, "--skip-lines", r.skip_lines, "Lines to pass over at the top of a text table");
+  flag(command, "--missing", r.missing,
+       "What marks a hole beside an empty cell, such as NA,-999; or none [the usual marks]")
+      ->transform([](const std::string& marks) { return marks.empty() ? "none" : marks; });
   flag(command, "--preprocessed", data.preprocessed,
        "Skip saved or default preprocessing: the data have had it");
   command.option_defaults()->group("Alignments");
@@ -209,9 +212,12 @@ void add_run_flags(CLI::App& command, RunSpec& run) {
   add_reading_flags(command, run.data);
   flag(command, "--lags", run.data.reading.lags, "Earlier rows of a series, to be the model's context")
       ->check(CLI::NonNegativeNumber);
-  flag(command, "--kinds", run.data.kinds, "COLUMN=number or COLUMN=category [found]")
+  flag(
+      command, "--kinds", run.data.kinds,
+      "COLUMN=KIND: number, real, whole, category, ordered, 'low<high', date, dmy, mdy or identifier [found]")
       ->allow_extra_args(false);
-  flag(command, "--bins", run.data.bins, "Of each number, for the model table [8 to 64]");
+  flag(command, "--bins", run.data.bins,
+       "Cut each number into this many, which makes the model table an RBM");
   add_preprocessing_flags(command, run.data);
 }
 

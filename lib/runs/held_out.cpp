@@ -18,6 +18,7 @@
 #include "runs/measurements.hpp"
 #include "runs/questions/asking.hpp"
 #include "runs/trivial_model.hpp"
+#include "samplers/mixture_form.hpp"
 #include "samplers/target.hpp"
 #include "util/random.hpp"
 #include "util/text.hpp"
@@ -29,10 +30,11 @@ namespace {
 /// and log p(observed) is bounded below by log mean p(filled)/q(filling).
 class WholeRows {
  public:
-  explicit WholeRows(const RunInputs& inputs) : rows(inputs.validation), weights_(rows.weights) {
+  explicit WholeRows(const RunInputs& inputs)
+      : rows(inputs.validation), with_holes(rows), weights_(rows.weights) {
     if (!has_holes(rows)) return;
     constexpr int64_t most_rows = 1000;
-    rows = spread_rows(rows, most_rows);
+    rows = with_holes = spread_rows(rows, most_rows);
     weights_ = std::exchange(rows.weights, {});
     fillings_ = 64;
     rows = rows.select(torch::arange(rows.rows()).repeat({fillings_}));
@@ -53,6 +55,7 @@ class WholeRows {
   }
 
   Dataset rows;
+  Dataset with_holes;  ///< Those that they were made from.
 
  private:
   void fill(int64_t column, const Units& units, const Tensor& known, Generator& generator) {
@@ -95,6 +98,7 @@ Likelihood quick_likelihood(const RunInputs& inputs, const WholeRows& whole, int
   const auto seed = inputs.spec.training.seed;
   const FixedDraws same_noise(seed);
   const auto& data = has_holes(inputs.data) ? whole.rows : inputs.data;
+  if (has_mixture_form(model)) return log_likelihood(model, whole.with_holes);
   constexpr double affordable_bits = 16;
   const bool by_blocks = Target(model, Target::free_row(model), false).moves_by_blocks();
   auto result = log_likelihood(model, spread_rows(whole.rows, 100),
@@ -209,7 +213,7 @@ std::optional<HeldOut> compare_with_trivial(const RunInputs& inputs) {
   const auto log_p = over_rows(model, whole.rows, [&](const Tensor& v) { return trivial->log_density(v); });
 
   const auto& steps = inputs.saved.preprocessing;
-  const auto shift = has_holes(inputs.validation) ? std::nullopt : log_jacobian(steps);
+  const auto shift = log_jacobian(steps, whole.with_holes);
   return HeldOut{.rows = inputs.validation.rows(),
                  .log_likelihood = likelihood.log_likelihood.value + shift.value_or(0),
                  .trivial = whole.mean(log_p).value + shift.value_or(0),
@@ -218,7 +222,7 @@ std::optional<HeldOut> compare_with_trivial(const RunInputs& inputs) {
                                                      : "independent blocks",
                  .method = likelihood.method,
                  .space = shift ? "the raw data" : describe_space(steps),
-                 .bound = likelihood.bound || has_holes(inputs.validation),
+                 .bound = likelihood.bound || (has_holes(inputs.validation) && !has_mixture_form(model)),
                  .reliable = likelihood.converged,
                  .error = likelihood.log_z.error};
 }

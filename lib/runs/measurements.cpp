@@ -3,37 +3,49 @@
 #include <c10/util/accumulate.h>
 #include <torch/utils.h>
 
-#include "data/columns.hpp"
 #include "data/raw_table.hpp"
+#include "data/tables/columns.hpp"
 #include "derive/enumerate.hpp"
 #include "derive/reading.hpp"
 #include "evaluation/rows.hpp"
 #include "harmonium/autoencoder.hpp"
+#include "harmonium/questions.hpp"
 #include "harmonium/sampled.hpp"
 #include "model/modes.hpp"
 #include "rows/chunks.hpp"
+#include "samplers/mixture_form.hpp"
 #include "training/measure.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium {
 
-std::optional<double> detail::log_jacobian(const Preprocessing& preprocessing) {
+std::optional<Tensor> detail::log_jacobians(const Preprocessing& preprocessing, const Dataset& ready) {
   const auto columns = c10::multiply_integers(preprocessing.input_shape());
+  auto each = torch::zeros({columns}, torch::kDouble);
   double total = 0;
-  for (const auto& [kind, settings, arrays] : preprocessing.steps()) {
+  for (const auto& step : preprocessing.steps()) {
+    const auto& [kind, settings, arrays] = step;
     if (kind == "lags" ||
         (kind == "columns" &&
-         (arrays.at("kinds") == static_cast<int>(detail::Columns::Kind::binned)).any().item<bool>()))
+         (arrays.at("kinds") == static_cast<int>(Columns::Kind::binned)).any().item<bool>()))
       return std::nullopt;
     if (kind == "threshold" || kind == "bernoulli") return std::nullopt;
-    if (kind == "divide") total -= static_cast<double>(columns) * std::log(settings.at("by"));
-    if (kind == "standardise") total -= arrays.at("deviation").log().sum().item<double>();
+    if (kind == "columns") each -= Columns(step).scales().log();
+    if (kind == "divide") each -= std::log(settings.at("by"));
+    if (kind == "standardise") each -= arrays.at("deviation").log();
     if (!arrays.contains("forward")) continue;
     const auto gains = torch::linalg_svdvals(arrays.at("forward"));
     if ((gains > 1e-9 * gains.max()).sum().item<int64_t>() < columns) return std::nullopt;
     total += gains.log().sum().item<double>();
   }
-  return total;
+  if (!has_holes(ready) || preprocessing.steps().empty())
+    return (total + each.sum()).expand({std::max<int64_t>(1, ready.rows())});
+  return total + (~ready.values.slice(1, 0, columns).isnan()).to(each.options()).mv(each);
+}
+
+std::optional<double> detail::log_jacobian(const Preprocessing& preprocessing, const Dataset& ready) {
+  const auto each = log_jacobians(preprocessing, ready);
+  return each ? std::optional(mean_of(*each, ready.weights).value) : std::nullopt;
 }
 
 std::string detail::describe_space(const Preprocessing& preprocessing) {
@@ -61,7 +73,8 @@ std::pair<Metrics, NamedTensors> measure_gradient(Model& model, Objective& objec
 
 Tensor reconstructions(Model& model, const Dataset& data) {
   const detail::Evaluating evaluating(model);
-  return detail::over_rows(model, data, [&](const Tensor& v) { return reconstruct(model, v); });
+  const detail::Decoding decoding(model);
+  return detail::over_rows(model, data, [&](const Tensor& v) { return decoding.reconstructed(v); });
 }
 
 Estimate squared_error(const Model& model, const Dataset& data, const Tensor& reconstructed) {
@@ -83,9 +96,10 @@ Tensor decoded(Model& model, const Dataset& codes) {
     detail::fail("the codes have {} columns and the model has {} hidden ones; give what encode wrote",
                  codes.values.size(1), width(model.hidden_layer()));
   }
+  const detail::Decoding decoding(model);
   std::vector<Tensor> parts;
   for (const auto& part : codes.values.split(detail::affordable_batch(model, 1000)))
-    parts.push_back(decode(model, part.to(model.tensor_options())).cpu());
+    parts.push_back(decoding.decoded(part.to(model.tensor_options())).cpu());
   return torch::cat(parts);
 }
 
@@ -93,8 +107,9 @@ DataLikelihood measure_likelihood(const ModelSpec& model, const DataSpec& data, 
                                   const std::string& base_source) {
   auto saved = open_model(model);
   // Annealing's own noise dwarfs float32's rounding, at half the cost.
-  const bool anneals =
-      options.method != "exact" && (options.method != "auto" || !detail::enumerable(*saved.model));
+  const bool anneals = options.method != "exact" &&
+                       (options.method != "auto" ||
+                        (!detail::enumerable(*saved.model) && !detail::has_mixture_form(*saved.model)));
   constexpr int64_t small_layer = 64;
   if (anneals && model.dtype.empty() && width(saved.model->visible_layer()) > small_layer)
     saved.model->to(torch::kFloat);
@@ -106,7 +121,7 @@ DataLikelihood measure_likelihood(const ModelSpec& model, const DataSpec& data, 
             .training;
   DataLikelihood result{log_likelihood(*saved.model, rows, options), rows.rows(),
                         detail::describe_space(saved.preprocessing)};
-  if (const auto shift = detail::log_jacobian(saved.preprocessing);
+  if (const auto shift = detail::log_jacobian(saved.preprocessing, rows);
       shift && !saved.preprocessing.steps().empty())
     result.raw = result.likelihood.log_likelihood.value + *shift;
   return result;
@@ -129,6 +144,8 @@ Classification measure_classification(const ModelSpec& model, const DataSpec& da
           "separate files");
   }
   splits = prepare(saved, data, splits, seed);
+  for (auto* part : {&splits.training, &splits.validation, &splits.test})
+    *part = with_holes_drawn(*saved.model, *part, seed);
   const auto [training, validation] =
       detail::training_features(*saved.model, splits.training, splits.validation, seed);
   const auto classifier = fit_classifier(training, validation, options);

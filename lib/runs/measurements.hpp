@@ -8,8 +8,11 @@ namespace harmonium::detail {
 /// The space that a likelihood is in, such as "the preprocessed data (standardise, pca)".
 std::string describe_space(const Preprocessing& preprocessing);
 
-/// What to add to a log-likelihood to make it one of the raw data; nothing if the steps lose information.
-std::optional<double> log_jacobian(const Preprocessing& preprocessing);
+/// What to add to the log-likelihood of each preprocessed row to make it one of the raw data. A hole adds
+/// nothing. There is none if the steps lose information.
+std::optional<Tensor> log_jacobians(const Preprocessing& preprocessing, const Dataset& ready);
+/// Their mean; without rows, that of a whole row.
+std::optional<double> log_jacobian(const Preprocessing& preprocessing, const Dataset& ready = {});
 
 /// Features for a classifier. Without validation rows, a fifth of the training rows are held out for them.
 std::pair<Dataset, Dataset> training_features(Model& model, const Dataset& training,

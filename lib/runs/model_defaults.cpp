@@ -3,8 +3,8 @@
 #include <ATen/Parallel.h>
 #include <omp.h>
 
-#include "data/columns.hpp"
 #include "data/raw_table.hpp"
+#include "data/tables/columns.hpp"
 #include "derive/reading.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/check.hpp"
@@ -47,7 +47,7 @@ ModelOutline::ModelOutline(const ModelSpec& model, bool may_draw) {
       const auto name = model_name(model);
       instance = make_model(name, trial_options(name, given));
       visible = instance->visible_layer();
-      return;
+      if (!defaults().reads_tables) return;  // The options of one that does may say how it takes numbers.
     } catch (const std::exception&) {
       continue;  // A fault of the model shows again when the real one is made.
     }
@@ -67,6 +67,13 @@ RunSpec with_model_reading(RunSpec run) {
   const auto is_one_hot = [](const Block& block) { return block.units.states > 1; };
   reading.text = reading.text || defaults.reads_tables || defaults.reads_labels || !run.data.kinds.empty() ||
                  outline.visible.size() > 1 || std::ranges::any_of(outline.visible, is_one_hot);
+  return run;
+}
+
+RunSpec with_bins_chosen(RunSpec run) {
+  const bool binned = run.data.bins != 0 || run.data.reading.reader < 3;
+  if (binned && run.model.params.empty() && ModelOutline(run.model).defaults().keeps_numbers)
+    run.model.options.set("binned", true);
   return run;
 }
 
@@ -176,10 +183,16 @@ Options options_for(Options options, const TrainingDefaults& defaults, const Pre
     std::string kinds;
     for (int64_t column = 0; column < columns->count(); ++column) {
       states.push_back(columns->states(column));
-      kinds += columns->kind(column) == Columns::Kind::binned ? 'n' : 'c';
+      const auto kind = columns->kind(column);
+      kinds += kind == Columns::Kind::binned ? 'n' : kind == Columns::Kind::real ? 'r' : 'c';
+      if (kind == Columns::Kind::real) states.back() = 1;
+    }
+    for (const auto column : columns->with_spikes()) {
+      states.push_back(1 + columns->spikes(column).numel());
+      kinds += 'c';
     }
     options.set("states", states).set("kinds", kinds);
-    offer("rows", ready.rows());
+    if (!defaults.keeps_numbers) offer("rows", ready.rows());
   }
   return options;
 }

@@ -20,6 +20,10 @@ struct ModelOutline {
 /// The run with its data read as its model needs them, as text for one.
 RunSpec with_model_reading(RunSpec run);
 
+/// A model of tables is to bin its numbers where --bins is given, and in a run or sweep that began when all
+/// did.
+RunSpec with_bins_chosen(RunSpec run);
+
 /// Fills in the objective, its options, the learning rate and the epochs, where they are open.
 void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Latitude& latitude);
 

@@ -5,8 +5,9 @@
 
 #include <chrono>
 
-#include "data/columns.hpp"
 #include "data/pictures.hpp"
+#include "data/tables/columns.hpp"
+#include "files/staged_file.hpp"
 #include "harmonium/files.hpp"
 #include "harmonium/model_file.hpp"
 #include "harmonium/report.hpp"
@@ -34,7 +35,10 @@ using Clock = std::chrono::steady_clock;
 /// Only the first rank has the folder.
 std::unique_ptr<RunFolder> open_folder(const RunSpec& spec) {
   std::unique_ptr<RunFolder> folder;
-  ranks::on_leader([&] { folder = std::make_unique<RunFolder>(spec.out, spec.resume || spec.overwrite); });
+  ranks::on_leader([&] {
+    folder = std::make_unique<RunFolder>(spec.out, spec.resume || spec.overwrite);
+    folder->require_not_written(inputs_of(spec));
+  });
   return folder;
 }
 
@@ -78,7 +82,7 @@ class Run {
         trainer_(*inputs_.saved.model, *inputs_.objective, inputs_.data, training_options()),
         settings_(inputs_.settings(trainer_.options())) {
     if (!inputs_.latitude.held_out || inputs_.validation.rows() == 0 || trainer_.selects() ||
-        has_penalties(spec_))
+        has_penalties(spec_) || inputs_.objective->traits().updates_itself)
       return;
     auto referee = referee_for(inputs_);
     referee.stops = stops_;
@@ -162,6 +166,7 @@ class Run {
                                   "decimal",
                                   "header",
                                   "skip-lines",
+                                  "missing",
                                   "started in",
                                   "ranks",
                                   "device",
@@ -172,6 +177,7 @@ class Run {
     if (!has_horizon(options.schedule) && options.lbfgs_iterations == 0) free.emplace_back("epochs");
     if (const auto checkpoint = spec_.resume ? shared_checkpoint(free) : std::nullopt) {
       naming_file(spec_.out, [&] { trainer_.restore(state_of(*checkpoint)); });
+      ranks::on_leader([&] { write_staged_files_in(folder_->path()); });
       observer_.on_message(fmt::format("resuming at step {} of {}", trainer_.step(), trainer_.total_steps()));
       return;
     }
@@ -186,8 +192,9 @@ class Run {
     describe_data();
     // An earlier run is replaced only once this one is known to be able to start.
     trainer_.advance();
+    ranks::on_leader([&] { write_staged_files_in(folder_->path()); });
     save();
-    ranks::on_leader([&] { folder_->remove_leftovers(); });
+    ranks::on_leader([&] { folder_->remove_leftovers(inputs_of(spec_)); });
   }
 
   void describe_data() const {
@@ -202,11 +209,15 @@ class Run {
     const auto columns = describe_columns(inputs_.saved.preprocessing);
     for (const auto& line : columns) observer_.on_message("  " + line);
     if (!columns.empty())
-      observer_.on_message("to overrule a kind, give --kinds COLUMN=number or --kinds COLUMN=category");
+      observer_.on_message("--kinds overrules any of these, as in --kinds COLUMN=category");
     if (!has_holes(inputs_.data) || trainer_.options().skip_missing) return;
     auto holes = inputs_.data.values.isnan();
     if (inputs_.validation.source_rows.defined())
       holes = torch::cat({holes, inputs_.validation.values.isnan()});
+    // A number that has spikes is missing only where its extra column is.
+    if (const auto coded = Columns::of(inputs_.saved.preprocessing))
+      holes.index_fill_(1, torch::tensor(coded->with_spikes(), torch::kLong), false);
+    if (!holes.any().item<bool>()) return;
     observer_.on_message(fmt::format("{} cells are missing, in {} rows; training draws them from the model",
                                      holes.sum().item<int64_t>(), holes.any(1).sum().item<int64_t>()));
   }
@@ -325,12 +336,16 @@ RunSummary train_with_latitude(const RunSpec& given, const Latitude& latitude, c
   seed_default_generators(spec.training.seed, chosen_device(spec.model.device));
   if (!spec.layers.empty()) {
     if (spec.objective.empty()) spec.objective = "ae";
+    if (const auto first = Path(spec.out) / "layer-1";
+        spec.resume && std::filesystem::exists(first / "settings.json"))
+      spec.data.reading.reader = reading_of(read_settings(first)).data.reading.reader;
     return train_stack(spec, observer);
   }
   return train_into_folder(
       spec,
       [&](std::optional<Settings> resumed) {
-        if (resumed && !resumed->contains("reader")) spec.data.reading.reader = 1;
+        if (resumed) spec.data.reading.reader = reading_of(*resumed).data.reading.reader;
+        spec = with_bins_chosen(spec);
         if (!resumed) return with_best_objective(RunInputs(spec, latitude), spec, completed(observer));
         return RunInputs(spec, Latitude::from((*resumed)["defaults"]), *resumed);
       },

@@ -1,8 +1,10 @@
 #include "runs/run_folder.hpp"
 
 #include <nlohmann/json.hpp>
+#include <regex>
 
 #include "harmonium/report.hpp"
+#include "runs/run_inputs.hpp"
 
 namespace harmonium {
 namespace detail {
@@ -36,7 +38,39 @@ std::string metrics_table(const std::vector<EpochReport>& history) {
   return table.csv();
 }
 
+constexpr std::array own_files{"model.safetensors", "last.safetensors", "checkpoint.safetensors",
+                               "settings.json", "metrics.csv"};
+
 }  // namespace
+
+std::vector<Path> inputs_of(const RunSpec& run) {
+  const auto& data = run.data;
+  std::vector<Path> files;
+  for (const auto& source :
+       {data.source, data.validation, data.test, data.reading.labels, data.reading.weights,
+        data.validation_labels, data.validation_weights, data.test_labels}) {
+    if (!source.empty()) files.insert(files.end(), {source, source.substr(0, source.rfind(':'))});
+  }
+  return files;
+}
+
+std::vector<Path> files_of_run(const Path& folder) {
+  std::vector<Path> files;
+  try {
+    auto settings = read_settings(folder);
+    for (const auto& input : inputs_of(reading_of(settings)))
+      files.push_back(folder / settings["started in"] / input);
+  } catch (const Error&) {
+    return {};
+  }
+  for (const auto* name : own_files) files.push_back(folder / name);
+  return files;
+}
+
+bool is_among_files(const Path& file, const std::vector<Path>& files) {
+  std::error_code missing;
+  return std::ranges::any_of(files, [&](const Path& other) { return fs::equivalent(file, other, missing); });
+}
 
 RunFolder::RunFolder(fs::path path, bool may_hold_run) : path_(std::move(path)), lock_(path_) {
   if (!may_hold_run && (fs::exists(model_file()) || fs::exists(checkpoint_file())))
@@ -93,10 +127,19 @@ std::optional<TensorFile> RunFolder::checkpoint(const Settings& settings,
   return file;
 }
 
-void RunFolder::remove_leftovers() const {
-  fs::remove(last_model_file());
+void RunFolder::require_not_written(const std::vector<Path>& inputs) const {
+  if (is_among_files(path_, inputs)) fail("{} holds the data; choose another --out", path_.string());
+  for (const auto* name : own_files) {
+    if (is_among_files(path_ / name, inputs))
+      fail("{} is both read and written by this run; choose another --out", (path_ / name).string());
+  }
+}
+
+void RunFolder::remove_leftovers(const std::vector<Path>& inputs) const {
+  static const std::regex left_over(
+      R"(last\.safetensors|filters-.*\.png|data-[0-9a-f]{12}\.(npy|csv|safetensors))");
   for (const auto& entry : fs::directory_iterator(path_)) {
-    if (entry.path().filename().string().starts_with("filters-") && entry.path().extension() == ".png")
+    if (std::regex_match(entry.path().filename().string(), left_over) && !is_among_files(entry, inputs))
       fs::remove(entry);
   }
 }

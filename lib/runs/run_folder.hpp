@@ -9,6 +9,12 @@ namespace harmonium::detail {
 /// What a run's result depends on, by the name of the flag or option.
 using Settings = std::map<std::string, std::string>;
 
+/// The files and folders that a run's data come from.
+std::vector<Path> inputs_of(const RunSpec& run);
+/// Those of the run in this folder, and the run's own files. Empty if it holds no run.
+std::vector<Path> files_of_run(const Path& folder);
+bool is_among_files(const Path& file, const std::vector<Path>& files);
+
 /// A run's folder, locked against other processes for as long as this lives.
 class RunFolder {
  public:
@@ -20,8 +26,10 @@ class RunFolder {
   /// The checkpoint, if one was reached. Refuses settings that differ from its own, except those in `free`.
   std::optional<TensorFile> checkpoint(const Settings& settings, const std::vector<std::string>& free) const;
 
-  /// Removes an earlier run's pictures and last model, so that they cannot be taken for this one's.
-  void remove_leftovers() const;
+  /// Refuses inputs that a run would write over or remove.
+  void require_not_written(const std::vector<Path>& inputs) const;
+  /// Removes an earlier run's pictures, last model and copies of data, unless they are among the `inputs`.
+  void remove_leftovers(const std::vector<Path>& inputs) const;
   void save_checkpoint(TensorFile checkpoint, const Settings& settings) const;
   void save_results(const SavedModel& saved, const Settings& settings,
                     const std::vector<EpochReport>& history) const;

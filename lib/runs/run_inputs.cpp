@@ -6,6 +6,8 @@
 #include "data/named.hpp"
 #include "data/raw_table.hpp"
 #include "data/splits.hpp"
+#include "data/tables/columns.hpp"
+#include "files/staged_file.hpp"
 #include "harmonium/registry.hpp"
 #include "ranks/transport.hpp"
 #include "registry/trial_options.hpp"
@@ -44,6 +46,38 @@ Splits with_few_patches(const Splits& raw, Splits ready) {
   return ready;
 }
 
+/// Notes how the training file was read, and how to know it again.
+Preprocessing with_origin_of(const Preprocessing& steps, const Splits& raw, const ReadOptions& reading) {
+  auto origin = steps.origin();
+  origin.missing = reading.missing;
+  if (raw.training.values.defined() && find_step(steps, "patches") == nullptr) {
+    const bool one_file = raw.validation.source_rows.defined();
+    origin.fingerprint = fingerprint(
+        {chosen_columns(steps, raw.training), one_file ? chosen_columns(steps, raw.validation) : Dataset()});
+  }
+  return steps.with_origin(origin);
+}
+
+/// Makes holes of the few numbers that lie twenty ranges beyond all the others. They are slips more often
+/// than not, and would bend the model around themselves.
+void blank_strays(Splits& ready, const Columns& columns) {
+  for (int64_t column = 0; column < columns.count(); ++column) {
+    const auto cells = ready.training.values.select(1, column);
+    const auto sorted = std::get<0>(cells.masked_select(~cells.isnan()).sort());
+    if (columns.kind(column) != Columns::Kind::real || sorted.numel() < 4 * fewest_rows_shown) continue;
+    const auto low = sorted[fewest_rows_shown - 1], high = sorted[-fewest_rows_shown],
+               reach = 20 * (high - low).clamp_min(1);
+    for (const auto* part : {&ready.training, &ready.validation}) {
+      if (part->rows() == 0) continue;
+      const auto x = part->values.select(1, column), strays = (x < low - reach) | (x > high + reach);
+      for (const auto& row : strays.nonzero().slice(0, 0, fewest_rows_shown).unbind())
+        warn(fmt::format("row {}, {} lies far beyond all the others, so training takes it for a hole",
+                         source_row(*part, row.item<int64_t>()), describe_column(*part, column)));
+      x.masked_fill_(strays, NAN);
+    }
+  }
+}
+
 }  // namespace
 
 Options with_shape(Options options, const std::vector<int64_t>& shape) {
@@ -67,8 +101,15 @@ RunData read_run_data(const RunSpec& run, const ModelSpec& model, const Latitude
   // A level of noise, or a frozen value, is meant in the data's own units.
   if (!latitude.model || run.objective_options.has("sigma") || !run.training.frozen.empty())
     defaults.input = TrainingDefaults::Input::as_given;
-  auto steps = fit_for_model(sources, fitted_to.rows() > 0 ? fitted_to : raw.training, outline.visible,
-                             defaults, seed);
+  // A table that an earlier release began to learn keeps the kinds and the bins that it was given then.
+  const bool has_steps_already = defaults.reads_tables && run.resume &&
+                                 sources.reading.reader < latest_reader &&
+                                 file_exists(Path(run.out) / "model.safetensors");
+  auto steps = has_steps_already
+                   ? load_model(run.out).preprocessing
+                   : with_origin_of(fit_for_model(sources, fitted_to.rows() > 0 ? fitted_to : raw.training,
+                                                  outline.visible, defaults, seed),
+                                    raw, sources.reading);
   if (latitude.held_out && sources.validation.empty() && raw.validation.rows() == 0 &&
       find_step(steps, "patches") != nullptr) {
     raw.validation = raw.training;  // Too few pictures to spare one, so other patches of them must do.
@@ -77,7 +118,9 @@ RunData read_run_data(const RunSpec& run, const ModelSpec& model, const Latitude
   const auto checksums = checksums_of(raw);
   auto ready = preprocessed(
       steps, raw, seed, /*in_place=*/outline.visible.size() < 2 && find_step(steps, "patches") == nullptr);
-  if (outline.visible.size() > 1 && !steps.steps().empty()) {
+  if (const auto columns = Columns::of(steps); columns && defaults.keeps_numbers)
+    blank_strays(ready, *columns);
+  if (outline.visible.size() > 1 && !steps.steps().empty() && !defaults.reads_tables) {
     const FixedDraws aside(seed);
     const auto sized = new_model(model, options_for(model.options, defaults, steps, ready));
     steps = for_real_units(steps, sized.model->visible_layer());
@@ -137,7 +180,12 @@ void RunInputs::set_up(const RunData& given, const Settings& resumed) {
     target_column = find_column(data, target_);
     if (!target_column)
       fail("--target must be a column's number or one of {}, and is '{}'", data.column_names, target_);
-    objective = with_target(objective, *target_column, target_weight_);
+    if (objective->traits().updates_itself) {
+      warn("this objective has no loss to add the target's term to; predict works for any column without it");
+      target_column.reset();
+    } else {
+      objective = with_target(objective, *target_column, target_weight_);
+    }
   }
   if (data.sites && ignores_gaps(*data.sites) && has_holes(data) &&
       can_skip_missing(*saved.model, *objective))
@@ -173,6 +221,7 @@ Settings RunInputs::settings(const TrainOptions& options) const {
   set("decimal", run.data.reading.decimal);
   set("header", run.data.reading.header);
   set("skip-lines", run.data.reading.skip_lines);
+  if (!run.data.reading.missing.empty()) set("missing", run.data.reading.missing);
   if (const auto& reading = run.data.reading; data.sites) {
     set("alphabet", reading.alphabet);
     set("focus", reading.focus);
@@ -248,7 +297,8 @@ RunSpec reading_of(Settings settings) {
                                .focus = settings["focus"],
                                .ignore_gaps = settings["ignore-gaps"] == "true",
                                .unknown = settings["unknown"],
-                               .identity = parse<double>(settings["identity"]).value_or(0)},
+                               .identity = parse<double>(settings["identity"]).value_or(0),
+                               .missing = settings["missing"]},
                    .preprocessed = settings["preprocessed"] == "true",
                    .validation = settings["validation"],
                    .validation_labels = settings["validation-labels"],

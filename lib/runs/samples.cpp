@@ -5,6 +5,7 @@
 #include "model/modes.hpp"
 #include "rows/visible_data.hpp"
 #include "samplers/drawing.hpp"
+#include "samplers/mixture_form.hpp"
 #include "samplers/transition.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"
@@ -44,6 +45,18 @@ Samples draw_samples(Model& model, const SampleOptions& options, const Observer&
   require_samples(model, options);
   auto generator = make_generator(options.seed);
   auto sampler = options.sampler;
+  const bool by_sampler = !options.temper || sampler.method != "auto" || sampler.temperatures > 1;
+  if (const auto form = by_sampler ? std::nullopt : mixture_form(model)) {
+    const auto& layer = model.visible_layer();
+    const auto v =
+        conditioned(*form, layer, Target::free_row(model).cpu(), options.count, generator).slice(0, 1);
+    return {{to_file_columns(layer, v.flatten(0, 1))},
+            {.method = "exact"},
+            1,
+            static_cast<double>(options.count),
+            0,
+            true};
+  }
   sampler.method = sampler.method == "auto" ? quickest_method(model) : sampler_method(model, sampler);
   constexpr int64_t least_chains = 32, typical_states = 1000;
   DrawOptions drawing{.draws = options.count,

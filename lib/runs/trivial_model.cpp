@@ -6,6 +6,7 @@
 #include "model/layer.hpp"
 #include "model/modes.hpp"
 #include "registry/registry.hpp"
+#include "rows/chunks.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -56,11 +57,6 @@ bool become_gaussian(SavedModel& saved, const Distribution& trivial) {
 }
 
 }  // namespace
-
-Dataset spread_rows(const Dataset& data, int64_t most) {
-  if (data.rows() <= most) return data;
-  return data.select((torch::arange(most) * data.rows()).div(most, "floor"));
-}
 
 std::unique_ptr<Distribution> fit_trivial(const RunInputs& inputs) {
   auto& model = *inputs.saved.model;

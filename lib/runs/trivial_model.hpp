@@ -6,9 +6,6 @@
 // What a trained model has to beat: independent units, or a Gaussian.
 namespace harmonium::detail {
 
-/// At most this many rows, evenly spaced.
-Dataset spread_rows(const Dataset& data, int64_t most);
-
 /// Fitted to the run's training rows.
 std::unique_ptr<Distribution> fit_trivial(const RunInputs& inputs);
 

@@ -12,23 +12,6 @@
 #include "util/upload.hpp"
 
 namespace harmonium {
-namespace {
-
-/// The rows that have free units, in groups that have the same ones.
-std::vector<detail::Index> rows_by_pattern(const Tensor& v) {
-  const auto free = v.isnan().cpu().contiguous();
-  const auto columns = static_cast<size_t>(free.size(1));
-  std::map<std::string_view, detail::Index> groups;
-  for (int64_t row = 0; row < free.size(0); ++row) {
-    const std::string_view pattern(static_cast<const char*>(free.const_data_ptr()) + row * columns, columns);
-    if (pattern.find('\1') != std::string_view::npos) groups[pattern].push_back(row);
-  }
-  std::vector<detail::Index> all;
-  for (auto& [pattern, rows] : groups) all.push_back(std::move(rows));
-  return all;
-}
-
-}  // namespace
 
 Conditioned condition_on(Model& model, const Tensor& v, Generator& generator,
                          const ConditioningOptions& options) {
@@ -55,7 +38,8 @@ Conditioned condition_on(Model& model, const Tensor& v, Generator& generator,
   };
   ExactConditioning exact(model, options.draws, local);
   const bool by_sampler = options.sampler.method != "auto" || options.sampler.temperatures > 1;
-  const auto whole = by_sampler ? Tensor() : exact.through_hidden_states(rows);
+  auto whole = by_sampler ? Tensor() : exact.as_mixture(rows, options.first_member);
+  if (!by_sampler && !whole.defined()) whole = exact.through_hidden_states(rows);
   Index open;
   for (const auto& group : whole.defined() ? std::vector<Index>() : rows_by_pattern(rows)) {
     const auto index = on_device(group);

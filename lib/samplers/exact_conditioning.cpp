@@ -2,8 +2,10 @@
 
 #include "derive/enumerate.hpp"
 #include "model/layer.hpp"
+#include "samplers/mixture_form.hpp"
 #include "structure/trace.hpp"
 #include "util/fail.hpp"
+#include "util/random.hpp"
 #include "util/thresholds.hpp"
 #include "util/upload.hpp"
 
@@ -16,12 +18,42 @@ constexpr int64_t numbers_for_a_chunk = 1 << 22;
 
 }  // namespace
 
+std::vector<Index> rows_by_pattern(const Tensor& v) {
+  const auto free = v.isnan().cpu().contiguous();
+  const auto columns = static_cast<size_t>(free.size(1));
+  std::map<std::string_view, Index> groups;
+  for (int64_t row = 0; row < free.size(0); ++row) {
+    const std::string_view pattern(static_cast<const char*>(free.const_data_ptr()) + row * columns, columns);
+    if (pattern.find('\1') != std::string_view::npos) groups[pattern].push_back(row);
+  }
+  std::vector<Index> all;
+  for (auto& [pattern, rows] : groups) all.push_back(std::move(rows));
+  return all;
+}
+
 ExactConditioning::ExactConditioning(Model& model, int64_t draws, Generator& generator)
     : model_(model), derivation_(model), draws_(draws), generator_(generator) {}
 
 Tensor ExactConditioning::choices(const Tensor& probabilities) {
   if (draws_ == 0) return probabilities.new_empty({0, probabilities.size(0)}, torch::kLong);
   return torch::multinomial(probabilities, draws_, /*replacement=*/true, generator_).t();
+}
+
+Tensor ExactConditioning::as_mixture(const Tensor& v, std::optional<uint64_t> first_member) {
+  // The form works on the CPU, so a device keeps the rows that it can answer itself.
+  const auto form =
+      v.is_cpu() || derivation_.analysis().visible.empty() ? mixture_form(model_) : std::nullopt;
+  if (!form) return {};
+  auto generator = v.is_cpu() ? generator_ : make_generator(generator_.current_seed());
+  const auto* ensemble = first_member ? dynamic_cast<const MixtureEnsemble*>(&model_) : nullptr;
+  const auto& visible = model_.visible_layer();
+  std::vector parts{conditioned(*form, visible, v, ensemble != nullptr ? 0 : draws_, generator)};
+  for (int64_t draw = 0; ensemble != nullptr && draw < draws_; ++draw) {
+    const auto components = torch::arange(form->log_weights.size(0)).view({ensemble->members(), -1});
+    const auto member = static_cast<int64_t>((first_member.value_or(0) + draw) % ensemble->members());
+    parts.push_back(conditioned(form->select(components[member]), visible, v, 1, generator).slice(0, 1));
+  }
+  return torch::cat(parts);
 }
 
 Tensor ExactConditioning::through_hidden_states(const Tensor& v) {
@@ -55,34 +87,53 @@ Tensor ExactConditioning::through_hidden_states(const Tensor& v) {
   return torch::cat(results, 1);
 }
 
-Tensor ExactConditioning::of_one_pattern(const Tensor& v) {
-  if (derivation_.analysis().layers) return {};
+ExactConditioning::FreeUnits ExactConditioning::free_units(const Tensor& v) const {
   const auto is_free = v[0].isnan().cpu();
   Layer free;
   for (const auto& [name, units, offset] : model_.visible_layer()) {
     const auto count = is_free.narrow(0, offset, units.width()).sum().item<int64_t>() / units.states;
     if (count > 0) free.push_back({name, {units.support, {count}, units.states}, width(free)});
   }
-  const auto columns = uploaded(is_free.nonzero().squeeze(1), v.options().dtype(torch::kLong));
-  if (std::exp2(state_bits(free)) * static_cast<double>(derivation_.analysis().numbers_per_row) <=
-      numbers_for_a_row)
-    return by_enumeration(v, free, columns);
-  const bool real =
-      std::ranges::all_of(free, [](const Block& block) { return block.units.support == "real"; });
-  return real && is_gaussian() ? as_gaussian(v, columns) : Tensor();
+  const auto& analysis = derivation_.analysis();
+  const bool few =
+      !analysis.layers &&
+      std::exp2(state_bits(free)) * static_cast<double>(analysis.numbers_per_row) <= numbers_for_a_row;
+  return {free, uploaded(is_free.nonzero().squeeze(1), v.options().dtype(torch::kLong)),
+          few ? enumerate_states(free, 0, state_count(free), v.options()) : Tensor()};
 }
 
-Tensor ExactConditioning::by_enumeration(const Tensor& v, const Layer& free, const Tensor& columns) {
-  const auto states = enumerate_states(free, 0, state_count(free), v.options());
-  const auto count = states.size(0);
+Tensor ExactConditioning::of_one_pattern(const Tensor& v) {
+  if (derivation_.analysis().layers) return {};
+  const auto free = free_units(v);
+  if (free.states.defined()) {
+    return by_enumeration(v, free, [&](const Tensor& rows, const Tensor& log_weights) {
+      const auto p = log_weights.softmax(1);
+      const auto values = torch::cat({p.mm(free.states).unsqueeze(0), free.states.index({choices(p)})});
+      return rows.repeat({1 + draws_, 1, 1}).index_copy_(2, free.columns, values);
+    });
+  }
+  const bool real =
+      std::ranges::all_of(free.layer, [](const Block& block) { return block.units.support == "real"; });
+  return real && is_gaussian() ? as_gaussian(v, free.columns) : Tensor();
+}
+
+Tensor ExactConditioning::log_masses(const Tensor& v) {
+  const auto free = free_units(v);
+  const auto sum = [](const Tensor& /*rows*/, const Tensor& log_weights) {
+    return log_weights.logsumexp(1).unsqueeze(0);
+  };
+  return free.states.defined() ? by_enumeration(v, free, sum)[0] : Tensor();
+}
+
+Tensor ExactConditioning::by_enumeration(const Tensor& v, const FreeUnits& free,
+                                         const std::function<Tensor(const Tensor&, const Tensor&)>& use) {
+  const auto count = free.states.size(0);
   std::vector<Tensor> results;
   for (const auto& rows : v.split(
            chunk_size(v.size(0), numbers_for_a_chunk / (count * derivation_.analysis().numbers_per_row)))) {
     const auto all =
-        rows.repeat_interleave(count, 0).index_copy_(1, columns, states.repeat({rows.size(0), 1}));
-    const auto p = (-derivation_.free_energy(all)).view({-1, count}).softmax(1);
-    const auto values = torch::cat({p.mm(states).unsqueeze(0), states.index({choices(p)})});
-    results.push_back(rows.repeat({1 + draws_, 1, 1}).index_copy_(2, columns, values));
+        rows.repeat_interleave(count, 0).index_copy_(1, free.columns, free.states.repeat({rows.size(0), 1}));
+    results.push_back(use(rows, -derivation_.free_energy(all).view({-1, count})));
   }
   return torch::cat(results, 1);
 }

@@ -8,9 +8,9 @@ namespace harmonium::detail {
 namespace {
 
 /// One layer's independent units, with all their natural parameters side by side in one matrix θ.
-class Side {
+class PackedLayer {
  public:
-  Side(const Layer& layer, const std::vector<Fit>& fits) : layer_(layer), fits_(fits) {}
+  PackedLayer(const Layer& layer, const std::vector<Fit>& fits) : layer_(layer), fits_(fits) {}
 
   /// `like` gives the rows.
   static Tensor packed(const Natural& natural, const Tensor& like) {
@@ -120,7 +120,7 @@ class GibbsPath : public AnnealingPath {
   Base optima(const Tensor& starts, int64_t most, Generator& generator) override {
     // An energy that is not affine in its discrete units may mean nothing between their states.
     const bool by_means = visible_.is_affine() && hidden_.is_affine();
-    const auto next = [&](const Side& side, const Tensor& theta) {
+    const auto next = [&](const PackedLayer& side, const Tensor& theta) {
       return by_means ? side.mean(theta) : side.sample(theta, generator);
     };
     auto v = starts;
@@ -179,7 +179,7 @@ class GibbsPath : public AnnealingPath {
   Tensor step(double from, double to, Generator& generator) override {
     const auto v = states_.flatten(0, 1);
     const auto [rest, natural] = derivation_.marginal(v);
-    const auto eta = Side::packed(natural, v);
+    const auto eta = PackedLayer::packed(natural, v);
     const auto log_q = log_densities(base_, states_) - base_.parts[phi_hidden].unsqueeze(1);
     Tensor gain, h;
     if (base_.size() == 1) {
@@ -225,8 +225,8 @@ class GibbsPath : public AnnealingPath {
   Tensor visible_statistics(const Tensor& states) const {
     return unflat(visible_.statistics(states.flatten(0, 1), free(states)));
   }
-  Tensor hidden_theta(const Tensor& v) { return Side::packed(derivation_.hidden_natural(v), v); }
-  Tensor visible_theta(const Tensor& h) { return Side::packed(derivation_.visible_natural(h), h); }
+  Tensor hidden_theta(const Tensor& v) { return PackedLayer::packed(derivation_.hidden_natural(v), v); }
+  Tensor visible_theta(const Tensor& h) { return PackedLayer::packed(derivation_.visible_natural(h), h); }
 
   /// β·η + (1 − β)·θ of each chain's component, flat.
   Tensor blend(Part part, const Tensor& eta, double beta) const {
@@ -247,8 +247,8 @@ class GibbsPath : public AnnealingPath {
 
   Target& target_;
   Derivation& derivation_;
-  Side visible_;
-  Side hidden_;
+  PackedLayer visible_;
+  PackedLayer hidden_;
   Base base_{};
   Tensor states_;
   Tensor components_;

@@ -58,10 +58,14 @@ Preprocessing read_preprocessing(const detail::TensorFile& file) {
     }
     steps.push_back(std::move(step));
   }
-  return {std::move(steps),
-          described.at("input_shape"),
-          described.at("column_names"),
-          {described.value("reader", 1), described.value("peak", 0.0), read_sites(file)}};
+  return {
+      std::move(steps),
+      described.at("input_shape"),
+      described.at("column_names"),
+      {described.value("reader", 1), described.value("peak", 0.0), read_sites(file),
+       described.value("missing", ""),
+       described.contains("first_index") ? std::optional<int64_t>(described["first_index"]) : std::nullopt,
+       described.value("fingerprint", "")}};
 }
 
 /// Options that were edited could ask for any amount of memory.
@@ -130,16 +134,20 @@ void save_model(const std::filesystem::path& file, const SavedModel& saved) {
   options.insert(saved.options.used().begin(), saved.options.used().end());
   const auto name = detail::full_model_name(saved.name);
   const bool built_in = name.starts_with(built_in_prefix);
+  const auto& origin = saved.preprocessing.origin();
+  json described{{"input_shape", saved.preprocessing.input_shape()},
+                 {"column_names", saved.preprocessing.column_names()},
+                 {"reader", origin.reader},
+                 {"peak", origin.peak},
+                 {"missing", origin.missing},
+                 {"fingerprint", origin.fingerprint},
+                 {"steps", steps}};
+  if (origin.first_index) described["first_index"] = *origin.first_index;
   content.metadata = {{"model", name.substr(built_in ? built_in_prefix.size() : 0)},
                       {"built_in", built_in ? "true" : "false"},
                       {"options", json(options).dump()},
                       {"blocks", describe_blocks(*saved.model).dump()},
-                      {"preprocessing", json{{"input_shape", saved.preprocessing.input_shape()},
-                                             {"column_names", saved.preprocessing.column_names()},
-                                             {"reader", saved.preprocessing.origin().reader},
-                                             {"peak", saved.preprocessing.origin().peak},
-                                             {"steps", steps}}
-                                            .dump(-1, ' ', false, json::error_handler_t::replace)}};
+                      {"preprocessing", described.dump(-1, ' ', false, json::error_handler_t::replace)}};
   if (std::ranges::any_of(detail::energies_in(*saved.model), &Model::is_assumed_smooth))
     content.metadata["assume_smooth"] = "true";
   if (saved.training_noise > 0) content.metadata["training_noise"] = json(saved.training_noise).dump();

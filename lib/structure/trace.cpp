@@ -94,14 +94,16 @@ RowTrace trace_rows(const Provenance& provenance, unsigned trusted) {
   return trace;
 }
 
-UnitTrace trace_units(const Provenance& provenance, unsigned trusted, const Layer& layer, Side side) {
+UnitTrace trace_units(const Provenance& provenance, unsigned trusted, const Layer& layer, Side side,
+                      bool reals_as_one) {
   const auto rows = provenance.record().values.front().shape[0];
   std::map<size_t, Dependence> inputs;
   for (int block = 0; const auto& [name, units, offset] : layer) {
     // A unit's label is its first column in the flat layer.
     const auto columns = torch::arange(units.width());
-    auto fact =
-        Dependence::labelled((offset + columns - columns % units.states).expand({rows, -1}), {block, 1});
+    auto labels = offset + columns - columns % units.states;
+    if (reals_as_one && units.support == "real") labels.fill_(width(layer));
+    auto fact = Dependence::labelled(labels.expand({rows, -1}), {block, 1});
     if (side == Side::visible) {
       fact = fact.mapped([&, left = offset, right = width(layer) - offset - units.width()](const Tensor& x) {
         return torch::constant_pad_nd(x.narrow(0, 0, 1), {left, right}).expand({rows, -1});

@@ -37,7 +37,9 @@ struct UnitTrace {
 };
 
 enum class Side : uint8_t { visible, hidden };
-UnitTrace trace_units(const Provenance& provenance, unsigned trusted, const Layer& layer, Side side);
+/// With `reals_as_one`, all real units count as a single unit.
+UnitTrace trace_units(const Provenance& provenance, unsigned trusted, const Layer& layer, Side side,
+                      bool reals_as_one = false);
 
 /// The same for the hidden layer with a label for each column. Units that share one count as a single unit,
 /// and those labelled −1 as constants. `with_visible` makes all of v one more unit.

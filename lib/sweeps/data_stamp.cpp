@@ -2,6 +2,7 @@
 
 #include "data/splits.hpp"
 #include "runs/model_defaults.hpp"
+#include "runs/run_inputs.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
@@ -26,7 +27,7 @@ DataStamps::DataStamps(const Grid& grid, const std::filesystem::path& folder) {
   std::error_code missing;
   for (const auto& cell : std::filesystem::directory_iterator(folder / "cells", missing)) {
     if (!std::filesystem::exists(cell.path() / "settings.json")) continue;
-    if (!read_settings(cell).contains("reader")) reader_ = 1;
+    reader_ = reading_of(read_settings(cell)).data.reading.reader;
     break;
   }
   for (const auto& setting : grid.settings) {

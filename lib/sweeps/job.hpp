@@ -16,7 +16,7 @@ struct Job {
   std::string test;
   std::string test_labels;
   std::string default_model;
-  int reader = 2;  ///< As in ReadOptions.
+  int reader = latest_reader;  ///< As in ReadOptions.
 
   std::string text() const;
   static Job from(const std::string& text);

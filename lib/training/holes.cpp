@@ -1,6 +1,7 @@
 #include "training/holes.hpp"
 
 #include "derive/stack.hpp"
+#include "harmonium/conditioning.hpp"
 #include "harmonium/sampling.hpp"
 #include "model/layer.hpp"
 
@@ -9,6 +10,14 @@ namespace harmonium::detail {
 bool can_skip_missing(const Model& model, const Objective& objective) {
   const auto units = uniform_discrete_units(model.visible_layer());
   return units && units->states > 1 && objective.traits().skips_blank_units;
+}
+
+void draw_holes(Model& model, VisibleData& data, Generator& generator) {
+  const auto open = data.with_holes(torch::arange(data.rows()));
+  if (open.numel() == 0) return;
+  const auto answer = condition_on(model, data.with_free_units(open), generator,
+                                   {.draws = 1, .steps = 50, .chains = 1, .temper = false});
+  data.fill(open, answer.draws[0]);
 }
 
 bool HoleChains::suit(Model& model, const Objective& objective, const Dataset& data) {

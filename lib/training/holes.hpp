@@ -18,6 +18,9 @@ class HoleChains {
   Tensor step_size;  ///< Undefined before the first move.
 };
 
+/// Fills all holes afresh, with no regard to what they held.
+void draw_holes(Model& model, VisibleData& data, Generator& generator);
+
 /// Whether `TrainOptions::skip_missing` suits.
 bool can_skip_missing(const Model& model, const Objective& objective);
 

@@ -37,12 +37,17 @@ void Trainer::note_gap(Metrics& metrics) const {
 }
 
 EpochReport Trainer::measure_epoch() {
-  if (data_.filling().defined())
-    monitored_ = data_.sample(monitored_rows, generator_for(options_.seed, Stream::sample_rows));
-  if (validation_ && validation_->filling().defined()) {
+  if (updates_itself_) {
+    draw_holes(model_, monitored_, generator_);
+    if (validation_) draw_holes(model_, *validation_, generator_);
+  } else {
+    if (data_.filling().defined())
+      monitored_ = data_.sample(monitored_rows, generator_for(options_.seed, Stream::sample_rows));
     constexpr int64_t steps_for_holes = 10;
-    for (const auto& rows : torch::arange(validation_->rows()).split(monitored_rows))
-      holes_.advance(model_, *validation_, rows, steps_for_holes, generator_);
+    if (validation_) {
+      for (const auto& rows : torch::arange(validation_->rows()).split(monitored_rows))
+        holes_.advance(model_, *validation_, rows, steps_for_holes, generator_);
+    }
   }
   EpochReport report{std::ssize(progress_.history), progress_.step + progress_.lbfgs_iterations,
                      progress_.seconds, measure_all(monitored_)};

@@ -35,7 +35,7 @@ Trainer::State Trainer::state() const {
   for (const auto& [name, values] : {std::pair("training", data_.filling()),
                                      {"validation", validation_ ? validation_->filling() : Tensor()},
                                      {"step_size", holes_.step_size}}) {
-    if (values.defined()) tensors[fmt::format("holes/{}", name)] = values;
+    if (values.defined() && !updates_itself_) tensors[fmt::format("holes/{}", name)] = values;
   }
   updater_.save(tensors);
   lbfgs_.save(tensors);
@@ -49,8 +49,8 @@ void Trainer::restore(const State& state) {
     restore_with_extra_state(model_, tensors, "model/", [&] { load_state(model_, tensors, "model/"); });
     restore_with_extra_state(objective_, tensors, "objective/",
                              [&] { load_state(objective_, tensors, "objective/"); });
-    if (data_.filling().defined()) data_.set_filling(tensors.at("holes/training"));
-    if (validation_ && validation_->filling().defined())
+    if (!updates_itself_ && data_.filling().defined()) data_.set_filling(tensors.at("holes/training"));
+    if (!updates_itself_ && validation_ && validation_->filling().defined())
       validation_->set_filling(tensors.at("holes/validation"));
     if (tensors.contains("holes/step_size"))
       holes_.step_size = tensors.at("holes/step_size").to(model_.tensor_options());

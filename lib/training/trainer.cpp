@@ -68,13 +68,16 @@ void Trainer::Frozen::shield(const std::function<void()>& hook) const {
 Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options)
     : model_(model),
       objective_(objective),
+      updates_itself_(objective.traits().updates_itself),
       options_(resolve(options, data.rows())),
       data_(checked_rows(data)),
-      monitored_(data_.sample(monitored_rows, generator_for(options.seed, Stream::sample_rows))),
+      monitored_(updates_itself_
+                     ? checked_rows(spread_rows(data, monitored_rows))
+                     : data_.sample(monitored_rows, generator_for(options.seed, Stream::sample_rows))),
       whole_rows_(options.skip_missing ? data : Dataset()),
       validation_(options.validation.rows() > 0 ? std::optional(checked_rows(options.validation))
                                                 : std::nullopt),
-      batches_(batches_per_epoch(data.rows(), options_.batch)),
+      batches_(updates_itself_ ? 1 : batches_per_epoch(data.rows(), options_.batch)),
       frozen_(model, options.frozen),
       trainable_(set_up()),
       shrinkages_(shrinkages_of(model, trainable_, options.penalties, data)),
@@ -82,7 +85,7 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
       centring_(trainable_, options.centred, data),
       watch_(trainable_, model.tensor_options().device()),
       generator_(generator_for(options.seed, Stream::training)),
-      average_(options.average ? copy_of(trainable_) : NamedTensors()),
+      average_(options.average && !updates_itself_ ? copy_of(trainable_) : NamedTensors()),
       result_(copy_of(named_state(model))) {
   if (data_.filling().defined()) {
     const auto empty = data.values.isnan().all(0).nonzero();
@@ -109,6 +112,11 @@ NamedTensors Trainer::set_up() {
         "samples; "
         "leave out --lbfgs, or choose an objective such as pl, rm or sm, with exact hidden units");
   }
+  if (updates_itself_ &&
+      (options_.lbfgs_iterations > 0 || options_.weight_decay > 0 || !options_.penalties.empty()))
+    fail(
+        "this objective follows no gradient, so it takes no penalty, --weight-decay or --lbfgs; leave those "
+        "out");
   ranks::require_one_each(data_.rows() / batches_, "rows in a batch", "--batch");
   const auto sample = starting_sample(data_, options_.seed);
   if (options_.initialise) frozen_.shield([&] { model_.initialise(sample); });
@@ -167,7 +175,7 @@ void Trainer::advance() {
     if (starting) {
       report();
     } else if (progress_.reason.empty()) {
-      timed(&Trainer::update);
+      timed(updates_itself_ ? &Trainer::let_objective_update : &Trainer::update);
       if (progress_.step == 1) note_gap(progress_.history.front().metrics);
       if (progress_.step % batches_ == 0) report();
     } else {
@@ -182,6 +190,13 @@ void Trainer::advance() {
     diverge(error);
   }
   if (progress_.reason.empty() && progress_.step >= total_steps()) progress_.reason = "all epochs done";
+}
+
+void Trainer::let_objective_update() {
+  ++progress_.step;
+  const auto all = torch::arange(data_.rows());
+  const Batch rows{data_.with_free_units(all), data_.batch(all).weights};
+  frozen_.shield([&] { objective_.update(model_, rows, generator_); });
 }
 
 void Trainer::update() {

@@ -88,6 +88,7 @@ class Trainer {
   void check_start();
   bool fine_tuning_remains() const { return options_.lbfgs_iterations > 0 && !progress_.lbfgs_done; }
   void update();
+  void let_objective_update();
   void differentiate(const Tensor& rows);
   void settle_checks();
   [[noreturn]] void diverge(const Error& cause);
@@ -112,6 +113,7 @@ class Trainer {
 
   Model& model_;
   Objective& objective_;
+  bool updates_itself_;
   TrainOptions options_;
   VisibleData data_;
   VisibleData monitored_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <iomanip>
 #include <optional>
@@ -25,6 +26,15 @@ inline std::vector<std::string_view> split(std::string_view text, char separator
   }
   parts.push_back(text);
   return parts;
+}
+
+inline bool among(std::string_view text, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, text) != words.end();
+}
+
+/// Whether a cell is one of the usual marks of a hole.
+inline bool is_missing(std::string_view cell) {
+  return among(cell, {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "?"});
 }
 
 /// Items separated by commas. One that holds a comma stands in double quotes.

@@ -141,6 +141,8 @@ TEST_CASE("device: no training step waits for a copy, in either direction") {
     if (objective_name == "sml" || objective_name == "fpcd") options.set("chains", 4);
     if (objective_name == "cd" || options.has("chains")) options.set("leapfrog", 2);
     const auto objective = make_objective(objective_name, *model, options);
+    // Such an objective takes no steps: it runs a whole epoch on the CPU.
+    if (objective->traits().updates_itself) continue;
     detail::Trainer trainer(*model, *objective, rows_for(*model, 12), {.epochs = 1, .batch = 4});
     trainer.advance();  // measures the start
     trainer.advance();  // meets the batch's size

@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -7,6 +8,7 @@
 
 #include "files/locked_file.hpp"
 #include "files/safetensors.hpp"
+#include "mpi/job.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
 #include "util/limits.hpp"
@@ -31,6 +33,20 @@ TEST_CASE("of srun's tasks only one trains in a folder, even one after the other
   task("0", "1").ok();
   CHECK_THAT(task("0", "0").err, ContainsSubstring("--mpi=pmix"));
   task("1", "0").ok();
+}
+
+TEST_CASE("without MPI, a launcher's single task runs and one of several is refused") {
+  namespace fs = std::filesystem;
+  // The library looks for MPI beside itself, so a copy of it has none.
+  const Scratch scratch;
+  Dl_info own{};
+  dladdr(reinterpret_cast<void*>(&ranks::join), &own);
+  fs::copy_file(own.dli_fname, scratch / "library.so");
+  const auto task = [&](const Words& variables) {
+    return run({"data", "bars"}, variables + Words{"LD_PRELOAD=" + scratch / "library.so"});
+  };
+  task({"PMIX_RANK=0"}).ok();
+  CHECK_THAT(task({"PMI_RANK=1", "PMI_SIZE=2"}).err, ContainsSubstring("this build has no MPI"));
 }
 
 TEST_CASE("a lock file keeps a second training out") {

@@ -32,7 +32,7 @@ std::string recipe() { return source_folder() / "experiments/recipes/contacts.to
 TEST_CASE("a family's run gives contacts, mutants' scores, sequences and a report") {
   const Scratch scratch;
   const auto family = scratch.write("family.a3m", small_family()), folder = scratch / "run";
-  const auto structure = scratch.write("structure.txt", "2 9 0 4.5\n1 10 0 20\n");
+  const auto structure = scratch.write("structure.txt", "13 20 0 4.5\n12 21 0 20\n3 13 0 5\n");
   const Words gaps = GENERATE(Words{}, Words{"--ignore-gaps"});
   run(Words{"train", "--config", recipe(), "--data", family, "--focus", "wild", "--out", folder} + gaps).ok();
   CHECK(read_settings(folder).at("l2") == "J=2,field=0.01");
@@ -43,14 +43,16 @@ TEST_CASE("a family's run gives contacts, mutants' scores, sequences and a repor
   const auto pairs = load_data(scratch / "pairs.csv");
   CHECK(pairs.column_names == Words{"i", "j", "score"});
   CHECK(pairs.values[pairs.values.select(1, 2).argmax()].slice(0, 0, 2).equal(
-      torch::tensor({2, 9}, torch::kDouble)));
+      torch::tensor({13, 20}, torch::kDouble)));
   CHECK(detail::read_file(scratch / "plmc").starts_with("12 M 13 K 0 "));
 
-  const auto mutants = scratch.write("mutants.csv", "fitness;change\n0,1;K13L\n0,9;K13L:K20L\n0,5;H11A\n");
+  const auto mutants =
+      scratch.write("mutants.csv", "fitness;change\n0,1;K13L\n0,9;K13L:K20L\n0,5;H11A\n0,2;K13del\n");
   const auto scored =
       run({"mutations", "--params", folder, "--mutants", mutants, "--measured", "fitness", "--json"}).json();
   CHECK(scored["scores"]["K13L"] < scored["scores"]["K13L:K20L"]);
   CHECK(scored["scores"]["H11A"].is_null());
+  CHECK(scored["scores"].at("K13del").is_null());
   CHECK(scored["spearman"] > 0.99);
   CHECK(run({"mutations", "--params", folder, "--out", scratch / "all.csv", "--json"}).json()["scored"] ==
         190);
@@ -66,14 +68,14 @@ TEST_CASE("a family's run gives contacts, mutants' scores, sequences and a repor
              ContainsSubstring("1 of the top 15 pairs are contacts"));
 }
 
-TEST_CASE("plmc's layout numbers the sites as plmc does, counting the gaps of the focus") {
+TEST_CASE("the gaps of the focus sequence have no numbers") {
   const Scratch scratch;
   const auto family = scratch.write("family.fasta", ">wild/5-7\nMK--E\n>other\nMLWWK\n>third\nWKL-E\n");
   run({"train", "--config", recipe(), "--data", family, "--focus", "wild", "--epochs", "1", "--out",
        scratch / "run"})
       .ok();
   run({"couplings", "--params", scratch / "run", "--out", scratch / "pairs.couplings"}).ok();
-  CHECK_THAT(detail::read_file(scratch / "pairs.couplings"), ContainsSubstring("\n6 K 9 E 0 "));
+  CHECK_THAT(detail::read_file(scratch / "pairs.couplings"), ContainsSubstring("\n6 K 7 E 0 "));
 }
 
 TEST_CASE("effective couplings are those of a pairwise free energy") {

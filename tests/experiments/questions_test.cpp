@@ -22,7 +22,7 @@ std::string survey(int rows, bool holes, uint64_t seed = 0) {
     auto weight = fmt::format("{:.2f}", 10 * static_cast<double>(kind) + noise(random));
     std::ranges::replace(weight, '.', ',');
     std::array<std::string, 4> cells{kinds.at(kind), weight, kind == 0 ? "TRUE" : "FALSE",
-                                     fmt::format("0{}", random() % 4)};
+                                     std::to_string(random() % 4)};
     if (holes && row % 2 == 0) cells.at(row / 2 % 4) = std::array{"", "NA", "?", "\"\"", "NaN"}.at(row % 5);
     text += fmt::format("row {};{}\r\n", row, fmt::join(cells, ";"));
   }
@@ -48,10 +48,12 @@ Words table_run(const std::string& data, const std::string& out, int epochs) {
 TEST_CASE("a table is learned, filled in, predicted, sampled and reported as it is") {
   const Scratch scratch;
   const auto text = survey(400, true), data = scratch.write("survey.csv", text), out = scratch / "run";
-  CHECK_THAT(run(table_run(data, out, 150)).ok().err,
-             ContainsSubstring("('id') has 400 categories") &&
-                 ContainsSubstring("kind: category (=cmd, Käse, a; \"b\")") &&
-                 ContainsSubstring("legs: number") && ContainsSubstring("200 cells are missing"));
+  const auto words =
+      GENERATE(true, false) ? table_run(data, out, 150) + Words{"--bins", "16"} : table_run(data, out, 10);
+  CHECK_THAT(run(words).ok().err, ContainsSubstring("('id') looks like an identifier") &&
+                                      ContainsSubstring("kind: category (=cmd, Käse, a; \"b\")") &&
+                                      ContainsSubstring("legs: number") &&
+                                      ContainsSubstring("200 cells are missing"));
   const auto ask = [&](const std::string& command, const std::string& file, const Words& more) {
     return run(Words{command, "--params", out, "--data", file, "--json"} + more);
   };
@@ -68,7 +70,7 @@ TEST_CASE("a table is learned, filled in, predicted, sampled and reported as it 
   const auto errors = numbers(scratch / "filled.csv") - numbers(scratch.write("whole.csv", whole));
   CHECK(errors.select(1, 2).square().sum().item<double>() / 50 <
         2.5);  // 1 at best, and 68 for the column's mean
-  CHECK(!errors.select(1, 4).equal(errors.select(1, 4).round()));
+  CHECK(errors.select(1, 4).equal(errors.select(1, 4).round()));
 
   ask("impute", data, {"--out", scratch / "draws.csv", "--draws", "3"}).ok();
   const auto draws = load_data(scratch / "draws.csv", {.text = true});
@@ -89,8 +91,11 @@ TEST_CASE("a table is learned, filled in, predicted, sampled and reported as it 
   const auto given = scratch.write("given.csv", "kind,weight,flag,legs\n,,,\nNA,0.25,NA,NA\n");
   run({"sample", "--params", out, "--given", given, "--count", "20", "--out", scratch / "samples.csv"}).ok();
   CHECK_THAT(detail::read_file(scratch / "samples.csv"),
-             ContainsSubstring("kind,weight,flag,legs\n") && ContainsSubstring("\n\"'=cmd\",0.25,1,"));
+             ContainsSubstring("kind,weight,flag,legs\n") && ContainsSubstring("\n\"'=cmd\",0.25,TRUE,"));
   CHECK(ask("encode", scratch / "samples.csv", {"--out", scratch / "codes.csv"}).json()["rows"] == 40);
+  CHECK(ask("reconstruct", scratch / "samples.csv", {"--out", scratch / "back.csv"}).json()["rows"] == 40);
+  CHECK(ask("decode", scratch / "codes.csv", {"--out", scratch / "decoded.csv"}).json()["rows"] == 40);
+  CHECK(absolute_error(numbers(scratch / "back.csv"), numbers(scratch / "decoded.csv")) < 0.011);
   ask("novelty", data, {"--out", scratch / "scores.csv"}).ok();
   CHECK(load_data(scratch / "scores.csv").rows() == 400);
 
@@ -102,12 +107,15 @@ TEST_CASE("a table is learned, filled in, predicted, sampled and reported as it 
 TEST_CASE("a run with holes resumes to the same bits") {
   const Scratch scratch;
   const auto data = scratch.write("survey.csv", survey(120, true));
-  const Words more{"--validation", "0.2", "--target", "kind", "--kinds", "legs=category", "--resume"};
+  const bool binned = GENERATE(true, false);
+  const auto more = Words{"--validation", "0.2", "--target", "kind", "--kinds", "legs=category", "--resume"} +
+                    (binned ? Words{"--bins", "8"} : Words{});
+  const auto* weights = binned ? "W" : "root";
   CHECK_THAT(run(table_run(data, scratch / "whole", 6) + more).ok().err,
              ContainsSubstring("legs: category (0, 1, 2, 3)"));
   for (const int epochs : {2, 6}) run(table_run(data, scratch / "parts", epochs) + more).ok();
-  CHECK(parameter(*load_model(scratch / "whole").model, "W")
-            .equal(parameter(*load_model(scratch / "parts").model, "W")));
+  CHECK(parameter(*load_model(scratch / "whole").model, weights)
+            .equal(parameter(*load_model(scratch / "parts").model, weights)));
 }
 
 TEST_CASE("a table of words alone is read, and a damaged number is named") {

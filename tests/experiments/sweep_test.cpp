@@ -149,7 +149,7 @@ TEST_CASE("a faulty sweep file is refused before anything is trained") {
                std::tuple("[sweep]\nmeasure = ['accuracy']\n", "no measure 'accuracy'"),
                std::tuple("divide = [1, 100]\n", "add 'divide' to 'compare'"),
                std::tuple("[train]\nmomentum = [0.1, 0.2]\n", "not a list"),
-               std::tuple("momentum = [0.1,\nbatch = [1]\n", "a bracket is not matched"),
+               std::tuple("momentum = [0.1,\nbatch = [1]\n", "is not valid TOML"),
                std::tuple("[sweep]\ntest = 0.2\n", "a fraction would be trained on"));
   const Scratch scratch;
   CHECK_THAT(run(sweep(scratch, small_grid + addition)).err,

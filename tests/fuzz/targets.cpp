@@ -54,7 +54,7 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
       {"experts",
        {[](std::string_view text) { detail::parse_experts(std::string(text)); }, {"1 2 0 0 0.5 1e-1 3 -4"}}},
       {"config",
-       {detail::parse_config, {"a = bars # b\n[ t ]\nn = [1_0, [2e-3], \"x,y\"]\nm = {k = '''v'''}\n"}}},
+       {detail::parse_config, {"a = 'bars' # b\n[ t ]\nn = [1_0, [2e-3], \"x,y\"]\nm = {k = '''v'''}\n"}}},
       {"mtx",
        {detail::parse_matrix_market, {"%%MatrixMarket matrix coordinate real symmetric\n2 2 1\n2 1 0.5\n"}}},
       {"libsvm", {detail::parse_libsvm, {"1 1:0.5 3:2\n-1 qid:1 2:1 # note\n"}}},

@@ -48,7 +48,7 @@ TEST_CASE("every built-in model passes the check with every objective that suits
                                               {"centred-rbm", bits},
                                               {"linear-rbm", bits},
                                               {"conv-rbm", bits},
-                                              {"table", bits},
+                                              {"table", with(scores, {"da", "gsm", "mpf", "pl", "rm"})},
                                               {"class-rbm", bits},
                                               {"sequence-rbm", bits},
                                               {"poisson-rbm", bits},
@@ -87,6 +87,12 @@ TEST_CASE("every built-in model passes the check with every objective that suits
       CHECK(std::abs(measured / derived - 1) < 1e-5);
     }
   }
+}
+
+TEST_CASE("table is an RBM where its numbers are binned") {
+  const auto model = small_model("table", {{"binned", true}});
+  CHECK(sampler_method(*model) == "gibbs");
+  CHECK(check(*model));
 }
 
 TEST_CASE("the built-in models without reference values have the free energies of the manual") {

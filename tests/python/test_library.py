@@ -137,7 +137,7 @@ def test_a_data_frame_is_imputed_and_predicted(tmp_path):
             "tall": large,
         }
     )
-    model = hm.run("table", frame, tmp_path, epochs=60, hidden=8, verbose=False).model
+    model = hm.run("table", frame, tmp_path, verbose=False).model
     holes = frame.astype({"tall": "boolean", "kind": "category"}).set_index(frame.index + 7)
     for place in range(3):
         holes.iloc[place::3, place] = None

@@ -14,10 +14,6 @@ bool all_digits(std::string_view text) {
          std::ranges::all_of(text, [](char letter) { return letter >= '0' && letter <= '9'; });
 }
 
-bool among(std::string_view cell, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, cell) != words.end();
-}
-
 /// A spreadsheet's "#N/A", "#DIV/0!" and "#####" are cells, and so is a column that is named "#".
 bool is_comment(std::string_view text) {
   if (!text.starts_with('#') && !text.starts_with('%')) return false;
@@ -127,8 +123,8 @@ std::optional<bool> answer_of(std::string_view cell) {
   return word == "yes" || word == "no" ? std::optional(word == "yes") : std::nullopt;
 }
 
-bool is_missing(std::string_view cell) {
-  return among(cell, {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "?"});
+bool has_leading_zero(std::string_view cell) {
+  return cell.size() > 1 && cell.starts_with('0') && all_digits(cell);
 }
 
 bool could_be_thousands(std::string_view cell, char mark) {

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "util/text.hpp"
+
 // The lexical level of a text table.
 namespace harmonium::detail {
 
@@ -23,6 +25,10 @@ class RowScanner {
 
   /// With `keep_empty`, a line of separators alone is a row too.
   bool next(Cells& cells, bool keep_empty = false);
+  /// Leaves out the line that holds this place of the text, and all after it.
+  void end_before(const char* place) {
+    rest_ = rest_.substr(0, rest_.rfind('\n', place - rest_.data() - 1) + 1);
+  }
   /// The line on which the last row began, from 1.
   int64_t line() const { return line_; }
   /// Whether the last row began with `""`, which is a missing value even where it stands alone.
@@ -51,7 +57,8 @@ std::optional<double> cell_value(std::string_view cell, char decimal, bool group
 
 /// Of "yes" or "no", in any case.
 std::optional<bool> answer_of(std::string_view cell);
-bool is_missing(std::string_view cell);
+/// Whether it is digits that begin with 0, as a postcode may.
+bool has_leading_zero(std::string_view cell);
 /// Whether it is a number with either decimal mark.
 bool looks_numeric(std::string_view cell);
 /// Whether it could be a whole number with `mark` between thousands, as 1,234 could.

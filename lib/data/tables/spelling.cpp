@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "data/tables/column_format.hpp"
 #include "util/markup.hpp"
 
 namespace harmonium::detail {
@@ -26,10 +27,17 @@ std::string opening(const Spelling& table) { return table.recoded ? "\uFEFF" : "
 
 }  // namespace
 
-std::string Spelling::spell(double number) const {
-  auto digits = fmt::format("{:.10g}", number);
-  std::ranges::replace(digits, '.', decimal);
+std::string Spelling::spell(double number, int decimals) const {
+  const auto digits = ColumnFormat{.decimal = decimal, .decimals = decimals}.spell(number);
   return digits.find(separator) == std::string::npos ? digits : '"' + digits + '"';
+}
+
+int Spelling::decimals_in(size_t place) const {
+  const auto digits = cell(place);
+  const auto mark = std::min(digits.size(), digits.find(decimal));
+  if (digits.find_first_of("eE") != std::string::npos) return -1;
+  return static_cast<int>(std::count_if(digits.begin() + static_cast<int64_t>(mark), digits.end(),
+                                        [](char letter) { return letter >= '0' && letter <= '9'; }));
 }
 
 std::string Spelling::spell(const std::string& word) const { return csv_text(word, separator); }

@@ -28,8 +28,10 @@ struct Spelling {
   std::string cell(size_t place) const {
     return text.substr(cells[place].begin, cells[place].end - cells[place].begin);
   }
-  /// As a cell of this table.
-  std::string spell(double number) const;
+  /// Of a cell that is a number; −1 if it has an exponent.
+  int decimals_in(size_t place) const;
+  /// As a cell of this table. With −1 decimals, a number has as many as it needs.
+  std::string spell(double number, int decimals = -1) const;
   std::string spell(const std::string& word) const;
 
   std::string rewritten(const Changes& changes) const;

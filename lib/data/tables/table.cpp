@@ -1,5 +1,6 @@
 #include "data/tables/table.hpp"
 
+#include "data/tables/holes.hpp"
 #include "data/tables/table_dialect.hpp"
 #include "data/tables/table_margins.hpp"
 #include "files/text_encoding.hpp"
@@ -65,13 +66,19 @@ class Parser {
   Table run(bool spelled) {
     read_heading();
     require_comma_is_separator();
-    if (options_.text) find_all_text();
-    decimal_ = find_decimal_mark(dialect_, body_, options_);
-    auto table = read_body(decimal_);
+    auto table = read_body();
+    if (const auto totals = totals_in(table, !stray_in_last_row_.empty()); !totals.message.empty()) {
+      const bool drops = totals.surely && options_.reader > 2;
+      warn(totals.message + (drops ? ", and is left out" : ", and is read as data; remove it"));
+      if (drops) {
+        body_.end_before(last_row_);
+        table = read_body();
+      }
+    }
+    if (!stray_in_last_row_.empty()) throw Error(stray_in_last_row_);
     if (spelled) table.places = torch::arange(table.values.numel(), torch::kDouble).view_as(table.values);
     drop_index_and_padding(table);
-    warn_of_identifiers(table, options_);
-    warn_of_totals(table);
+    if (!options_.text) warn_of_identifiers(table, options_);
     return table;
   }
 
@@ -111,14 +118,10 @@ class Parser {
     return false;
   }
 
-  /// Where text is kept, one word makes a column text: its other categories may look like numbers.
-  void find_all_text() {
-    Cells cells;
-    for (auto rows = body_; rows.next(cells);) {
-      for (size_t column = 0; column < std::min(cells.size(), dialect_.width); ++column)
-        dialect_.words[column] =
-            dialect_.words[column] || (!is_missing(cells[column]) && !looks_numeric(cells[column]));
-    }
+  /// A name, or a word of a category.
+  std::string as_word(std::string_view cell) const {
+    auto word = without_doubled_quotes(cell);
+    return options_.reader > 2 ? composed(word) : word;
   }
 
   /// A row of words alone is data if one of them comes again in its column, as a column's name does not.
@@ -160,6 +163,7 @@ class Parser {
       }
     }
     if (names_.empty() && options_.header != "no" && options_.reader > 1) read_names_in_comment();
+    for (auto& name : names_) name = options_.reader > 2 ? as_word(name) : name;
   }
 
   /// NumPy writes its header as a comment.
@@ -256,8 +260,13 @@ class Parser {
           "decimals");
   }
 
-  Table read_body(char decimal) {
+  Table read_body() {
+    const HoleMarks marks(dialect_, body_, names_, options_);
     const auto width = dialect_.width;
+    auto typed = dialect_;
+    for (size_t column = 0; column < width; ++column) typed.words[column] = marks.holds_words(column);
+    decimal_ = find_decimal_mark(typed, body_, options_);
+    stray_in_last_row_.clear();
     int64_t count = 0, seen = 0;
     Cells cells;
     for (auto rows = body_; next_row(rows, cells);) {
@@ -276,28 +285,34 @@ class Parser {
 
     Table table{torch::empty({count, static_cast<int64_t>(width)}, torch::kDouble), names_,
                 std::vector<std::vector<std::string>>(width)};
-    std::map<size_t, std::map<std::string_view, std::vector<double*>>> places_of_words;
+    std::map<size_t, std::map<std::string_view, std::vector<double*>>> places_of_cells;
     auto* place = table.values.data_ptr<double>();
     for (auto rows = body_; count-- > 0 && next_row(rows, cells);) {
+      last_row_ = cells.front().data();
       for (size_t column = 0; column < width; ++column, ++place) {
-        // Among words, "None" is one more. Among numbers it is how Python spells a hole.
-        if (dialect_.words[column] &&
-            (!is_missing(cells[column]) || (cells[column] == "None" && options_.reader > 1))) {
-          places_of_words[column][cells[column]].push_back(place);
-          continue;
+        const auto cell = cells[column];
+        *place = NAN;
+        if (marks.is_hole(cell, column)) continue;
+        if (marks.holds_words(column)) {
+          places_of_cells[column][cell].push_back(place);
+        } else if (const auto value = cell_value(cell, decimal_, !options_.decimal.empty())) {
+          *place = *value;
+        } else {
+          stray_in_last_row_ = fmt::format(
+              "line {}, cell {} holds {}, which is not a number; mend the cell, or name it with --missing if "
+              "it marks a hole",
+              rows.line(), column + 1, quote(cell));
+          if (count > 0) throw Error(stray_in_last_row_);
         }
-        const auto value = cell_value(cells[column], decimal, !options_.decimal.empty());
-        if (!value) {
-          fail("line {}, cell {} holds {}, which is not a number; mend the cell, or remove the line",
-               rows.line(), column + 1, quote(cells[column]));
-        }
-        *place = *value;
       }
     }
-    for (const auto& [column, words] : places_of_words) {
+    for (const auto& [column, spellings] : places_of_cells) {
+      std::map<std::string, std::vector<double*>> words;
+      for (const auto& [cell, places] : spellings)
+        std::ranges::copy(places, std::back_inserter(words[as_word(cell)]));
       for (const auto& [word, places] : words) {
         for (auto* target : places) *target = static_cast<double>(table.words[column].size());
-        table.words[column].push_back(without_doubled_quotes(word));
+        table.words[column].push_back(word);
       }
     }
     return table;
@@ -310,6 +325,8 @@ class Parser {
   std::string_view last_name_;
   char decimal_ = '.';
   bool lone_title_ = false;
+  const char* last_row_ = nullptr;
+  std::string stray_in_last_row_;  // An error, unless that row is one of totals, and this its label.
 };
 
 }  // namespace
@@ -319,7 +336,7 @@ Table parse_table(std::string_view bytes, const ReadOptions& options, bool spell
   if (text.find('\0') != std::string::npos) {
     fail(
         "this is not a text table, nor a whole .npy, .npz, .mat, .safetensors, IDX, CIFAR-10 or PNG file; "
-        "save it as one of those");
+        "save it as one of those. Text in UTF-16 needs its byte-order mark");
   }
   const auto original = spelled ? text : "";
   const auto shifts = simplify(text);

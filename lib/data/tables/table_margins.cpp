@@ -63,15 +63,20 @@ void warn_of_identifiers(const Table& table, const ReadOptions& options) {
   }
 }
 
-void warn_of_totals(const Table& table) {
-  if (table.values.size(0) < 4) return;
+Totals totals_in(const Table& table, bool labelled) {
+  if (table.values.size(0) < 4) return {};
   const auto above = table.values.slice(0, 0, -1), last = table.values[-1];
   const auto numeric = torch::tensor(std::vector<int64_t>(table.words.size(), 1));
   std::string label;
   for (int64_t column = 0; column < last.size(0); ++column) {
     if (table.words[column].empty()) continue;
     numeric[column] = 0;
-    if (const auto code = last[column].item<double>(); label.empty() && !std::isnan(code))
+    const auto code = last[column].item<double>();
+    const bool own_word = !std::isnan(code) && !(above.select(1, column) == code).any().item<bool>();
+    labelled = labelled ||
+               (own_word && among(lower_case(table.words[column][static_cast<size_t>(code)]).substr(0, 3),
+                                  {"tot", "sum", "ges", "gra", "all"}));
+    if (label.empty() && own_word)
       label = fmt::format(", labelled {:?},", table.words[column][static_cast<size_t>(code)]);
   }
   const auto sums = above.nansum(0), stated = (numeric > 0) & ~last.isnan();
@@ -79,8 +84,10 @@ void warn_of_totals(const Table& table) {
   // A sum of few values may equal the last by chance, and a column of identifiers is not added up.
   const auto telling = agrees & (last.abs() > 1e-3) & ((above != 0).sum(0) >= 3);
   const auto count = [](const Tensor& flags) { return flags.sum().item<int64_t>(); };
-  if (count(telling) > 0 && 2 * count(agrees) > count(stated))
-    warn(fmt::format("the last row{} is the total of the others, and is read as data; remove it", label));
+  if (count(telling) == 0 || 2 * count(agrees) <= count(stated)) return {};
+  const bool outsized = count(telling & (last.abs() > 3 * above.nan_to_num(0).abs().amax(0))) > 0;
+  return {fmt::format("the last row{} is the total of the others", label),
+          labelled || count(telling) > 1 || (outsized && above.size(0) >= 10)};
 }
 
 }  // namespace harmonium::detail

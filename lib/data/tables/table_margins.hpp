@@ -11,7 +11,11 @@ void drop_index_and_padding(Table& table);
 /// Names the columns that number the rows, unless the options drop them or give them a role.
 void warn_of_identifiers(const Table& table, const ReadOptions& options);
 
-/// Of a last row that is the sum of the others.
-void warn_of_totals(const Table& table);
+struct Totals {
+  std::string message;  ///< Empty unless the last row is the sum of the others.
+  bool surely = false;  ///< Whether chance is ruled out.
+};
+/// `labelled` says that the last row has a word in a column of numbers.
+Totals totals_in(const Table& table, bool labelled);
 
 }  // namespace harmonium::detail

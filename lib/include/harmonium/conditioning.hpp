@@ -19,6 +19,9 @@ struct ConditioningOptions {
   bool temper = true;
   /// Return rows that have not mixed within the budget, marked as such, in place of an Error.
   bool keep_unmixed = false;
+  /// For multiple imputations. If the model is a `MixtureEnsemble`, its members take turns to make the draws,
+  /// starting with this one, and each serves all the rows.
+  std::optional<uint64_t> first_member{};
 };
 
 /// The free units of each row, given its others. Those keep their values.
@@ -32,8 +35,8 @@ struct Conditioned {
   Tensor effective_sample_size{};
 };
 
-/// Exact where the free units or the hidden ones have few states, and where the model is Gaussian. Other rows
-/// get chains, as in `draw_samples`.
+/// Exact where the free units or the hidden ones have few states, and where the model is Gaussian or has a
+/// `mixture_form`. Other rows get chains, as in `draw_samples`.
 Conditioned condition_on(Model& model, const Tensor& v, Generator& generator,
                          const ConditioningOptions& options = {});
 

@@ -19,6 +19,22 @@ struct Sites {
   int64_t width = 0;               ///< Of the alignment, without insertions.
 };
 
+/// What is known of a column beyond its values.
+struct ColumnType {
+  /// What its words are.
+  enum class Words : std::uint8_t {
+    from_file,  ///< Cells of a text file, so numbers among them may mean that it is damaged.
+    text,       ///< Declared as text. They may still be dates or prices.
+    category,   ///< Declared as categories.
+    ordered     ///< Declared as levels, and listed from the lowest.
+  };
+  Words words = Words::from_file;  ///< If it has any.
+  std::string format{};            ///< How its numbers are spelled if they are not plain, as for dates.
+};
+
+/// The version of the rules by which new files are read.
+constexpr int latest_reader = 3;
+
 /// A table of examples, in the type that it was stored in. Categorical values are integer codes.
 struct Dataset {
   Tensor values{};               ///< [rows, columns]; undefined for pictures of several sizes.
@@ -32,6 +48,9 @@ struct Dataset {
   std::vector<std::vector<std::string>> column_words{};
   Tensor source_rows{};          ///< After `split`: the number that each row had before, for messages.
   std::optional<Sites> sites{};  ///< Of an alignment.
+  std::vector<ColumnType> column_types{};  ///< Columns past its end have the default.
+  /// For libsvm's format, which does not say how wide a row is: the index of the first column.
+  std::optional<int64_t> first_index{};
 
   Dataset() = default;
   /// One example for each entry of the first axis.
@@ -62,9 +81,8 @@ struct ReadOptions {
   bool empty_rows = false;  ///< Keep a line of separators alone as a row of missing cells, if rows follow it.
   /// Follow each row by this many of the rows before it, the latest first, as a model's context.
   int64_t lags = 0;
-  /// 1 reads files as the first release did, which a model from then still expects: pictures in 8 bits over
-  /// black, and every line that begins with # as a comment. A saved model or run sets it.
-  int reader = 2;
+  /// A saved model or run sets an earlier one, and so goes on reading files as it did in training.
+  int reader = latest_reader;
 
   // For alignments.
   std::string
@@ -75,6 +93,10 @@ struct ReadOptions {
   /// A sequence weighs one over the number that are at least this identical to it. 0 gives no weights.
   double identity = 0.8;
   std::optional<Sites> sites{};  ///< Those of a saved model, in place of the first three.
+
+  /// What marks a hole in a text table beside an empty cell: a list with commas, or "none". If it is empty,
+  /// the usual marks do, such as NA.
+  std::string missing{};
 };
 
 /// `source` is a file, FILE:VARIABLE, a folder of PNG pictures, or a named set such as "mnist:test".

@@ -87,6 +87,9 @@ struct TrainingDefaults {
   /// objective tries them all, and takes the one whose held-out likelihood is highest.
   std::vector<TrainingDefaults> rivals{};
   double weight_decay = 0;  ///< In such a trial and in the run that follows it, unless the flags give one.
+  /// With `reads_tables`: a number is not binned, but becomes a standardised real unit, of the kind 'r'. The
+  /// model then gets no option "rows". Where a run asks for bins, it gets the option "binned".
+  bool keeps_numbers = false;
 };
 
 /// Parameters, the places where units live, and an energy. Everything else is derived.

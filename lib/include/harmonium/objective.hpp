@@ -36,6 +36,8 @@ class Objective : public torch::nn::Module {
     bool takes_context = false;
     /// Whether a one-hot unit with no state on adds nothing to the loss.
     bool skips_blank_units = false;
+    /// Whether each epoch is one call of `update`, in place of the optimiser's steps.
+    bool updates_itself = false;
   };
 
   /// What it accepts and uses.
@@ -49,6 +51,9 @@ class Objective : public torch::nn::Module {
   virtual Loss evaluate(Model& model, const Batch& batch, const Draws& draws) = 0;
   /// Called after each update of the parameters, without gradients.
   virtual void after_step(Model& /*model*/) {}
+  /// Sets the parameters from all the training rows, in which NaN marks the units that are missing. Runs
+  /// without gradients, and only with the trait `updates_itself`.
+  virtual void update(Model& /*model*/, const Batch& /*rows*/, Generator& /*generator*/) {}
 
   /// Calls `prepare`, the first time only. Needed before `draw` and `evaluate` are called directly.
   void start(Model& model, const Batch& data);

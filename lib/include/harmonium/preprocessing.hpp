@@ -29,6 +29,16 @@ struct PreprocessingOptions {
   bool operator==(const PreprocessingOptions&) const = default;
 };
 
+/// How the training data arrived.
+struct DataOrigin {
+  int reader = latest_reader;    ///< As in ReadOptions.
+  double peak = 0;               ///< The brightest value of pictures; 0 for other data, or if unknown.
+  std::optional<Sites> sites{};  ///< Of an alignment.
+  std::string missing{};         ///< As in ReadOptions.
+  std::optional<int64_t> first_index{};  ///< As in Dataset.
+  std::string fingerprint{};             ///< A checksum by which the training file is recognised.
+};
+
 /// Fitted steps that turn raw data into a model's input.
 class Preprocessing {
  public:
@@ -40,20 +50,16 @@ class Preprocessing {
   };
 
   /// How the training data arrived.
-  struct Origin {
-    int reader;                  ///< As in ReadOptions.
-    double peak;                 ///< The brightest value of pictures; 0 for other data, or if unknown.
-    std::optional<Sites> sites;  ///< Of an alignment.
-  };
+  using Origin = DataOrigin;
 
   Preprocessing() = default;
   /// Refuses a step of unknown kind.
   Preprocessing(std::vector<Step> steps, std::vector<int64_t> input_shape,
-                std::vector<std::string> column_names = {}, Origin origin = {2, 0, {}});
+                std::vector<std::string> column_names = {}, Origin origin = {});
 
   /// The steps that `options` asks for, fitted to raw training data. `reader` is as in ReadOptions.
   static Preprocessing fit(const Dataset& data, const PreprocessingOptions& options, uint64_t seed = 0,
-                           int reader = 2);
+                           int reader = latest_reader);
 
   /// Named columns are first chosen and ordered as they were when fitting. `seed` drives the random steps.
   /// A missing cell stays NaN, unless a step mixes the columns.
@@ -74,12 +80,16 @@ class Preprocessing {
   Preprocessing with_steps(std::vector<Step> steps) const {
     return {std::move(steps), input_shape_, column_names_, origin_};
   }
+  /// The same with another origin.
+  Preprocessing with_origin(Origin origin) const {
+    return {steps_, input_shape_, column_names_, std::move(origin)};
+  }
 
  private:
   std::vector<Step> steps_;
   std::vector<int64_t> input_shape_;
   std::vector<std::string> column_names_;
-  Origin origin_{2, 0, {}};
+  Origin origin_;
 };
 
 }  // namespace harmonium

@@ -31,17 +31,21 @@ struct Imputation {
   RowMixing mixing{};      ///< Of the others.
 };
 /// Writes the data to a .csv or .npy file with each hole filled: a number with its conditional mean, and a
-/// category with its most probable value. With `conditioning.draws`, writes that many copies filled by draws.
+/// category with its most probable value. With `conditioning.draws`, writes that many copies filled by draws,
+/// which carry the doubt about the parameters if the model is a `MixtureEnsemble`.
 /// If some rows do not mix, a table gets a last column "mixed" that says which.
 Imputation impute(const Question& question, const std::filesystem::path& out);
+/// The same rows in memory, with the model's columns alone.
+Dataset imputed_rows(const Question& question);
 
 /// What `predict` found.
 struct Prediction {
   ResultTable table;  ///< For each row, a category with all probabilities, or a number with an interval.
   /// Over the rows that hold the target: "rows", then "error" and "log_loss", or "rmse" and "coverage".
   Metrics scores;
-  int64_t exact_rows = 0;  ///< That needed no Markov chain.
-  RowMixing mixing{};      ///< Of the others.
+  int64_t exact_rows = 0;         ///< That needed no Markov chain.
+  RowMixing mixing{};             ///< Of the others.
+  bool of_training_rows = false;  ///< Whether the file is the one that the model learned from.
 };
 /// The target, a column's name or number, given the rest of each row. Empty stands for a model's labels.
 /// If some rows do not mix, the table gets a last column "mixed" that says which.
@@ -52,8 +56,8 @@ Dataset sample_given(const Question& question);
 /// For a model that was trained with lags: the next rows of the series.
 Dataset continue_series(const Question& question, int64_t rows);
 
-/// Rows of the model's space, with one-hot units as codes, in the data's names and units. A binned number is
-/// drawn from inside its bin.
+/// Rows of the model's space, with one-hot units as codes, in the data's names and units. A table's cells are
+/// values that their columns can take, and a binned number is drawn from inside its bin.
 Dataset as_raw(const SavedModel& saved, const Tensor& rows, uint64_t seed = 0);
 /// To a .npy file, or to a .csv file with a header and words.
 void save_rows(const std::filesystem::path& file, const Dataset& rows);

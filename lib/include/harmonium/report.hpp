@@ -72,8 +72,9 @@ class Page {
   /// `picture` is bytes, [channels, height, width].
   void picture(const std::string& name, const std::string& caption, const Tensor& picture);
   /// Booleans of [sites, sites]: the predicted contacts, over the known ones unless those are undefined.
+  /// The axes show the sites' `numbers`, or else count from 1.
   void contact_map(const std::string& name, const std::string& caption, const Tensor& predicted,
-                   const Tensor& known);
+                   const Tensor& known, const Tensor& numbers = {});
   /// Nodes on a circle, joined where the symmetric `weights` are not zero.
   void network(const std::string& name, const std::string& caption, const std::vector<std::string>& nodes,
                const Tensor& weights);

@@ -20,8 +20,8 @@ struct DataSpec {
   std::string test{};                ///< Given like `validation`.
   std::string test_labels{};         ///< Given like `reading.labels`.
 
-  std::vector<std::string> kinds{};  ///< "COLUMN=number" or "COLUMN=category", in place of what is found.
-  int64_t bins = 0;  ///< Of a number, for a model that reads tables; 0 for 8 to 64, by the number of rows.
+  std::vector<std::string> kinds{};  ///< Such as "COLUMN=category", in place of what is found.
+  int64_t bins = 0;  ///< Of a number, for a model that bins them; 0 for 8 to 64, by the number of rows.
 };
 
 /// A part that there is none of has no rows.

@@ -1,21 +1,19 @@
 """Data from files, and data in memory for the parts of the library that read files."""
 
-import hashlib
-import io
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from . import _flags, _native, _saved
+from . import _flags, _frames, _native, _saved
 from ._calls import library_call
-from ._model import Model
+from ._model import Model, as_tensor
+
+_MEMORY = Path("<memory>")  # Where staged files lie that are never written.
 
 
 class Data(NamedTuple):
@@ -30,40 +28,49 @@ class Data(NamedTuple):
 class Prediction(NamedTuple):
     """`columns` suits a data frame's constructor. `scores` are over the rows that hold the target."""
 
-    columns: dict[str, list[float | str]]
+    columns: dict[str, list[Any]]
     scores: dict[str, float]
 
 
-def is_frame(data: Any) -> bool:
-    return hasattr(data, "to_csv") and hasattr(data, "columns")
+class Sources(ExitStack):
+    """Lends the library data in memory, as files of a folder. A run writes them there once it has started."""
 
+    def __init__(self, folder: Path = _MEMORY) -> None:
+        super().__init__()
+        self.folder = folder
 
-def as_source(data: Any, folder: Path) -> str:
-    """A file or a named set. Data in memory are written into the folder, named by their content."""
-    if isinstance(data, str | os.PathLike):
-        return os.fspath(data)
-    if is_frame(data):
-        named = data.set_axis(
-            [name if isinstance(name, str) else f"column {name}" for name in data.columns], axis=1
-        )
-        content, suffix = named.to_csv(index=False, na_rep="NA").encode(), ".csv"
-    else:
-        buffer = io.BytesIO()
-        np.save(
-            buffer,
-            data.detach().cpu().numpy() if isinstance(data, Tensor) else np.asarray(data),
-            allow_pickle=False,
-        )
-        content, suffix = buffer.getvalue(), ".npy"
-    file = folder / f"data-{hashlib.sha256(content).hexdigest()[:12]}{suffix}"
-    folder.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(content)
-    return str(file)
+    def _keep(self, staged: _native.StagedFile) -> str:
+        self.callback(staged.close)
+        return staged.path
 
+    def model(self, model: Model, name: str) -> str:
+        path = self._keep(_native.StagedFile(self.folder / name))
+        _saved.save(model, path)
+        return path
 
-def source_flags(data: Any, folder: Path) -> dict[str, Any]:
-    dialect = {"header": "yes", "separator": ",", "decimal": "."} if is_frame(data) else {}
-    return {"data": as_source(data, folder), **dialect}
+    def source(self, data: Any, flags: dict[str, Any] | None = None) -> str:
+        """A file or a named set as it is. The columns that the flags drop lose their values first."""
+        if isinstance(data, str | os.PathLike):
+            return os.fspath(data)
+        roles = {name: (flags or {}).get(name) for name in ("drop_columns", "transpose", "labels", "weights")}
+        words = _flags.flags(roles)
+        plain = isinstance(data, Tensor) or hasattr(data, "toarray")
+        if not plain and not _frames.is_frame(data) and (array := np.asanyarray(data)).dtype.kind in "OUSTM":
+            columns = array.reshape(len(array), -1).T
+            data = _frames.as_table(columns[0]) if len(columns) == 1 else array.astype(float)
+        if _frames.is_frame(data):
+            return self._keep(
+                _native.stage_table(self.folder, _frames.as_table(data).__arrow_c_stream__(), words)
+            )
+        return self._keep(_native.stage_array(self.folder, as_tensor(data).detach().cpu().to_dense(), words))
+
+    def flags(self, data: Any, flags: dict[str, Any]) -> list[str]:
+        """Any of the flags that name data may hold some in memory."""
+        flags = dict(flags)
+        for name in ("labels", "weights", "validation_labels", "validation_weights", "validation"):
+            if not isinstance(flags.get(name), int | float | None):
+                flags[name] = self.source(flags[name], flags if name == "validation" else None)
+        return _flags.flags({"data": None if data is None else self.source(data, flags), **flags})
 
 
 def load_data(source: _saved.PathLike, **flags: Any) -> Data:
@@ -77,59 +84,47 @@ def prepare(model: Model, data: Any, **flags: Any) -> Tensor:
 
     The data are a file, a named set, an array, or a data frame, whose columns are matched by name.
     """
-    with tempfile.TemporaryDirectory() as folder:
-        words = _flags.flags({**source_flags(data, Path(folder)), **flags})
-        return _native.load_for(model._mirror(), model.preprocessing, words)[0]
+    with Sources() as sources:
+        return _native.load_for(model._mirror(), model.preprocessing, sources.flags(data, flags))[0]
 
 
 @contextmanager
-def _question(model: Model, data: Any, flags: dict[str, Any]) -> Iterator[tuple[list[str], Path]]:
-    with tempfile.TemporaryDirectory() as name, _saved.lending(model):
-        folder = Path(name)
-        _saved.save(model, folder / "model.safetensors")
-        yield _flags.flags({"init": folder, **source_flags(data, folder), **flags}), folder
+def _question(model: Model, data: Any, flags: dict[str, Any]) -> Iterator[list[str]]:
+    with Sources() as sources, _saved.lending(model):
+        yield sources.flags(data, {"init": sources.model(model, "model.safetensors"), **flags})
 
 
 @library_call
 def impute(model: Model, data: Any, draws: int = 0, **flags: Any) -> Any:
     """Raw data with each hole filled: a number by its conditional mean, a category by its likeliest value.
 
-    A data frame gives a data frame, and an array an array. With `draws`, that many copies follow one another,
-    each filled by a draw.
+    The result is of the data's own kind, and a frame keeps its columns' types. With `draws`, that many copies
+    follow one another, each filled by a draw.
     """
-    with _question(model, data, flags) as (words, folder):
-        out = folder / ("filled.csv" if is_frame(data) else "filled.npy")
-        _native.impute(words, draws, out)
-        if not is_frame(data):
-            return torch.from_numpy(np.load(out)) if isinstance(data, Tensor) else np.load(out)
-        import pandas as pd
-
-        texts = pd.read_csv(out, dtype=str, keep_default_na=False)
-    whole = pd.concat([data] * max(1, draws))
-    for place in range(data.shape[1]):
-        column, filled = whole.iloc[:, place], texts.iloc[:, place].to_numpy()
-        holes = column.isna().to_numpy()
-        if not holes.any():
-            continue
-        if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
-            column = column.astype(column.dtype if pd.api.types.is_float_dtype(column) else float)
-            column.iloc[holes] = (
-                pd.to_numeric(pd.Series(filled[holes]), errors="coerce").to_numpy().astype(column.dtype.type)
-            )
-        else:
-            spelled = {str(value): value for value in column.dropna().unique()}
-            column = column.astype(object)
-            column.iloc[holes] = [spelled.get(text, text) for text in filled[holes]]
-            column = column.astype(
-                "category" if data.dtypes.iloc[place] == "category" else data.dtypes.iloc[place]
-            )
-        whole.isetitem(place, column.array)
-    return whole
+    with _question(model, data, flags) as words:
+        values, names, texts, are_words = _native.impute(words, draws)
+    if _frames.is_frame(data):
+        return _frames.with_holes_filled(data, max(1, draws), values.numpy(), names, texts, are_words)
+    if isinstance(data, Tensor):
+        return values.to(data.device, data.dtype if data.is_floating_point() else values.dtype)
+    array = values.numpy()
+    if isinstance(data, np.ma.MaskedArray):
+        whole = array if data.dtype.kind == "f" else np.rint(np.nan_to_num(array))
+        return np.ma.array(whole.astype(data.dtype), mask=np.isnan(array))
+    if getattr(data, "dtype", None) == np.float32:
+        array = array.astype(np.float32)
+    return type(data)(array) if hasattr(data, "toarray") else array
 
 
 @library_call
 def predict(model: Model, data: Any, target: str | int = "", level: float = 0.9, **flags: Any) -> Prediction:
     """One raw column from the others: a category with its probabilities, or a number with an interval."""
-    with _question(model, data, flags) as (words, _):
+    with _question(model, data, flags) as words:
         names, columns, scores = _native.predict(words, str(target), level)
-    return Prediction(dict(zip(names, columns, strict=True)), scores)
+    answers: dict[str, list[Any]] = dict(zip(names, columns, strict=True))
+    if _frames.is_frame(data):
+        is_number = names[1:3] == ["lower", "upper"]
+        for name in names[: 3 if is_number else 1]:
+            if not is_number or any(isinstance(cell, str) for cell in answers[name]):
+                answers[name] = _frames.like_column(data, names[0], answers[name])
+    return Prediction(answers, scores)

@@ -217,7 +217,11 @@ class Model(Mirrored):
 
 
 def as_tensor(values: Any) -> Tensor:
-    """From an array, a data frame or nested lists."""
+    """From an array, a data frame or nested lists. A masked cell is NaN, and a sparse array is made dense."""
     if isinstance(values, Tensor):
         return values
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values if values.dtype.kind == "f" else values.astype(float), np.nan)
+    elif hasattr(values, "toarray"):
+        values = values.toarray()
     return torch.from_numpy(np.array(values, order="C"))

@@ -1,9 +1,9 @@
 """Training: in memory, or as a whole run in a folder."""
 
+import json
 import os
 import signal
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 from . import _flags, _native, _saved
 from ._built_in import BuiltIn
 from ._calls import library_call
-from ._data import as_source, source_flags
+from ._data import Sources
 from ._derived import to_units
+from ._frames import is_frame
 from ._model import Model, as_tensor
 from ._native import Batch
 from ._objective import BuiltInObjective, Objective, as_objective
@@ -172,13 +173,13 @@ def train(
 
 
 def _choice_flags(
-    model: Model | str | None, objective: Objective | str | None, folder: Path, resume: bool
+    model: Model | str | None, objective: Objective | str | None, sources: Sources, resume: bool
 ) -> list[str]:
     choices: dict[str, Any] = {"model": model, "objective": objective}
     if isinstance(model, BuiltIn):
-        start = folder / "start.safetensors"
+        start = sources.folder / "start.safetensors"
         if not (resume and start.exists()):
-            _saved.save(model, start)
+            sources.model(model, start.name)
         choices |= {"model": None, "init": start}
     elif isinstance(model, Model):
         choices |= {
@@ -190,6 +191,15 @@ def _choice_flags(
     elif isinstance(objective, Objective):
         choices["objective"] = _saved.name_of(objective)
     return _flags.flags(choices)
+
+
+def _copies_as_text(folder: Path) -> dict[str, Any]:
+    """A run from before frames were typed kept them as CSV, and goes on with those files."""
+    file = folder / "settings.json"
+    settings = json.loads(file.read_text()) if file.exists() else {}
+    copies = {name: folder / Path(settings.get(name, "")).name for name in ("data", "validation")}
+    kept = {name: copy for name, copy in copies.items() if copy.match("data-*.csv") and copy.exists()}
+    return kept | {name: settings[name] for name in ("header", "separator", "decimal") if kept}
 
 
 @library_call
@@ -212,26 +222,27 @@ def run(
     dicts. Ctrl-C saves the run, and `resume=True` goes on with it.
     """
     folder = Path(out)
-    if not isinstance(flags.get("validation"), int | float | None):
-        flags["validation"] = as_source(flags["validation"], folder)
-    for name in ("weights", "labels"):
-        if not isinstance(flags.get(name), int | None):
-            flags[name] = as_source(flags[name], folder)
+    resume = bool(flags.get("resume"))
+    if resume and is_frame(data):
+        flags |= _copies_as_text(folder)
+        data = flags.pop("data", data)
     words = [] if config is None else _native.config_flags(Path(config).read_bytes())
-    words += _choice_flags(model, objective, folder, bool(flags.get("resume")))
-    words += _flags.flags({"out": folder, **source_flags(data, folder), **flags})
     watcher = _Watcher(verbose, on_epoch, on_progress)
     if isinstance(model, Model):
         # These come first, so that the caller's flags win.
         path = "general" if model._paths[0] else "sampled" if model._paths[1] else None
         words = _flags.flags({"path": path, "assume_smooth": model._assumed_smooth or None}) + words
-    instance = model._in_place() if isinstance(model, BuiltIn) else None
-    with (
-        _saved.keeping_its_place(model),
-        _saved.lending(model, objective, itself=model),
-        watcher.deferring_ctrl_c(),
-    ):
-        reason, history, kept, _, held_out = _native.train_run(words, instance, watcher)
+    with Sources(folder) as sources:
+        words += _choice_flags(model, objective, sources, resume) + sources.flags(
+            data, {"out": folder, **flags}
+        )
+        instance = model._in_place() if isinstance(model, BuiltIn) else None
+        with (
+            _saved.keeping_its_place(model),
+            _saved.lending(model, objective, itself=model),
+            watcher.deferring_ctrl_c(),
+        ):
+            reason, history, kept, _, held_out = _native.train_run(words, instance, watcher)
     result = _saved.load(folder, model if isinstance(model, Model) else None)
     return Training(result, reason, [Epoch(*epoch) for epoch in history], kept, *(held_out or ()))
 
@@ -251,8 +262,8 @@ def report(
 ) -> Path:
     """Measures runs, and shows them side by side on the page `out`. `model` is as for `load`."""
     folders = [os.fspath(folder) for folder in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
-    with tempfile.TemporaryDirectory() as scratch, _saved.lending(model):
-        words = _flags.flags({**({} if data is None else source_flags(data, Path(scratch))), **flags})
+    with Sources() as sources, _saved.lending(model):
+        words = sources.flags(data, flags)
         _native.write_report(
             folders, os.fspath(out), words, list(skip), steps, os.fspath(structure), _Watcher(verbose)
         )

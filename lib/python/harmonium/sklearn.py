@@ -12,7 +12,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _native
+from ._data import Sources, prepare
 from ._derived import encode, to_units
+from ._frames import is_frame
 from ._model import Model
 from ._objective import Objective
 from ._sampling import log_likelihood
@@ -51,7 +53,7 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMixi
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Trains a model on the rows of X."""
-        rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        rows = self._validated(X, ensure_min_samples=2)
         model = (
             copy.deepcopy(self.model)
             if self.model is not None
@@ -75,14 +77,19 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMixi
                 seed=seed,
             )
         self.model_ = trained.model.double()
-        # log Z can cost more than training, so it waits until a likelihood is asked for.
-        self._normaliser: dict[str, Any] = {"rows": self._prepared(rows[:: 1 + len(rows) // 5000])}
+        # log Z can cost more than training, so it waits until a likelihood is asked for. It needs rows to
+        # start from, and gets draws from a simple fit to the data, so that the estimator keeps no real row.
+        ready = prepare(self.model_, rows)
+        like = _native.rows_like(self.model_._mirror(), ready[:: 1 + len(ready) // 5000], 1000)
+        self._normaliser: dict[str, Any] = {"rows": like}
         self._n_features_out = sum(units.width for _, units in self.model_._hidden)
         return self
 
     def transform(self, X: Any) -> NDArray[np.float64]:
         """E[h|v] of each row."""
-        chunks = self._checked(X).split(2000)
+        check_is_fitted(self)
+        ready = prepare(self.model_, self._validated(X, reset=False))
+        chunks = _native.with_holes_drawn(self.model_._mirror(), ready).split(2000)
         with torch.no_grad():
             codes: NDArray[np.float64] = torch.cat(
                 [encode(self.model_, to_units(self.model_, rows)) for rows in chunks]
@@ -92,22 +99,24 @@ class EnergyModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DensityMixi
     def score_samples(self, X: Any) -> NDArray[np.float64]:
         """log p of each row, in the data's own units. log Z is exact for a small layer, or else annealed."""
         check_is_fitted(self)
-        raw = torch.tensor(np.ascontiguousarray(validate_data(self, X, dtype=np.float64, reset=False)))
-        steps = self.model_.preprocessing
+        rows = self._validated(X, reset=False)
         if "log_z" not in self._normaliser:
             self._normaliser["log_z"] = log_likelihood(self.model_, self._normaliser["rows"]).log_z
-        shift = (steps.log_jacobian() or 0) + steps._log_density_in_bins(raw) - self._normaliser["log_z"]
-        energies = _native.novelty_scores(self.model_._mirror(), steps.apply(raw)).flatten()
-        scores: NDArray[np.float64] = (shift - energies).numpy()
+        with Sources() as sources:
+            densities = _native.raw_log_densities(
+                self.model_._mirror(), self.model_.preprocessing, sources.flags(rows, {})
+            )
+        scores: NDArray[np.float64] = (densities - self._normaliser["log_z"]).numpy()
         return scores
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""
         return float(self.score_samples(X).mean())
 
-    def _prepared(self, rows: NDArray[np.float64]) -> torch.Tensor:
-        return self.model_.preprocessing.apply(torch.tensor(np.ascontiguousarray(rows)))
-
-    def _checked(self, X: Any) -> torch.Tensor:
-        check_is_fitted(self)
-        return self._prepared(validate_data(self, X, dtype=np.float64, reset=False))
+    def _validated(self, X: Any, **options: Any) -> Any:
+        """The model "table" takes holes, and a frame as it is."""
+        if self.model != "table":
+            return validate_data(self, X, dtype=np.float64, **options)
+        return validate_data(
+            self, X, skip_check_array=is_frame(X), dtype=np.float64, ensure_all_finite="allow-nan", **options
+        )

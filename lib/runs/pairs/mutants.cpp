@@ -24,6 +24,9 @@ int64_t states_for(const Model& model, const Sites& sites) {
 std::string mutated(const Sites& sites, const std::string& mutant) {
   auto changes = detail::lower_case(mutant), sequence = sites.reference;
   if (changes == "wt" || changes == "wild" || changes == "_wt") return sequence;
+  for (const auto* change_of_length : {"del", "ins", "dup", "fs"}) {
+    if (changes.find(change_of_length) != std::string::npos) return "";
+  }
   for (auto& letter : changes) {
     letter = std::string_view(",;+/ ").find(letter) != std::string_view::npos
                  ? ':'

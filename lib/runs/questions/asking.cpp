@@ -1,7 +1,7 @@
 #include "runs/questions/asking.hpp"
 
-#include "data/columns.hpp"
 #include "data/raw_table.hpp"
+#include "data/tables/columns.hpp"
 #include "derive/stack.hpp"
 #include "model/layer.hpp"
 #include "rows/chunks.hpp"
@@ -10,13 +10,10 @@
 #include "samplers/drawing.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
+#include "util/text.hpp"
 
 namespace harmonium::detail {
 namespace {
-
-bool binarises(const Preprocessing& preprocessing) {
-  return find_step(preprocessing, "threshold") != nullptr || find_step(preprocessing, "bernoulli") != nullptr;
-}
 
 /// A model of whitened columns, as one of the columns before the whitening.
 struct Unwhitened : Model {
@@ -81,7 +78,7 @@ void Asking::take(const Dataset& raw) {
   const VisibleData checked(*saved.model, cells, /*allow_holes=*/true);  // Names a bad cell by its own row.
 }
 
-int64_t Asking::answer(int64_t draws, const std::function<void(const Conditioned&)>& use) {
+int64_t Asking::answer(int64_t draws, const std::function<void(const Conditioned&, const Tensor&)>& use) {
   auto& model = *saved.model;
   const auto rows = cells.rows();
   auto options = question.conditioning;
@@ -98,9 +95,9 @@ int64_t Asking::answer(int64_t draws, const std::function<void(const Conditioned
         question.conditioning.on_progress(
             (static_cast<double>(first) + fraction * static_cast<double>(count)) / static_cast<double>(rows));
     };
-    const auto result = condition_on(
-        model, with_free_units(model, cells.select(torch::arange(first, first + count))), generator, options);
-    use({result.mean.cpu(), result.draws.cpu(), result.exact});
+    const auto given = cells.select(torch::arange(first, first + count));
+    const auto result = condition_on(model, with_free_units(model, given), generator, options);
+    use({result.mean.cpu(), result.draws.cpu(), result.exact}, given.values);
     exact += result.exact.sum().item<int64_t>();
     for (const auto& row : (~result.mixed).nonzero().unbind())
       mixing.unmixed.push_back(first + row.item<int64_t>());
@@ -120,19 +117,73 @@ void Asking::require_mixed() const {
       mixing.unmixed.size(), source_row(table, mixing.unmixed.front()), mixing.r_hat, remedies_for_mixing);
 }
 
-Tensor Asking::raw_draws(const Tensor& v) {
-  return as_raw(saved, to_file_columns(saved.model->visible_layer(), v),
-                torch::randint(1 << 30, {}, generator, torch::kLong).item<int64_t>())
-      .values.to(torch::kDouble);
+Tensor Asking::raw_means(const Conditioned& answer, const Tensor& given) {
+  const auto rows = raw_estimates(saved, answer.mean, given);
+  const auto columns = Columns::of(saved.preprocessing);
+  if (!columns || columns->with_spikes().empty()) return rows;
+  // E[x] = Σ p(spike)·spike + p(none)·E[x | none]. The last needs each such hole to be asked about again.
+  const auto spiked = torch::tensor(columns->with_spikes());
+  const auto& layer = saved.model->visible_layer();
+  for (const auto& holes :
+       given.narrow(1, columns->count(), spiked.numel()).isnan().nonzero().split(1 << 16)) {
+    if (holes.numel() == 0) break;
+    const auto row = holes.select(1, 0), which = holes.select(1, 1);
+    const auto again = given.index_select(0, row).scatter_(1, columns->count() + which.unsqueeze(1), 0);
+    const auto mean =
+        condition_on(*saved.model, with_free_units(*saved.model, again), generator, {.keep_unmixed = true})
+            .mean.cpu();
+    const auto if_none = saved.preprocessing.invert(to_file_columns(layer, mean));
+    for (int64_t i = 0; i < spiked.numel(); ++i) {
+      const auto column = spiked[i].item<int64_t>();
+      const auto own = (which == i).nonzero().flatten(), spikes = columns->spikes(column);
+      const auto p = answer.mean.narrow(1, unit_of(layer, columns->count() + i).offset, 1 + spikes.numel())
+                         .index_select(0, row.take(own))
+                         .to(torch::kDouble);
+      rows.select(1, column).index_copy_(
+          0, row.take(own), p.select(1, 0) * if_none.select(1, column).take(own) + p.slice(1, 1).mv(spikes));
+    }
+  }
+  return rows;
 }
 
-Tensor Asking::with_given_cells(const Tensor& rows) const {
-  if (binarises(saved.preprocessing)) return rows;
-  auto moved = ~table.values.isnan();
-  for (int64_t column = 0; column < moved.size(1); ++column) {
-    if (is_category(column)) moved.select(1, column).fill_(false);
+Tensor Asking::raw_draws(const Conditioned& answer, const Tensor& given) {
+  const auto draws = answer.draws.size(0);
+  const auto rows = to_file_columns(saved.model->visible_layer(), answer.draws.flatten(0, 1));
+  return raw_cells(saved, rows, given.repeat({draws, 1}), answer.mean.repeat({draws, 1}), generator)
+      .unflatten(0, {draws, -1});
+}
+
+Dataset Asking::with_given_cells(const Tensor& versions) const {
+  const auto& steps = saved.preprocessing;
+  auto result = named_rows(steps, possible_rows(steps, versions.flatten(0, 1)));
+  if (binarises(steps)) return result;
+  const auto columns = Columns::of(steps);
+  const auto numbers = columns ? columns->numbers(table) : table.values;
+  for (int64_t column = 0; column < numbers.size(1); ++column) {
+    auto& words = result.column_words[column];
+    const auto& own_words = words_of(table, column);
+    const auto own = table.values.select(1, column),
+               all = result.values.select(1, column).view({versions.size(0), -1});
+    const bool coded = columns && column < columns->count();
+    if (!is_category(column) && words.empty())
+      all.copy_(torch::where(own.isnan(), all, numbers.select(1, column)));
+    if (!coded || (!is_category(column) && words.empty())) continue;
+    // The model has no word for a rare value.
+    const auto codes = cells.values.select(1, column);
+    const auto rare = is_category(column)
+                          ? codes == (columns->is_pooled(column) ? columns->states(column) - 1 : -1)
+                          : codes.isnan() & ~own.isnan();
+    all.copy_(torch::where(own.isnan(), all,
+                           is_category(column) ? versions.select(2, column) : numbers.select(1, column)));
+    for (const auto& row : rare.nonzero().flatten().unbind()) {
+      const auto value = own[row].item<double>();
+      const auto word = own_words.empty() ? fmt::to_string(value) : own_words.at(static_cast<size_t>(value));
+      all.select(1, row.item<int64_t>())
+          .fill_(words.empty() ? parse<double>(word).value_or(NAN) : static_cast<double>(words.size()));
+      if (!words.empty()) words.push_back(word);
+    }
   }
-  return torch::where(moved, table.values, rows);
+  return result;
 }
 
 bool Asking::is_category(int64_t column) const {
@@ -148,32 +199,6 @@ Block unit_of(const Layer& layer, int64_t column) {
     rest -= units.count();
   }
   fail("the model has no column {}", column);
-}
-
-Tensor raw_estimates(const SavedModel& saved, const Tensor& mean) {
-  const auto& layer = saved.model->visible_layer();
-  const auto means = mean.to(torch::kCPU, torch::kDouble);
-  auto blocks = split_blocks(layer, means);
-  for (size_t i = 0; i < layer.size(); ++i) {
-    const auto& units = layer[i].units;
-    if (units.discrete() && units.states == 1)
-      blocks[i] =
-          torch::ones_like(blocks[i]).masked_fill(2 * blocks[i] <= 1 + low_state(units), low_state(units));
-  }
-  auto rows = saved.preprocessing.invert(to_file_columns(layer, join_blocks(blocks)));
-  const auto columns = Columns::of(saved.preprocessing);
-  for (int64_t column = 0; columns && column < columns->count(); ++column) {
-    if (columns->kind(column) != Columns::Kind::binned) continue;
-    const auto p = means.narrow(1, unit_of(layer, column).offset, columns->states(column));
-    rows.select(1, column).copy_(p.mv(columns->values(column)) / p.sum(1));
-  }
-  return rows;
-}
-
-ResultTable::Cell cell_of(const Dataset& table, int64_t column, double value) {
-  const auto& words = words_of(table, column);
-  if (words.empty() || std::isnan(value)) return value;
-  return words.at(static_cast<size_t>(value));
 }
 
 }  // namespace harmonium::detail

@@ -5,6 +5,7 @@
 #include "rows/chunks.hpp"
 #include "rows/visible_data.hpp"
 #include "runs/questions/asking.hpp"
+#include "samplers/mixture_form.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"
 #include "util/random.hpp"
@@ -24,12 +25,12 @@ Dataset sample_given(const Question& question) {
   detail::require_memory(48 * static_cast<double>(draws) * static_cast<double>(asking.table.values.numel()),
                          fmt::format("{} samples of each row", draws), "lower --count");
   std::vector<Tensor> parts;
-  asking.answer(draws, [&](const Conditioned& answer) {
-    parts.push_back(asking.raw_draws(answer.draws.flatten(0, 1)).unflatten(0, {draws, -1}));
+  asking.answer(draws, [&](const Conditioned& answer, const Tensor& given) {
+    parts.push_back(asking.raw_draws(answer, given));
   });
   asking.require_mixed();
-  return detail::named_rows(asking.saved.preprocessing,
-                            asking.with_given_cells(torch::cat(parts, 1)).transpose(0, 1).flatten(0, 1));
+  const auto rows = asking.with_given_cells(torch::cat(parts, 1).to(torch::kDouble));
+  return rows.select(torch::arange(rows.rows()).view({draws, -1}).t().flatten());
 }
 
 Dataset continue_series(const Question& question, int64_t rows) {
@@ -53,7 +54,9 @@ Dataset continue_series(const Question& question, int64_t rows) {
   const auto drawn = torch::empty({rows, columns}, torch::kDouble);
   for (int64_t row = 0; row < rows; ++row) {
     Tensor raw;
-    asking.answer(1, [&](const Conditioned& answer) { raw = asking.raw_draws(answer.draws[0]); });
+    asking.answer(1, [&](const Conditioned& answer, const Tensor& given) {
+      raw = asking.raw_draws(answer, given)[0].to(torch::kDouble);
+    });
     asking.require_mixed();
     drawn[row] = raw[0].slice(0, 0, columns);
     asking.take(detail::named_rows(steps, torch::constant_pad_nd(raw, {columns, -columns}, NAN)));
@@ -74,7 +77,7 @@ Dataset with_holes_drawn(Model& model, const Dataset& data, uint64_t seed) {
         {.draws = 1,
          .steps = 50,
          .chains = 1,
-         .sampler = {.method = sampler_method(model)},
+         .sampler = {.method = detail::has_mixture_form(model) ? "auto" : sampler_method(model)},
          .temper = false});
     whole.values.index_copy_(
         0, part, detail::to_file_columns(model.visible_layer(), answer.draws[0]).to(data.values.options()));
@@ -86,8 +89,9 @@ Tensor over_holes(Model& model, const Dataset& data, const std::function<Tensor(
                   uint64_t seed) {
   if (!detail::has_holes(data) || detail::is_stack(model)) return measure(data);
   constexpr int64_t draws = 8;
-  warn(fmt::format("{} cells are missing, so the results of their rows are means over {} draws for them",
-                   data.values.isnan().sum().item<int64_t>(), draws));
+  if (!detail::has_mixture_form(model))
+    warn(fmt::format("{} cells are missing, so the results of their rows are means over {} draws for them",
+                     data.values.isnan().sum().item<int64_t>(), draws));
   Tensor total;
   for (int64_t draw = 0; draw < draws; ++draw) {
     const auto one = measure(with_holes_drawn(model, data, seed * draws + draw));

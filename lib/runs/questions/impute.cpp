@@ -1,6 +1,8 @@
 #include "data/load.hpp"
 #include "data/raw_table.hpp"
+#include "data/tables/columns.hpp"
 #include "harmonium/files.hpp"
+#include "harmonium/mixture_form.hpp"
 #include "rows/chunks.hpp"
 #include "runs/questions/asking.hpp"
 #include "util/fail.hpp"
@@ -10,89 +12,135 @@ namespace harmonium {
 namespace detail {
 namespace {
 
-/// The text for each hole. A category is spelled as the file spells it elsewhere, if it does.
+/// Fills the holes of a file that has been read.
+struct Imputer {
+  static Question with_doubt(Question asked) {
+    asked.conditioning.first_member = asked.seed * asked.conditioning.draws;
+    return asked;
+  }
+
+  explicit Imputer(const Question& asked)
+      : question(with_doubt(asked)),
+        asking(question),
+        source(load_with_spelling(asked.data.source, asking.reading())) {
+    asking.take(source.data);
+    const auto& steps = asking.saved.preprocessing;
+    const auto draws = asked.conditioning.draws;
+    require_memory(48 * static_cast<double>(1 + draws) * static_cast<double>(asking.table.values.numel()),
+                   fmt::format("{} imputations", draws), "lower --draws");
+    if (binarises(steps)) warn("the model binarises its data, so the holes are filled with 0 and 1");
+    if (draws > 1 && dynamic_cast<MixtureEnsemble*>(asking.saved.model.get()) == nullptr)
+      warn(
+          "these draws take the model's parameters for certain, so pooled intervals will be too short; those "
+          "of --model table, without --bins, carry that doubt");
+    std::vector<Tensor> parts;
+    exact_rows = asking.answer(draws, [&](const Conditioned& answer, const Tensor& given) {
+      parts.push_back(draws == 0 ? asking.raw_means(answer, given).unsqueeze(0)
+                                 : asking.raw_draws(answer, given));
+    });
+    filled = asking.with_given_cells(torch::cat(parts, 1).to(torch::kDouble));
+  }
+
+  Question question;
+  Asking asking;
+  SpelledData source;
+  Dataset filled;  ///< The versions, one below the other.
+  int64_t exact_rows = 0;
+};
+
+/// The text for each hole of one version. A category is spelled as the file spells it elsewhere, if it does,
+/// and a number has the decimals that all others in its column have.
 Spelling::Changes changes_for(const Asking& asking, const Spelling& spelling, const Tensor& places,
-                              const Dataset& filled) {
+                              const Dataset& filled, int64_t version) {
+  const auto values = filled.values.view({-1, places.size(0), places.size(1)})[version];
   const auto given = asking.table.values.accessor<double, 2>(), place = places.accessor<double, 2>(),
-             value = filled.values.accessor<double, 2>();
+             value = values.accessor<double, 2>();
   Spelling::Changes changes;
   for (int64_t column = 0; column < places.size(1); ++column) {
-    std::map<std::string, size_t> examples;
-    const bool category = asking.is_category(column);
-    const auto spell = [&](const Dataset& table, double number) {
-      const auto cell = cell_of(table, column, number);
-      return std::holds_alternative<double>(cell) ? spelling.spell(number)
-                                                  : spelling.spell(std::get<std::string>(cell));
-    };
-    for (int64_t row = 0; category && row < places.size(0); ++row) {
-      if (!std::isnan(given[row][column]) && !std::isnan(place[row][column]))
-        examples.emplace(spell(asking.table, given[row][column]), static_cast<size_t>(place[row][column]));
-    }
+    std::map<double, size_t> examples;
+    std::set<int> decimals;
+    const bool category = asking.is_category(column) &&
+                          (type_of(filled, column).format.empty() || !words_of(filled, column).empty());
     for (int64_t row = 0; row < places.size(0); ++row) {
-      if (!std::isnan(given[row][column]) || std::isnan(place[row][column])) continue;
-      const auto text = spell(filled, value[row][column]);
-      changes[static_cast<size_t>(place[row][column])] =
-          examples.contains(text) ? spelling.cell(examples.at(text)) : text;
+      if (std::isnan(given[row][column]) || std::isnan(place[row][column])) continue;
+      const auto at = static_cast<size_t>(place[row][column]);
+      if (category && !binarises(asking.saved.preprocessing) && !std::isnan(value[row][column]))
+        examples.emplace(value[row][column], at);
+      if (!category && decimals.size() < 2) decimals.insert(spelling.decimals_in(at));
+    }
+    // Without a fitted step, the column's few decimals may be chance.
+    const int common =
+        decimals.size() == 1 && Columns::of(asking.saved.preprocessing) && *decimals.begin() > 0
+            ? *decimals.begin()
+            : -1;
+    for (int64_t row = 0; row < places.size(0); ++row) {
+      const double x = value[row][column];
+      if (!std::isnan(given[row][column]) || std::isnan(place[row][column]) || std::isnan(x)) continue;
+      const auto cell = cell_of(filled, column, x);
+      changes[static_cast<size_t>(place[row][column])] = examples.contains(x) ? spelling.cell(examples.at(x))
+                                                         : std::holds_alternative<double>(cell)
+                                                             ? spelling.spell(x, common)
+                                                             : spelling.spell(std::get<std::string>(cell));
     }
   }
   return changes;
 }
 
+void rewrite_text(const Imputer& imputer, const Spelling& spelling, const Tensor& places,
+                  const std::filesystem::path& out) {
+  const auto& asking = imputer.asking;
+  const auto& unmixed = asking.mixing.unmixed;
+  const auto draws = asking.question.conditioning.draws;
+  std::set<size_t> slow_lines;
+  for (const auto row : unmixed)
+    slow_lines.insert(spelling.row_of(static_cast<size_t>(places[row].nan_to_num(0).max().item<double>())));
+  std::vector<Spelling::Changes> changes;
+  while (std::ssize(changes) < std::max<int64_t>(1, draws))
+    changes.push_back(changes_for(asking, spelling, places, imputer.filled, std::ssize(changes)));
+  std::vector<std::string> added;
+  if (draws > 0) added.emplace_back("draw");
+  if (!unmixed.empty()) added.emplace_back("mixed");
+  const auto cells_of = [&](size_t version, size_t row) {
+    std::vector<std::string> cells;
+    if (draws > 0) cells.push_back(std::to_string(version + 1));
+    if (!unmixed.empty()) cells.emplace_back(slow_lines.contains(row) ? "0" : "1");
+    return cells;
+  };
+  save_text(out,
+            added.empty() ? spelling.rewritten(changes.front()) : spelling.stacked(changes, added, cells_of));
+}
+
 }  // namespace
 }  // namespace detail
 
+Dataset imputed_rows(const Question& question) {
+  const detail::Imputer imputer(question);
+  if (const auto slow = imputer.asking.mixing.unmixed.size(); slow > 0)
+    warn(
+        fmt::format("the chains of {} rows did not mix within the budget, so their answers are rough", slow));
+  return imputer.filled;
+}
+
 Imputation impute(const Question& question, const std::filesystem::path& out) {
   using namespace detail;
-  Asking asking(question);
-  const auto& steps = asking.saved.preprocessing;
-  const auto source = load_with_spelling(question.data.source, asking.reading());
-  asking.take(source.data);
-  const auto draws = question.conditioning.draws;
-  require_memory(48 * static_cast<double>(1 + draws) * static_cast<double>(asking.table.values.numel()),
-                 fmt::format("{} imputations", draws), "lower --draws");
-  if (find_step(steps, "threshold") != nullptr || find_step(steps, "bernoulli") != nullptr)
-    warn("the model binarises its data, so the holes are filled with 0 and 1");
-
-  std::vector<Tensor> parts;
-  const auto exact_rows = asking.answer(draws, [&](const Conditioned& answer) {
-    parts.push_back(draws == 0 ? raw_estimates(asking.saved, answer.mean).unsqueeze(0)
-                               : asking.raw_draws(answer.draws.flatten(0, 1)).unflatten(0, {draws, -1}));
-  });
-  const auto versions = torch::cat(parts, 1);
-  const auto& unmixed = asking.mixing.unmixed;
-  auto holes = asking.table.values.isnan();
-  if (source.spelling && out.extension() != ".npy") {
-    const auto places = raw_table(steps, source.places).values;
+  const Imputer imputer(question);
+  const auto& asking = imputer.asking;
+  auto rows = imputer.filled;
+  auto holes = asking.table.values.isnan() & ~rows.values.slice(0, 0, asking.table.rows()).isnan();
+  if (imputer.source.spelling && out.extension() != ".npy") {
+    const auto places = raw_table(asking.saved.preprocessing, imputer.source.places).values;
     holes &= ~places.isnan();
-    std::set<size_t> slow_lines;
-    for (const auto row : unmixed)
-      slow_lines.insert(
-          source.spelling->row_of(static_cast<size_t>(places[row].nan_to_num(0).max().item<double>())));
-    std::vector<Spelling::Changes> changes;
-    for (const auto& rows : versions.unbind())
-      changes.push_back(changes_for(asking, *source.spelling, places, named_rows(steps, rows)));
-    std::vector<std::string> added;
-    if (draws > 0) added.emplace_back("draw");
-    if (!unmixed.empty()) added.emplace_back("mixed");
-    const auto cells_of = [&](size_t version, size_t row) {
-      std::vector<std::string> cells;
-      if (draws > 0) cells.push_back(std::to_string(version + 1));
-      if (!unmixed.empty()) cells.emplace_back(slow_lines.contains(row) ? "0" : "1");
-      return cells;
-    };
-    save_text(out, added.empty() ? source.spelling->rewritten(changes.front())
-                                 : source.spelling->stacked(changes, added, cells_of));
+    rewrite_text(imputer, *imputer.source.spelling, places, out);
   } else {
-    auto rows = named_rows(steps, asking.with_given_cells(versions).flatten(0, 1));
-    if (!unmixed.empty() && out.extension() != ".npy") {
+    if (const auto& unmixed = asking.mixing.unmixed; !unmixed.empty() && out.extension() != ".npy") {
       const auto mixed = torch::ones({asking.table.rows(), 1}, rows.values.options())
                              .index_fill_(0, torch::tensor(unmixed), 0);
-      rows.values = torch::cat({rows.values, mixed.repeat({versions.size(0), 1})}, 1);
+      rows.values = torch::cat({rows.values, mixed.repeat({rows.rows() / asking.table.rows(), 1})}, 1);
       rows.column_names.emplace_back("mixed");
     }
     save_rows(out, rows);
   }
-  return {asking.table.rows(), holes.sum().item<int64_t>(), exact_rows, asking.mixing};
+  return {asking.table.rows(), holes.sum().item<int64_t>(), imputer.exact_rows, asking.mixing};
 }
 
 }  // namespace harmonium

@@ -1,10 +1,12 @@
-#include "data/columns.hpp"
 #include "data/raw_table.hpp"
+#include "data/splits.hpp"
+#include "data/tables/columns.hpp"
 #include "evaluation/rows.hpp"
 #include "model/layer.hpp"
 #include "rows/chunks.hpp"
 #include "runs/questions/asking.hpp"
 #include "util/fail.hpp"
+#include "util/text.hpp"
 
 namespace harmonium {
 namespace detail {
@@ -20,10 +22,16 @@ Dataset with_empty_column(Dataset data, const std::string& name) {
 
 int64_t target_column(const Asking& asking, const std::string& target) {
   const auto& model = *asking.saved.model;
-  const auto columns = file_columns(model.visible_layer());
+  const auto coded = Columns::of(asking.saved.preprocessing);
+  const auto columns = file_columns(model.visible_layer()) - (coded ? std::ssize(coded->with_spikes()) : 0);
   const auto names = named_rows(asking.saved.preprocessing, torch::zeros({1, columns}));
   if (target.empty() && find_step(asking.saved.preprocessing, "label") != nullptr) return columns - 1;
-  const auto column = find_column(names, target);
+  auto column =
+      find_column(names, names.sites && names.sites->focused && parse<int64_t>(target) ? "" : target);
+  for (int64_t site = 0; names.sites && names.sites->focused && site < std::ssize(names.sites->numbers);
+       ++site) {
+    if (parse<int64_t>(target) == names.sites->numbers[site]) column = site;
+  }
   if (!column)
     fail("--target must be a column's number or one of {}, and is '{}'", names.column_names, target);
   if (*column >= file_columns(model.modelled_layer()))
@@ -38,9 +46,17 @@ class Predictor {
         column_(column),
         unit_(unit_of(asking.saved.model->visible_layer(), column)),
         columns_(Columns::of(asking.saved.preprocessing)),
-        truth_(asking.cells.values.select(1, column).clone()),
+        truth_((asking.is_category(column) ? asking.cells.values
+                : columns_                 ? columns_->numbers(asking.table)
+                                           : asking.table.values)
+                   .select(1, column)
+                   .clone()),
         known_(truth_.isfinite().nonzero().squeeze(1)) {
     asking.cells.values.select(1, column).fill_(NAN);
+    for (int64_t extra = 0; const auto spiked : columns_ ? columns_->with_spikes() : std::vector<int64_t>()) {
+      if (spiked == column) asking.cells.values.select(1, columns_->count() + extra).fill_(NAN);
+      ++extra;
+    }
   }
 
   Prediction of_category() {
@@ -48,7 +64,7 @@ class Predictor {
     if (!units.discrete()) fail("the target is a category, but the model gives it a {} unit", units.support);
     std::vector<Tensor> parts;
     Prediction result;
-    result.exact_rows = asking_.answer(0, [&](const Conditioned& answer) {
+    result.exact_rows = asking_.answer(0, [&](const Conditioned& answer, const Tensor& /*given*/) {
       parts.push_back(answer.mean.narrow(1, unit_.offset, units.states).to(torch::kDouble).clone());
     });
     auto p = torch::cat(parts);
@@ -64,14 +80,19 @@ class Predictor {
 
     const auto rows = torch::zeros({states.size(0), asking_.cells.values.size(1)}, torch::kDouble);
     rows.select(1, column_).copy_(states);
-    const auto raw = as_raw(asking_.saved, rows);
+    const auto raw = named_rows(asking_.saved.preprocessing, asking_.saved.preprocessing.invert(rows));
+    const bool pooled = columns_ && column_ < columns_->count() && columns_->is_pooled(column_);
     std::vector<ResultTable::Cell> names;
     result.table.header = {raw.column_names.at(column_)};
     for (const auto& value : raw.values.select(1, column_).unbind()) {
       names.push_back(cell_of(raw, column_, value.item<double>()));
-      result.table.header.push_back(fmt::format("p({})", readable(names.back())));
+      const bool rare = pooled && std::ssize(names) == states.size(0);
+      const auto* number = std::get_if<double>(&names.back());
+      result.table.header.push_back(fmt::format("p({})", rare                ? "(rare)"
+                                                         : number != nullptr ? fmt::to_string(*number)
+                                                                             : readable(names.back())));
     }
-    const auto best = p.argmax(1);
+    const auto best = p.slice(1, 0, p.size(1) - (pooled ? 1 : 0)).argmax(1);
     for (int64_t row = 0; row < p.size(0); ++row)
       append(result.table, {names[best[row].item<int64_t>()]}, p[row]);
     const auto is_true = truth_.unsqueeze(1) == states;
@@ -85,27 +106,34 @@ class Predictor {
     const auto draws = binned ? 0 : std::max<int64_t>(400, std::llround(20 / (1 - level)));
     std::vector<Tensor> parts;
     Prediction result;
-    result.exact_rows = asking_.answer(draws, [&](const Conditioned& answer) {
-      std::vector found{raw_estimates(asking_.saved, answer.mean).select(1, column_)};
-      const auto sorted = binned ? Tensor()
-                                 : std::get<0>(asking_.raw_draws(answer.draws.flatten(0, 1))
-                                                   .select(1, column_)
-                                                   .reshape({draws, -1})
-                                                   .sort(0));
+    const auto& steps = asking_.saved.preprocessing;
+    result.exact_rows = asking_.answer(draws, [&](const Conditioned& answer, const Tensor& given) {
+      const auto means = asking_.raw_means(answer, given).to(torch::kDouble);
+      const auto sorted =
+          binned ? Tensor() : std::get<0>(asking_.raw_draws(answer, given).select(2, column_).sort(0));
+      std::vector found{
+          means.select(1, column_).masked_fill(possible_rows(steps, means).select(1, column_).isnan(), NAN)};
       for (const double tail : {(1 - level) / 2, (1 + level) / 2}) {
-        found.push_back(binned ? columns_->quantile(column_, answer.mean.slice(1, unit_.offset),
-                                                    torch::full_like(found[0], tail))
-                               : sorted[std::llround(tail * static_cast<double>(draws + 1)) - 1]);
+        const auto bounds = means.clone();
+        bounds.select(1, column_)
+            .copy_(binned ? columns_->quantile(column_, answer.mean.slice(1, unit_.offset),
+                                               torch::full_like(found[0], tail))
+                          : sorted[std::llround(tail * static_cast<double>(draws + 1)) - 1]);
+        found.push_back(possible_rows(steps, bounds).select(1, column_));
       }
       parts.push_back(torch::stack(found, 1));
     });
-    const auto numbers = torch::cat(parts), truth = asking_.table.values.select(1, column_);
-    result.table.header = {
-        named_rows(asking_.saved.preprocessing, asking_.table.values).column_names.at(column_), "lower",
-        "upper"};
-    for (const auto& row : numbers.unbind()) append(result.table, {}, row);
-    score(result, {{"rmse", (numbers.select(1, 0) - truth).square()},
-                   {"coverage", (numbers.select(1, 1) <= truth) & (truth <= numbers.select(1, 2))}});
+    const auto numbers = torch::cat(parts);
+    const auto named = named_rows(steps, asking_.table.values);
+    result.table.header = {named.column_names.at(column_), "lower", "upper"};
+    const auto cells = numbers.accessor<double, 2>();
+    for (int64_t row = 0; row < numbers.size(0); ++row) {
+      auto& line = result.table.rows.emplace_back();
+      for (int64_t i = 0; i < 3; ++i) line.push_back(cell_of(named, column_, cells[row][i]));
+    }
+    known_ = (truth_.isfinite() & numbers.select(1, 0).isfinite()).nonzero().squeeze(1);
+    score(result, {{"rmse", (numbers.select(1, 0) - truth_).square()},
+                   {"coverage", (numbers.select(1, 1) <= truth_) & (truth_ <= numbers.select(1, 2))}});
     if (result.scores.contains("rmse")) result.scores["rmse"] = std::sqrt(result.scores["rmse"]);
     return result;
   }
@@ -131,7 +159,7 @@ class Predictor {
   int64_t column_;
   Block unit_;
   std::optional<Columns> columns_;
-  Tensor truth_;  // Preprocessed.
+  Tensor truth_;  // A raw number, or the code of a category.
   Tensor known_;
 };
 
@@ -153,6 +181,12 @@ Prediction predict(const Question& question, const std::string& target, double l
   Predictor predictor(asking, column);
   auto result = asking.is_category(column) ? predictor.of_category() : predictor.of_number(level);
   result.mixing = asking.mixing;
+  const auto& steps = asking.saved.preprocessing;
+  result.of_training_rows = fingerprint({chosen_columns(steps, raw)}) == steps.origin().fingerprint;
+  if (result.of_training_rows && !result.scores.empty())
+    warn(
+        "these are the training rows, which the model has seen with their targets, so new rows will score "
+        "worse");
   if (result.mixing.unmixed.empty()) return result;
   result.table.header.emplace_back("mixed");
   for (auto& row : result.table.rows) row.emplace_back(1.0);

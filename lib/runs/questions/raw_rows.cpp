@@ -1,29 +1,107 @@
 #include "data/alignment.hpp"
-#include "data/columns.hpp"
 #include "data/raw_table.hpp"
+#include "data/tables/column_format.hpp"
+#include "data/tables/columns.hpp"
 #include "harmonium/files.hpp"
+#include "model/layer.hpp"
 #include "rows/chunks.hpp"
+#include "rows/visible_data.hpp"
 #include "runs/questions/asking.hpp"
+#include "samplers/mixtures.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"
 #include "util/text.hpp"
 
 namespace harmonium {
 
-using detail::Columns;
+namespace detail {
+namespace {
 
-Dataset as_raw(const SavedModel& saved, const Tensor& rows, uint64_t seed) {
-  const auto raw = saved.preprocessing.invert(rows);
+/// Calls `use` with each category of a table, its unit, and the states that each row may fill it with.
+void for_categories(const SavedModel& saved, int64_t rows, const Tensor& given,
+                    const std::function<void(int64_t, const Block&, const Tensor&)>& use) {
   const auto columns = Columns::of(saved.preprocessing);
-  auto generator = make_generator(seed);
+  const auto& layer = saved.model->visible_layer();
+  const auto known = given.defined() ? given : torch::full({1, file_columns(layer)}, NAN);
+  for (int64_t column = 0; columns && column < columns->count(); ++column) {
+    const auto unit = unit_of(layer, column);
+    if (columns->kind(column) != Columns::Kind::category || unit.units.states == 1) continue;
+    use(column, unit,
+        (columns->possible_states(column, unit.units.states, known) |
+         ~known.select(1, column).isnan().unsqueeze(1))
+            .expand({rows, -1}));
+  }
+}
+
+}  // namespace
+
+Tensor raw_estimates(const SavedModel& saved, const Tensor& mean, const Tensor& given) {
+  const auto& layer = saved.model->visible_layer();
+  const auto means = mean.to(torch::kCPU, torch::kDouble).clone();
+  for_categories(saved, means.size(0), given,
+                 [&](int64_t /*column*/, const Block& unit, const Tensor& possible) {
+                   means.narrow(1, unit.offset, unit.units.states).masked_fill_(~possible, -1);
+                 });
+  auto blocks = split_blocks(layer, means);
+  for (size_t i = 0; i < layer.size(); ++i) {
+    const auto& units = layer[i].units;
+    if (units.discrete() && units.states == 1)
+      blocks[i] =
+          torch::ones_like(blocks[i]).masked_fill(2 * blocks[i] <= 1 + low_state(units), low_state(units));
+  }
+  auto rows = saved.preprocessing.invert(to_file_columns(layer, join_blocks(blocks)));
+  const auto columns = Columns::of(saved.preprocessing);
   for (int64_t column = 0; columns && column < columns->count(); ++column) {
     if (columns->kind(column) != Columns::Kind::binned) continue;
-    const auto bin = rows.select(1, column).cpu().unsqueeze(1) == torch::arange(columns->states(column));
+    const auto p = means.narrow(1, unit_of(layer, column).offset, columns->states(column));
+    rows.select(1, column).copy_(p.mv(columns->values(column)) / p.sum(1));
+  }
+  return rows;
+}
+
+Tensor raw_cells(const SavedModel& saved, const Tensor& rows, const Tensor& given, const Tensor& mean,
+                 Generator& generator) {
+  const auto codes = rows.detach().cpu().clone();
+  for_categories(saved, codes.size(0), given, [&](int64_t column, const Block& unit, const Tensor& possible) {
+    const auto cells = codes.select(1, column);
+    const auto wrong = (~possible.gather(1, cells.nan_to_num(0).to(torch::kLong).unsqueeze(1)).squeeze(1))
+                           .nonzero()
+                           .flatten();
+    auto odds = possible.index_select(0, wrong).to(torch::kDouble);
+    if (mean.defined()) odds *= mean.narrow(1, unit.offset, unit.units.states).index_select(0, wrong) + 1e-30;
+    cells.index_copy_(0, wrong, draw_index(odds.log(), generator).to(cells.dtype()));
+  });
+  auto raw = saved.preprocessing.invert(codes);
+  const auto columns = Columns::of(saved.preprocessing);
+  for (int64_t column = 0; columns && column < columns->count(); ++column) {
+    if (columns->kind(column) != Columns::Kind::binned) continue;
+    const auto bin = codes.select(1, column).unsqueeze(1) == torch::arange(columns->states(column));
     const auto inside =
-        columns->quantile(column, bin, 1 - torch::rand({rows.size(0)}, generator, torch::kDouble));
+        columns->quantile(column, bin, 1 - torch::rand({codes.size(0)}, generator, torch::kDouble));
     raw.select(1, column).copy_(torch::where(bin.any(1), inside, raw.select(1, column)));
   }
-  return detail::named_rows(saved.preprocessing, raw);
+  return raw;
+}
+
+Tensor possible_rows(const Preprocessing& preprocessing, const Tensor& rows) {
+  const auto columns = Columns::of(preprocessing);
+  return columns ? columns->with_empty_cells(columns->rounded(rows)) : rows.clone();
+}
+
+ResultTable::Cell cell_of(const Dataset& table, int64_t column, double value) {
+  const auto& words = words_of(table, column);
+  const auto& format = type_of(table, column).format;
+  if ((words.empty() && format.empty()) || std::isnan(value)) return value;
+  if (words.empty()) return ColumnFormat::from(format).spell(value);
+  return words.at(std::clamp<int64_t>(std::llround(value), 0, std::ssize(words) - 1));
+}
+
+}  // namespace detail
+
+Dataset as_raw(const SavedModel& saved, const Tensor& rows, uint64_t seed) {
+  auto generator = make_generator(seed);
+  const auto raw = detail::raw_cells(saved, rows, {}, {}, generator);
+  return detail::named_rows(saved.preprocessing, detail::possible_rows(saved.preprocessing, raw));
 }
 
 void save_rows(const std::filesystem::path& file, const Dataset& rows) {

@@ -4,6 +4,7 @@
 #include "harmonium/derive.hpp"
 #include "harmonium/registry.hpp"
 #include "runs/report/sections.hpp"
+#include "samplers/mixture_form.hpp"
 
 // The report's sections that measure the trained models.
 namespace harmonium::detail {
@@ -54,12 +55,16 @@ void add_likelihoods(Report& report) {
     options.on_progress = report.observer.on_progress;
     options.base_data = run.data.training;
     constexpr double scores_in_a_step = 2 * 8;  // from two bases
-    run.require_time_for_scores(
-        scores_in_a_step *
-            static_cast<double>(options.chains * (options.temperatures > 0 ? options.temperatures : 2000)),
-        "run loglik, or lower --temperatures");
+    const bool exact = has_mixture_form(run.model());
+    if (!exact)
+      run.require_time_for_scores(
+          scores_in_a_step *
+              static_cast<double>(options.chains * (options.temperatures > 0 ? options.temperatures : 2000)),
+          "run loglik, or lower --temperatures");
     options.method = "auto";
-    const auto result = log_likelihood(run.model(), run.data.test, options);
+    auto rows = run.data.test;
+    if (exact) rows.values = run.observed;  // Its holes are summed out.
+    const auto result = log_likelihood(run.model(), rows, options);
     table.rows.push_back({run.name, result.method, result.log_likelihood,
                           fmt::format("{:.2g}", result.row_error), result.log_z,
                           result.effective_sample_size > 0 ? std::round(result.effective_sample_size) : NAN,
@@ -76,6 +81,7 @@ void add_losses(Report& report) {
   ResultTable table{{"run"}};
   std::vector<std::map<std::string, Estimate>> losses;
   report.for_each_measured([&](const ReportedRun& run) {
+    if (run.is_mixture_of_table()) return;
     const auto routes = explain(*energies_in(run.model()).front()).routes;
     const auto suitable = objective_names(run.model());
     const bool fast = routes.at(is_discrete(run) ? "flip_differences" : "score_terms").path == "fast";

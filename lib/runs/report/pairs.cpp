@@ -17,14 +17,16 @@ Tensor as_cells(const Tensor& pairs, int64_t count) {
 
 void add_contact_map(Report& report, const ReportedRun& run, const Tensor& scores) {
   const auto sites = scores.size(0);
-  const auto top = top_pairs(scores, 2 * sites), predicted = as_cells(top, sites);
-  const auto known = report.spec.structure.empty() ? Tensor() : read_contacts(report.spec.structure, sites);
+  const auto& residues = run.saved.preprocessing.origin().sites;
+  const auto top = top_pairs(scores, residues), predicted = as_cells(top, sites);
+  const auto known =
+      report.spec.structure.empty() ? Tensor() : read_contacts(report.spec.structure, residues, sites);
   report.page.contact_map(fmt::format("contacts-{}", run.index + 1),
                           known.defined()
                               ? fmt::format("{}: {} of the top {} pairs are contacts", run.name,
                                             (predicted & known).sum().item<int64_t>() / 2, top.size(0))
                               : fmt::format("{}: the top {} pairs", run.name, top.size(0)),
-                          predicted, known);
+                          predicted, known, site_numbers(residues, sites));
 }
 
 void add_network(Report& report, const ReportedRun& run, const Tensor& scores) {

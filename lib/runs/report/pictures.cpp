@@ -1,8 +1,8 @@
 #include <c10/util/accumulate.h>
 #include <torch/utils.h>
 
-#include "data/columns.hpp"
 #include "data/pictures.hpp"
+#include "data/tables/columns.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "report/tiles.hpp"
 #include "rows/visible_data.hpp"

@@ -4,6 +4,7 @@
 
 #include "data/pictures.hpp"
 #include "data/raw_table.hpp"
+#include "data/tables/columns.hpp"
 #include "derive/derivation.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/measurements.hpp"
@@ -11,6 +12,7 @@
 #include "rows/chunks.hpp"
 #include "rows/visible_data.hpp"
 #include "runs/run_inputs.hpp"
+#include "samplers/mixture_form.hpp"
 #include "samplers/step_costs.hpp"
 
 namespace harmonium::detail {
@@ -22,6 +24,10 @@ ReportedRun::ReportedRun(const std::string& folder, const ReportSpec& spec, size
   read_data(folder, spec);
 }
 
+bool ReportedRun::is_mixture_of_table() const {
+  return Columns::of(saved.preprocessing) && has_mixture_form(model());
+}
+
 double ReportedRun::seconds_for_a_row(Quantity quantity) const {
   Derivation derivation(*energies_in(model()).front());
   return detail::seconds_for_a_row(derivation, is_stack(model()) ? Quantity::free_energy : quantity);
@@ -29,7 +35,7 @@ double ReportedRun::seconds_for_a_row(Quantity quantity) const {
 
 Tensor ReportedRun::samples(int64_t count, int64_t steps, uint64_t seed) const {
   constexpr int64_t leapfrog_steps = 20;
-  if (sampler_method(model()) != "gibbs") {
+  if (sampler_method(model()) != "gibbs" && !has_mixture_form(model())) {
     steps /= 10;
     require_time_for_scores(static_cast<double>(count * steps * leapfrog_steps),
                             "run sample, or lower --steps");

@@ -11,6 +11,8 @@ namespace harmonium::detail {
 struct ReportedRun {
   ReportedRun(const std::string& folder, const ReportSpec& spec, size_t position);
 
+  /// A table's mixture has an exact likelihood, and far too many states for the theorem's terms.
+  bool is_mixture_of_table() const;
   Model& model() const { return *saved.model; }
   /// A column of metrics.csv; empty if there is none.
   std::vector<double> curve(const std::string& column) const {

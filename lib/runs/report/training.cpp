@@ -23,7 +23,7 @@ void add_curves(Chart& chart, const ReportedRun& run, const std::string& column)
 }
 
 Chart chart_for(const std::string& objective) {
-  const std::set<std::string> in_nats{"pl", "ml", "nce"};
+  const std::set<std::string> in_nats{"pl", "ml", "nce", "da"};
   const std::set<std::string> sampled{"cd", "sml", "pcd", "fpcd"};
   if (sampled.contains(objective))
     return {"Reconstruction error", "update (steps)", "squared error (per row)"};
@@ -83,7 +83,7 @@ void add_theorem_terms(Report& report) {
   ResultTable table{{"run", "error", "variance", "curvature"}};
   report.for_each_energy([&](const ReportedRun& run) {
     const auto path = explain(run.model()).routes.at("score_terms").path;
-    if (path == "refused") return;
+    if (path == "refused" || run.is_mixture_of_table()) return;
     const auto data = run.affordable_rows(Quantity::score_terms, 1, path == "fast" ? 10'000 : 500);
     const auto terms = over_rows(run.model(), data, [&](const Tensor& v) {
       const auto [error, variance, curvature] = score_terms(run.model(), v);

@@ -61,6 +61,10 @@ ScoreTermsPlan plan_score_terms(Program& program, const Expr& v, const Separatio
   add_pairs(0, coupled);
   for (size_t block = 0; block < layer.size(); ++block) {
     const auto& units = layer[block].units;
+    constexpr int64_t most_states = 64;
+    if (units.states > most_states)
+      throw Obstacle(fmt::format("the variance has a term for each pair of the {} states of a hidden unit",
+                                 units.states));
     std::vector<Expr> parts;
     for (const auto& natural : hidden.natural[block]) {
       for (int64_t state = 0; state < units.states; ++state) {

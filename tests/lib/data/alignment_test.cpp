@@ -26,6 +26,8 @@ TEST_CASE("every way of writing an alignment gives the same rows") {
                ">a\rmk-le\r>b\rmrwle\r>c\r-kwie\r"s, ";note\n>a\nMK.LE\n>b\nMRWLE\n>c\n.KWIE\n"s,
                ">a\nMKaa-LE.\n>b\nMR..WLEk\n>c\n-K.cWIE.\n"s,
                "#5\t1\n>ss_pred\nCCHHC\n>a\nMKaa-LE\n>b\nMRWLEk\n>c\n-KWIE\n\0"s,
+               ">a\nMK--LE\n>b\nMRpWLE\n>c\n-K-WIE\n"s,
+               ">a_consensus\nMKWLE\n>aa_dssp\nMK-L-\n>a\nMK-LE\n>b\nMRWLE\n\0>c\n-KWIE\n\0"s,
                ">a\nMaK-LE\n>b\nMRWLkE\n>c\nc-KWIE\n"s,
                "# STOCKHOLM 1.0\n#=GF ID x\na MKa\nb MR.\nc -K.\n#=GR c SS ---\n\na -LE\nb WLE\nc WIE\n//\n"s,
                "# STOCKHOLM 1.0\na MKA.LE\nb MR-WLE\nc .K-WIE\n#=GC RF xx.xxx\n//\n"s);
@@ -58,6 +60,23 @@ TEST_CASE("a focus keeps its own columns and numbers, in later files too") {
   }
   CHECK_THROWS_WITH(read_text(">x\nMKL\n", {.sites = sites}), ContainsSubstring("4 sites"));
   CHECK_THROWS_WITH(read_text(text, {.focus = "none"}), ContainsSubstring("--focus"));
+}
+
+TEST_CASE("a reverse strand is numbered downwards") {
+  CHECK(read_text("# STOCKHOLM 1.0\nx/105-102 ACGU\ny/1-4 ACGA\n//\n", {.focus = "x"})
+            .sites.value_or(Sites())
+            .numbers == std::vector<int64_t>{105, 104, 103, 102});
+}
+
+TEST_CASE("a last star stays where it is a letter or is aligned") {
+  CHECK(letters_of(read_text(">a\n+O*\n>b\n*O*\n", {.alphabet = "+O*"})) ==
+        ">sample_1\n+O*\n>sample_2\n*O*\n");
+  CHECK(letters_of(read_text(">a\nMKW*\n>b\nMR--\n")) == ">sample_1\nMKW-\n>sample_2\nMR--\n");
+}
+
+TEST_CASE("sequences without names are an alignment, and short words are not") {
+  CHECK(read_text("MKVLAW-GHDEC\r\nMKILAWPGHDEY\r\n").values.sizes() == c10::IntArrayRef{2, 12});
+  CHECK(!read_text("EU\nUS\nEU\n", {.text = true}).sites);
 }
 
 TEST_CASE("rows of unequal length are refused by name, and a table is not taken for an alignment") {

@@ -13,7 +13,8 @@
 namespace harmonium::test {
 namespace {
 
-/// Answers every request on a loopback port with the next of the responses, and then with the last.
+/// Answers every request that names its agent, on a loopback port, with the next of the responses, and then
+/// with the last.
 class Server {
  public:
   explicit Server(std::string response) : Server(Words{std::move(response)}) {}
@@ -29,7 +30,8 @@ class Server {
       for (int client = 0; (client = accept(socket_, nullptr, nullptr)) >= 0; close(client)) {
         const auto& bytes = all[std::min(served++, all.size() - 1)];
         std::array<char, 4096> request{};
-        if (recv(client, request.data(), request.size(), 0) > 0)
+        if (recv(client, request.data(), request.size() - 1, 0) > 0 &&
+            std::string_view(request.data()).find("User-Agent: harmonium") != std::string_view::npos)
           send(client, bytes.data(), bytes.size(), MSG_NOSIGNAL);
       }
     });
@@ -96,6 +98,15 @@ TEST_CASE("a download that breaks off is resumed, or begun again where the serve
   const auto file =
       detail::local_file("set", "x", {server.url() + "/x", "MD5", detail::digest("abcdef", "MD5")});
   CHECK(detail::read_file(file) == "abcdef");
+}
+
+TEST_CASE("a download is tried again after a 503") {
+  const Scratch scratch;
+  keep_data_in(scratch / "data");
+  const Server server(
+      Words{"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 4\r\n\r\nbusy", reply("abc")});
+  CHECK(detail::read_file(detail::local_file(
+            "set", "x", {server.url() + "/x", "MD5", detail::digest("abc", "MD5")})) == "abc");
 }
 
 TEST_CASE("an archive that was placed by hand is recognised, packed or not") {

@@ -52,8 +52,8 @@ TEST_CASE("a table's names and numbers survive every encoding") {
   const std::u32string text = U"id,größe\n1.5,2\n";
   std::vector files{"id,größe\n1.5,2\n"s, encoded(text, 1, false)};
   for (const bool big_endian : {false, true})
-    files.insert(files.end(), {encoded(text, 2, big_endian), encoded(U"\uFEFF" + text, 2, big_endian),
-                               encoded(U"\uFEFF" + text, 4, big_endian)});
+    files.insert(files.end(),
+                 {encoded(U"\uFEFF" + text, 2, big_endian), encoded(U"\uFEFF" + text, 4, big_endian)});
   for (const auto& bytes : files) {
     CAPTURE(bytes);
     const auto data = read(bytes);
@@ -61,7 +61,7 @@ TEST_CASE("a table's names and numbers survive every encoding") {
     CHECK(data.values.equal(torch::tensor({{1.5, 2.0}}, torch::kDouble)));
   }
   CHECK(read("\x80,\x81\n1.5,2\n").column_names == Words{"€", "\u0081"});
-  CHECK(read(encoded(U"7\n", 2, false)).values.item<double>() == 7);
+  CHECK_THROWS_WITH(read(encoded(U"7\n", 2, false)), ContainsSubstring("byte-order mark"));
   // The only character beyond ASCII may come late.
   std::string rows;
   while (rows.size() < 300'000) rows += "1.5,a\n";

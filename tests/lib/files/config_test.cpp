@@ -31,25 +31,27 @@ TEST_CASE("settings files are read as TOML, in order, with their numbers as they
        "a = 1\r\n[t]\r\nb = [1,\r\n2]\r\n",
        ".a=1; t.b=1|2"},
       {"# gr\xF6\xDF\na = 'gr\xF6\xDF'", ".a=größ"},
-      // These are no TOML, and were always read.
-      {"data = bars # c\nn = 1_0\n; note\nlr = .5", ".data=bars; .n=10; .lr=.5"},
-      {"data = ../my/x.csv:y\nstandardise\nmodel.name = grbm",
-       ".data=../my/x.csv:y; .standardise=true; model.name=grbm"},
-      {"a = [pl, # c\n rm]\nb = W, c\nc = 1 2", ".a=pl|rm; .b=W|c; .c=1|2"},
-      {"model = rbm\n[model]\na = 1\n[train]\nb = 2\nb = 3\n[model]\nc = True\n[default]\nd = 01",
-       ".model=rbm; model.a=1; train.b=2|3; model.c=True; .d=01"},
-      {"\"\"\"\nA note [\n\"\"\"\na = 18446744073709551615", ".a=18446744073709551615"},
+      {"[grid]\nobjective = ['pl']\n\"objective.k\" = [1]", "grid.objective=pl; grid.objective.k=1"},
   }));
   CAPTURE(text);
   CHECK(entries_of(text) == expected);
 }
 
-TEST_CASE("a faulty settings file is refused by line") {
-  const auto [text, cause] = GENERATE(
-      table<std::string, std::string>({{"a = 1\nb = [1,\nc = [2]", "line 2: a bracket is not matched"},
-                                       {"\n\nm = { name = rbm }", "line 3: this is not valid TOML"},
-                                       {"a = \"C:\\data\\x\"", "single quotes"},
-                                       {"a = [{b = 1}]", "cannot hold tables"}}));
+TEST_CASE("a faulty settings file is refused by line, with that line corrected") {
+  const auto [text, cause] = GENERATE(table<std::string, std::string>(
+      {{"a = 1\ndata = bars # c", "line 2 is not valid TOML; write data = \"bars\""},
+       {"a = [pl, 2, 'rm']", R"(write a = ["pl", 2, 'rm'])"},
+       {"data = ../my/x.csv:y\r\n", "write data = \"../my/x.csv:y\""},
+       {"lr = .5", "write lr = 0.5"},
+       {"c = True", "write c = true"},
+       {"standardise\n", "write standardise = true"},
+       {"a = \"C:\\data\\x\"", R"(write a = 'C:\data\x')"},
+       {"objective = 'cd'\nobjective.k = 2", "write \"objective.k\" = 2"},
+       {"model = 'rbm'\n[model]\nhidden = 2", "move it inside as name"},
+       {"a = 1\na = 2", "each key once"},
+       {"\n\nm = { name = rbm }", "line 3 is not valid TOML"},
+       {"a = 1\rb = 2\r", "CR alone"},
+       {"a = [{b = 1}]", "cannot hold tables"}}));
   CHECK_THROWS_WITH(entries_of(text), ContainsSubstring(cause));
 }
 
@@ -58,7 +60,7 @@ TEST_CASE("an empty text, an inline table and a name with a comma reach the run"
   scratch.write("x.csv", "x,y,\"x,y\",z\n1,5,2,0\n2,3,1,4\n7,8,4,1\n");
   const auto columns = [&](const std::string& dropped) {
     const auto config = scratch.write(
-        "run.toml", fmt::format("validation = \"\"\ndata = '{}'\ndrop-columns = {}\nobjective = sm\n"
+        "run.toml", fmt::format("validation = \"\"\ndata = '{}'\ndrop-columns = {}\nobjective = 'sm'\n"
                                 "model = {{ name = 'grbm', hidden = 1_0 }}\n[ train ]\nepochs = 0\n",
                                 scratch / "x.csv", dropped));
     run({"train", "--config", config, "--out", scratch / "run", "--overwrite"}).ok();

@@ -68,12 +68,12 @@ TEST_CASE("a program's sweep runs in its own process, and the command continues 
   CHECK(summary.selections[0].setting.at("lr") == best);
   CHECK(std::abs(summary.selections[0].test.value - nats(best, "ring:test")) < 1e-5);
 
-  const auto again =
-      run({"sweep",
-           scratch.write("sweep.toml",
-                         "data = ring\nmodel = grbm\nhidden = 3\nobjective = dsm\nstandardise = true\n"
-                         "epochs = 2\nbatch = 500\n[grid]\nlr = [0.001, 1e-1]\n[sweep]\nmeasure = loglik\n"),
-           "--out", scratch / "out", "--json"});
+  const auto again = run(
+      {"sweep",
+       scratch.write("sweep.toml",
+                     "data = 'ring'\nmodel = 'grbm'\nhidden = 3\nobjective = 'dsm'\nstandardise = true\n"
+                     "epochs = 2\nbatch = 500\n[grid]\nlr = [0.001, 1e-1]\n[sweep]\nmeasure = 'loglik'\n"),
+       "--out", scratch / "out", "--json"});
   CHECK(again.err.empty());
   CHECK(again.json()["results"][0]["test"] == summary.selections[0].test.value);
 }

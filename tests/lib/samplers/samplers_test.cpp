@@ -38,8 +38,7 @@ TEST_CASE("the discrete samplers match enumeration") {
 
 TEST_CASE("the sweep of a pairwise model matches enumeration with held units, a field and a temperature") {
   const auto model = small_model(GENERATE("ising", "potts"), {{"columns", 3}});
-  const detail::ForcedThresholds forced(
-      GENERATE(std::vector<detail::Threshold>(), std::vector{detail::Threshold::use_kernels}));
+  const detail::ForcedThresholds forced(std::vector(GENERATE(0, 1), detail::Threshold::use_kernels));
   const torch::NoGradGuard no_gradients;
   auto generator = make_generator(0);
   const auto states = all_states(model->visible_layer()), start = states[1].repeat({4000, 1});

@@ -47,6 +47,15 @@ TEST_CASE("runs of release c39308a open whole, and resume to that release's own 
   });
 }
 
+TEST_CASE("a table's model of release c39308a gives that release's free energies") {
+  among_released_files([] {
+    run({"novelty", "--params", "runs/table", "--data", "mixed.csv", "--out", "now.csv"}).ok();
+    const auto whole = ~load_data("mixed.csv", {.text = true}).values.isnan().any(1);
+    CHECK(absolute_error(load_data("now.csv").values.index({whole}),
+                         load_data("table-free-energies.csv").values.index({whole})) < 1e-9);
+  });
+}
+
 TEST_CASE("a half-finished sweep of release c39308a resumes") {
   among_released_files([] {
     const auto* cell = "sweep/cells/objective=pl,seed=0/checkpoint.safetensors";
