@@ -28,25 +28,25 @@ const std::vector<Method> controls{
 const std::vector<Method> spike_and_slab{{"ssRBM-SM", "objective = 'sm'", 1, true},
                                          {"ssRBM-untrained", "objective = 'sm'\nepochs = 0", 1, true}};
 
-/// The keys that choose the model, and its [model] table. Only filters and visible precisions of the
+/// The key that freezes parameters, and the [model] table. Only filters and visible precisions of the
 /// spike-and-slab RBM are learned: given its other parameters, score matching spends them on flat patches.
 std::pair<std::string, std::string> model_keys(const Study& study, const Method& method) {
   if (!method.spike_and_slab)
-    return {"model = 'mpot'\nfreeze = 'log_gamma'\n",
-            study.choose<std::string>("", "hidden = 3\ncovariance = 4\n")};
-  return {"model = 'ssrbm'\nfreeze = ['log_alpha', 'mu', 'Phi', 'hidden_bias']\n",
-          fmt::format("hidden = {}\nlog_alpha = -0.5\nmu = 1.2\nphi = 0.03\nbias = -0.5\n",
+    return {"freeze = 'log_gamma'\n",
+            "name = 'mpot'\n" + study.choose<std::string>("", "hidden = 3\ncovariance = 4\n")};
+  return {"freeze = ['log_alpha', 'mu', 'Phi', 'hidden_bias']\n",
+          fmt::format("name = 'ssrbm'\nhidden = {}\nlog_alpha = -0.5\nmu = 1.2\nphi = 0.03\nbias = -0.5\n",
                       study.choose(800, 3))};
 }
 
 /// The runs of one method, by seed.
 std::vector<Path> train_method(Study& study, const Method& method) {
-  const auto [model, options] = model_keys(study, method);
+  const auto [frozen, options] = model_keys(study, method);
   const auto sweep = study.sweep(
       method.name,
       fmt::format("{}{}patches = {}\ndequantise = true\nwhiten = 'pca'\nbatch = 128\nschedule = 'cosine'\n"
                   "monitor = {}\n{}\n[train]\n{}\n{}[model]\n{}filter_norm = {}\n",
-                  study.data_keys("cifar10"), model, side, monitors,
+                  study.data_keys("cifar10"), frozen, side, monitors,
                   study.choose<std::string>("components = 105\npatch-count = 256000\nepochs = 10",
                                             "components = 6\npatch-count = 256\nepochs = 1"),
                   method.keys, study.sweep_table("cifar10", 3, 1), options, method.filter_norm));
