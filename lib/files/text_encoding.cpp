@@ -16,15 +16,16 @@ std::string decode_text(std::string_view bytes) {
   if (bytes.size() > size_t{1} << 30U)
     fail("text beyond ASCII is limited to 1 GB; split the file, or save it as .npy");
   const auto size = static_cast<int32_t>(bytes.size());
+  const char* start = &bytes.front();
   UErrorCode status = U_ZERO_ERROR;
   int32_t mark = 0;
-  const char* encoding = ucnv_detectUnicodeSignature(bytes.data(), size, &mark, &status);
+  const char* encoding = ucnv_detectUnicodeSignature(start, size, &mark, &status);
   if (encoding == nullptr) {
-    u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), size, &status);
+    u_strFromUTF8(nullptr, 0, nullptr, start, size, &status);
     encoding = status == U_INVALID_CHAR_FOUND ? "windows-1252" : "UTF-8";
   }
   std::string text;
-  return icu::UnicodeString(bytes.data() + mark, size - mark, encoding).toUTF8String(text);
+  return icu::UnicodeString(start + mark, size - mark, encoding).toUTF8String(text);
 }
 
 std::string composed(std::string_view text) {

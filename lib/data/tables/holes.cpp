@@ -94,7 +94,7 @@ bool HoleMarks::is_hole(std::string_view cell, size_t column) const {
   if (!is_marked(cell)) return false;
   if (!words_[column] || !given_.empty() || cell.empty()) return true;
   // Among words, "None" is one more, and so is a mark in quotes. Among numbers they are holes.
-  return !((cell == "None" && reader_ > 1) || (is_quoted(cell) && reader_ > 2));
+  return (cell != "None" || reader_ <= 1) && (!is_quoted(cell) || reader_ <= 2);
 }
 
 }  // namespace harmonium::detail

@@ -53,9 +53,10 @@ class Predictor {
                    .clone()),
         known_(truth_.isfinite().nonzero().squeeze(1)) {
     asking.cells.values.select(1, column).fill_(NAN);
-    for (int64_t extra = 0; const auto spiked : columns_ ? columns_->with_spikes() : std::vector<int64_t>()) {
-      if (spiked == column) asking.cells.values.select(1, columns_->count() + extra).fill_(NAN);
-      ++extra;
+    if (!columns_) return;
+    for (auto flag = columns_->count(); const auto spiked : columns_->with_spikes()) {
+      if (spiked == column) asking.cells.values.select(1, flag).fill_(NAN);
+      ++flag;
     }
   }
 
