@@ -34,13 +34,11 @@ class ScoreMatching : public Objective {
   }
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {
-    const auto means = batch.mean(draws.contains("hidden") ? sampled_terms(model, batch.values, draws)
-                                                           : stacked(score_terms(model, batch.values)));
-    if (!weights_.defined() || weights_.dtype() != means.dtype() || weights_.device() != means.device() ||
-        weights_.is_inference())
-      weights_ = torch::tensor(factors_, means.options());
+    const auto [loss, means] = draws.contains("hidden")
+                                   ? means_of(sampled_terms(model, batch.values, draws), batch, factors_)
+                                   : mean_score_terms(model, batch, factors_);
     return with_ratio_matching(
-        {means.dot(weights_), {{"error", means[0]}, {"variance", means[1]}, {"curvature", means[2]}}}, model,
+        {loss, {{"error", means.error}, {"variance", means.variance}, {"curvature", means.curvature}}}, model,
         batch);
   }
 
@@ -48,33 +46,30 @@ class ScoreMatching : public Objective {
   void prepare(Model& model, const Batch& /*data*/) override { exact_ = is_exact(model); }
 
  private:
-  static Tensor stacked(const ScoreTerms& terms) {
-    return torch::stack({terms.error, terms.variance, terms.curvature}, -1);
-  }
-
   /// With the slopes g and g′ at a pair of draws, ½g·g′ is unbiased for the error, and ½‖g − g′‖² for the
-  /// variance between draws. [rows, 3].
-  Tensor sampled_terms(Model& model, const Tensor& rows, const Draws& draws) const {
+  /// variance between draws.
+  ScoreTerms sampled_terms(Model& model, const Tensor& rows, const Draws& draws) const {
     const auto v = rows.repeat({2 * pairs_, 1});
     const auto& h = draws.at("hidden");
     const auto paired = [&](const Tensor& x) { return x.unflatten(0, {2, pairs_, -1}); };
     const auto g = paired(partial_score(model, v, h));
     const auto within = partial_score_terms(model, v, h);
-    const auto terms = stacked({0.5 * (g[0] * g[1]).sum(2),
-                                paired(within.variance).mean(0) + 0.5 * (g[0] - g[1]).square().sum(2),
-                                paired(within.curvature).mean(0)});
+    const ScoreTerms terms{0.5 * (g[0] * g[1]).sum(2),
+                           paired(within.variance).mean(0) + 0.5 * (g[0] - g[1]).square().sum(2),
+                           paired(within.curvature).mean(0)};
     // The draws depend on the parameters, which adds −Cov[ℓ, ∇F(h) + ∇F(h′)] to the gradient. Importance
     // weights, all equal at the parameters that drew them, have that gradient; n/(n − 1) makes it unbiased.
     const auto rise = paired(partial_free_energy(model, v, h) - draws.at("free_energy")).sum(0);
     const auto n = static_cast<double>(pairs_);
-    return ((-n / (n - 1) * rise).softmax(0).unsqueeze(2) * terms).sum(0);
+    const auto weights = (-n / (n - 1) * rise).softmax(0);
+    return {(weights * terms.error).sum(0), (weights * terms.variance).sum(0),
+            (weights * terms.curvature).sum(0)};
   }
 
-  std::vector<double> factors_;
+  std::array<double, 3> factors_;
   int64_t pairs_;
   InferenceOptions inference_;
   bool exact_ = true;
-  Tensor weights_;  // The factors, in the model's type and on its device.
 };
 
 const bool sm_registered = register_objective<ScoreMatching>("harmonium/sm");

@@ -20,6 +20,7 @@ struct Arguments {
 
   std::string gradient;
   bool reconstruct = false;
+  bool tape = false;
   SampleOptions sampling;
   std::string given;
   ConditioningOptions conditioning;

@@ -244,6 +244,7 @@ void add_commands(CLI::App& app, Arguments& a) {
   auto* explain =
       add_command(app, a, "explain", "Show what is derived from a model's energy, and by which path");
   explain->add_option("--out", a.run.out, "Write the formulas to FILE.tex, or as plain PyTorch to FILE.py");
+  explain->add_flag("--tape", a.tape, "Also list the compiled steps of the fast path");
   add_model_flags(*explain, a.run);
 
   auto* data = add_command(app, a, "data", "Say what a data source holds, and convert it");

@@ -2,7 +2,7 @@
 #include "commands.hpp"
 #include "data/raw_table.hpp"
 #include "data/tables/columns.hpp"
-#include "runs/questions/asking.hpp"
+#include "runs/questions/conditional_query.hpp"
 
 namespace harmonium::cli {
 namespace {

@@ -84,6 +84,13 @@ Outcome explain_command(const Arguments& arguments) {
   const auto formulas = formulas_as_text(*saved.model);
   outcome.fields.update({{"model", saved.name}, {"options", saved.options.used()}, {"formulas", formulas}});
   outcome.text = fmt::format("{}{}\n{}", title, outcome.text, formulas);
+  if (arguments.tape) {
+    std::string tapes;
+    for (const auto& part : stack != nullptr ? stack->layers() : std::vector{saved.model})
+      tapes += explain_tapes(*part);
+    outcome.fields["tape"] = tapes;
+    outcome.text += "\n" + tapes;
+  }
   if (out.empty()) return outcome;
   save_text(out, out.ends_with(".py") ? formulas_as_python(saved) : formulas_as_latex(*saved.model));
   outcome.fields["out"] = out;

@@ -4,9 +4,9 @@
 
 #include "checking/checks.hpp"
 #include "derive/enumerate.hpp"
-#include "derive/layered.hpp"
+#include "derive/parameter_copy.hpp"
+#include "derive/posterior/layered.hpp"
 #include "derive/stack.hpp"
-#include "derive/stand_in.hpp"
 #include "harmonium/sampled.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
@@ -149,7 +149,7 @@ class Suite {
   }
 
   Model& model_;
-  detail::StandIn precise_;
+  detail::ScopedParameterCopy precise_;
   detail::Inspecting inspecting_;
   Generator generator_;
   std::string setting_;

@@ -1,6 +1,6 @@
 // A loop of one's own has no self-check, so an objective's first call looks for the slips that spoil it in
 // silence.
-#include "checking/slips.hpp"
+#include "checking/lints.hpp"
 #include "derive/forward_pass.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/objective.hpp"

@@ -3,11 +3,11 @@
 
 #include "checking/checks.hpp"
 #include "checking/finite_difference.hpp"
-#include "checking/slips.hpp"
+#include "checking/lints.hpp"
 #include "derive/enumerate.hpp"
-#include "derive/layered.hpp"
+#include "derive/parameter_copy.hpp"
+#include "derive/posterior/layered.hpp"
 #include "derive/stack.hpp"
-#include "derive/stand_in.hpp"
 #include "families/registry.hpp"
 #include "harmonium/derive.hpp"
 #include "model/layer.hpp"
@@ -218,8 +218,8 @@ std::string find_fault(Model& model, Objective& objective, const Batch& rows, to
     return x.defined() && x.is_floating_point() ? x.to(type) : x;
   };
   const auto device = rows.values.device();
-  const StandIn objective_state(objective, rows.values.scalar_type(), /*keep_gradients=*/true);
-  const StandIn model_state(model, rows.values.scalar_type(), /*keep_gradients=*/true);
+  const ScopedParameterCopy objective_state(objective, rows.values.scalar_type(), /*keep_gradients=*/true);
+  const ScopedParameterCopy model_state(model, rows.values.scalar_type(), /*keep_gradients=*/true);
   // Parameters that start at zero would hide most of the gradient.
   model_state.nudge(nudge, 0.1);
   if (const torch::NoGradGuard no_gradients; nudge != Nudge::none) model.constrain();
@@ -228,8 +228,8 @@ std::string find_fault(Model& model, Objective& objective, const Batch& rows, to
   auto draws = objective.draw(model, rows, generator);
   for (auto& [name, values] : draws) values = converted(values);
 
-  const StandIn precise_objective(objective, type, /*keep_gradients=*/true);
-  const StandIn precise_model(model, type, /*keep_gradients=*/true);
+  const ScopedParameterCopy precise_objective(objective, type, /*keep_gradients=*/true);
+  const ScopedParameterCopy precise_model(model, type, /*keep_gradients=*/true);
   // What an energy writes to its buffers, as spectral normalisation does, is a constant to autograd.
   std::optional<Evaluating> evaluating;
   if (updates_buffers(model)) evaluating.emplace(model);

@@ -2,14 +2,14 @@
 
 #include <torch/utils.h>
 
-#include "derive/joint_terms.hpp"
+#include "capture/inspect.hpp"
+#include "derive/parameter_copy.hpp"
+#include "derive/posterior/joint_terms.hpp"
 #include "derive/probe.hpp"
 #include "derive/refusals.hpp"
-#include "derive/stand_in.hpp"
 #include "families/registry.hpp"
+#include "ir/lower.hpp"
 #include "model/layer.hpp"
-#include "structure/inspect.hpp"
-#include "structure/program/lower.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
@@ -29,7 +29,7 @@ int64_t distinctive_rows(const Model& model) {
 }
 
 /// Reads a model that passes the plainest tests.
-Reading first_reading(Model& model, int64_t rows) {
+EnergyStructure first_structure(Model& model, int64_t rows) {
   if (model.visible_layer().empty())
     fail("the model has no visible units; declare them with visible() in its constructor");
   const auto type = model.tensor_options().dtype();
@@ -49,7 +49,7 @@ Families families_of(const std::vector<Fit>& fits) {
 
 /// Whether each constant of two records of different numbers of rows is the same for all rows.
 bool constants_ignore_rows(const Record& many, const Record& few) {
-  if (many.outline != few.outline) return false;
+  if (many.outline != few.outline || many.numbers != few.numbers) return false;
   const Provenance provenance(many, many);
   for (size_t id = 0; id < many.values.size(); ++id) {
     const auto& value = many.values[id];
@@ -77,10 +77,10 @@ Analysis::Analysis(Model& model)
     : visible_layer(model.visible_layer()),
       hidden_layer(model.hidden_layer()),
       distinct_rows(distinctive_rows(model)),
-      reading(first_reading(model, distinct_rows)) {
-  if (!reading.hidden.obstacle.empty()) refuse_hidden(reading.hidden.obstacle);
-  order = reading.hidden.order;
-  layers = reading.hidden.layers;
+      structure(first_structure(model, distinct_rows)) {
+  if (!structure.hidden.obstacle.empty()) refuse_hidden(structure.hidden.obstacle);
+  order = structure.hidden.order;
+  layers = structure.hidden.layers;
   for (const auto& block : model.visible_layer()) {
     if (is_scored(model, block))
       std::ranges::copy(index_range(block.offset, block.units.width()), std::back_inserter(scored));
@@ -93,6 +93,8 @@ Analysis::Analysis(Model& model)
   numbers_per_row = detail::numbers_per_row(record, distinct_rows);
   fingerprint_ = record.fingerprint;
   outline_ = record.outline;
+  numbers_ = record.numbers;
+  operations_ = record.operations.size();
   probe(model);
   try {
     if (obstacle.empty()) plan = make_plan(model, record, std::ssize(scored) < v.size(1) ? scored : Index());
@@ -105,16 +107,17 @@ Analysis::Analysis(Model& model)
     numbers_per_row *= order->states * (order->gaussians ? order->gaussians->size : 1);
     test_order(model);
   }
-  if (reading.rests_on_contents) keep_contents(Energy(model, 0).record(v, h));
+  if (structure.rests_on_contents) keep_contents(Energy(model, 0).record(v, h));
 }
 
 /// Making the plan took a distinctive number of rows. Checking it takes two, if they give the same constants.
 void Analysis::shorten_rows(Model& model, const Record& record) {
   const auto two = sample_states(model, 2);
   const auto brief = Energy(model, 0).record(two.v, two.h);
-  rows_alike = !random && !reading.reorders_rows && constants_ignore_rows(record, brief);
+  rows_alike = !random && !structure.reorders_rows && constants_ignore_rows(record, brief);
   const auto same_shape = [&](size_t slot) { return brief.values[slot].shape == record.values[slot].shape; };
-  if (!plan || brief.outline != outline_ || !std::ranges::all_of(plan->program->constant_slots(), same_shape))
+  if (!plan || brief.outline != outline_ || brief.numbers != numbers_ ||
+      !std::ranges::all_of(plan->program->constant_slots(), same_shape))
     return;
   v = two.v;
   h = two.h;
@@ -124,8 +127,8 @@ void Analysis::shorten_rows(Model& model, const Record& record) {
 /// The terms that the order leads to must add up to the energy again.
 void Analysis::test_order(Model& model) const {
   const torch::NoGradGuard no_gradients;
-  const StandIn stand_in(model, probe_type);
-  stand_in.nudge(Nudge::any_sign, 0.3);
+  const ScopedParameterCopy parameter_copy(model, probe_type);
+  parameter_copy.nudge(Nudge::any_sign, 0.3);
   const Energy energy(model, 0);
   const auto [rows, blocks] = sample_states(model, std::clamp<int64_t>((1 << 20) / numbers_per_row, 2, 32));
   const auto expected = energy(rows, blocks);
@@ -152,20 +155,20 @@ void Analysis::probe(Model& model) {
   const Energy energy(model, 0);
   for (const auto type : {torch::kDouble, v.scalar_type()}) {
     for (const auto kind : {Nudge::any_sign, Nudge::away_from_zero, Nudge::none}) {
-      const StandIn stand_in(model, type);
-      stand_in.nudge(kind, 0.3);
+      const ScopedParameterCopy parameter_copy(model, type);
+      parameter_copy.nudge(kind, 0.3);
       Probe tests(energy, numbers_per_row);
       if (!tests.finite()) continue;
       probe_type = type;
       tests.require_separate_rows();
-      if (reading.hidden.coupled()) {
-        for (const auto& fits : reading.hidden.fits) hidden.push_back(fits.front());
+      if (structure.hidden.coupled()) {
+        for (const auto& fits : structure.hidden.fits) hidden.push_back(fits.front());
       } else {
-        hidden = tests.fit_hidden(reading.hidden.fits);
+        hidden = tests.fit_hidden(structure.hidden.fits);
       }
-      visible_obstacle = model.context_width() > 0 ? "the model has context" : reading.visible.obstacle;
+      visible_obstacle = model.context_width() > 0 ? "the model has context" : structure.visible.obstacle;
       try {
-        if (visible_obstacle.empty()) visible = tests.fit_visible(reading.visible.fits);
+        if (visible_obstacle.empty()) visible = tests.fit_visible(structure.visible.fits);
       } catch (const Error& error) {
         visible_obstacle = error.what();
       }
@@ -194,7 +197,7 @@ void Analysis::test_program(const Energy& energy, const Probe& tests) {
     const auto expected = energy(other.v, other.h);
     if (!tests.negligible(evaluate.rows(lowered).squeeze(1) - expected, 100 * expected.abs()))
       obstacle = "the energy depends on the number of rows, or on values read outside LibTorch's operations";
-    if (reading.hides_steps) obstacle = "the energy has a step that the record cannot see into";
+    if (structure.hides_steps) obstacle = "the energy has a step that the record cannot see into";
   } catch (const Obstacle& found) {
     obstacle = found.what();
   } catch (const c10::Error&) {
@@ -224,6 +227,12 @@ bool Analysis::describes(const Record& record) const {
          });
 }
 
+void Analysis::note_changed_numbers(const Record& record, std::vector<bool>& varying) const {
+  if (record.operations.size() != operations_ || record.numbers.size() != numbers_.size()) return;
+  varying.resize(std::max(varying.size(), numbers_.size()));
+  for (size_t i = 0; i < numbers_.size(); ++i) varying[i] = varying[i] || record.numbers[i] != numbers_[i];
+}
+
 bool Analysis::holds_for(const Energy& of_model, int64_t rows) {
   if (const auto known = checked_rows_.find(rows); known != checked_rows_.end()) return known->second;
   const Unrecorded unrecorded;
@@ -231,14 +240,16 @@ bool Analysis::holds_for(const Energy& of_model, int64_t rows) {
   auto& model = of_model.model();
   const Energy energy(model, 0);
   const auto many = sample_states(model, rows);
-  const bool same = energy.record(many.v, many.h).outline == outline_;
-  if (!same || reading.reorders_rows) {
-    const Reading other(energy, rows);
+  const auto record = energy.record(many.v, many.h);
+  const bool same = record.outline == outline_ && record.numbers == energy.record(v, h).numbers;
+  if (!same || structure.reorders_rows) {
+    const EnergyStructure other(energy, rows);
     if (!other.hidden.obstacle.empty()) refuse_hidden(other.hidden.obstacle);
-    if (other.hidden.fits != reading.hidden.fits ||
-        ((reading.hidden.coupled() || other.hidden.coupled()) && !other.hidden.agrees_with(reading.hidden)) ||
-        (!visible.empty() && other.visible.fits != reading.visible.fits) ||
-        other.smoothness.roughness != reading.smoothness.roughness) {
+    if (other.hidden.fits != structure.hidden.fits ||
+        ((structure.hidden.coupled() || other.hidden.coupled()) &&
+         !other.hidden.agrees_with(structure.hidden)) ||
+        (!visible.empty() && other.visible.fits != structure.visible.fits) ||
+        other.smoothness.roughness != structure.smoothness.roughness) {
       fail(
           "the energy has another form on {} rows than on {}; compute each row's energy the same way in any "
           "batch",

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "derive/costs.hpp"
-#include "derive/reading.hpp"
-#include "structure/program/evaluate.hpp"
-#include "structure/program/plan.hpp"
+#include "derive/energy_structure.hpp"
+#include "derive/plan.hpp"
+#include "ir/evaluate.hpp"
 #include "util/thresholds.hpp"
 
 namespace harmonium::detail {
@@ -17,6 +17,8 @@ struct Analysis {
 
   /// Whether this still describes the model, given a new record at `v` and `h`.
   bool describes(const Record& record) const;
+  /// Marks in `varying` the numbers that such a record holds with other values.
+  void note_changed_numbers(const Record& record, std::vector<bool>& varying) const;
   /// Whether the energy runs the same operations on this many rows as on the few that were recorded. Refuses
   /// if what was read from those does not hold for this many.
   bool holds_for(const Energy& of_model, int64_t rows);
@@ -36,7 +38,7 @@ struct Analysis {
   /// A number of rows that no other axis has.
   int64_t distinct_rows;
 
-  Reading reading;
+  EnergyStructure structure;
   bool random = false;
   /// Whether a row has the same energy at any place in a batch of any size.
   bool rows_alike = false;
@@ -74,6 +76,8 @@ struct Analysis {
 
   std::vector<uint64_t> fingerprint_;
   std::vector<uint64_t> outline_;
+  std::vector<double> numbers_;
+  size_t operations_ = 0;
   std::map<size_t, Tensor> contents_;  // Copies of the fixed values that the reading rests on.
   std::map<int64_t, bool> checked_rows_;
   std::map<Quantity, Cost> general_costs_;

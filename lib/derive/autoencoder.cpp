@@ -1,8 +1,8 @@
 #include <torch/utils.h>
 
-#include "derive/chunks.hpp"
-#include "derive/gaussian_mean.hpp"
-#include "derive/layered.hpp"
+#include "derive/general/chunks.hpp"
+#include "derive/posterior/gaussian_mean.hpp"
+#include "derive/posterior/layered.hpp"
 #include "derive/stack.hpp"
 #include "families/registry.hpp"
 #include "harmonium/autoencoder_module.hpp"

@@ -2,9 +2,9 @@
 
 #include <torch/utils.h>
 
+#include "derive/parameter_copy.hpp"
 #include "derive/probe.hpp"
-#include "derive/slopes.hpp"
-#include "derive/stand_in.hpp"
+#include "derive/score/slopes.hpp"
 #include "model/layer.hpp"
 #include "model/naming.hpp"
 #include "util/autograd.hpp"
@@ -32,12 +32,12 @@ void BatchChecks::once(int test, bool needed, const std::function<void()>& run) 
   const torch::NoGradGuard no_gradients;
   const CheckTiming unchecked(nullptr);  // The tests stray from the data.
   auto& model = general_.energy().model();
-  const StandIn stand_in(model, analysis_.probe_type);
+  const ScopedParameterCopy parameter_copy(model, analysis_.probe_type);
   naming_model(model, run);
 }
 
 void BatchChecks::hidden_given(const Tensor& v) {
-  once(hidden_conditional, analysis_.reading.unsettled || analysis_.reading.hidden.unsettled, [&] {
+  once(hidden_conditional, analysis_.structure.unsettled || analysis_.structure.hidden.unsettled, [&] {
     Probe tests(general_.energy(), analysis_.numbers_per_row, v);
     tests.require_separate_rows();
     tests.fit_hidden(as_only_choices(analysis_.hidden));
@@ -45,7 +45,7 @@ void BatchChecks::hidden_given(const Tensor& v) {
 }
 
 void BatchChecks::visible_given(const Tensor& h) {
-  once(visible_conditional, analysis_.reading.visible.unsettled, [&] {
+  once(visible_conditional, analysis_.structure.visible.unsettled, [&] {
     Probe(general_.energy(), analysis_.numbers_per_row, {}, h)
         .fit_visible(as_only_choices(analysis_.visible));
   });
@@ -53,7 +53,7 @@ void BatchChecks::visible_given(const Tensor& h) {
 
 void BatchChecks::derivatives(const Tensor& v, int order) {
   once(order == 1 ? first_derivative : second_derivative,
-       analysis_.reading.unsettled || analysis_.reading.smoothness.unsettled, [&] {
+       analysis_.structure.unsettled || analysis_.structure.smoothness.unsettled, [&] {
          const auto rows = ordinary(v).detach().to(analysis_.probe_type);
          const auto& model = general_.energy().model();
          const auto potential = [&](const Tensor& x) {

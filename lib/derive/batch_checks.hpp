@@ -1,6 +1,6 @@
 #pragma once
 
-#include "derive/general.hpp"
+#include "derive/general/general.hpp"
 
 namespace harmonium::detail {
 

@@ -1,10 +1,11 @@
 #include "derive/costs.hpp"
 
-#include "derive/moves.hpp"
+#include "capture/inspect.hpp"
+#include "capture/provenance.hpp"
+#include "derive/flips/moves.hpp"
+#include "ir/ops/rules.hpp"
 #include "model/layer.hpp"
-#include "structure/inspect.hpp"
-#include "structure/provenance.hpp"
-#include "structure/rules/rules.hpp"
+#include "util/device.hpp"
 #include "util/fail.hpp"
 #include "util/thresholds.hpp"
 
@@ -104,12 +105,12 @@ class ProgramCost {
     std::map<std::string, int64_t> plain;
     std::map<int64_t, int64_t, std::greater<>> fanned;  // by height
     for (const auto* node : nodes_under(roots_)) {
-      const auto effort = node->kind->effort(*node);
+      const auto effort = node->op->effort(*node);
       const double time = time_of(effort) * static_cast<double>(node->height);
       work.once += per_call * effort.calls + (node->inputs == 0 ? time : 0);
       // A fan is made again in the backward pass.
-      work.each_row += node->inputs == 0 ? 0 : (node->is_fan() ? 1.3 : 1) * time;
-      if (effort.name != nullptr) ++(node->is_fan() ? fanned[node->height] : plain[effort.name]);
+      work.each_row += node->inputs == 0 ? 0 : (node->is_batched() ? 1.3 : 1) * time;
+      if (effort.name != nullptr) ++(node->is_batched() ? fanned[node->height] : plain[effort.name]);
     }
     std::vector<std::string> words;
     for (const auto& [name, count] : plain) words.push_back(counted(count, name));
@@ -136,7 +137,7 @@ class ProgramCost {
     add(part.values);
     double time = 4 * per_number * static_cast<double>(part.values.front().width + plan_.v.width);
     for (const auto* node : nodes_under(part.values))
-      time += node->inputs == 0 ? 0 : time_of(node->kind->effort(*node));
+      time += node->inputs == 0 ? 0 : time_of(node->op->effort(*node));
     const auto passes = part.colouring.count * plan_.visible_layer.front().units.states;
     add_extra(
         1.3 * typical_rows * static_cast<double>(passes) * time,
@@ -181,21 +182,25 @@ std::string counted(int64_t count, const std::string& thing) {
 
 std::optional<Cost> fast_cost(Quantity quantity, const Plan& plan, torch::Device device) {
   ProgramCost cost(plan);
-  const auto& separation = (quantity == Quantity::visible_given ? plan.visible() : plan.hidden()).path;
-  if (!separation) return std::nullopt;
-  cost.add(*separation);
-  if (quantity == Quantity::free_energy) cost.add(std::vector{separation->rest});
+  if (quantity == Quantity::visible_given) {
+    if (!plan.visible().path) return std::nullopt;
+    cost.add(*plan.visible().path);
+  } else if (!plan.posterior().path) {
+    return std::nullopt;
+  }
+  if (quantity == Quantity::free_energy) cost.add(std::vector{plan.posterior().required().free_energy});
   if (quantity == Quantity::flip_differences) {
     if (!plan.flips().path) return std::nullopt;
-    cost.add_flips(plan.flips().path.value(), device.is_cpu());
+    cost.add_flips(plan.flips().path.value(), is_host(device));
   }
-  if (quantity == Quantity::score || quantity == Quantity::score_terms) {
-    if (!plan.score().path) return std::nullopt;
-    cost.add(std::vector{plan.score().path.value().gradient});
+  if (quantity == Quantity::score) {
+    if (!plan.gradient().path) return std::nullopt;
+    cost.add(std::vector{plan.gradient().required()});
   }
   if (quantity == Quantity::score_terms) {
     if (!plan.score_terms().path) return std::nullopt;
-    cost.add(plan.score_terms().path.value().values());
+    const auto& terms = plan.score_terms().required();
+    cost.add(std::vector{terms.error, terms.variance, terms.curvature});
   }
   return cost.total();
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "derive/natural.hpp"
-#include "structure/program/plan.hpp"
+#include "derive/plan.hpp"
+#include "derive/posterior/natural.hpp"
 
 // Estimates of the work in each derived quantity, by which the cheaper path is taken.
 namespace harmonium::detail {

@@ -23,11 +23,11 @@ Natural tempered(Natural natural, const Tensor& beta) {
 const std::string& obstacle_in(const Plan& plan, Quantity quantity) {
   switch (quantity) {
     case Quantity::free_energy:
-      return plan.hidden().obstacle;
+      return plan.posterior().obstacle;
     case Quantity::visible_given:
       return plan.visible().obstacle;
     case Quantity::score:
-      return plan.score().obstacle;
+      return plan.gradient().obstacle;
     case Quantity::score_terms:
       return plan.score_terms().obstacle;
     case Quantity::flip_differences:
@@ -64,7 +64,10 @@ Derivation::Refreshed Derivation::refresh(Model& model) {
           analysis->thresholds != forced_planning_thresholds())
         continue;
       auto record = Energy(model, 0).record(analysis->v, analysis->h);
-      if (!analysis->describes(record)) continue;
+      if (!analysis->describes(record)) {
+        analysis->note_changed_numbers(record, ModelCache::of(model)->varying_numbers);
+        continue;
+      }
       std::rotate(analyses.begin(), known, known + 1);
       return {pass, analyses.front(), std::move(record)};
     }
@@ -141,7 +144,8 @@ FastPath* Derivation::admit(Quantity quantity, const Tensor& values) {
 
 JointTerms Derivation::joint_terms(const Tensor& v) {
   auto* path = admit(Quantity::free_energy, v);
-  return path != nullptr ? path->joint_terms(v) : general_.joint_terms(v);
+  const auto terms = path != nullptr ? path->joint_terms(v) : std::nullopt;
+  return terms ? *terms : general_.joint_terms(v);
 }
 
 Conditionals Derivation::hidden_given(const Tensor& v, const Tensor& beta) {
@@ -180,7 +184,7 @@ bool Derivation::visible_factorises() {
   try {
     if (!given_context_ && known.value_or(true))
       given_context_ = std::make_unique<Derivation>(view(-1, view_given_context));
-    known = given_context_ && !given_context_->analysis().reading.hidden.coupled();
+    known = given_context_ && !given_context_->analysis().structure.hidden.coupled();
   } catch (const Error&) {
     known = false;  // They are outside the families.
   }
@@ -203,13 +207,18 @@ Derivation& Derivation::on_real_line() {
 
 Tensor Derivation::hidden_free_energy(const Tensor& h) {
   auto* path = admit(Quantity::visible_given, h);
-  const auto [rest, natural] = path != nullptr ? path->visible_marginal(h) : general_.visible_marginal(h);
-  return marginalise(rest, make_conditionals(model_.visible_layer(), analysis_->visible, natural));
+  return path != nullptr ? path->hidden_free_energy(h) : general_.hidden_free_energy(h);
 }
 
 std::optional<Pairwise> Derivation::pairwise(const Tensor& v) {
   auto* path = model_.hidden_layer().empty() ? admit(Quantity::flip_differences, v) : nullptr;
   return path != nullptr ? path->pairwise(v) : std::nullopt;
+}
+
+std::vector<Tensor> Derivation::independent_units(const Tensor& v) {
+  return admit(Quantity::flip_differences, v) != nullptr
+             ? analysis_->plan->flips().required().independent_units
+             : std::vector<Tensor>();
 }
 
 Marginal Derivation::marginal(const Tensor& v) {
@@ -218,9 +227,8 @@ Marginal Derivation::marginal(const Tensor& v) {
 }
 
 Tensor Derivation::free_energy(const Tensor& v) {
-  if (analysis_->order) return Joint(analysis_->order, analysis_->hidden, joint_terms(v)).free_energy();
-  const auto [rest, natural] = marginal(v);
-  return marginalise(rest, make_conditionals(model_.hidden_layer(), analysis_->hidden, natural));
+  auto* path = admit(Quantity::free_energy, v);
+  return path != nullptr ? path->free_energy(v) : general_.free_energy(v);
 }
 
 void Derivation::require_continuous(const Tensor& v) const {
@@ -239,7 +247,7 @@ Tensor Derivation::scored_part(const Tensor& x) const {
 }
 
 std::string Derivation::score_fault() const {
-  const auto& cut = analysis_->reading.smoothness.cut;
+  const auto& cut = analysis_->structure.smoothness.cut;
   if (cut.empty()) return {};
   return fmt::format(
       "{}: '{}' on a path from v hides part of the slope from autograd, so the score would be wrong; remove "
@@ -276,20 +284,29 @@ ScoreTerms Derivation::score_terms(const Tensor& v) {
   return terms;
 }
 
-ScoreTerms Derivation::unchecked_score_terms(const Tensor& v) {
+MeanScoreTerms Derivation::mean_score_terms(const Batch& batch, const std::array<double, 3>& factors) {
+  const auto& [v, weights] = batch;
+  require_continuous(v);
+  const bool fitting_weights = !weights.defined() || (weights.sizes() == v.sizes().slice(0, 1) &&
+                                                      weights.options().type_equal(v.options()));
+  if (&on_real_line() != this || !fitting_weights) return means_of(score_terms(v), batch, factors);
+  require_smooth(v);
   auto* path = admit(Quantity::score_terms, v);
+  return path != nullptr ? path->mean_score_terms(batch, factors)
+                         : means_of(unchecked_score_terms(v), batch, factors);
+}
+
+ScoreTerms Derivation::unchecked_score_terms(const Tensor& v) {
+  if (auto* path = admit(Quantity::score_terms, v)) return path->score_terms(v);
   const auto& scored = analysis_->scored;
-  if (std::ssize(scored) == v.size(1))
-    return path != nullptr ? path->score_terms(v) : general_.score_terms(v);
-  auto terms = path != nullptr ? path->score_terms(v)
-                               : general_.score_terms(
-                                     v, uploaded(torch::tensor(scored), v.options().dtype(torch::kLong)));
+  if (std::ssize(scored) == v.size(1)) return general_.score_terms(v);
+  auto terms = general_.score_terms(v, uploaded(torch::tensor(scored), v.options().dtype(torch::kLong)));
   terms.error = 0.5 * scored_part(force(v)).square().sum(1);
   return terms;
 }
 
 Tensor Derivation::contraction(const Tensor& v) {
-  auto* path = analysis_->reading.hidden.coupled() ||
+  auto* path = analysis_->structure.hidden.coupled() ||
                        (!analysis_->scored.empty() && std::ssize(analysis_->scored) < v.size(1))
                    ? nullptr
                    : admit(Quantity::score_terms, v);

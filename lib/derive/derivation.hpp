@@ -2,7 +2,7 @@
 
 #include "derive/batch_checks.hpp"
 #include "derive/fast.hpp"
-#include "derive/general.hpp"
+#include "derive/general/general.hpp"
 #include "derive/view.hpp"
 
 namespace harmonium::detail {
@@ -27,6 +27,8 @@ class Derivation {
   Tensor log_partition(bool over_hidden);
   /// The free energy's form, if it is quadratic in discrete units.
   std::optional<Pairwise> pairwise(const Tensor& v);
+  /// As `FlipPlan::independent_units`, for rows like these; empty if the plan has none.
+  std::vector<Tensor> independent_units(const Tensor& v);
   Natural visible_natural(const Tensor& h);
   /// These two are for independent hidden units.
   Natural hidden_natural(const Tensor& v);
@@ -37,6 +39,7 @@ class Derivation {
   /// Autograd's score, even where that is not the true one. A sampler's test of acceptance makes up for it.
   Tensor force(const Tensor& v);
   ScoreTerms score_terms(const Tensor& v);
+  MeanScoreTerms mean_score_terms(const Batch& batch, const std::array<double, 3>& factors);
   /// For a layer's view, whose whole has been found smooth.
   ScoreTerms unchecked_score_terms(const Tensor& v);
   /// ‖∂ĥ/∂v‖²; undefined if it has no fast path.
@@ -62,6 +65,13 @@ class Derivation {
   /// Why autograd's score is not the slope of F; empty if nothing in the record says so.
   std::string score_fault() const;
 
+  /// Checks a layer of values, and returns the fast path if it is open to them.
+  FastPath* admit(Quantity quantity, const Tensor& values);
+  /// Of all that has been compiled so far.
+  std::string tapes() {
+    return (fast_ ? fast_->tapes() : "") + (in_logarithms_ ? in_logarithms_->tapes() : "");
+  }
+
   Model& model() const { return model_; }
   const Analysis& analysis() const { return *analysis_; }
   const Energy& energy() const { return general_.energy(); }
@@ -79,8 +89,6 @@ class Derivation {
   static Refreshed refresh(Model& model);
   Derivation(Model& model, const Refreshed& refreshed);
 
-  /// Checks a layer of values, and returns the fast path if it is open to them.
-  FastPath* admit(Quantity quantity, const Tensor& values);
   JointTerms joint_terms(const Tensor& v);
   void require_proved_smooth();
   void require_continuous(const Tensor& v) const;

@@ -2,7 +2,7 @@
 
 #include <torch/utils.h>
 
-#include "derive/layered.hpp"
+#include "derive/posterior/layered.hpp"
 #include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "model/naming.hpp"
@@ -71,6 +71,10 @@ Tensor free_energy(Model& model, const Tensor& v) {
 Tensor score(Model& model, const Tensor& v) { return Derivation(model).score(v); }
 ScoreTerms score_terms(Model& model, const Tensor& v) { return Derivation(model).score_terms(v); }
 
+MeanScoreTerms mean_score_terms(Model& model, const Batch& batch, const std::array<double, 3>& factors) {
+  return Derivation(model).mean_score_terms(batch, factors);
+}
+
 std::pair<Tensor, Tensor> score_along(Model& model, const Tensor& v, const Tensor& directions) {
   const bool differentiable = torch::GradMode::is_enabled();
   const detail::Differentiating enabled;
@@ -105,6 +109,18 @@ Tensor count_differences(Model& model, const Tensor& v, int64_t step) {
     ++i;
   }
   return detail::join_blocks(blocks);
+}
+
+std::string explain_tapes(Model& model) {
+  const auto routes = explain(model).routes;
+  const detail::Inspecting inspecting;
+  const torch::NoGradGuard no_gradients;
+  Derivation derivation(model);
+  const auto v = detail::sample_states(model, detail::typical_rows).v;
+  if (routes.at("free_energy").path == "fast") derivation.free_energy(v);
+  if (routes.at("score_terms").path == "fast") derivation.mean_score_terms({v}, {1, 1, -1});
+  const auto tapes = derivation.tapes();
+  return tapes.empty() ? "There is no tape: " + routes.at("free_energy").reason + ".\n" : tapes;
 }
 
 Explanation explain(Model& model) {

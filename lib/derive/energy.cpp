@@ -1,7 +1,7 @@
 #include "derive/energy.hpp"
 
+#include "capture/decompositions.hpp"
 #include "model/layer.hpp"
-#include "structure/written_out.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
 #include "util/host.hpp"
@@ -30,7 +30,7 @@ Model& Energy::model() const {
 Tensor Energy::evaluate(const Tensor& v, const std::vector<Tensor>& h) const {
   const ForwardPass pass;
   for (const auto& buffer : ModelCache::of(model())->updated_buffers) pass.rewind(buffer);
-  const WrittenOut written_out;
+  const Decompositions decompositions;
   // The energy may call another model, whose steps a record must then be able to see into.
   const ForcedThresholds without_pointers({Threshold::use_kernels});
   auto result = model().energy(v, Hidden(model().hidden_layer(), h));
@@ -78,7 +78,8 @@ Record Energy::record(const Tensor& v, const std::vector<Tensor>& h) const {
   const auto run = [&] {
     const FixedDraws fixed(seed_);
     try {
-      return detail::record([&] { return evaluate(v, h); }, as_arguments(v, h), state, before_write);
+      return detail::record([&] { return evaluate(v, h); }, as_arguments(v, h), state, before_write,
+                            ModelCache::of(model())->varying_numbers);
     } catch (const c10::Error& error) {
       for (const auto& buffer : written) pass.rewind(buffer);
       fail(

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "capture/record.hpp"
 #include "derive/forward_pass.hpp"
 #include "model/cache.hpp"
-#include "structure/record.hpp"
 #include "util/autograd.hpp"
 
 namespace harmonium::detail {

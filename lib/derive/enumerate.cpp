@@ -1,6 +1,6 @@
 #include "derive/enumerate.hpp"
 
-#include "derive/layered.hpp"
+#include "derive/posterior/layered.hpp"
 #include "model/layer.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
@@ -72,15 +72,9 @@ Tensor Derivation::log_partition(bool over_hidden) {
     return enumerate_states(layer, index * chunk, std::min(count, (index + 1) * chunk), options);
   };
   // [1], by either path.
-  const auto log_sum = [=, analysis = analysis_](auto& path, int64_t index) {
-    const auto x = states(index);
-    if (!over_hidden && analysis->order)
-      return (-Joint(analysis->order, analysis->hidden, path.joint_terms(x)).free_energy())
-          .logsumexp(0, true);
-    const auto [rest, natural] = over_hidden ? path.visible_marginal(x) : path.marginal(x);
-    const auto given = over_hidden ? make_conditionals(analysis->visible_layer, analysis->visible, natural)
-                                   : make_conditionals(analysis->hidden_layer, analysis->hidden, natural);
-    return (-marginalise(rest, given)).logsumexp(0, true);
+  const auto log_sum = [=](auto& path, int64_t index) {
+    return (-(over_hidden ? path.hidden_free_energy(states(index)) : path.free_energy(states(index))))
+        .logsumexp(0, true);
   };
   const auto quantity = over_hidden ? Quantity::visible_given : Quantity::free_energy;
   auto* fast = admit(quantity, states(0));

@@ -1,46 +1,78 @@
 #include "derive/fast.hpp"
 
-#include <torch/utils.h>
+#include <fmt/ranges.h>
 
-#include "derive/moved.hpp"
-#include "derive/moves.hpp"
-#include "derive/quadratic.hpp"
 #include "model/layer.hpp"
-#include "structure/program/subprogram.hpp"
-#include "structure/rules/project.hpp"
-#include "structure/rules/row_total.hpp"
+#include "util/autograd.hpp"
 
 namespace harmonium::detail {
-namespace {
 
-std::vector<Tensor> natural_of(Evaluator& evaluate, const std::vector<Expr>& block) {
-  std::vector<Tensor> values;
-  for (const auto& eta : block) values.push_back(values.empty() ? evaluate.rows(eta) : evaluate(eta));
-  return values;
+template <typename Describe>
+CompiledFunction& FastPath::compiled(std::string_view name, const Describe& describe,
+                                     const std::vector<PooledSquares>& pooled) {
+  if (const auto known = plan_.compiled.find(name); known != plan_.compiled.end()) return *known->second;
+  const Unrecorded unrecorded;
+  const Differentiating outside_inference;
+  const auto [inputs, outputs] = describe();
+  Replacements replacements;
+  for (const auto& squares : pooled)
+    replacements.insert(pooled_replacement(*plan_.program, squares, plan_.v));
+  return *plan_.compiled
+              .emplace(name, std::make_shared<CompiledFunction>(plan_.program, inputs, outputs, replacements))
+              .first->second;
 }
 
-Natural natural_of(Evaluator& evaluate, const Separation& separation) {
-  Natural natural;
-  for (const auto& block : separation.natural) natural.push_back(natural_of(evaluate, block));
-  return natural;
+template <typename Describe>
+std::vector<Tensor> FastPath::run(std::string name, const Posterior& posterior,
+                                  const std::vector<Tensor>& inputs, const Describe& describe,
+                                  std::vector<PooledSquares> pooled) {
+  std::erase_if(pooled, [&](const PooledSquares& squares) { return !pays(squares, inputs.front()); });
+  for (const auto& squares : pooled)
+    name += fmt::format(", with %{} by pooled squares", squares.gram.node->id);
+  const auto with_requirements = [&] {
+    Signature signature = describe();
+    for (const auto& requirement : posterior.requirements)
+      signature.second.push_back({.value = requirement.value, .detached = true});
+    return signature;
+  };
+  auto outputs = compiled(name, with_requirements, pooled)(constants_, inputs);
+  const auto count = outputs.size() - posterior.requirements.size();
+  for (size_t i = count; const auto& requirement : posterior.requirements) requirement.check(outputs[i++]);
+  outputs.resize(count);
+  return outputs;
 }
-
-Tensor as_matrix(const Tensor& x) { return x.dim() == 2 ? x : x.reshape({1, -1}); }
-
-void set_layer(Evaluator& evaluate, const Expr& input, const Units& units, const Tensor& values) {
-  evaluate.set(input, values);
-  if (units.discrete()) evaluate.expect_states(input, low_state(units));
-}
-
-}  // namespace
 
 Evaluator FastPath::at(const Tensor& v) {
   Evaluator evaluate(constants_, v.size(0));
-  set_layer(evaluate, plan_.v, plan_.visible_layer.front().units, v);
+  evaluate.set(plan_.v, v);
   return evaluate;
 }
 
-JointTerms FastPath::joint_terms(Evaluator& evaluate, bool with_base) const {
+Marginal FastPath::separated(bool of_hidden, const Tensor& given, bool with_rest) {
+  const auto& separation = (of_hidden ? plan_.hidden() : plan_.visible()).required();
+  const auto describe = [&] {
+    Signature signature{of_hidden ? std::vector{plan_.v} : hidden_inputs(), {}};
+    for (const auto& block : separation.natural) {
+      for (const auto& eta : block)
+        signature.second.push_back(&eta == block.data() ? per_row(eta, false) : Output{eta});
+    }
+    if (with_rest) signature.second.push_back(per_row(separation.rest));
+    return signature;
+  };
+  const auto name = std::string(of_hidden ? "p(h|v)" : "p(v|h)") + (with_rest ? " and the rest of E" : "");
+  const auto outputs =
+      compiled(name, describe)(constants_, of_hidden ? std::vector{given} : hidden_blocks(given));
+  Marginal marginal{with_rest ? outputs.back() : Tensor(), {}};
+  for (auto next = outputs.begin(); const auto& block : separation.natural) {
+    marginal.natural.emplace_back(next, next + std::ssize(block));
+    next += std::ssize(block);
+  }
+  return marginal;
+}
+
+std::optional<JointTerms> FastPath::joint_terms(const Tensor& v) {
+  if (!plan_.hidden().path) return std::nullopt;
+  auto evaluate = at(v);
   const auto& joint = plan_.hidden().path.value();
   const auto in_states = [&](size_t i, double sign, bool may_be_shared) {
     const auto& first = joint.natural.front()[i];
@@ -51,8 +83,7 @@ JointTerms FastPath::joint_terms(Evaluator& evaluate, bool with_base) const {
     for (const auto& state : joint.natural) values.push_back(evaluate.rows(sign * state[i]));
     return torch::stack(values, 1);
   };
-  JointTerms terms{evaluate.rows(with_base ? joint.rest : number(0, 1)).squeeze(1), in_states(0, -1, false),
-                   Natural(plan_.h.size())};
+  JointTerms terms{evaluate.rows(joint.rest).squeeze(1), in_states(0, -1, false), Natural(plan_.h.size())};
   const auto& gaussians = plan_.order->gaussians;
   const auto size = gaussians ? gaussians->size : 0;
   std::vector<Tensor> field(size), precision(size * size);
@@ -75,187 +106,126 @@ JointTerms FastPath::joint_terms(Evaluator& evaluate, bool with_base) const {
   return terms;
 }
 
-JointTerms FastPath::joint_terms(const Tensor& v) {
-  auto evaluate = at(v);
-  return joint_terms(evaluate, true);
+// Without hidden units, a stand-in gives the number of rows.
+std::vector<Expr> FastPath::hidden_inputs() const {
+  return plan_.h.empty() ? std::vector{plan_.program->argument(true, 1, 1)} : plan_.h;
+}
+std::vector<Tensor> FastPath::hidden_blocks(const Tensor& h) const {
+  return plan_.h.empty() ? std::vector{h.new_zeros({h.size(0), 1})} : split_blocks(plan_.hidden_layer, h);
 }
 
-FastPath::Covariance FastPath::set_moments(Evaluator& evaluate) const {
-  const auto& moments = plan_.score().path.value().moments;
-  if (plan_.order) {
-    const Joint joint(plan_.order, analysis_.hidden, joint_terms(evaluate, false));
-    for (const auto& [state, i, input] : moments)
-      evaluate.set(input, joint.moment(static_cast<int64_t>(state), plan_.statistics[i]));
-    return [this, joint](const ScoreTermsPlan::Pair& pair) {
-      const auto& slots = plan_.score_terms().path.value().slots;
-      return joint.covariance(slots[pair.i], slots[pair.j]);
-    };
-  }
-  const auto conditionals = make_conditionals(plan_.hidden_layer, analysis_.hidden,
-                                              natural_of(evaluate, plan_.hidden().path.value()));
-  for (const auto& [block, s, input] : moments)
-    evaluate.set(input, conditionals[block]->expected_statistic(s));
-  return [conditionals](const ScoreTermsPlan::Pair& pair) {
-    return conditionals[pair.block]->covariance(pair.i, pair.j);
-  };
+Tensor FastPath::free_energy(const Tensor& v) {
+  const auto& posterior = plan_.posterior().required();
+  return run("free energy", posterior, {v},
+             [&] { return Signature{{plan_.v}, {per_row(posterior.free_energy)}}; })[0];
 }
 
-Natural FastPath::hidden_natural(const Tensor& v) {
-  auto evaluate = at(v);
-  return natural_of(evaluate, plan_.hidden().path.value());
-}
-
-Evaluator FastPath::at_hidden(const Tensor& h) {
-  Evaluator evaluate(constants_, h.size(0));
-  const auto blocks = split_blocks(plan_.hidden_layer, h);
-  for (size_t i = 0; i < blocks.size(); ++i)
-    set_layer(evaluate, plan_.h[i], plan_.hidden_layer[i].units, blocks[i]);
-  return evaluate;
-}
-
-Natural FastPath::visible_natural(const Tensor& h) {
-  auto evaluate = at_hidden(h);
-  return natural_of(evaluate, plan_.visible().path.value());
-}
-
-Marginal FastPath::visible_marginal(const Tensor& h) {
-  auto evaluate = at_hidden(h);
-  const auto& visible = plan_.visible().path.value();
-  return {evaluate.rows(visible.rest).squeeze(1), natural_of(evaluate, visible)};
-}
-
-Marginal FastPath::marginal(const Tensor& v) {
-  auto evaluate = at(v);
-  const auto& hidden = plan_.hidden().path.value();
-  return {evaluate.rows(hidden.rest).squeeze(1), natural_of(evaluate, hidden)};
+Tensor FastPath::hidden_free_energy(const Tensor& h) {
+  const auto& posterior = plan_.visible_posterior().required();
+  return run("free energy of h", posterior, hidden_blocks(h),
+             [&] { return Signature{hidden_inputs(), {per_row(posterior.free_energy)}}; })[0];
 }
 
 Tensor FastPath::score(const Tensor& v) {
-  auto evaluate = at(v);
-  set_moments(evaluate);
-  return evaluate.rows(-1 * plan_.score().path.value().gradient);
+  return run("score", plan_.posterior().required(), {v},
+             [&] { return Signature{{plan_.v}, {per_row(-1 * plan_.gradient().required(), false)}}; })[0];
 }
 
 ScoreTerms FastPath::score_terms(const Tensor& v) {
-  auto evaluate = at(v);
-  const auto covariance_of = set_moments(evaluate);
-  const auto& terms = plan_.score_terms().path.value();
-  evaluate_pooled_squares(evaluate, terms.pooled, v);
-  evaluate_fans(evaluate, terms.values());
-  const auto& gradient = plan_.score().path.value().gradient;
-  const auto slope = evaluate.rows(gradient.unscaled());
-  const auto error =
-      RowTotal(evaluate).add(number(0.5 * gradient.scale * gradient.scale, v.size(1)), {slope, slope});
-  RowTotal variance(evaluate);
-  for (const auto& pair : terms.pairs) variance.add(pair.gram, {as_matrix(covariance_of(pair))});
-  return {error.sums(), variance.sums(), RowTotal(evaluate).add(terms.curvature).sums()};
+  const auto& terms = plan_.score_terms().required();
+  const auto describe = [&] {
+    return Signature{{plan_.v}, {per_row(terms.error), per_row(terms.variance), per_row(terms.curvature)}};
+  };
+  const auto outputs = run("the theorem's terms", plan_.posterior().required(), {v}, describe, terms.pooled);
+  return {outputs[0], outputs[1], outputs[2]};
 }
 
-/// ∂ĥ/∂v = Σᵢ Cov[h, Tᵢ]·∇ηᵢ, so the variance's products of gradients serve again.
+MeanScoreTerms FastPath::mean_score_terms(const Batch& batch, const std::array<double, 3>& factors) {
+  const auto& terms = plan_.score_terms().required();
+  const auto describe = [&] {
+    auto& program = *plan_.program;
+    Signature signature{{plan_.v, program.argument(true, 1, 1)}, {{{}, true}}};
+    for (size_t i = 0; const auto& term : {terms.error, terms.variance, terms.curvature}) {
+      const auto mean = program.sum_rows(program.multiply(term, signature.first[1]));
+      signature.second[0].value = program.add(signature.second[0].value, factors.at(i++) * mean);
+      signature.second.push_back({mean, true});
+    }
+    return signature;
+  };
+  const auto rows = batch.values.size(0);
+  const auto shares = batch.weights.defined()
+                          ? batch.weights.unsqueeze(1) / rows
+                          : at::full({rows, 1}, 1 / static_cast<double>(rows), constants_.options);
+  const auto name = fmt::format("score matching, with the factors {}", fmt::join(factors, ", "));
+  const auto outputs =
+      run(name, plan_.posterior().required(), {batch.values, shares}, describe, terms.pooled);
+  return {outputs[0], {outputs[1], outputs[2], outputs[3]}};
+}
+
 Tensor FastPath::contraction(const Tensor& v) {
-  auto evaluate = at(v);
-  const auto covariance_of = set_moments(evaluate);
-  const auto& terms = plan_.score_terms().path.value();
-  std::vector<Expr> grams;
-  std::ranges::transform(terms.pairs, std::back_inserter(grams), &ScoreTermsPlan::Pair::gram);
-  evaluate_pooled_squares(evaluate, terms.pooled, v);
-  evaluate_fans(evaluate, grams);
-  RowTotal total(evaluate);
-  for (const auto& [block, i, j, gram] : terms.pairs) {
-    for (int64_t state = 0; state < plan_.hidden_layer[block].units.states; ++state) {
-      const auto with = [&](int64_t k) {
-        return as_matrix(covariance_of({block, std::min(state, k), std::max(state, k), {}}));
-      };
-      total.add(gram, {with(i), with(j)});
-    }
-  }
-  return total.sums();
+  const auto& contraction = plan_.contraction().required();
+  const auto describe = [&] { return Signature{{plan_.v}, {per_row(contraction.value)}}; };
+  return run("contraction", plan_.posterior().required(), {v}, describe, contraction.pooled)[0];
 }
 
-std::optional<Pairwise> FastPath::pairwise(const Tensor& v) {
-  const auto& form = plan_.couplings().path;
-  if (!form) return std::nullopt;
-  const torch::NoGradGuard no_gradients;
-  auto evaluate = at(v);
-  if (!couplings_.defined()) {
-    const auto matrix = evaluate(form->matrix).expand({v.size(1), v.size(1)});
-    couplings_ = (matrix + matrix.t()).contiguous();
-  }
-  const double low = low_state(plan_.visible_layer.front().units);
-  return Pairwise{project_states(v.detach(), low, couplings_).add_(evaluate(form->field)), couplings_};
-}
-
-std::vector<Tensor> FastPath::moves(const Tensor& v, const Layer& blocks, double step) {
-  auto evaluate = at(v);
-  const auto& [rest, slopes] = plan_.moves().path.value();
-  const auto natural = natural_of(evaluate, plan_.hidden().path.value());
-  const auto matrix = rest.matrix.is_zero() ? Tensor() : evaluate(rest.matrix).expand({v.size(1), v.size(1)});
-  const auto gradient =
-      matrix.defined() ? evaluate(rest.field) + v.mm(matrix + matrix.t()) : evaluate(rest.field);
-  std::vector<Tensor> results;
-  for (const auto& [name, units, offset] : blocks) {
-    const auto own = [&](const Tensor& x, int64_t axis) { return x.narrow(axis, offset, units.width()); };
-    // A step of a count is the flip of a bit that is off, or on.
-    const Moves moves(units.counts() ? torch::full_like(own(v, 1), step > 0 ? 0 : 1) : own(v, 1),
-                      units.counts() ? binary(units.shape) : units, {});
-    auto differences = moves.linear(own(gradient, 1));
-    if (matrix.defined()) {
-      const auto square =
-          own(own(matrix, 0), 1).reshape({units.count(), units.states, units.count(), units.states});
-      differences = differences + moves.quadratic(square.diagonal(0, 0, 2).permute({2, 0, 1}).flatten(0, 1));
-    }
-    for (size_t i = 0; i < slopes.size(); ++i) {
-      std::vector<Tensor> matrices;
-      for (const auto& slope : slopes[i])
-        matrices.push_back(slope.is_zero() ? Tensor()
-                                           : own(evaluate(slope).expand({v.size(1), -1}), 0).contiguous());
-      const auto conditional = [block = plan_.hidden_layer[i], fit = analysis_.hidden[i]](const auto& eta) {
-        return make_conditional(block, fit, eta);
-      };
-      differences = differences - moves.log_normaliser(conditional, natural[i], matrices, std::nullopt);
-    }
-    results.push_back(differences);
-  }
-  return results;
-}
-
-Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Tensor& columns) {
-  auto evaluate = at(v);
-  const auto& flips = plan_.flips().path.value();
-  const auto& [field, matrix] = flips.quadratic;
-  const Moves moves(v, units, columns);
-  Tensor differences;
-  if (matrix.is_zero()) {
-    differences = moves.linear(evaluate(field));
-  } else {
-    const auto [slope, blocks] = expand_quadratic(v, units, evaluate(matrix.unscaled()));
-    differences =
-        moves.linear(evaluate(field).add(slope, matrix.scale)).add(moves.quadratic(blocks), matrix.scale);
-  }
-  const MovedRows moved{evaluate, plan_.v, units, columns};
-  for (const auto& summand : flips.summands)
-    differences = differences + moved.changes(summand, [](const auto& values) { return values.front(); });
-
-  for (size_t i = 0; i < flips.hidden.size(); ++i) {
-    const auto& [slopes, pattern, part, offset] = flips.hidden[i];
-    if (part.values.empty()) continue;
-    const auto conditional = [block = plan_.hidden_layer[i], fit = analysis_.hidden[i]](const auto& natural) {
-      return make_conditional(block, fit, natural);
+std::vector<Tensor> FastPath::leapfrog(const std::vector<Tensor>& state, int64_t count) {
+  const auto describe = [&] {
+    auto& program = *plan_.program;
+    const auto columns = state[2].size(1), width = plan_.v.width;
+    const auto p = program.argument(true, 1, width), kick = program.argument(true, 1, columns),
+               drift = program.argument(true, 1, columns);
+    const auto times = [&](const Expr& step, const Expr& x) {
+      return program.multiply(columns == width ? step : program.gather(step, Index(width, 0)), x);
     };
-    Tensor changes;
-    if (offset && !slopes.front().is_zero() && !v.requires_grad())
-      changes = moves.affine_log_normaliser(conditional, evaluate(*offset), evaluate(slopes.front()));
-    if (!changes.defined() && !slopes.empty()) {
-      std::vector<Tensor> matrices;
-      for (const auto& slope : slopes) matrices.push_back(slope.is_zero() ? Tensor() : evaluate(slope));
-      changes = moves.log_normaliser(conditional, natural_of(evaluate, part.values), matrices, pattern);
+    const auto momentum = program.add(p, -1 * times(kick, plan_.gradient().required()));
+    return Signature{{plan_.v, p, kick, drift}, {{program.add(plan_.v, times(drift, momentum))}, {momentum}}};
+  };
+  return compiled(state[2].size(1) == 1 ? "leapfrog step" : "leapfrog step, by unit", describe)
+      .iterate(constants_, state, count);
+}
+
+Tensor FastPath::gibbs(const Tensor& v, int64_t count, Generator& generator) {
+  auto& program = *plan_.program;
+  // The first operand gives the rows. The blocks are drawn as `Conditionals` does, so either way gives the
+  // same chain.
+  const auto drawn = [&](const Layer& layer, const std::vector<Fit>& fits, const Expr& given,
+                         std::vector<Expr> operands) {
+    const auto draw = [layer, fits](const std::vector<Tensor>& x, Generator& source) {
+      std::vector<Tensor> blocks;
+      for (auto next = x.begin() + 1; const auto& fit : fits) {
+        std::vector natural(next, next + std::ssize(fit.family->probe_points()));
+        next += std::ssize(natural);
+        if (natural[0].size(0) != x[0].size(0)) natural[0] = natural[0].expand({x[0].size(0), -1});
+        blocks.push_back(make_conditional(layer[blocks.size()], fit, natural)->sample(source));
+      }
+      return join_blocks(blocks);
+    };
+    operands.insert(operands.begin(), given);
+    const auto low = layer.size() == 1 && layer[0].units.discrete() ? std::optional(low_state(layer[0].units))
+                                                                    : std::nullopt;
+    return opaque(program, {.name = "draw", .value = {}, .draw = draw, .low = low}, operands, width(layer));
+  };
+  const auto describe = [&] {
+    std::vector<Expr> up, down;
+    for (const auto& block : plan_.hidden().required().natural)
+      std::ranges::copy(block, std::back_inserter(up));
+    const auto h = drawn(plan_.hidden_layer, analysis_.hidden, plan_.v, up);
+    for (const auto& block : plan_.visible().required().natural)
+      std::ranges::copy(block, std::back_inserter(down));
+    for (size_t i = 0; const auto& [name, units, offset] : plan_.hidden_layer) {
+      for (auto& eta : down)
+        eta = program.substitute(eta, plan_.h[i].node, program.gather(h, index_range(offset, units.width())));
+      ++i;
     }
-    if (!changes.defined())
-      changes =
-          moved.changes(part, [=](const auto& natural) { return conditional(natural)->log_normaliser(); });
-    differences = differences - changes;
-  }
-  return differences;
+    return Signature{{plan_.v}, {{drawn(plan_.visible_layer, analysis_.visible, h, down)}}};
+  };
+  return compiled("Gibbs sweep", describe).iterate(constants_, {v}, count, &generator)[0];
+}
+
+std::string FastPath::tapes() {
+  std::string text;
+  for (const auto& [name, function] : plan_.compiled) text += name + "\n" + function->text(constants_);
+  return text;
 }
 
 }  // namespace harmonium::detail

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "derive/analysis.hpp"
-#include "derive/joint.hpp"
+#include "derive/posterior/joint.hpp"
 
 namespace harmonium::detail {
 
@@ -19,16 +19,25 @@ class FastPath {
 
   const Constants& constants() const { return constants_; }
 
-  Natural hidden_natural(const Tensor& v);
-  Natural visible_natural(const Tensor& h);
-  Marginal marginal(const Tensor& v);
-  /// The same with the layers exchanged.
-  Marginal visible_marginal(const Tensor& h);
-  JointTerms joint_terms(const Tensor& v);
+  Natural hidden_natural(const Tensor& v) { return separated(true, v, false).natural; }
+  Natural visible_natural(const Tensor& h) { return separated(false, h, false).natural; }
+  Marginal marginal(const Tensor& v) { return separated(true, v, true); }
+  /// Empty if the plan does not list the states of the groups.
+  std::optional<JointTerms> joint_terms(const Tensor& v);
+  Tensor free_energy(const Tensor& v);
+  Tensor hidden_free_energy(const Tensor& h);
   Tensor score(const Tensor& v);
   ScoreTerms score_terms(const Tensor& v);
-  /// ‖∂ĥ/∂v‖² of independent units, from the plan of the score's terms.
+  MeanScoreTerms mean_score_terms(const Batch& batch, const std::array<double, 3>& factors);
+  /// ‖∂ĥ/∂v‖² of independent units.
   Tensor contraction(const Tensor& v);
+  /// `count` times: p += kick·score(v), and then v += drift·p. Takes v, p, kick and drift, and gives v and p.
+  std::vector<Tensor> leapfrog(const std::vector<Tensor>& state, int64_t count);
+  /// `count` sweeps of block Gibbs over independent units.
+  Tensor gibbs(const Tensor& v, int64_t count, Generator& generator);
+  /// The tapes of all that has been compiled so far.
+  std::string tapes();
+
   /// `columns` lists the columns wanted, in whole units; undefined for all.
   Tensor flip_differences(const Tensor& v, const Units& units, const Tensor& columns);
   /// As `Derivation::moves`.
@@ -37,12 +46,24 @@ class FastPath {
   std::optional<Pairwise> pairwise(const Tensor& v);
 
  private:
+  /// `describe` gives the inputs and the outputs, and is called once for each name.
+  using Signature = std::pair<std::vector<Expr>, std::vector<Output>>;
+  template <typename Describe>
+  CompiledFunction& compiled(std::string_view name, const Describe& describe,
+                             const std::vector<PooledSquares>& pooled = {});
+  /// Runs such a function, and tests the posterior's requirements.
+  template <typename Describe>
+  std::vector<Tensor> run(std::string name, const Posterior& posterior, const std::vector<Tensor>& inputs,
+                          const Describe& describe, std::vector<PooledSquares> pooled = {});
+  /// The natural parameters of one layer given the other, and perhaps the rest of the energy.
+  Marginal separated(bool of_hidden, const Tensor& given, bool with_rest);
+  /// [rows], or [rows, width].
+  Output per_row(const Expr& x, bool drops_width = true) const {
+    return {plan_.program->repeat(x, true), drops_width};
+  }
+  std::vector<Expr> hidden_inputs() const;
+  std::vector<Tensor> hidden_blocks(const Tensor& h) const;
   Evaluator at(const Tensor& v);
-  Evaluator at_hidden(const Tensor& h);
-  JointTerms joint_terms(Evaluator& evaluate, bool with_base) const;
-  using Covariance = std::function<Tensor(const ScoreTermsPlan::Pair&)>;
-  /// Gives the program E[T(h)], and returns the covariances under the same p(h|v).
-  Covariance set_moments(Evaluator& evaluate) const;
 
   const Analysis& analysis_;
   const Plan& plan_;

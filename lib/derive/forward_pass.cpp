@@ -1,6 +1,6 @@
 #include "derive/forward_pass.hpp"
 
-#include "structure/record.hpp"
+#include "capture/record.hpp"
 #include "util/autograd.hpp"
 
 namespace harmonium::detail {

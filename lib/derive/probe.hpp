@@ -1,6 +1,6 @@
 #pragma once
 
-#include "derive/reading.hpp"
+#include "derive/energy_structure.hpp"
 
 namespace harmonium::detail {
 

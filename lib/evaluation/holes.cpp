@@ -2,7 +2,7 @@
 
 #include <torch/utils.h>
 
-#include "derive/reading.hpp"
+#include "derive/energy_structure.hpp"
 #include "families/registry.hpp"
 #include "harmonium/evaluation.hpp"
 #include "rows/visible_data.hpp"

@@ -1,9 +1,9 @@
 #include <torch/utils.h>
 
-#include "checking/slips.hpp"
+#include "checking/lints.hpp"
 #include "derive/enumerate.hpp"
-#include "derive/layered.hpp"
-#include "derive/stand_in.hpp"
+#include "derive/parameter_copy.hpp"
+#include "derive/posterior/layered.hpp"
 #include "evaluation/log_z.hpp"
 #include "evaluation/rows.hpp"
 #include "families/registry.hpp"
@@ -93,7 +93,7 @@ void require_declared_measures(Model& model, const Dataset& data) {
 template <typename Work>
 auto in_float64(Model& model, const Work& work) {
   try {
-    const StandIn stand_in(model, torch::kDouble);
+    const ScopedParameterCopy parameter_copy(model, torch::kDouble);
     return work();
   } catch (const c10::Error&) {
     return work();

@@ -2,7 +2,7 @@
 
 #include <torch/utils.h>
 
-#include "derive/layered.hpp"
+#include "derive/posterior/layered.hpp"
 #include "evaluation/holes.hpp"
 #include "families/registry.hpp"
 #include "harmonium/autoencoder.hpp"

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include "families/discrete_family.hpp"
 #include "families/flip_sums.hpp"
 #include "harmonium/family.hpp"
@@ -11,6 +12,25 @@ namespace {
 class Categorical : public Conditional, public HasFlipSums {
  public:
   Categorical(const Tensor& logits, int64_t states) : logits_(logits.unflatten(1, {-1, states})) {}
+
+  static FamilyForms forms(const Naturals& given, bool pool = false) {
+    const auto count = given.units.count(), states = given.units.states;
+    const auto over_states = [&](const std::string& function) {
+      return Opaque{function + (pool ? "₀" : ""),
+                    {},
+                    fmt::format("_{}($0, {}{})", function, states, pool ? ", pool=True" : "")};
+    };
+    const auto mean = given.name(given.ask(over_states("softmax"), count * states, &Conditional::mean));
+    return {given.ask(over_states("logsumexp"), count, &Conditional::log_normaliser),
+            {mean},
+            [=](int64_t i, int64_t j) {
+              const auto p = mean.gather(index_range(i, count, states));
+              if (i != j) return -p * mean.gather(index_range(j, count, states));
+              return given
+                  .ask({"variance", {}}, count, [i](const Conditional& x) { return x.covariance(i, i); })
+                  .shown_as(p * (1 - p));
+            }};
+  }
 
   Tensor sample(Generator& generator) const override {
     const auto cumulative = logits_.detach().softmax(2).cumsum(2);
@@ -62,6 +82,8 @@ class Categorical : public Conditional, public HasFlipSums {
 class Pool : public Conditional, public HasFlipSums {
  public:
   Pool(const Tensor& logits, int64_t size) : size_(size), whole_(with_empty_state(logits), size + 1) {}
+
+  static FamilyForms forms(const Naturals& given) { return Categorical::forms(given, /*pool=*/true); }
 
   Tensor sample(Generator& generator) const override { return without_empty_state(whole_.sample(generator)); }
   Tensor log_normaliser() const override { return whole_.log_normaliser(); }

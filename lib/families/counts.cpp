@@ -1,5 +1,6 @@
 #include "families/counts.hpp"
 
+#include "families/forms.hpp"
 #include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "util/random.hpp"
@@ -57,6 +58,11 @@ class CountFamily : public BuiltInFamily {
                                            int64_t /*states*/) const override {
     if (std::isfinite(limit_)) return std::make_unique<Binomial>(natural.front(), limit_);
     return std::make_unique<Poisson>(natural.front());
+  }
+  FamilyForms forms(const Naturals& given) const override {
+    if (std::isfinite(limit_)) return binomial_forms(limit_, given);
+    const auto rate = given.eta[0].call("exp"), mean = given.name(rate);
+    return FamilyForms::of_mean(rate, mean, mean);
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <type_traits>
 
+#include "families/forms.hpp"
 #include "families/registry.hpp"
 
 namespace harmonium::detail {
@@ -22,6 +23,7 @@ class DiscreteFamily : public BuiltInFamily {
       return std::make_unique<Given>(natural.front());
     }
   }
+  FamilyForms forms(const Naturals& given) const override { return Given::forms(given); }
 
  private:
   const char* name_;

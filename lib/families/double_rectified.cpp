@@ -5,6 +5,9 @@
 namespace harmonium::detail {
 namespace {
 
+/// Below zero, Tₛ(x) is this multiple of the statistic s % 2 of −x.
+double sign_below(int64_t s) { return s == 0 ? -1 : s == 1 ? 1 : 0; }
+
 /// exp(η₀x + η₁x² + η₂x₊ + η₃x₊²), with x₊ = max(x, 0): a mixture of a truncated Gaussian on each side of
 /// zero.
 class DoubleRectified : public Conditional {
@@ -35,9 +38,6 @@ class DoubleRectified : public Conditional {
   }
 
  private:
-  /// Below zero, Tₛ(x) is this multiple of the statistic s % 2 of −x.
-  static double sign_below(int64_t s) { return s == 0 ? -1 : s == 1 ? 1 : 0; }
-
   /// E[Tₛ] above zero and below it.
   std::array<Tensor, 2> moment(int64_t s) const {
     auto& known = moments_.at(s % 2);
@@ -64,6 +64,28 @@ class DoubleRectifiedFamily : public BuiltInFamily {
   std::unique_ptr<Conditional> conditional(const std::vector<Tensor>& natural,
                                            int64_t /*states*/) const override {
     return std::make_unique<DoubleRectified>(natural);
+  }
+  FamilyForms forms(const Naturals& given) const override {
+    const auto& eta = given.eta;
+    const auto above = truncated_forms({{eta[0] + eta[2], eta[1] + eta[3]}, given.units, {}});
+    const auto below = truncated_forms({{-eta[0], eta[1]}, given.units, {}});
+    const auto odds = above.log_normaliser - below.log_normaliser, up = odds.call("sigmoid"),
+               down = (-odds).call("sigmoid");
+    const auto gap = [=](int64_t s) { return above.moments[s % 2] - sign_below(s) * below.moments[s % 2]; };
+    FamilyForms forms{below.log_normaliser + odds.softplus(),
+                      {},
+                      [=](int64_t i, int64_t j) {
+                        const auto [low, high] = std::minmax({i % 2, j % 2});
+                        return up * above.covariance(low, high) +
+                               sign_below(i) * sign_below(j) * down * below.covariance(low, high) +
+                               up * down * gap(i) * gap(j);
+                      },
+                      above.requirements};
+    for (int64_t s = 0; s < 4; ++s)
+      forms.moments.push_back(up * above.moments[s % 2] + sign_below(s) * down * below.moments[s % 2]);
+    forms.moments[0] = given.name(forms.moments[0]);
+    std::ranges::copy(below.requirements, std::back_inserter(forms.requirements));
+    return forms;
   }
 };
 

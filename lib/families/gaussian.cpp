@@ -1,5 +1,6 @@
 #include <numbers>
 
+#include "families/forms.hpp"
 #include "families/registry.hpp"
 #include "util/random.hpp"
 
@@ -43,6 +44,18 @@ class GaussianFamily : public BuiltInFamily {
   std::unique_ptr<Conditional> conditional(const std::vector<Tensor>& natural,
                                            int64_t /*states*/) const override {
     return std::make_unique<Gaussian>(natural);
+  }
+  FamilyForms forms(const Naturals& given) const override {
+    const auto precision = -2 * given.eta[1], variance = precision.power(-1),
+               mean = given.name(given.eta[0] * variance);
+    FamilyForms forms{0.5 * (given.eta[0].power(2) * variance - precision.call("log") + log_two_pi(mean)),
+                      {mean, mean * mean + variance},
+                      [=](int64_t i, int64_t j) {
+                        return j == 0 ? variance
+                                      : (i == 0 ? 2 * mean : 4 * mean * mean + 2 * variance) * variance;
+                      }};
+    forms.require_positive(precision, "precision");
+    return forms;
   }
 };
 

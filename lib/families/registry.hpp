@@ -6,9 +6,6 @@
 
 namespace harmonium::detail {
 
-/// The library's own, whose formulas it can print.
-class BuiltInFamily : public Family {};
-
 /// The families on one support, in the order of their names.
 std::vector<std::shared_ptr<const Family>> families_on(const std::string& support);
 /// Those that a block may have. Only hidden units can be double rectified, or have a base measure that their

@@ -4,8 +4,10 @@
 
 #include <numbers>
 
+#include <fmt/format.h>
 #include "families/registry.hpp"
 #include "util/random.hpp"
+#include "util/value_checks.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -115,11 +117,50 @@ class TruncatedGaussianFamily : public BuiltInFamily {
                                            int64_t /*states*/) const override {
     return truncated_gaussian(natural);
   }
+  FamilyForms forms(const Naturals& given) const override { return truncated_forms(given); }
 };
 
 const bool truncated_gaussian_registered = register_family(std::make_shared<TruncatedGaussianFamily>());
 
 }  // namespace
+
+/// These ask the conditional, which works in float64. They are printed through the density of t.
+FamilyForms truncated_forms(Naturals given) {
+  given.conditional = [](const std::vector<Tensor>& natural) {
+    const CheckTiming by_the_requirement(nullptr);
+    return truncated_gaussian(natural);
+  };
+  const auto of_z = [](const Formulas& eta, const std::string& name, const std::string& python) {
+    return function_of(name, {eta[0] * raised_to(-2 * eta[1], -0.5)}, python);
+  };
+  const auto moment = [=](const Formulas& eta, int64_t k) {
+    return of_z(eta, fmt::format("M{}", k), fmt::format("_half_moment($0, {})", k)) *
+           raised_to(-2 * eta[1], -0.5 * static_cast<double>(k));
+  };
+  const auto ask = [&](const std::function<Tensor(const Conditional&)>& question,
+                       const std::function<Formula(const Formulas&)>& formula) {
+    return given.ask({.name = "truncated Gaussian", .value = {}, .formula = formula}, given.units.width(),
+                     question);
+  };
+  std::vector<Var> moments, covariances;  // The latter by i + j.
+  for (const int64_t s : {0, 1})
+    moments.push_back(ask([s](const Conditional& x) { return x.expected_statistic(s); },
+                          [=](const Formulas& eta) { return moment(eta, s + 1); }));
+  for (const int64_t n : {0, 1, 2}) {
+    const auto i = n / 2, j = n - i;
+    covariances.push_back(ask(
+        [=](const Conditional& x) { return x.covariance(i, j); },
+        [=](const Formulas& eta) { return moment(eta, n + 2) - moment(eta, i + 1) * moment(eta, j + 1); }));
+  }
+  const auto log_normaliser = ask(&Conditional::log_normaliser, [=](const Formulas& eta) {
+    return of_z(eta, "L", "_half_log_mass($0)") - 0.5 * function_of("log", {-2 * eta[1]});
+  });
+  FamilyForms forms{log_normaliser, {given.name(moments[0]), moments[1]}, [=](int64_t i, int64_t j) {
+                      return covariances[i + j];
+                    }};
+  forms.require_positive(-2 * given.eta[1], "precision");
+  return forms;
+}
 
 std::unique_ptr<Conditional> truncated_gaussian(const std::vector<Tensor>& natural) {
   return std::make_unique<TruncatedGaussian>(natural);

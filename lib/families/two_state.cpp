@@ -1,10 +1,9 @@
-#include <ATen/record_function.h>
-
 #include "families/discrete_family.hpp"
 #include "families/flip_sums.hpp"
 #include "harmonium/family.hpp"
 #include "harmonium/flip_losses.hpp"
 #include "kernels/bernoulli.hpp"
+#include "util/device.hpp"
 #include "util/parallel.hpp"
 #include "util/random.hpp"
 
@@ -27,8 +26,10 @@ class Bernoulli : public Conditional, public HasFlipSums {
  public:
   explicit Bernoulli(Tensor log_odds) : log_odds_(std::move(log_odds)) {}
 
+  static FamilyForms forms(const Naturals& given) { return binomial_forms(1, given); }
+
   Tensor sample(Generator& generator) const override {
-    if (log_odds_.is_cpu()) {
+    if (is_host(log_odds_.device())) {
       const auto draw = log_odds_.scalar_type() == torch::kFloat ? draw_bits<float> : draw_bits<double>;
       return draw(log_odds_.detach().contiguous(), generator);
     }
@@ -38,9 +39,7 @@ class Bernoulli : public Conditional, public HasFlipSums {
   }
   // Unlike softplus, these forms keep their higher derivatives at large arguments.
   Tensor log_normaliser() const override {
-    // The recorder, which is a callback, could not see into a kernel.
-    const bool only_values = !c10::GradMode::is_enabled() && !at::hasThreadLocalCallbacks();
-    return only_values ? logarithmic_flip_loss(-log_odds_) : -torch::log_sigmoid(-log_odds_);
+    return c10::GradMode::is_enabled() ? -torch::log_sigmoid(-log_odds_) : logarithmic_flip_loss(-log_odds_);
   }
   Tensor expected_statistic(int64_t /*s*/) const override { return probability(); }
   Tensor covariance(int64_t /*i*/, int64_t /*j*/) const override {
@@ -67,6 +66,13 @@ class Bernoulli : public Conditional, public HasFlipSums {
 class Spin : public Conditional, public HasFlipSums {
  public:
   explicit Spin(const Tensor& field) : field_(field), bit_(2 * field) {}
+
+  static FamilyForms forms(const Naturals& given) {
+    const auto& eta = given.eta[0];
+    const auto mean = given.name(eta.call("tanh")),
+               variance = 4 * (2 * eta).call("sigmoid") * (-2 * eta).call("sigmoid");
+    return FamilyForms::of_mean((2 * eta).softplus() - eta, mean, variance.shown_as(1 - mean * mean));
+  }
 
   Tensor sample(Generator& generator) const override { return 2 * bit_.sample(generator) - 1; }
   Tensor log_normaliser() const override { return bit_.log_normaliser() - field_; }

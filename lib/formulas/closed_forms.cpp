@@ -3,8 +3,8 @@
 #include <torch/utils.h>
 
 #include "derive/derivation.hpp"
-#include "formulas/family_forms.hpp"
-#include "formulas/posterior_forms.hpp"
+#include "families/registry.hpp"
+#include "formulas/translation.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
 #include "util/fail.hpp"
@@ -36,23 +36,31 @@ Formulas decoder_forms(const Analysis& analysis, int64_t modelled_width, Algebra
   for (size_t i = 0; i < plan.h.size(); ++i)
     translate.set(plan.h[i], hidden_input(algebra, plan.hidden_layer, i));
   if (width(plan.visible_layer) > modelled_width) throw Obstacle(analysis.visible_obstacle);
-  Formulas means;
-  for (size_t i = 0; i < analysis.visible.size(); ++i) {
-    Formulas eta;
-    for (const auto& value : closed_form(plan.visible()).natural[i]) eta.push_back(translate(value));
-    means.push_back(named_mean(family_forms(*analysis.visible[i].family, layer[i].units, eta).moments.front(),
-                               layer, i, "v̂", "mean"));
-  }
-  if (!means.empty()) return means;
-  if (!analysis.reading.visible.quadratic ||
+  if (!analysis.visible.empty()) return translate(plan.visible_posterior().required().means());
+  if (!analysis.structure.visible.quadratic ||
       !std::ranges::all_of(layer, [](const Block& block) { return block.units.support == "real"; }))
     throw Obstacle(analysis.visible_obstacle + ", and the energy is not a quadratic in real units");
-  // E = ½v′Λv − η′v + c
-  translate.set(plan.v, algebra.number(0, plan.v.width));
-  const auto [slope, hessian] = slope_and_hessian(*plan.program, plan.energy, plan.v);
-  const auto field = -translate(slope);
-  const auto precision = named(spread(translate(hessian), plan.v.width, 1), {"Λ"}, "precision");
-  return {named(is_zero(field) ? field : solved(precision, named(field, {"η"}, "field")), {"v̂"}, "mean")};
+  const auto [field, precision] = field_and_precision(*plan.program, plan.energy, plan.v);
+  const auto mean = field.expr.is_zero()
+                        ? field
+                        : solved(precision.labelled({"Λ"}, "precision"), field.labelled({"η"}, "field"));
+  return {translate(mean.labelled({"v̂"}, "mean"))};
+}
+
+/// log μ(x), or 0.
+Formula base_measure_form(const Units& units, Formula x) {
+  if (!has_base_measure(units)) return x->algebra->number(0);
+  const auto n = count_limit(units);
+  if (!n)
+    throw Obstacle(fmt::format("the base measure of '{}' is not one whose formula is known", units.support));
+  const auto log_gamma = [](Formula y) { return function_of("log Γ", {y}, "torch.lgamma($0)"); };
+  return std::isfinite(*n) ? std::lgamma(*n + 1) - log_gamma(1 + x) - log_gamma(*n + 1 - x)
+                           : -log_gamma(1 + x);
+}
+
+Formulas term_forms(const Plan& plan, Translation& translate) {
+  const auto& terms = plan.score_terms().required();
+  return translate({terms.error, terms.variance, terms.curvature});
 }
 
 /// As `Derivation::score_terms` finds them for positive units.
@@ -61,7 +69,7 @@ Formulas terms_in_logarithms(const Model& model, const Derivation& real, Algebra
   const auto& analysis = real.analysis();
   if (!analysis.plan) throw Obstacle(analysis.obstacle);
   const auto record = real.energy().record(analysis.v, analysis.h);
-  Translation translate(algebra, record, named_state(owner));
+  Translation translate(algebra, *analysis.plan->program, record, named_state(owner));
   auto x = algebra.number(0);
   double positive = 0;
   for (const auto& [name, units, offset] : model.visible_layer()) {
@@ -72,8 +80,8 @@ Formulas terms_in_logarithms(const Model& model, const Derivation& real, Algebra
     positive += logged ? static_cast<double>(units.width()) : 0;
   }
   translate.set(analysis.plan->v, x);
-  const auto [error, variance, curvature] = posterior_forms(analysis, translate).terms();
-  return {error, variance, 0.5 * positive + curvature};
+  const auto terms = term_forms(*analysis.plan, translate);
+  return {terms[0], terms[1], 0.5 * positive + terms[2]};
 }
 
 }  // namespace
@@ -92,21 +100,21 @@ ClosedForms::ClosedForms(Model& model, const Model& owner, bool guarded)
     return;
   }
   const auto record = derivation.energy().record(analysis.v, analysis.h);
-  Translation given_v(*algebra, record, named_state(owner)), given_h = given_v;
+  Translation given_v(*algebra, *analysis.plan->program, record, named_state(owner)), given_h = given_v;
   const auto v = algebra->make(
       {.op = Symbolic::Op::leaf, .extent = {true, 1, analysis.v.size(1)}, .label = {"v"}, .python = "v"});
   given_v.set(analysis.plan->v, v);
 
-  PosteriorForms posterior;
   free_energy = attempted([&]() -> Formulas {
     if (analysis.layers) throw Obstacle(derivation.inexactness());
-    posterior = posterior_forms(analysis, given_v);
-    auto value = posterior.free_energy;
+    const auto& posterior = analysis.plan->posterior().required();
+    encoder.values = given_v(posterior.means());
+    auto value = given_v(posterior.free_energy);
     for (const auto& [name, units, offset] : model.visible_layer())
       value = value - total(base_measure_form(units, gathered(v, index_range(offset, units.width()))));
     return {value};
   });
-  encoder = {posterior.means, free_energy.reason};
+  encoder.reason = free_energy.reason;
   decoder =
       attempted([&] { return decoder_forms(analysis, width(model.modelled_layer()), *algebra, given_h); });
   if (model.hidden_layer().empty()) encoder = decoder = {{}, "the model has no hidden units", false};
@@ -115,16 +123,16 @@ ClosedForms::ClosedForms(Model& model, const Model& owner, bool guarded)
     return;
   }
   terms = attempted([&]() -> Formulas {
-    if (!posterior.terms) throw Obstacle(free_energy.reason);
+    if (free_energy.values.empty()) throw Obstacle(free_energy.reason);
     if (auto& real = derivation.on_real_line(); &real != &derivation)
       return terms_in_logarithms(model, real, *algebra, v, owner);
-    const auto [error, variance, curvature] = posterior.terms();
     error_is_scaled_reconstruction =
-        !decoder.values.empty() && analysis.reading.visible.quadratic && !analysis.order &&
+        !decoder.values.empty() && analysis.structure.visible.quadratic && !analysis.order &&
         std::ranges::none_of(analysis.hidden, &Fit::by_differences) &&
-        std::ranges::all_of(closed_form(analysis.plan->score()).moments,
-                            [](const auto& moment) { return moment.statistic == 0; });
-    return {error, variance, curvature};
+        std::ranges::all_of(analysis.plan->hidden().required().natural, [](const auto& eta) {
+          return std::all_of(eta.begin() + 1, eta.end(), std::mem_fn(&Expr::is_constant));
+        });
+    return term_forms(*analysis.plan, given_v);
   });
 }
 

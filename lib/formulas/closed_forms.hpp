@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "harmonium/model.hpp"
-#include "structure/formula/formula.hpp"
+#include "ir/formula/formula.hpp"
 
 namespace harmonium::detail {
 

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "formulas/notation.hpp"
-#include "structure/formula/formula.hpp"
+#include "ir/formula/formula.hpp"
 
 namespace harmonium::detail {
 

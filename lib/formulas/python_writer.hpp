@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "structure/formula/formula.hpp"
+#include "ir/formula/formula.hpp"
 
 namespace harmonium::detail {
 

@@ -1,39 +1,33 @@
 #pragma once
 
-#include "structure/formula/formula.hpp"
-#include "structure/program/program.hpp"
-#include "structure/record.hpp"
+#include "capture/record.hpp"
+#include "ir/formula/formula.hpp"
+#include "ir/parameters.hpp"
 
 namespace harmonium::detail {
 
-/// Turns a program's values into formulas, and the constants that it recorded into expressions in the
-/// parameters. Throws an Obstacle where that cannot be done.
+/// Turns a program's values into formulas. Throws an Obstacle for a value that has none.
 class Translation {
  public:
-  /// `state` names the parameters and buffers.
-  Translation(Algebra& algebra, const Record& record, NamedTensors state);
+  /// `state` names the parameters and buffers among the record's values.
+  Translation(Algebra& algebra, Program& program, const Record& record, NamedTensors state)
+      : algebra_(algebra), parameters_(program, record), state_(std::move(state)) {}
 
   void set(const Expr& input, Formula value) { known_[input.node] = value; }
   Formula operator()(const Expr& x);
+  Formulas operator()(const std::vector<Expr>& values);
 
  private:
-  /// A recorded value without its repeats, with its entries in order, as a matrix of this shape.
-  Formula constant(size_t id, int64_t height, int64_t width);
+  /// A leaf of the program: an expression that it leaves to the record, a parameter or a literal.
+  Formula recorded(size_t id, int64_t height, int64_t width);
   Formula from_outside(size_t id, int64_t height, int64_t width);
-  /// Empty unless the operation is a view, a product or a sum that a formula can show.
-  Formula linear(const Record::Operation& operation, size_t id, int64_t height, int64_t width);
-  /// The same for elementwise operations.
-  Formula entrywise(const Record::Operation& operation, size_t id, int64_t height, int64_t width);
+  /// The call of an operation that has no rule.
   Formula foreign(const Record::Operation& operation, size_t id, int64_t height, int64_t width);
-  Index shape_of(size_t id) const { return c10::IntArrayRef(record_.values[id].shape).vec(); }
-  Index compact_shape(size_t id) const;
 
   Algebra& algebra_;
-  const Record& record_;
+  ParameterExpressions parameters_;
   NamedTensors state_;
-  std::map<size_t, const Record::Operation*> makers_;
   std::map<const Node*, Formula> known_;
-  std::map<std::pair<size_t, int64_t>, Formula> constants_;
 };
 
 }  // namespace harmonium::detail

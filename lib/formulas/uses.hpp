@@ -1,6 +1,6 @@
 #pragma once
 
-#include "structure/formula/formula.hpp"
+#include "ir/formula/formula.hpp"
 
 namespace harmonium::detail {
 

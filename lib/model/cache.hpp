@@ -27,6 +27,8 @@ struct ModelCache {
   int64_t scored_columns = 0;
   /// Those that the energy has been seen to write to each time that it runs.
   std::vector<Tensor> updated_buffers;
+  /// Which of the numbers in the energy have been seen to change, as a temperature does.
+  std::vector<bool> varying_numbers;
   /// The latest first. Keeping a few spares a new analysis each time that the mode or the type changes back.
   std::vector<std::shared_ptr<Analysis>> analyses;
 };

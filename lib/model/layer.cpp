@@ -2,6 +2,7 @@
 
 #include <torch/utils.h>
 
+#include "util/device.hpp"
 #include "util/fail.hpp"
 #include "util/upload.hpp"
 
@@ -33,7 +34,7 @@ Tensor reference_state(const Units& units, const torch::TensorOptions& options) 
 Tensor random_states(const Units& units, int64_t rows, const torch::TensorOptions& options,
                      Generator& generator) {
   const std::vector shape{rows, units.count()};
-  if (!generator.device().is_cpu()) {
+  if (!is_host(generator.device())) {
     auto on_host =
         make_generator(torch::randint(1 << 30, {}, generator, options.dtype(torch::kLong)).item<int64_t>());
     return random_states(units, rows, options, on_host);

@@ -1,4 +1,4 @@
-#include "derive/reading.hpp"
+#include "derive/energy_structure.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/registry.hpp"
 #include "python/mirror.hpp"
@@ -85,6 +85,7 @@ void bind_model(py::module_& module) {
       .def("take_analyses_from",
            [](Model& model, const Model& other) {
              detail::ModelCache::of(model)->analyses = detail::ModelCache::of(other)->analyses;
+             detail::ModelCache::of(model)->varying_numbers = detail::ModelCache::of(other)->varying_numbers;
            })
       .def("configure",
            [](Model& model, bool general, bool sampled, bool smooth) {

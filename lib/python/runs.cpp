@@ -15,7 +15,7 @@
 #include "rows/visible_data.hpp"
 #include "runs/flags.hpp"
 #include "runs/measurements.hpp"
-#include "runs/questions/asking.hpp"
+#include "runs/questions/conditional_query.hpp"
 #include "util/random.hpp"
 
 // Files and runs. Settings cross as the flags of `train`, so that they have one parser and one set of

@@ -16,7 +16,7 @@
 #include "ranks/sharing.hpp"
 #include "rows/chunks.hpp"
 #include "runs/measurements.hpp"
-#include "runs/questions/asking.hpp"
+#include "runs/questions/conditional_query.hpp"
 #include "runs/trivial_model.hpp"
 #include "samplers/mixture_form.hpp"
 #include "samplers/target.hpp"
@@ -159,7 +159,7 @@ std::string comparable_objective(const Model& model) {
              : "sm";
 }
 
-Referee attempting(const std::string& metric, const std::function<double(int64_t)>& measure) {
+EarlyStopping attempting(const std::string& metric, const std::function<double(int64_t)>& measure) {
   return {
       metric, [measure](int64_t step) {
         try {
@@ -173,7 +173,7 @@ Referee attempting(const std::string& metric, const std::function<double(int64_t
 
 }  // namespace
 
-Referee referee_for(const RunInputs& inputs) {
+EarlyStopping referee_for(const RunInputs& inputs) {
   auto& model = *inputs.saved.model;
   if (inputs.target_column)
     return attempting("validation_brier", [&](int64_t /*step*/) { return brier_score(inputs); });

@@ -1,14 +1,14 @@
 #pragma once
 
 #include "runs/run_inputs.hpp"
-#include "training/referee.hpp"
+#include "training/early_stopping.hpp"
 
 // How a run judges its model on the validation rows.
 namespace harmonium::detail {
 
 /// By the error in the target if there is one, and by the likelihood where that is cheap or the objective has
 /// no loss to compare. Otherwise by the objective's own loss.
-Referee referee_for(const RunInputs& inputs);
+EarlyStopping referee_for(const RunInputs& inputs);
 
 /// The mean log-likelihood of the validation rows in the model's own space, by a short annealing or a sum.
 double held_out_likelihood(const RunInputs& inputs);

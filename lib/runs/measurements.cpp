@@ -5,8 +5,8 @@
 
 #include "data/raw_table.hpp"
 #include "data/tables/columns.hpp"
+#include "derive/energy_structure.hpp"
 #include "derive/enumerate.hpp"
-#include "derive/reading.hpp"
 #include "evaluation/rows.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/questions.hpp"

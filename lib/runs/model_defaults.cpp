@@ -5,7 +5,7 @@
 
 #include "data/raw_table.hpp"
 #include "data/tables/columns.hpp"
-#include "derive/reading.hpp"
+#include "derive/energy_structure.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/check.hpp"
 #include "harmonium/registry.hpp"
@@ -87,7 +87,7 @@ bool is_small(const Model& model) {
   return width(model.visible_layer()) <= 64 && parameter_numbers(model) <= 20'000;
 }
 
-RunThreads::RunThreads(const RunSpec& run, const Model& model, const Latitude& latitude)
+RunThreads::RunThreads(const RunSpec& run, const Model& model, const AutoDefaults& latitude)
     : before_(at::get_num_threads()),
       only_one_(latitude.chains && run.threads == 0 && std::getenv("OMP_NUM_THREADS") == nullptr &&
                 is_small(model) && run.training.batch <= 500) {
@@ -122,7 +122,7 @@ TrainingDefaults defaults_for(const Model& model, const Dataset& data, const std
   return rival != all.rivals.end() ? *rival : all;
 }
 
-void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Latitude& latitude) {
+void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const AutoDefaults& latitude) {
   const auto defaults = defaults_for(model, data, run.objective);
   const auto offer = [&](const std::string& name, const Options::Value& value) {
     if (!run.objective_options.has(name)) run.objective_options.set(name, value);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runs/latitude.hpp"
+#include "runs/auto_defaults.hpp"
 
 namespace harmonium::detail {
 
@@ -25,7 +25,7 @@ RunSpec with_model_reading(RunSpec run);
 RunSpec with_bins_chosen(RunSpec run);
 
 /// Fills in the objective, its options, the learning rate and the epochs, where they are open.
-void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Latitude& latitude);
+void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const AutoDefaults& latitude);
 
 /// The model's defaults for these data, or those of the rival that has this objective.
 TrainingDefaults defaults_for(const Model& model, const Dataset& data, const std::string& objective);
@@ -37,7 +37,7 @@ bool is_small(const Model& model);
 /// more in waiting than they save, above all on a busy machine.
 class RunThreads {
  public:
-  RunThreads(const RunSpec& run, const Model& model, const Latitude& latitude);
+  RunThreads(const RunSpec& run, const Model& model, const AutoDefaults& latitude);
   RunThreads(const RunThreads&) = delete;
   RunThreads& operator=(const RunThreads&) = delete;
   ~RunThreads();

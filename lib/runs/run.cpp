@@ -325,7 +325,7 @@ RunSummary train_into_folder(const RunSpec& spec, const MakeInputs& inputs, cons
   return Run(spec, inputs, observer).carry_out();
 }
 
-RunSummary train_with_latitude(const RunSpec& given, const Latitude& latitude, const Observer& observer) {
+RunSummary train_with_latitude(const RunSpec& given, const AutoDefaults& latitude, const Observer& observer) {
   for (const auto& [name, value] : {std::pair("out", given.out), {"data", given.data.source}}) {
     if (value.empty()) fail("the run has no {}; give one", name);
   }
@@ -347,7 +347,7 @@ RunSummary train_with_latitude(const RunSpec& given, const Latitude& latitude, c
         if (resumed) spec.data.reading.reader = reading_of(*resumed).data.reading.reader;
         spec = with_bins_chosen(spec);
         if (!resumed) return with_best_objective(RunInputs(spec, latitude), spec, completed(observer));
-        return RunInputs(spec, Latitude::from((*resumed)["defaults"]), *resumed);
+        return RunInputs(spec, AutoDefaults::from((*resumed)["defaults"]), *resumed);
       },
       observer);
 }
@@ -355,7 +355,7 @@ RunSummary train_with_latitude(const RunSpec& given, const Latitude& latitude, c
 }  // namespace detail
 
 RunSummary train_run(const RunSpec& given, const Observer& observer) {
-  return detail::train_with_latitude(given, detail::Latitude::of(given), observer);
+  return detail::train_with_latitude(given, detail::AutoDefaults::of(given), observer);
 }
 
 }  // namespace harmonium

@@ -85,7 +85,7 @@ Options with_shape(Options options, const std::vector<int64_t>& shape) {
   return options;
 }
 
-RunData read_run_data(const RunSpec& run, const ModelSpec& model, const Latitude& latitude) {
+RunData read_run_data(const RunSpec& run, const ModelSpec& model, const AutoDefaults& latitude) {
   const auto seed = run.training.seed;
   auto sources = run.data;
   auto raw = read_training_splits(sources, seed);
@@ -129,7 +129,7 @@ RunData read_run_data(const RunSpec& run, const ModelSpec& model, const Latitude
   return {checksums, steps, with_few_patches(raw, ready), sources.validation};
 }
 
-RunInputs::RunInputs(const RunSpec& run, const Latitude& open, const Settings& resumed)
+RunInputs::RunInputs(const RunSpec& run, const AutoDefaults& open, const Settings& resumed)
     : spec(run), latitude(open) {
   const auto seed = run.training.seed;
   if (run.model.params.empty()) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runs/latitude.hpp"
+#include "runs/auto_defaults.hpp"
 #include "runs/run_folder.hpp"
 
 namespace harmonium::detail {
@@ -12,20 +12,20 @@ struct RunData {
   std::string held_out{};  ///< What --validation would be for the rows that the run has held out by itself.
 };
 /// For a new model, whose units choose the steps of a named set.
-RunData read_run_data(const RunSpec& run, const ModelSpec& model, const Latitude& latitude = {});
+RunData read_run_data(const RunSpec& run, const ModelSpec& model, const AutoDefaults& latitude = {});
 Options with_shape(Options options, const std::vector<int64_t>& shape);
 
 /// The model, objective and preprocessed data that a run's spec describes.
 struct RunInputs {
   /// `resumed` are the saved settings of a run that goes on.
-  RunInputs(const RunSpec& run, const Latitude& open, const Settings& resumed = {});
+  RunInputs(const RunSpec& run, const AutoDefaults& open, const Settings& resumed = {});
   RunInputs(const RunSpec& run, SavedModel model, const RunData& given);
 
   /// `options` are the training options with their defaults filled in.
   Settings settings(const TrainOptions& options) const;
 
   RunSpec spec;  ///< With what the run has chosen.
-  Latitude latitude;
+  AutoDefaults latitude;
   SavedModel saved;
   std::shared_ptr<Objective> objective;
   Dataset data;

@@ -1,6 +1,6 @@
 #include <torch/utils.h>
 
-#include "checking/slips.hpp"
+#include "checking/lints.hpp"
 #include "harmonium/measurements.hpp"
 #include "model/modes.hpp"
 #include "rows/visible_data.hpp"

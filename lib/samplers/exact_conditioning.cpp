@@ -1,9 +1,10 @@
 #include "samplers/exact_conditioning.hpp"
 
+#include "analysis/trace.hpp"
 #include "derive/enumerate.hpp"
 #include "model/layer.hpp"
 #include "samplers/mixture_form.hpp"
-#include "structure/trace.hpp"
+#include "util/device.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
 #include "util/thresholds.hpp"
@@ -42,9 +43,9 @@ Tensor ExactConditioning::choices(const Tensor& probabilities) {
 Tensor ExactConditioning::as_mixture(const Tensor& v, std::optional<uint64_t> first_member) {
   // The form works on the CPU, so a device keeps the rows that it can answer itself.
   const auto form =
-      v.is_cpu() || derivation_.analysis().visible.empty() ? mixture_form(model_) : std::nullopt;
+      is_host(v.device()) || derivation_.analysis().visible.empty() ? mixture_form(model_) : std::nullopt;
   if (!form) return {};
-  auto generator = v.is_cpu() ? generator_ : make_generator(generator_.current_seed());
+  auto generator = is_host(v.device()) ? generator_ : make_generator(generator_.current_seed());
   const auto* ensemble = first_member ? dynamic_cast<const MixtureEnsemble*>(&model_) : nullptr;
   const auto& visible = model_.visible_layer();
   std::vector parts{conditioned(*form, visible, v, ensemble != nullptr ? 0 : draws_, generator)};
@@ -146,7 +147,7 @@ bool ExactConditioning::is_gaussian() {
   const auto& hidden = model_.hidden_layer();
   const auto columns = width(model_.visible_layer());
   constexpr int64_t most_columns = 4096;
-  if (columns > most_columns || analysis.reading.unsettled || !analysis.reading.visible.quadratic ||
+  if (columns > most_columns || analysis.structure.unsettled || !analysis.structure.visible.quadratic ||
       !derivation_.score_fault().empty() ||
       !std::ranges::all_of(hidden, [](const Block& block) { return block.units.support == "real"; }))
     return false;

@@ -1,4 +1,4 @@
-#include "derive/moves.hpp"
+#include "derive/flips/moves.hpp"
 #include "model/layer.hpp"
 #include "samplers/steps.hpp"
 

@@ -9,6 +9,14 @@ Tensor leapfrog(Derivation& derivation, const Tempering& tempering, Tensor x, co
                 const Tensor& step, int64_t count) {
   const Potential potential(derivation, tempering.beta);
   const CheckTiming unchecked(nullptr);  // Only the ends of a trajectory need to be valid.
+  auto* path = potential.is_plain() ? derivation.admit(Quantity::score, x) : nullptr;
+  if (path != nullptr) {
+    const auto drift = step.expand({x.size(0), -1}), kick = tempering.scale(drift), half = 0.5 * kick;
+    auto state = path->leapfrog({x, momentum, half, drift}, 1);
+    if (count > 1) state = path->leapfrog({state[0], state[1], kick, drift}, count - 1);
+    momentum.copy_(path->leapfrog({state[0], state[1], half, drift}, 1)[1]);
+    return state[0];
+  }
   momentum.addcmul_(step, potential.force(x), 0.5);
   for (int64_t i = 1; i <= count; ++i) {
     x = x.addcmul(step, momentum);

@@ -5,14 +5,14 @@
 #include <numbers>
 #include <numeric>
 
+#include "analysis/trace.hpp"
 #include "derive/derivation.hpp"
+#include "derive/parameter_copy.hpp"
 #include "derive/stack.hpp"
-#include "derive/stand_in.hpp"
 #include "kernels/mixture.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
 #include "samplers/mixtures.hpp"
-#include "structure/trace.hpp"
 #include "util/fail.hpp"
 #include "util/parallel.hpp"
 
@@ -50,7 +50,7 @@ bool is_mixture(Derivation& derivation) {
   const auto& model = derivation.model();
   const auto& analysis = derivation.analysis();
   const auto& visible = model.visible_layer();
-  if (analysis.reading.unsettled || analysis.random || analysis.probe_type != torch::kDouble ||
+  if (analysis.structure.unsettled || analysis.random || analysis.probe_type != torch::kDouble ||
       !derivation.score_fault().empty())
     return false;
   const auto record = tracked_record(derivation.energy(), analysis.distinct_rows);
@@ -231,7 +231,7 @@ std::optional<MixtureForm> mixture_form(Model& model) {
   const detail::Evaluating evaluating(model);
   if (!detail::has_mixture_form(model)) return std::nullopt;
   // A narrow component's precision is a small difference of large energies.
-  const detail::StandIn precise(model, torch::kDouble);
+  const detail::ScopedParameterCopy precise(model, torch::kDouble);
   detail::Derivation derivation(model);
   return detail::read_form(derivation);
 }

@@ -19,6 +19,8 @@ class Potential {
     }
   }
 
+  /// Whether x is v.
+  bool is_plain() const { return !positive_.defined(); }
   Tensor position(const Tensor& v) const {
     return positive_.defined() ? torch::where(positive_, v.log(), v) : v;
   }

@@ -1,9 +1,11 @@
-#include "derive/moves.hpp"
+#include "derive/flips/moves.hpp"
 #include "families/registry.hpp"
 #include "kernels/pairwise_sweep.hpp"
 #include "model/layer.hpp"
 #include "samplers/steps.hpp"
+#include "util/device.hpp"
 #include "util/parallel.hpp"
+#include "util/upload.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -55,6 +57,24 @@ void mixed_sweep(Derivation& derivation, Chains& state, const Tempering& temperi
   }
 }
 
+/// Draws all the units of one colour at once.
+void sweep_by_colours(Derivation& derivation, const std::vector<Tensor>& colours, const Units& units,
+                      Chains& state, const Tempering& tempering, Generator& generator) {
+  for (const auto& members : colours) {
+    const auto columns =
+        uploaded((members.unsqueeze(1) * units.states + torch::arange(units.states)).flatten(),
+                 state.v.options().dtype(torch::kLong));
+    const auto x = state.v.index_select(1, columns);
+    auto differences = tempering.scale(derivation.flip_differences(state.v, members));
+    if (tempering.field.defined())
+      differences = differences - Moves(state.v, units, columns).linear(tempering.field);
+    const auto drawn = redraw(x, units, differences, generator);
+    state.v.index_copy_(
+        1, columns,
+        state.held.defined() ? torch::where(state.held.index_select(1, columns), x, drawn) : drawn);
+  }
+}
+
 template <typename T>
 void sweep_by_kernel(const Pairwise& pairwise, const Units& units, Chains& state, const Tempering& tempering,
                      Generator& generator) {
@@ -86,9 +106,11 @@ void single_site_step(Derivation& derivation, Chains& state, const Tempering& te
   const auto& units = *uniform;
   const auto states = units.states;
   state.v = state.v.clone(torch::MemoryFormat::Contiguous);
+  if (const auto colours = derivation.independent_units(state.v); !colours.empty())
+    return sweep_by_colours(derivation, colours, units, state, tempering, generator);
   // A quadratic's gradient can be kept up to date, at the cost of one of the matrix's rows for each unit.
   const auto pairwise = derivation.pairwise(state.v);
-  if (pairwise && state.v.is_cpu() && kernels_allowed()) {
+  if (pairwise && has_own_kernels(state.v.device())) {
     const auto sweep =
         state.v.scalar_type() == torch::kFloat ? sweep_by_kernel<float> : sweep_by_kernel<double>;
     return sweep(*pairwise, units, state, tempering, generator);

@@ -1,6 +1,7 @@
 #include "samplers/step_costs.hpp"
 
 #include "model/layer.hpp"
+#include "util/device.hpp"
 
 namespace harmonium::detail {
 
@@ -8,7 +9,7 @@ double seconds_for_a_row(Derivation& derivation, Quantity quantity) {
   const auto& costs = derivation.analysis().costs(quantity);
   const bool fast = costs.fast && derivation.obstacle(quantity, typical_rows).empty();
   // The estimates are those of training, with a backward pass.
-  const double speed = derivation.model().tensor_options().device().is_cpu() ? 3 : 100;
+  const double speed = is_host(derivation.model().tensor_options().device()) ? 3 : 100;
   return 1e-6 * (fast ? costs.fast.value() : costs.general).microseconds / typical_rows / speed;
 }
 
@@ -26,7 +27,11 @@ double seconds_for_a_move(Derivation& derivation, const std::string& method, int
   if (method != "single-site")
     total += 2 * energy * static_cast<double>(method == "mala" ? 3 : leapfrog_steps + 2);
   const auto alike = uniform_discrete_units(layer);
-  const bool pairwise = alike && derivation.pairwise(reference_state(*alike, model.tensor_options()));
+  const auto row = alike ? reference_state(*alike, model.tensor_options()) : Tensor();
+  if (const auto colours = alike ? derivation.independent_units(row).size() : 0; colours > 0)
+    return total + static_cast<double>(colours) *
+                       (energy + seconds_for_a_row(derivation, Quantity::flip_differences));
+  const bool pairwise = alike && derivation.pairwise(row);
   for (const auto& [name, units, offset] : layer) {
     if (!has_steps(units)) continue;
     const auto states = static_cast<double>(units.states);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "derive/layered.hpp"
+#include "derive/posterior/layered.hpp"
 #include "harmonium/ranks.hpp"
 #include "harmonium/sampling.hpp"
 

@@ -89,7 +89,8 @@ std::string quickest_method(Model& model) {
   Derivation derivation(model);
   if (method != "single-site" || !units || units->count() <= short_sweep || derivation.analysis().layers)
     return method;
-  return derivation.pairwise(reference_state(*units, model.tensor_options())) ? method : "gwg";
+  const auto row = reference_state(*units, model.tensor_options());
+  return !derivation.independent_units(row).empty() || derivation.pairwise(row) ? method : "gwg";
 }
 
 Tensor Transition::state_at(const Tensor& v, Tensor hidden, Generator& generator) {
@@ -117,6 +118,14 @@ void Transition::move_by_blocks(Chains& chains, const Tensor& beta, Generator& g
   if (chains.held.defined())
     drawn = torch::where(chains.held, v, torch::constant_pad_nd(drawn, {0, model.context_width()}));
   chains.v = layered_ ? torch::cat({drawn, last_h_}, 1) : drawn;
+}
+
+FastPath* Transition::path_of_sweeps(const Chains& chains) {
+  const bool plain = method_ == "gibbs" && !whole_.analysis().structure.hidden.coupled() &&
+                     !chains.held.defined() && last_h_.numel() > 0;
+  return plain && whole_.admit(Quantity::visible_given, last_h_) != nullptr
+             ? whole_.admit(Quantity::free_energy, chains.v)
+             : nullptr;
 }
 
 void Transition::move(Chains& chains, const Tensor& beta, Generator& generator) {
@@ -173,6 +182,11 @@ Chains Transition::run(Chains chains, int64_t steps, Generator& generator,
   }
   chains.v = state_at(chains.v, chains.hidden, local);
   for (int64_t step = 0; step < steps; ++step) {
+    // The first sweep has tested both conditionals on these chains, and the others need not leave the tape.
+    if (auto* path = step == 1 && levels == 1 && !after_step ? path_of_sweeps(chains) : nullptr) {
+      chains.v = path->gibbs(chains.v, steps - 1, local);
+      break;
+    }
     move(chains, beta, local);
     if (levels > 1)
       swap_neighbours(chains.v.unflatten(0, {levels, count}),

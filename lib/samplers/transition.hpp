@@ -1,6 +1,6 @@
 #pragma once
 
-#include "derive/layered.hpp"
+#include "derive/posterior/layered.hpp"
 #include "harmonium/sampling.hpp"
 
 namespace harmonium::detail {
@@ -23,6 +23,8 @@ class Transition {
   /// Moves the states in `chains.v`.
   void move(Chains& chains, const Tensor& beta, Generator& generator);
   void move_by_blocks(Chains& chains, const Tensor& beta, Generator& generator);
+  /// Null unless whole sweeps of block Gibbs can run as one tape.
+  FastPath* path_of_sweeps(const Chains& chains);
   /// What β multiplies in the density that the last move left unchanged.
   Tensor potential(const Tensor& states);
 

@@ -9,6 +9,7 @@
 #include "sweeps/workers.hpp"
 #include "terminal/interruption.hpp"
 #include "terminal/observer.hpp"
+#include "util/device.hpp"
 
 namespace harmonium {
 namespace detail {
@@ -115,12 +116,12 @@ class Sweep {
 
     const auto device = chosen_device(spec_.device);
     const int wanted = spec_.jobs > 0    ? spec_.jobs
-                       : device.is_cpu() ? std::max(1, cores_ / std::max(1, spec_.threads))
+                       : is_host(device) ? std::max(1, cores_ / std::max(1, spec_.threads))
                                          : 1;
     const int at_once = has_workers() ? std::clamp(static_cast<int>(own.size()), 1, wanted) : 1;
     for (auto& job : own) {
       if (spec_.threads > 0) job.placement.push_back(fmt::format("--threads={}", spec_.threads));
-      if (!device.is_cpu()) job.placement.push_back("--device=" + device.str());
+      if (!is_host(device)) job.placement.push_back("--device=" + device.str());
       job.flags.insert(job.flags.begin(), fmt::format("--threads={}", std::max(1, cores_ / at_once)));
     }
     const auto failures = run_jobs(own, at_once, observer_);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harmonium/core.hpp"
+#include "util/device.hpp"
 #include "util/value_checks.hpp"
 
 namespace harmonium::detail {
@@ -15,7 +16,7 @@ struct Diverged : Error {
 class DivergenceWatch {
  public:
   DivergenceWatch(NamedTensors parameters, torch::Device device)
-      : parameters_(std::move(parameters)), waits_(!device.is_cpu()) {}
+      : parameters_(std::move(parameters)), waits_(!is_host(device)) {}
 
   /// Runs `step`, under this watch's timing of checks.
   void during(const std::function<void()>& step);

@@ -2,7 +2,7 @@
 
 #include <torch/utils.h>
 
-#include "derive/reading.hpp"
+#include "derive/energy_structure.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/sampling.hpp"
 #include "model/modes.hpp"

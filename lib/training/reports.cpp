@@ -56,7 +56,7 @@ EpochReport Trainer::measure_epoch() {
     for (const auto& [name, value] : measure_all(*validation_)) report.metrics["validation_" + name] = value;
   }
   if (referee_ && referee_->measure &&
-      (Referee::is_due(progress_.history, report.step) || report.step == total_steps())) {
+      (EarlyStopping::is_due(progress_.history, report.step) || report.step == total_steps())) {
     if (const auto value = referee_->measure(progress_.step); std::isfinite(value))
       report.metrics[referee_->metric] = value;
   }

@@ -1,6 +1,6 @@
 #include <torch/utils.h>
 
-#include "derive/stand_in.hpp"
+#include "derive/parameter_copy.hpp"
 #include "harmonium/inference.hpp"
 #include "harmonium/sampled.hpp"
 #include "model/layer.hpp"
@@ -111,7 +111,7 @@ NamedTensors standard_errors(Model& model, Objective& objective, const Dataset& 
     fail("standard errors need a loss that is a sum over rows; choose an objective such as pl, sm or ml");
   const Differentiating enabled;
   const Evaluating evaluating(model);
-  const StandIn precise(model, torch::kDouble, /*keep_gradients=*/true);
+  const ScopedParameterCopy precise(model, torch::kDouble, /*keep_gradients=*/true);
   const VisibleData checked(model, data);  // Its messages name rows as they stand in the file.
   // An objective with noise must draw it anew for each copy of a row.
   auto generator = make_generator(seed);

@@ -1,6 +1,7 @@
 #include "model/extra_state.hpp"
 #include "model/layer.hpp"
 #include "training/trainer.hpp"
+#include "util/device.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
 
@@ -14,7 +15,7 @@ void add_with_prefix(NamedTensors& all, const std::string& prefix, const NamedTe
 /// The generators that an energy draws from, as for dropout, by their names in a checkpoint.
 std::map<std::string, Generator> default_generators(torch::Device device) {
   std::map<std::string, Generator> generators{{"generator/default", default_generator(torch::kCPU)}};
-  if (!device.is_cpu())
+  if (!is_host(device))
     generators["generator/" + c10::DeviceTypeName(device.type(), true)] = default_generator(device);
   return generators;
 }
@@ -62,7 +63,7 @@ void Trainer::restore(const State& state) {
     generator_.set_state(tensors.at("generator/training"));
     // A run that comes from another kind of device has no state for this one's.
     for (auto [name, generator] : default_generators(model_.tensor_options().device())) {
-      if (generator.device().is_cpu() || tensors.contains(name)) generator.set_state(tensors.at(name));
+      if (is_host(generator.device()) || tensors.contains(name)) generator.set_state(tensors.at(name));
     }
   } catch (const std::exception& error) {
     fail("the checkpoint is damaged, or belongs to another model ({}); start again with --overwrite",

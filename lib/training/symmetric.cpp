@@ -4,10 +4,11 @@
 
 #include <atomic>
 
-#include "derive/reading.hpp"
+#include "derive/energy_structure.hpp"
 #include "derive/stack.hpp"
 #include "kernels/symmetric.hpp"
 #include "util/autograd.hpp"
+#include "util/device.hpp"
 #include "util/parallel.hpp"
 
 namespace harmonium::detail {
@@ -39,7 +40,8 @@ int64_t square_side(const Tensor& x) {
 Tensor lower_triangle(const Tensor& x) {
   const auto side = square_side(x);
   const bool single = x.scalar_type() == torch::kFloat;
-  if (side == 0 || !x.is_cpu() || !x.is_contiguous() || (!single && x.scalar_type() != torch::kDouble))
+  if (side == 0 || !is_host(x.device()) || !x.is_contiguous() ||
+      (!single && x.scalar_type() != torch::kDouble))
     return {};
   const auto triangle = torch::empty({side * (side + 1) / 2}, x.options());
   const bool symmetric =

@@ -5,8 +5,8 @@
 
 #include <chrono>
 
-#include "checking/slips.hpp"
-#include "derive/poles.hpp"
+#include "checking/lints.hpp"
+#include "derive/score/poles.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/check.hpp"
 #include "harmonium/registry.hpp"

@@ -3,9 +3,9 @@
 #include "rows/visible_data.hpp"
 #include "training/centring.hpp"
 #include "training/divergence.hpp"
+#include "training/early_stopping.hpp"
 #include "training/holes.hpp"
 #include "training/lbfgs.hpp"
-#include "training/referee.hpp"
 #include "training/updater.hpp"
 
 namespace harmonium::detail {
@@ -21,7 +21,7 @@ class Trainer {
   Trainer(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options);
 
   /// In place of `patience`. Call it before anything else.
-  void select_by(Referee referee) { referee_ = std::move(referee); }
+  void select_by(EarlyStopping referee) { referee_ = std::move(referee); }
   /// Whether the result is the best model, and not the last.
   bool selects() const { return referee_ || options_.patience > 0; }
 
@@ -129,7 +129,7 @@ class Trainer {
   Lbfgs lbfgs_;
   HoleChains holes_;
   Generator generator_;
-  std::optional<Referee> referee_;
+  std::optional<EarlyStopping> referee_;
   Tensor gap_;
   Progress progress_;
   NamedTensors average_;  // Like `trainable_`.

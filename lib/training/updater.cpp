@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "training/symmetric.hpp"
+#include "util/device.hpp"
 #include "util/fail.hpp"
 #include "util/thresholds.hpp"
 
@@ -114,7 +115,7 @@ void Updater::adam(const Tensor& x, const Tensor& gradient, const Shrinkage& shr
   if (steps++ == 0) std::tie(first, second) = std::pair(torch::zeros_like(x), torch::zeros_like(x));
   const double decay = (decays(x) ? weight_decay_ : 0) + 2 * shrinkage.l2;
   const auto count = static_cast<double>(steps);
-  if (!shrinkage.makes_zeros() && x.is_cpu() && x.is_contiguous() && gradient.is_contiguous()) {
+  if (!shrinkage.makes_zeros() && is_host(x.device()) && x.is_contiguous() && gradient.is_contiguous()) {
     return at::_fused_adam_({x}, {gradient}, {first}, {second}, {}, {torch::full({}, count, torch::kFloat)},
                             rate, momentum_, second_decay, decay, adam_epsilon, /*amsgrad=*/false,
                             /*maximize=*/false);
@@ -161,7 +162,7 @@ void Updater::restore(const NamedTensors& state) {
       auto values = state.at(key(part, name));
       if (const auto side = square_side(parameter); side > 0 && is_triangle(values, parameter)) {
         values = torch::empty({side * (side + 1) / 2}, parameter.scalar_type()).copy_(values);
-        if (parameter.is_cpu()) return values;
+        if (is_host(parameter.device())) return values;
         values = as_square(values, parameter);
       }
       return torch::empty_like(parameter).copy_(values);

@@ -8,14 +8,12 @@
 #include <ranges>
 #include <span>
 
+#include "util/device.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
 
 namespace {
-
-// A dispatch key for which LibTorch has no kernels of its own. Only a FixedDraws turns it on.
-constexpr auto drawing_key = c10::DispatchKey::DeferredInit;
 
 thread_local FixedDraws* fixed_draws = nullptr;
 
@@ -41,7 +39,8 @@ void draw_from_own_generator(const c10::OperatorHandle& operation, c10::Dispatch
     }
     if (!device.is_meta()) generator = fixed_draws->on(device);
   }
-  operation.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, drawing_key), stack);
+  operation.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, intercepting_key),
+                            stack);
 }
 
 TORCH_LIBRARY_IMPL(_, DeferredInit, library) { library.fallback(torch::CppFunction::makeFallthrough()); }
@@ -66,14 +65,14 @@ Generator default_generator(torch::Device device) {
 
 void seed_default_generators(uint64_t seed, torch::Device device) {
   default_generator(torch::kCPU).set_state(generator_for(seed, Stream::parameters).get_state());
-  if (!device.is_cpu()) default_generator(device).set_current_seed(derive_seed(seed, Stream::parameters, 1));
+  if (!is_host(device)) default_generator(device).set_current_seed(derive_seed(seed, Stream::parameters, 1));
 }
 
 FixedDraws::FixedDraws(std::optional<uint64_t> seed)
     : seed_(seed), outer_(fixed_draws), saving_hooks_(count_saving_hooks()) {
   if (!seed) return;
   fixed_draws = this;
-  redirected_.emplace(drawing_key);
+  redirected_.emplace(intercepting_key);
 }
 
 FixedDraws::~FixedDraws() { fixed_draws = outer_; }
@@ -103,7 +102,7 @@ uint64_t draw_seed(Generator& generator) {
 }
 
 Generator generator_on(torch::Device device, Generator& generator) {
-  if (device.is_cpu() || !generator.defined() || !generator.device().is_cpu()) return generator;
+  if (is_host(device) || !generator.defined() || !is_host(generator.device())) return generator;
   auto local = default_generator(device).clone();
   local.set_current_seed(draw_seed(generator));
   return local;

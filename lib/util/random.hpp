@@ -4,6 +4,10 @@
 
 namespace harmonium::detail {
 
+/// A dispatch key above autograd that LibTorch leaves to other projects. Only `FixedDraws` and
+/// `Decompositions` turn it on, and each has kernels for its own operations.
+constexpr auto intercepting_key = c10::DispatchKey::DeferredInit;
+
 /// Independent uses of one seed.
 enum class Stream : uint8_t {
   parameters,

@@ -14,6 +14,7 @@ enum class Threshold : uint8_t {
   least_chunks,           ///< Into which work that can be split is split.
   least_parallel_work,    ///< Elementary steps for each thread.
   use_kernels,            ///< 0 takes LibTorch's operations in place of our own CPU kernels.
+  use_cpu_backend,        ///< 0 runs tapes as LibTorch's operations, as on other devices.
   least_table_side,       ///< Rows and columns that must share the tables of a product with bits.
   bits_for_each_one,      ///< Bits that are this sparse are multiplied by summing rows.
   always_pool_squares,    ///< 1 shares the forms of pooled squares among the rows even where fans cost less.
@@ -26,6 +27,7 @@ enum class Threshold : uint8_t {
 
   // These shape an energy's plan, so another value costs another analysis.
   few_channels,             ///< A convolution from this many to more has its own kernel.
+  largest_expression,       ///< Entries of an expression in the parameters that the program computes itself.
   widest_cut,               ///< Columns of a node that is treated as a low-rank part of a Jacobian,
   directions_for_each_cut,  ///< and how many times as many it must read.
   most_colours,

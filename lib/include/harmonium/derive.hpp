@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <array>
 #include "harmonium/family.hpp"
 #include "harmonium/model.hpp"
 
@@ -63,6 +64,23 @@ struct ScoreTerms {
 /// Refuses as `require_smooth` does.
 ScoreTerms score_terms(Model& model, const Tensor& v);
 
+/// The theorem's terms over a batch. Each is a scalar.
+struct MeanScoreTerms {
+  Tensor loss;       ///< The sum of the means, each times its factor.
+  ScoreTerms means;  ///< As `Batch::mean` takes them.
+};
+
+/// The means of terms that were found for each row of the batch.
+inline MeanScoreTerms means_of(const ScoreTerms& terms, const Batch& batch,
+                               const std::array<double, 3>& factors) {
+  const ScoreTerms means{batch.mean(terms.error), batch.mean(terms.variance), batch.mean(terms.curvature)};
+  return {factors[0] * means.error + factors[1] * means.variance + factors[2] * means.curvature, means};
+}
+
+/// The means of `score_terms`, as one compiled step. The default factors give the loss of score matching.
+MeanScoreTerms mean_score_terms(Model& model, const Batch& batch,
+                                const std::array<double, 3>& factors = {1, 1, -1});
+
 /// Refuses a model whose density is not proved smooth in its continuous units, as integration by parts needs,
 /// unless `Model::assume_smooth` vouches for it.
 void require_smooth(Model& model);
@@ -96,5 +114,9 @@ struct Explanation {
 };
 /// What `harmonium explain` prints.
 Explanation explain(Model& model);
+
+/// What `harmonium explain --tape` prints: the steps that the fast path runs for the free energy, and for
+/// score matching where that applies.
+std::string explain_tapes(Model& model);
 
 }  // namespace harmonium

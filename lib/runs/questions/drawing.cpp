@@ -4,7 +4,7 @@
 #include "derive/stack.hpp"
 #include "rows/chunks.hpp"
 #include "rows/visible_data.hpp"
-#include "runs/questions/asking.hpp"
+#include "runs/questions/conditional_query.hpp"
 #include "samplers/mixture_form.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"
@@ -12,7 +12,7 @@
 
 namespace harmonium {
 
-using detail::Asking;
+using detail::ConditionalQuery;
 using detail::fail;
 
 Dataset sample_given(const Question& question) {
@@ -20,7 +20,7 @@ Dataset sample_given(const Question& question) {
   const auto draws = std::max<int64_t>(1, question.conditioning.draws);
   if (each_alone.conditioning.chains == 0)
     each_alone.conditioning.chains = std::max<int64_t>(draws, question.conditioning.temper ? 4 : 1);
-  Asking asking(each_alone);
+  ConditionalQuery asking(each_alone);
   asking.take(load_data(question.data.source, asking.reading()));
   detail::require_memory(48 * static_cast<double>(draws) * static_cast<double>(asking.table.values.numel()),
                          fmt::format("{} samples of each row", draws), "lower --count");
@@ -34,7 +34,7 @@ Dataset sample_given(const Question& question) {
 }
 
 Dataset continue_series(const Question& question, int64_t rows) {
-  Asking asking(question);
+  ConditionalQuery asking(question);
   const auto& steps = asking.saved.preprocessing;
   const auto lags = detail::lags_of(steps);
   if (lags == 0) fail("the model has no --lags to make its context from; give the context with --given");

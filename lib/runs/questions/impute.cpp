@@ -4,7 +4,7 @@
 #include "harmonium/files.hpp"
 #include "harmonium/mixture_form.hpp"
 #include "rows/chunks.hpp"
-#include "runs/questions/asking.hpp"
+#include "runs/questions/conditional_query.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"
 
@@ -42,7 +42,7 @@ struct Imputer {
   }
 
   Question question;
-  Asking asking;
+  ConditionalQuery asking;
   SpelledData source;
   Dataset filled;  ///< The versions, one below the other.
   int64_t exact_rows = 0;
@@ -50,7 +50,7 @@ struct Imputer {
 
 /// The text for each hole of one version. A category is spelled as the file spells it elsewhere, if it does,
 /// and a number has the decimals that all others in its column have.
-Spelling::Changes changes_for(const Asking& asking, const Spelling& spelling, const Tensor& places,
+Spelling::Changes changes_for(const ConditionalQuery& asking, const Spelling& spelling, const Tensor& places,
                               const Dataset& filled, int64_t version) {
   const auto values = filled.values.view({-1, places.size(0), places.size(1)})[version];
   const auto given = asking.table.values.accessor<double, 2>(), place = places.accessor<double, 2>(),

@@ -4,7 +4,7 @@
 #include "evaluation/rows.hpp"
 #include "model/layer.hpp"
 #include "rows/chunks.hpp"
-#include "runs/questions/asking.hpp"
+#include "runs/questions/conditional_query.hpp"
 #include "util/fail.hpp"
 #include "util/text.hpp"
 
@@ -20,7 +20,7 @@ Dataset with_empty_column(Dataset data, const std::string& name) {
   return data;
 }
 
-int64_t target_column(const Asking& asking, const std::string& target) {
+int64_t target_column(const ConditionalQuery& asking, const std::string& target) {
   const auto& model = *asking.saved.model;
   const auto coded = Columns::of(asking.saved.preprocessing);
   const auto columns = file_columns(model.visible_layer()) - (coded ? std::ssize(coded->with_spikes()) : 0);
@@ -41,7 +41,7 @@ int64_t target_column(const Asking& asking, const std::string& target) {
 
 class Predictor {
  public:
-  Predictor(Asking& asking, int64_t column)
+  Predictor(ConditionalQuery& asking, int64_t column)
       : asking_(asking),
         column_(column),
         unit_(unit_of(asking.saved.model->visible_layer(), column)),
@@ -156,7 +156,7 @@ class Predictor {
               .value;
   }
 
-  Asking& asking_;
+  ConditionalQuery& asking_;
   int64_t column_;
   Block unit_;
   std::optional<Columns> columns_;
@@ -171,7 +171,7 @@ Prediction predict(const Question& question, const std::string& target, double l
   using namespace detail;
   if (std::isnan(level) || level < 0.01 || level > 0.999)
     fail("--level is {}, but must be from 0.01 to 0.999, such as 0.9", level);
-  Asking asking(question);
+  ConditionalQuery asking(question);
   const auto column = target_column(asking, target);
   const auto& names = asking.saved.preprocessing.column_names();
   auto raw = load_data(question.data.source, asking.reading());

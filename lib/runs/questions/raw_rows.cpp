@@ -6,7 +6,7 @@
 #include "model/layer.hpp"
 #include "rows/chunks.hpp"
 #include "rows/visible_data.hpp"
-#include "runs/questions/asking.hpp"
+#include "runs/questions/conditional_query.hpp"
 #include "samplers/mixtures.hpp"
 #include "util/fail.hpp"
 #include "util/memory.hpp"

@@ -2,7 +2,7 @@
 
 #include "data/pictures.hpp"
 #include "rows/visible_data.hpp"
-#include "runs/questions/asking.hpp"
+#include "runs/questions/conditional_query.hpp"
 #include "runs/report/sections.hpp"
 
 // The report's section on a table's columns.

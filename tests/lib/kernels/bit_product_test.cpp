@@ -1,4 +1,4 @@
-#include "structure/rules/project.hpp"
+#include "ir/ops/project.hpp"
 #include "support/simd.hpp"
 #include "util/autograd.hpp"
 

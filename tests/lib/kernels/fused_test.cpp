@@ -1,7 +1,6 @@
 #include <ATen/Parallel.h>
 
 #include "harmonium/flip_losses.hpp"
-#include "structure/rules/project_squares.hpp"
 #include "support/simd.hpp"
 #include "util/autograd.hpp"
 #include "util/parallel.hpp"
@@ -31,13 +30,13 @@ TEST_CASE("the losses of flips and their slopes keep their digits in both tails,
   });
 }
 
-TEST_CASE("fused losses and projected squares can be differentiated again") {
+TEST_CASE("fused losses can be differentiated again") {
   auto generator = make_generator(9);
   const auto x = torch::randn({1, 5}, generator, torch::kDouble).requires_grad_();
   const auto matrix = (0.5 * torch::randn({5, 3}, generator, torch::kDouble)).requires_grad_();
-  const auto y = detail::project_squares(x, matrix), plain_y = x.mm(matrix.square());
+  const auto y = x.mm(matrix.square());
   auto ours = detail::logarithmic_flip_loss(y) * detail::squared_flip_loss(y);
-  auto plain = (-plain_y).exp().log1p() / (1 + plain_y.exp()).square();
+  auto plain = (-y).exp().log1p() / (1 + y.exp()).square();
   for (int order = 1; order <= 3; ++order) {
     const auto actual = detail::derivatives(ours, {x, matrix}, true),
                expected = detail::derivatives(plain, {x, matrix}, true);
@@ -45,31 +44,6 @@ TEST_CASE("fused losses and projected squares can be differentiated again") {
     ours = actual[0].t() * actual[1];
     plain = expected[0].t() * expected[1];
   }
-}
-
-TEST_CASE("projected squares and their gradients match LibTorch's on every SIMD target") {
-  on_every_simd_target([](torch::ScalarType type) {
-    auto generator = make_generator(10);
-    for (const auto& [rows, columns] : {std::pair{2, 1}, {9, 37}, {601, 515}}) {
-      const auto x = torch::randn({1, rows}, generator, type).requires_grad_();
-      const auto matrix = torch::randn({rows, columns}, generator, type).requires_grad_();
-      const auto weights = torch::randn({1, columns}, generator, type);
-      const auto with_gradients = [&](const Tensor& y) {
-        auto all = detail::derivatives(y * weights, {x, matrix}, false);
-        all.push_back(y);
-        return all;
-      };
-      at::set_num_threads(3);
-      const auto several = with_gradients(detail::project_squares(x, matrix));
-      at::set_num_threads(1);
-      const auto actual = with_gradients(detail::project_squares(x, matrix)),
-                 expected = with_gradients(x.mm(matrix.square()));
-      for (size_t i = 0; i < actual.size(); ++i) {
-        CHECK(relative_error(actual[i], expected[i]) < (type == torch::kFloat ? 1e-5 : 1e-13));
-        CHECK(actual[i].equal(several[i]));
-      }
-    }
-  });
 }
 
 TEST_CASE("threads that share their ranges do each task once") {

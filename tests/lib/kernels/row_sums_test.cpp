@@ -1,5 +1,5 @@
 #include "data/alignment.hpp"
-#include "structure/rules/project.hpp"
+#include "ir/ops/project.hpp"
 #include "support/simd.hpp"
 #include "training/symmetric.hpp"
 #include "util/autograd.hpp"

@@ -1,0 +1,116 @@
+#include "analysis/rearranged.hpp"
+
+#include "capture/inspect.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+Tensor laid_over(const Tensor& storage, const Record::Value& value) {
+  return storage.as_strided(value.shape, value.strides, value.offset);
+}
+
+int64_t storage_reach(const Record::Value& value) {
+  int64_t last = value.offset;
+  for (size_t axis = 0; axis < value.shape.size(); ++axis)
+    last += std::max<int64_t>(value.shape[axis] - 1, 0) * value.strides[axis];
+  return last + 1;
+}
+
+/// The first axis of the source that each index works along.
+std::map<size_t, int64_t> indexed_axes(const Rearranged& step) {
+  const auto& operation = step.operation;
+  const auto rank = std::ssize(step.record.values[operation.inputs[0].front()].shape);
+  const size_t position = operation.named("dim").isInt() ? 2 : 1;
+  if (!operation.arguments[position].isList()) {
+    const auto axis = position == 2 ? operation.named("dim").toInt() : 0;
+    return {{0, axis < 0 ? axis + rank : axis}};
+  }
+  std::map<size_t, int64_t> axes;
+  int64_t axis = 0;
+  for (const auto& item : operation.arguments[position].toListRef()) {
+    const bool given = item.isTensor() && item.toTensor().defined();
+    if (given) axes.emplace(axes.size(), axis);
+    axis += given && item.toTensor().scalar_type() == torch::kBool ? item.toTensor().dim() : 1;
+  }
+  return axes;
+}
+
+}  // namespace
+
+std::optional<Dependence> through_view(const Rearranged& step, const ReadDependence& read) {
+  const auto& values = step.record.values;
+  const auto& ids = step.operation.inputs.front();
+  auto reach = storage_reach(values[step.output]);
+  for (const auto id : ids) {
+    if (values[id].tensor.dtype() != values[step.output].tensor.dtype() ||
+        values[id].strides.size() != values[id].shape.size())
+      return std::nullopt;
+    reach = std::max(reach, storage_reach(values[id]));
+  }
+  const auto addresses = torch::arange(reach);
+  const auto storage = torch::zeros_like(addresses);
+  std::vector<Dependence> parts;
+  for (int64_t first = 2; const auto id : ids) {
+    parts.push_back(read(id));
+    storage.put_(laid_over(addresses, values[id]), numbered(values[id].shape, first));
+    first += c10::multiply_integers(values[id].shape);
+  }
+  const auto sources = laid_over(storage, values[step.output]);
+  return sources.all().item<bool>() ? std::optional(picked(parts, sources)) : std::nullopt;
+}
+
+std::optional<Dependence> through_move(const Rearranged& step, const ReadDependence& read) {
+  const auto moved = sources_of_move(step);
+  if (!moved) return std::nullopt;
+  std::vector<Dependence> parts;
+  for (const auto id : moved->parts) parts.push_back(read(id));
+  return picked(parts, moved->sources);
+}
+
+std::optional<Dependence> through_accumulation(const Rearranged& step, const ReadDependence& read) {
+  const auto base = read(step.operation.inputs[0].front());
+  const auto [id, targets] = targets_of_accumulation(step);
+  const auto added = read(id);
+  if (step.operation.name != "index_put" && c10::IntArrayRef(added.shape) != targets.sizes())
+    return std::nullopt;
+  return base + gathered_into(added, targets, base.shape);
+}
+
+std::optional<Lookup> through_lookup(const Rearranged& step, const ReadDependence& read) {
+  const auto& operation = step.operation;
+  const auto& name = operation.name;
+  if (name != "gather" && name != "index_select" && name != "index" && name != "embedding")
+    return std::nullopt;
+  const auto& indices = operation.inputs[operation.named("dim").isInt() ? 2 : 1];
+  const auto axes = indexed_axes(step);
+  auto source = read(operation.inputs[0].front());
+  const auto shape = source.shape;
+  const auto fixed_or_zero = [&](size_t id) {
+    const auto index = step.index(id);
+    return index.defined() ? index : torch::zeros(step.record.values[id].shape, torch::kLong);
+  };
+
+  Dependence choosers{step.record.values[step.output].shape, {}, {}};
+  for (size_t k = 0; k < indices.size(); ++k) {
+    if (step.index(indices[k]).defined()) continue;
+    const auto& index = step.record.values[indices[k]];
+    if (index.tensor.scalar_type() == torch::kBool) return std::nullopt;
+    source = source.summed(axes.at(k));
+    // With the index's own positions laid along its axis, each entry picks the position of its chooser.
+    auto along = c10::DimVector(shape.size(), 1), stretched = shape;
+    along[axes.at(k)] = stretched[axes.at(k)] = c10::multiply_integers(index.shape);
+    const auto sources = run_with(operation, [&](size_t position, size_t id) {
+      if (position == 0) return numbered(along, 2).expand(stretched);
+      return id == indices[k] ? numbered(index.shape) : fixed_or_zero(id);
+    });
+    if (!sources) return std::nullopt;
+    choosers = choosers + picked({read(indices[k])}, *sources);
+  }
+  source.shape = shape;
+  const auto sources = run_with(operation, [&](size_t position, size_t id) {
+    return position == 0 ? numbered(shape, 2) : fixed_or_zero(id);
+  });
+  return sources ? std::optional(Lookup{picked({source}, *sources), choosers}) : std::nullopt;
+}
+
+}  // namespace harmonium::detail

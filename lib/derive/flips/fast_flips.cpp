@@ -1,0 +1,114 @@
+// The parts of the fast path that move discrete units. Each kind of term has an algorithm of its own.
+#include <torch/utils.h>
+
+#include "derive/fast.hpp"
+#include "derive/flips/moves.hpp"
+#include "derive/flips/quadratic.hpp"
+#include "derive/flips/reevaluation.hpp"
+#include "ir/ops/project.hpp"
+#include "model/layer.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+std::vector<Tensor> natural_of(Evaluator& evaluate, const std::vector<Expr>& block) {
+  std::vector<Tensor> values;
+  for (const auto& eta : block) values.push_back(values.empty() ? evaluate.rows(eta) : evaluate(eta));
+  return values;
+}
+
+Natural natural_of(Evaluator& evaluate, const Separation& separation) {
+  Natural natural;
+  for (const auto& block : separation.natural) natural.push_back(natural_of(evaluate, block));
+  return natural;
+}
+
+}  // namespace
+
+std::optional<Pairwise> FastPath::pairwise(const Tensor& v) {
+  const auto& form = plan_.couplings().path;
+  if (!form) return std::nullopt;
+  const torch::NoGradGuard no_gradients;
+  auto evaluate = at(v);
+  if (!couplings_.defined()) {
+    const auto matrix = evaluate(form->matrix).expand({v.size(1), v.size(1)});
+    couplings_ = (matrix + matrix.t()).contiguous();
+  }
+  const double low = low_state(plan_.visible_layer.front().units);
+  return Pairwise{project_states(v.detach(), low, couplings_).add_(evaluate(form->field)), couplings_};
+}
+
+std::vector<Tensor> FastPath::moves(const Tensor& v, const Layer& blocks, double step) {
+  auto evaluate = at(v);
+  const auto& [rest, slopes] = plan_.moves().path.value();
+  const auto natural = natural_of(evaluate, plan_.hidden().path.value());
+  const auto matrix = rest.matrix.is_zero() ? Tensor() : evaluate(rest.matrix).expand({v.size(1), v.size(1)});
+  const auto gradient =
+      matrix.defined() ? evaluate(rest.field) + v.mm(matrix + matrix.t()) : evaluate(rest.field);
+  std::vector<Tensor> results;
+  for (const auto& [name, units, offset] : blocks) {
+    const auto own = [&](const Tensor& x, int64_t axis) { return x.narrow(axis, offset, units.width()); };
+    // A step of a count is the flip of a bit that is off, or on.
+    const Moves moves(units.counts() ? torch::full_like(own(v, 1), step > 0 ? 0 : 1) : own(v, 1),
+                      units.counts() ? binary(units.shape) : units, {});
+    auto differences = moves.linear(own(gradient, 1));
+    if (matrix.defined()) {
+      const auto square =
+          own(own(matrix, 0), 1).reshape({units.count(), units.states, units.count(), units.states});
+      differences = differences + moves.quadratic(square.diagonal(0, 0, 2).permute({2, 0, 1}).flatten(0, 1));
+    }
+    for (size_t i = 0; i < slopes.size(); ++i) {
+      std::vector<Tensor> matrices;
+      for (const auto& slope : slopes[i])
+        matrices.push_back(slope.is_zero() ? Tensor()
+                                           : own(evaluate(slope).expand({v.size(1), -1}), 0).contiguous());
+      const auto conditional = [block = plan_.hidden_layer[i], fit = analysis_.hidden[i]](const auto& eta) {
+        return make_conditional(block, fit, eta);
+      };
+      differences = differences - moves.log_normaliser(conditional, natural[i], matrices, std::nullopt);
+    }
+    results.push_back(differences);
+  }
+  return results;
+}
+
+Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Tensor& columns) {
+  auto evaluate = at(v);
+  const auto& flips = plan_.flips().path.value();
+  const auto& [field, matrix] = flips.quadratic;
+  const Moves moves(v, units, columns);
+  Tensor differences;
+  if (matrix.is_zero()) {
+    differences = moves.linear(evaluate(field));
+  } else {
+    const auto [slope, blocks] = expand_quadratic(v, units, evaluate(matrix.unscaled()));
+    differences =
+        moves.linear(evaluate(field).add(slope, matrix.scale)).add(moves.quadratic(blocks), matrix.scale);
+  }
+  const MovedRows moved{evaluate, plan_.v, units, columns};
+  for (const auto& summand : flips.summands)
+    differences = differences + moved.changes(summand, [](const auto& values) { return values.front(); });
+
+  for (size_t i = 0; i < flips.hidden.size(); ++i) {
+    const auto& [slopes, pattern, part, offset] = flips.hidden[i];
+    if (part.values.empty()) continue;
+    const auto conditional = [block = plan_.hidden_layer[i], fit = analysis_.hidden[i]](const auto& natural) {
+      return make_conditional(block, fit, natural);
+    };
+    Tensor changes;
+    if (offset && !slopes.front().is_zero() && !v.requires_grad())
+      changes = moves.affine_log_normaliser(conditional, evaluate(*offset), evaluate(slopes.front()));
+    if (!changes.defined() && !slopes.empty()) {
+      std::vector<Tensor> matrices;
+      for (const auto& slope : slopes) matrices.push_back(slope.is_zero() ? Tensor() : evaluate(slope));
+      changes = moves.log_normaliser(conditional, natural_of(evaluate, part.values), matrices, pattern);
+    }
+    if (!changes.defined())
+      changes =
+          moved.changes(part, [=](const auto& natural) { return conditional(natural)->log_normaliser(); });
+    differences = differences - changes;
+  }
+  return differences;
+}
+
+}  // namespace harmonium::detail

@@ -1,0 +1,92 @@
+#pragma once
+
+#include "capture/record.hpp"
+#include "compile/function.hpp"
+#include "derive/flips/flip_plan.hpp"
+#include "derive/posterior/posterior.hpp"
+#include "derive/score/pooled_squares.hpp"
+#include "ir/calculus.hpp"
+
+namespace harmonium::detail {
+
+/// A fast path, or the reason why there is none.
+template <typename Path>
+struct Attempt {
+  std::optional<Path> path;
+  std::string obstacle;
+
+  /// The path, or else throws the obstacle.
+  const Path& required() const {
+    if (!path) throw Obstacle(obstacle);
+    return *path;
+  }
+};
+
+struct ScoreTermsPlan {
+  Expr error;
+  Expr variance;
+  Expr curvature;
+  std::vector<PooledSquares> pooled;
+};
+
+struct ContractionPlan {
+  Expr value;
+  std::vector<PooledSquares> pooled;
+};
+
+using Families = std::vector<std::shared_ptr<const Family>>;
+
+/// Every fast path that an energy's structure allows. Each is worked out when it is first asked for.
+class Plan {
+ public:
+  /// `visible_families` is empty where p(v|h) does not factorise. Throws an Obstacle if there is no program.
+  /// Unless `columns` is empty, the variance and the curvature are sums over these visible units alone.
+  Plan(const Record& record, Layer visible_blocks, const Families& visible_families, Layer hidden_blocks,
+       const Families& hidden_families, std::shared_ptr<const Elimination> elimination, Index columns);
+
+  /// For coupled units, as `plan_joint` gives it.
+  const Attempt<Separation>& hidden() const;
+  const Attempt<Separation>& visible() const;
+  const Attempt<Posterior>& posterior() const;
+  /// p(v|h) in the same form, where that factorises.
+  const Attempt<Posterior>& visible_posterior() const;
+  /// ∇F = E[∇E]
+  const Attempt<Expr>& gradient() const;
+  const Attempt<ContractionPlan>& contraction() const;
+  const Attempt<ScoreTermsPlan>& score_terms() const;
+  const Attempt<FlipPlan>& flips() const;
+  const Attempt<MovePlan>& moves() const;
+  /// The energy without h as one quadratic form in discrete units.
+  const Attempt<Quadratic>& couplings() const;
+
+  Layer visible_layer;
+  Layer hidden_layer;
+  std::shared_ptr<Program> program;
+  Expr v;
+  std::vector<Expr> h;
+  Expr energy;
+  std::shared_ptr<const Elimination> order;  ///< Null unless the hidden units are coupled.
+  std::vector<JointStatistic> statistics;
+  /// The functions that have been compiled so far, by what they compute.
+  mutable std::map<std::string, std::shared_ptr<CompiledFunction>, std::less<>> compiled;
+
+ private:
+  Units discrete_units() const;
+
+  std::vector<WantedBlock> visible_targets_;
+  std::vector<WantedBlock> hidden_targets_;
+  Index columns_;
+  mutable Adjoints adjoints_;  // of the expected energy
+  mutable std::optional<Attempt<Separation>> hidden_;
+  mutable std::optional<Attempt<Separation>> visible_;
+  mutable std::optional<Attempt<Posterior>> posterior_;
+  mutable std::optional<Attempt<Posterior>> visible_posterior_;
+  mutable std::optional<Attempt<Expr>> gradient_;
+  mutable std::optional<Attempt<ContractionPlan>> contraction_;
+  mutable std::optional<Attempt<ScoreTermsPlan>> score_terms_;
+  mutable std::optional<Attempt<FlipPlan>> flips_;
+  mutable std::optional<Attempt<MovePlan>> moves_;
+  mutable std::optional<Attempt<Quadratic>> couplings_;
+};
+
+}  // namespace harmonium::detail

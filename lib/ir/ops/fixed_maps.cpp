@@ -1,0 +1,107 @@
+// Linear maps that have no weights: pooling, interpolation, running sums.
+#include "ir/formula/python_call.hpp"
+#include "ir/ops/pictures.hpp"
+#include "ir/ops/table.hpp"
+#include "util/autograd.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+struct FixedShape {
+  Call call;
+  PictureLayout from;
+  PictureLayout to;
+  /// Whether it treats each channel and each of a picture's axes separately.
+  bool separable;
+
+  Tensor forward(const Tensor& x) const { return to.columns(call(from.pictures(x)), x); }
+
+  Tensor backward(const Tensor& y) const {
+    const bool differentiable = torch::GradMode::is_enabled();
+    const Differentiating enabled;
+    auto sizes = y.sizes().vec();
+    sizes.back() = from.width();
+    const auto x = y.new_zeros(sizes).requires_grad_();
+    return pulled_back(forward(x), x, ordinary(y), differentiable);
+  }
+
+  /// Read off the map's own matrix along each axis.
+  Windows windows() const {
+    Windows all;
+    for (int64_t axis = 2; axis < std::ssize(from.shape); ++axis) {
+      const auto size = from.shape[axis];
+      Index lines(from.shape.size(), 1), full = from.shape;
+      lines[0] = lines[axis] = full[0] = size;
+      full[1] = 1;
+      const auto matrix = call(torch::eye(size, torch::kDouble).view(lines).expand(full).contiguous());
+      const auto reads = matrix.ne(0).transpose(1, axis).flatten(2).any(2).t();
+      auto& along = all.emplace_back();
+      for (const auto& place : reads.unbind()) along.push_back(index_from(place.nonzero()));
+    }
+    return all;
+  }
+};
+
+class FixedMap : public Linear {
+ public:
+  FixedMap(std::shared_ptr<const FixedShape> shape, bool transposed)
+      : shape_(std::move(shape)), transposed_(transposed) {}
+
+  Expr of(Program& program, const Expr& x) const {
+    return x.scale * Expr(program.make(std::make_shared<FixedMap>(*this), {program.materialise(x.unscaled())},
+                                       (transposed_ ? shape_->from : shape_->to).width()));
+  }
+
+  std::vector<uint64_t> settings() const override { return {setting_of(shape_.get()), transposed_}; }
+  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& x) const override {
+    return picture_map(name_of(shape_->call), x, python_lambda(shape_->call), shape_->from, shape_->to,
+                       transposed_);
+  }
+  Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
+    const auto x = evaluator.value(node.operands[0]);
+    return transposed_ ? shape_->backward(x) : shape_->forward(x);
+  }
+  Expr apply(Program& program, const Node& /*node*/, const Expr& x) const override { return of(program, x); }
+  Expr apply_transposed(Program& program, const Node& /*node*/, const Expr& y) const override {
+    return FixedMap(shape_, !transposed_).of(program, y);
+  }
+  std::optional<Links> links(const Node& /*node*/) const override {
+    const auto& [call, from, to, separable] = *shape_;
+    if (!separable) return std::nullopt;
+    const auto windows = shape_->windows();
+    return transposed_ ? links_of_windows(to, from, transposed_windows(windows, from), from.shape[1])
+                       : links_of_windows(from, to, windows, from.shape[1]);
+  }
+
+ private:
+  std::shared_ptr<const FixedShape> shape_;
+  bool transposed_;
+};
+
+Results lower_fixed_map(Lowering& lowering) {
+  const auto x = lowering.argument(0);
+  const auto rank = x.positions.dim();
+  const auto& shape = lowering.output().shape;
+  if (rank < 2 || shape.size() < 2 || shape[0] != x.positions.size(0)) return {};
+  const auto from = layout_of(lowering, x.positions.sizes()), to = layout_of(lowering, shape);
+  const auto axes = axes_of(lowering.record, lowering.operation());
+  if (!from || !to || axes.front() == 0) return {};
+  const bool separable = axes.front() >= 2 && rank == std::ssize(shape) &&
+                         rule_for(lowering.record, lowering.operation()).last_axes > 0;
+  const FixedMap op(std::make_shared<const FixedShape>(call_of(lowering), *from, *to, separable), false);
+  return {to->place(lowering.placement, op.of(lowering.program, from->take(lowering.placement, x)))};
+}
+
+}  // namespace
+
+void add_fixed_maps(RuleTable& table) {
+  const auto add = [&](const char* names, int last_axes) {
+    table.add(names, {.form = Form::sum, .last_axes = last_axes, .lower = lower_fixed_map});
+  };
+  add("cumsum", 0);
+  add("avg_pool1d _adaptive_avg_pool1d upsample_linear1d", 1);
+  add("avg_pool2d _adaptive_avg_pool2d upsample_bilinear2d upsample_bicubic2d col2im", 2);
+  add("avg_pool3d _adaptive_avg_pool3d upsample_trilinear3d", 3);
+}
+
+}  // namespace harmonium::detail

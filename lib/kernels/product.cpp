@@ -1,0 +1,130 @@
+#include "kernels/product.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/product.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/transpose-inl.hpp"
+#include "kernels/vectors-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace harmonium::kernels::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t block_rows = 6, panel_depth = 128;
+
+/// Some rows and columns of b, copied with a stride of `product_columns` so that they stay in the nearest
+/// cache.
+template <typename T>
+struct Panel {
+  const T* entries;
+  int64_t first_inner, depth, first_column, columns;
+};
+
+/// Adds a panel's part to the rows [begin, end) of the result, six rows by `vectors` vectors at a time.
+template <typename T, int64_t vectors>
+void multiply_panel(const Product<T>& p, const Panel<T>& panel, int64_t begin, int64_t end) {
+  const Tag<T> tag;
+  constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(tag));
+  for (int64_t row = begin; row < end; row += block_rows) {
+    std::array<std::array<Vector<T>, vectors>, block_rows> sums;
+    std::array<const T*, block_rows> a{};
+#pragma GCC unroll 6
+    for (int64_t i = 0; i < block_rows; ++i) {
+      a[i] = p.a + std::min(row + i, end - 1) * p.a_row + panel.first_inner * p.a_column;
+      sums[i].fill(hn::Zero(tag));
+    }
+    for (int64_t k = 0, at = 0; k < panel.depth; ++k, at += p.a_column) {
+      std::array<Vector<T>, vectors> b;
+      for (int64_t j = 0; j < vectors; ++j)
+        b[j] = hn::Load(tag, panel.entries + k * product_columns<T> + j * lanes);
+#pragma GCC unroll 6
+      for (int64_t i = 0; i < block_rows; ++i) {
+        const auto factor = hn::Set(tag, a[i][at]);
+        for (int64_t j = 0; j < vectors; ++j) sums[i][j] = hn::MulAdd(factor, b[j], sums[i][j]);
+      }
+    }
+#pragma GCC unroll 6
+    for (int64_t i = 0; i < block_rows; ++i) {
+      if (row + i >= end) break;
+      T* out = p.out + (row + i) * p.columns + panel.first_column;
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < vectors; ++j) {
+        const auto before =
+            panel.first_inner > 0 ? load_padded(out, j * lanes, panel.columns) : hn::Zero(tag);
+        store_part(hn::Add(before, sums[i][j]), out, j * lanes, panel.columns);
+      }
+    }
+  }
+}
+
+template <typename T>
+void pack(const Product<T>& p, const Panel<T>& panel, T* to) {
+  const Tag<T> tag;
+  constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(tag));
+  const T* from = p.b + panel.first_inner * p.b_row + panel.first_column * p.b_column;
+  for (int64_t k = 0; k < panel.depth; ++k, to += product_columns<T>) {
+    for (int64_t j = 0; p.b_column == 1 && j < panel.columns; j += lanes)
+      hn::Store(load_padded(from + k * p.b_row, j, panel.columns), tag, to + j);
+    if (p.b_column == 1) continue;
+    hn::Store(hn::Zero(tag), tag, to + (panel.columns - 1) / lanes * lanes);
+    for (int64_t j = 0; p.b_row != 1 && j < panel.columns; ++j) to[j] = from[k * p.b_row + j * p.b_column];
+  }
+  if (p.b_column != 1 && p.b_row == 1)
+    transpose(from, p.b_column, panel.columns, panel.depth, to - panel.depth * product_columns<T>,
+              product_columns<T>);
+}
+
+template <typename T>
+void multiply_blocks(const Product<T>& p, int64_t begin, int64_t end) {
+  constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(Tag<T>()));
+  constexpr int64_t most_vectors = HWY_MAX_BYTES >= 64 || HWY_ARCH_ARM_A64 ? 4 : 2;  // by the registers
+  constexpr std::array kernels{multiply_panel<T, 1>, multiply_panel<T, 2>,
+                               multiply_panel<T, most_vectors / 2 + 1>, multiply_panel<T, most_vectors>};
+  alignas(64) std::array<T, panel_depth * product_columns<T>>
+      packed;  // NOLINT(*-member-init): `pack` fills it
+  const auto across = (p.columns + product_columns<T> - 1) / product_columns<T>;
+  for (int64_t task = begin; task < end; ++task) {
+    const auto row = task / across * product_rows, column = task % across * product_columns<T>;
+    for (int64_t inner = 0; inner < p.inner; inner += panel_depth) {
+      const Panel<T> whole{packed.data(), inner, std::min(panel_depth, p.inner - inner), column,
+                           std::min(product_columns<T>, p.columns - column)};
+      pack(p, whole, packed.data());
+      for (int64_t j = 0; j < whole.columns; j += most_vectors * lanes) {
+        const auto columns = std::min(most_vectors * lanes, whole.columns - j);
+        kernels[(columns - 1) / lanes](p, {packed.data() + j, inner, whole.depth, column + j, columns}, row,
+                                       std::min(row + product_rows, p.rows));
+      }
+    }
+  }
+}
+
+bool vectors_are_wide() { return HWY_MAX_BYTES >= 64; }
+
+}  // namespace
+}  // namespace harmonium::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace harmonium::kernels {
+
+template <typename T>
+void multiply(const Product<T>& product, int64_t begin, int64_t end) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(multiply_blocks<T>)(product, begin, end);
+}
+
+bool has_wide_vectors() {
+  HWY_EXPORT_T(width_table, vectors_are_wide);
+  return HWY_DYNAMIC_DISPATCH_T(width_table)();
+}
+
+template void multiply(const Product<float>&, int64_t, int64_t);
+template void multiply(const Product<double>&, int64_t, int64_t);
+
+}  // namespace harmonium::kernels
+#endif

@@ -1,0 +1,165 @@
+#include "kernels/region.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "kernels/targets.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/region.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/functions-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace harmonium::kernels::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t tile_size = 640;
+
+/// Some columns of one line, or some whole lines. A register holds them with no gaps.
+struct Tile {
+  int64_t line, lines, column, columns;
+};
+
+/// Calls `body(entries of the array, offset in a register)` for each of the tile's lines.
+template <typename T, typename Body>
+HWY_INLINE void for_lines(const Strided<T>& array, int64_t height, const Tile& tile, const Body& body) {
+  T* const first = array.data + tile.column * array.strides[2];
+  for (int64_t i = 0, row = tile.line / height, h = tile.line % height; i < tile.lines; ++i) {
+    body(first + row * array.strides[0] + h * array.strides[1], i * tile.columns);
+    if (++h == height) h = 0, ++row;
+  }
+}
+
+/// `to` has room for one vector more than the tile.
+template <typename T>
+void load_tile(const Strided<T>& array, int64_t height, const Tile& tile, T* to) {
+  const Tag<T> tag;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
+  const auto step = array.strides[2], count = tile.columns;
+  for_lines(array, height, tile, [&](const T* from, int64_t at) HWY_ATTR {
+    for (int64_t k = 0; step == 0 && k < count; k += lanes) hn::StoreU(hn::Set(tag, *from), tag, to + at + k);
+    for (int64_t k = 0; step == 1 && k < count; k += lanes)
+      hn::StoreU(load_padded(from, k, count), tag, to + at + k);
+    for (int64_t k = 0; step > 1 && k < count; ++k) to[at + k] = from[k * step];
+  });
+}
+
+template <typename T>
+void add_tile(const Strided<T>& array, int64_t height, const Tile& tile, const T* from) {
+  const Tag<T> tag;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
+  const auto count = tile.columns;
+  if (count == 1) return for_lines(array, height, tile, [&](T* to, int64_t at) { *to += from[at]; });
+  for_lines(array, height, tile, [&](T* to, int64_t at) HWY_ATTR {
+    if (array.strides[2] == 0) {
+      auto total = hn::Zero(tag);
+      for (int64_t k = 0; k < count; k += lanes) total = hn::Add(total, load_padded(from + at, k, count));
+      *to += hn::ReduceSum(tag, total);
+    } else {
+      for (int64_t k = 0; k < count; k += lanes)
+        store_part(hn::Add(load_padded(to, k, count), load_padded(from + at, k, count)), to, k, count);
+    }
+  });
+}
+
+template <typename T, typename Function, typename... Operands>
+HWY_INLINE void map_tile(int64_t count, T* out, const Function& function, const Operands*... in) {
+  const Tag<T> tag;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
+  int64_t k = 0;
+  for (; k + lanes <= count; k += lanes) hn::StoreU(function(hn::LoadU(tag, in + k)...), tag, out + k);
+  const auto left = static_cast<size_t>(count - k);
+  if (left > 0) hn::StoreN(function(hn::LoadN(tag, in + k, left)...), tag, out + k, left);
+}
+
+template <typename T>
+void execute(const Instruction& instruction, T* const* registers, int64_t count) {
+  using V = Vector<T>;
+  using F = Functions<T>;
+  T* out = registers[instruction.result];
+  const T *a = registers[instruction.operands[0]], *b = registers[instruction.operands[1]];
+  const V c = F::all(instruction.c);
+  const auto unary = [&](const auto& function) HWY_ATTR { map_tile(count, out, function, a); };
+  switch (instruction.code) {
+      // clang-format off
+    case Opcode::fill: return map_tile(count, out, [&]() HWY_ATTR { return c; });
+    case Opcode::scale: return unary([&](V x) HWY_ATTR { return hn::Mul(x, c); });
+    case Opcode::shift: return unary([&](V x) HWY_ATTR { return hn::Add(x, c); });
+    case Opcode::add: return map_tile(count, out, [&](V x, V y) HWY_ATTR { return hn::MulAdd(c, y, x); }, a, b);
+    case Opcode::multiply: return map_tile(count, out, [](V x, V y) HWY_ATTR { return hn::Mul(x, y); }, a, b);
+    case Opcode::power:
+      return unary([halves = static_cast<int>(2 * instruction.c)](V x) HWY_ATTR { return F::power(x, halves); });
+    case Opcode::choose:
+      return map_tile(count, out, [](V x, V y, V z) HWY_ATTR { return hn::IfThenElse(hn::Eq(x, F::all(0)), z, y); },
+                      a, b, static_cast<const T*>(registers[instruction.operands[2]]));
+    case Opcode::exp: return unary([](V x) HWY_ATTR { return F::exp(x); });
+    case Opcode::log: return unary([](V x) HWY_ATTR { return F::log(x); });
+    case Opcode::log1p: return unary([](V x) HWY_ATTR { return F::log1p(x); });
+    case Opcode::tanh: return unary([](V x) HWY_ATTR { return F::tanh(x); });
+    case Opcode::sigmoid: return unary([](V x) HWY_ATTR { return F::sigmoid(x); });
+    case Opcode::softplus: return unary([&](V x) HWY_ATTR { return hn::IfThenElse(hn::Gt(x, c), x, F::softplus(x)); });
+    case Opcode::log_sigmoid: return unary([](V x) HWY_ATTR { return hn::Neg(F::softplus(hn::Neg(x))); });
+    case Opcode::silu: return unary([](V x) HWY_ATTR { return hn::Mul(x, F::sigmoid(x)); });
+    case Opcode::sign: return unary([](V x) HWY_ATTR { return F::sign(x); });
+    case Opcode::abs: return unary([](V x) HWY_ATTR { return hn::Abs(x); });
+    case Opcode::relu: return unary([](V x) HWY_ATTR { return F::relu(x); });
+    case Opcode::sum: break;
+      // clang-format on
+  }
+}
+
+template <typename T>
+void interpret(const Region<T>& region, int64_t begin, int64_t end) {
+  constexpr int64_t padding = 64 / sizeof(T), register_size = tile_size + padding;
+  const auto [rows, height, width] = region.sizes;
+  thread_local hwy::AlignedVector<T> scratch;
+  scratch.resize(std::max<size_t>(scratch.size(), region.registers * register_size));
+  std::vector<T*> registers(region.registers);
+  for (int32_t i = 0; i < region.registers; ++i) registers[i] = scratch.data() + i * register_size;
+
+  const int64_t pieces = (width + tile_size - 1) / tile_size, lines = std::max<int64_t>(1, tile_size / width);
+  const int64_t columns = ((width + pieces - 1) / pieces + padding - 1) / padding * padding;
+  for (int64_t line = begin; line < end; line += lines) {
+    for (int64_t column = 0; column < width; column += columns) {
+      const Tile tile{line, std::min(lines, end - line), column, std::min(columns, width - column)};
+      for (int32_t i = 0; i < std::ssize(region.arrays); ++i) {
+        const auto& [data, steps] = region.arrays[i];
+        const bool lines_adjoin =
+            (height == 1 || steps[1] == width) && (rows == 1 || steps[0] == height * width);
+        const bool same_lines = pieces == 1 && steps[0] == 0 && steps[1] == 0;
+        if ((width == 1 || steps[2] == 1) && (lines == 1 || lines_adjoin)) {
+          registers[i] = data + line / height * steps[0] + line % height * steps[1] + column;
+        } else if (i < region.inputs && (line == begin || !same_lines)) {
+          load_tile(region.arrays[i], height, tile, registers[i]);
+        }
+      }
+      for (const auto& instruction : region.instructions) {
+        if (instruction.code == Opcode::sum) {
+          add_tile(region.arrays[instruction.result], height, tile, registers[instruction.operands[0]]);
+        } else {
+          execute(instruction, registers.data(), tile.lines * tile.columns);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace harmonium::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace harmonium::kernels {
+
+template <typename T>
+void run_region(const Region<T>& region, int64_t begin, int64_t end) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(interpret<T>)(region, begin, end);
+}
+
+template void run_region(const Region<float>&, int64_t, int64_t);
+template void run_region(const Region<double>&, int64_t, int64_t);
+
+}  // namespace harmonium::kernels
+#endif
