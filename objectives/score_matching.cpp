@@ -18,7 +18,9 @@ class ScoreMatching : public Objective {
     if (pairs_ < 2) throw Error("option 'pairs' must be at least 2, since the gradient holds a covariance");
   }
 
-  Traits traits() const override { return {.uses = {"score_terms", "infer_hidden"}, .takes_context = true}; }
+  Traits traits() const override {
+    return {.uses = {"score_terms", "infer_hidden"}, .takes_context = true, .only_reads_model = true};
+  }
   void require(Model& model) const override {
     require_continuous_units(model, {"real", "positive"});
     if (has_stepped_units(model)) require_exact(model);

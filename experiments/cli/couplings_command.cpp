@@ -1,5 +1,5 @@
+#include "applications/proteins/pairs.hpp"
 #include "commands.hpp"
-#include "runs/pairs/pairs.hpp"
 
 namespace harmonium::cli {
 namespace {

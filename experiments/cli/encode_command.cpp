@@ -1,8 +1,8 @@
 // The autoencoder's commands.
+#include "applications/tables/conditional_query.hpp"
 #include "commands.hpp"
+#include "data/coded_columns.hpp"
 #include "data/raw_table.hpp"
-#include "data/tables/columns.hpp"
-#include "runs/questions/conditional_query.hpp"
 
 namespace harmonium::cli {
 namespace {

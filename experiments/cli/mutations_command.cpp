@@ -1,10 +1,10 @@
 #include <numeric>
 #include <regex>
 
+#include "applications/proteins/alignment.hpp"
+#include "applications/proteins/pairs.hpp"
 #include "commands.hpp"
-#include "data/alignment.hpp"
 #include "rows/chunks.hpp"
-#include "runs/pairs/pairs.hpp"
 #include "util/text.hpp"
 
 namespace harmonium::cli {

@@ -1,5 +1,5 @@
+#include "applications/proteins/alignment.hpp"
 #include "commands.hpp"
-#include "data/alignment.hpp"
 #include "ranks/sharing.hpp"
 
 namespace harmonium::cli {

@@ -78,7 +78,7 @@ class GrowthReader : public Interpreter<Growth> {
       product.lead = a.lead == Lead::positive ? b.lead : a.lead;
     if (a.lead == Lead::negative) product.lead = b.negated().lead;
     const auto& inputs = operation_->inputs;
-    if (operation_->name == "mul" && inputs[0] == inputs[1] && a.lead != Lead::none)
+    if (is(Trait::multiplies) && inputs[0] == inputs[1] && a.lead != Lead::none)
       product.lead = Lead::positive;
     return product;
   }
@@ -122,7 +122,6 @@ class GrowthReader : public Interpreter<Growth> {
   }
 
   Growth of_function(const Growth& x) const {
-    const auto& name = operation_->name;
     const bool rises = x.lead == Lead::odd || x.lead == Lead::positive;
     if (rule_->tail == Tail::unknown) return anything();
     if (rule_->tail == Tail::exponential) {
@@ -133,14 +132,14 @@ class GrowthReader : public Interpreter<Growth> {
     }
     if (rule_->tail == Tail::logarithmic) {
       // The logarithm of a power grows more slowly than any power, unless its argument can near zero.
-      const bool slow =
-          x.degree < 100 && (name == "asinh" || x.range.low > (name == "log1p" ? -0.99 : 1e-100));
+      const double lower = x.range.low - 0.01 * std::abs(x.range.low) - 1e-100;
+      const bool slow = x.degree < 100 && (!rule_->safe || rule_->safe(*operation_, {{lower, x.range.high}}));
       return anything(slow ? 0.01 : HUGE_VAL);
     }
     auto result = anything(x.degree);
-    if (x.lead != Lead::none && (name == "abs" || name.ends_with("norm"))) result.lead = Lead::positive;
+    if (x.lead != Lead::none && (is(Trait::absolute) || is(Trait::norm))) result.lead = Lead::positive;
     // A convex function of an odd value has an even part that is bounded below.
-    result.below = name == "logsumexp" && x.below;
+    result.below = is(Trait::convex) && x.below;
     return result;
   }
 

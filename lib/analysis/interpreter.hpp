@@ -12,6 +12,7 @@ template <typename Fact>
 class Interpreter {
  public:
   using Operation = Record::Operation;
+  using Value = Fact;
 
   explicit Interpreter(const Provenance& provenance)
       : provenance_(provenance), record_(provenance.record()), facts_(record_.values.size()) {}
@@ -52,6 +53,7 @@ class Interpreter {
     return facts_[id].value();
   }
 
+  bool is(Trait trait) const { return has(*operation_, trait); }
   /// A tensor or a number.
   Fact argument(size_t position) {
     const auto& ids = operation_->inputs[position];
@@ -71,35 +73,18 @@ class Interpreter {
   std::vector<std::optional<Fact>> facts_;
 
  private:
-  Fact scaled(const Fact& x, const char* factor, double sign = 1) {
-    const double value = sign * operation_->number(factor).value_or(1);
+  friend struct Arithmetic;
+
+  Fact scaled(const Fact& x, const char* factor) {
+    const double value = operation_->number(factor).value_or(1);
     return value == 1 ? x : multiply(x, number(value));
   }
 
   Fact step(size_t output) {
-    if (rule_->form == Form::arithmetic) return arithmetic();
+    if (rule_->form == Form::arithmetic) return rule_->arithmetic(setting_in(*operation_)).in(*this);
     if (rule_->form != Form::product) return other(output);
-    if (operation_->name.find("add") == std::string::npos) return contract(0);
+    if (!is(Trait::adds_product)) return contract(0);
     return add(scaled(argument(0), "beta"), scaled(contract(1), "alpha"));
-  }
-
-  Fact arithmetic() {
-    const auto& name = operation_->name;
-    const auto x = argument(0);
-    if (name == "neg") return multiply(x, number(-1));
-    if (name == "sqrt") return power(x, 0.5);
-    if (name == "rsqrt") return power(x, -0.5);
-    if (name == "reciprocal") return power(x, -1);
-    if (name == "pow") return power(x, operation_->number("exponent").value_or(1));
-    const auto y = argument(1);
-    if (name == "add") return add(x, scaled(y, "alpha"));
-    if (name == "sub") return add(x, scaled(y, "alpha", -1));
-    if (name == "rsub") return add(y, scaled(x, "alpha", -1));
-    if (name == "mul") return multiply(x, y);
-    if (name == "div") return multiply(x, power(y, -1));
-    const auto z = argument(2);
-    if (name == "lerp") return add(multiply(x, add(number(1), multiply(z, number(-1)))), multiply(y, z));
-    return add(x, scaled(multiply(y, name == "addcdiv" ? power(z, -1) : z), "value"));
   }
 };
 

@@ -28,7 +28,7 @@ QuadraticForms::QuadraticForms(const Provenance& provenance, unsigned trusted,
       producers_(producers_of(record_)) {}
 
 size_t QuadraticForms::source_of(size_t id) const {
-  while (producers_[id] != nullptr && producers_[id]->name != "reread" &&
+  while (producers_[id] != nullptr && !has(*producers_[id], Trait::rereads) &&
          rule_for(record_, *producers_[id]).form == Form::view)
     id = producers_[id]->inputs.front().front();
   return id;
@@ -54,12 +54,12 @@ std::optional<QuadraticForms::Vectors> QuadraticForms::earlier(Vectors& x) const
   const auto own = addresses_of(x.source).flatten();
   const auto places =
       own.new_zeros({own.max().item<int64_t>() + 1}).put_(own, torch::arange(own.numel())).take(x.addresses);
-  const auto& name = operation->name;
-  if (name == "clone" || (name == "mul" && other.defined())) {
-    if (name == "mul") x.matrix = other.to(torch::kDouble).expand(made.shape).take(places).diag_embed();
+  const bool scales = has(*operation, Trait::multiplies) && other.defined();
+  if (scales || has(*operation, Trait::clones)) {
+    if (scales) x.matrix = other.to(torch::kDouble).expand(made.shape).take(places).diag_embed();
     return Vectors{source_of(moving), addresses_of(moving).expand(made.shape).take(places)};
   }
-  if ((name != "mm" && name != "bmm") || !other.defined()) return std::nullopt;
+  if (!has(*operation, Trait::matrix_product) || !other.defined()) return std::nullopt;
   // The vectors must be whole rows of the product if its left factor moves, and otherwise whole columns.
   const bool left = operands.front() == moving;
   const auto oriented = [&](const Tensor& matrix) { return left ? as_batch(matrix) : as_batch(matrix).mT(); };
@@ -107,15 +107,16 @@ bool QuadraticForms::is_not_negative(const Record::Operation& operation) const {
   };
   if (!std::ranges::all_of(operands, moves)) return false;
   const auto& shape = record_.values[operation.outputs.front()].shape;
-  if (operation.name == "dot" || (operation.name == "bmm" && shape[1] * shape[2] == 1)) {
+  if (has(operation, Trait::may_be_dot) && (shape.empty() || shape[1] * shape[2] == 1)) {
     const auto vectors = [&](size_t id) {
       return Vectors{source_of(id), addresses_of(id).reshape({c10::multiply_integers(shape), -1})};
     };
     return pairs_are_not_negative(vectors(operands[0]), vectors(operands[1]));
   }
   const auto* product = producers_[operands.front()];
-  if ((operation.name != "sum" && operation.name != "mean") || product == nullptr || product->name != "mul" ||
-      operands_of(*product).size() != 2 || !std::ranges::all_of(operands_of(*product), moves))
+  if (!(has(operation, Trait::total) || has(operation, Trait::mean)) || product == nullptr ||
+      !has(*product, Trait::multiplies) || operands_of(*product).size() != 2 ||
+      !std::ranges::all_of(operands_of(*product), moves))
     return false;
   const auto axes = axes_of(record_, operation);
   const auto& terms = record_.values[operands.front()];

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int32_t no_units = 0;
 /// Stands for any set of more than `most_colours` units, for which colours would gain little.
-constexpr int32_t all_units = 1;
+constexpr int32_t any_unit = 1;
 
 std::vector<int32_t> distinct(std::vector<int32_t> numbers) {
   std::ranges::sort(numbers);
@@ -24,7 +24,7 @@ Reach::Reach(const Expr& input, int64_t states, bool slopes, Frozen frozen)
 }
 
 int32_t Reach::interned(Units units) {
-  if (std::ssize(units) > threshold(Threshold::most_colours)) return all_units;
+  if (std::ssize(units) > threshold(Threshold::most_colours)) return any_unit;
   const auto [entry, added] = numbers_.try_emplace(std::move(units), static_cast<int32_t>(members_.size()));
   if (added) members_.push_back(&entry->first);
   return entry->second;
@@ -33,7 +33,7 @@ int32_t Reach::interned(Units units) {
 int32_t Reach::united(Sets sets) {
   std::erase(sets, no_units);
   sets = distinct(std::move(sets));
-  if (sets.size() < 2 || sets.front() == all_units) return sets.empty() ? no_units : sets.front();
+  if (sets.size() < 2 || sets.front() == any_unit) return sets.empty() ? no_units : sets.front();
   const auto [entry, added] = unions_.try_emplace(sets);
   if (added) {
     Units units;
@@ -94,7 +94,7 @@ Colouring Reach::colouring(const Sets& sets) const {
   const auto units = input_.width / states_;
   Colouring plain{index_range(0, units), units};
   const auto listed = distinct(sets);
-  if (std::ranges::binary_search(listed, all_units)) return plain;
+  if (std::ranges::binary_search(listed, any_unit)) return plain;
   std::vector<Index> sets_with(units);
   for (size_t i = 0; i < listed.size(); ++i) {
     for (const auto unit : *members_[listed[i]]) sets_with[unit].push_back(static_cast<int64_t>(i));
@@ -119,7 +119,7 @@ Colouring Reach::colouring(const Sets& sets) const {
 
 bool Reach::fits(const Colouring& colouring, const Sets& sets) const {
   return colouring.plain() || std::ranges::all_of(distinct(sets), [&](int32_t set) {
-           if (set == all_units) return false;
+           if (set == any_unit) return false;
            Index colours;
            for (const auto unit : *members_[set]) colours.push_back(colouring.colour_of[unit]);
            return is_injective(colours);

@@ -1,6 +1,7 @@
 #include "analysis/rearranged.hpp"
 
 #include "capture/inspect.hpp"
+#include "ir/ops/traits.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -71,16 +72,14 @@ std::optional<Dependence> through_accumulation(const Rearranged& step, const Rea
   const auto base = read(step.operation.inputs[0].front());
   const auto [id, targets] = targets_of_accumulation(step);
   const auto added = read(id);
-  if (step.operation.name != "index_put" && c10::IntArrayRef(added.shape) != targets.sizes())
+  if (!has(step.operation, Trait::puts) && c10::IntArrayRef(added.shape) != targets.sizes())
     return std::nullopt;
   return base + gathered_into(added, targets, base.shape);
 }
 
 std::optional<Lookup> through_lookup(const Rearranged& step, const ReadDependence& read) {
   const auto& operation = step.operation;
-  const auto& name = operation.name;
-  if (name != "gather" && name != "index_select" && name != "index" && name != "embedding")
-    return std::nullopt;
+  if (!has(operation, Trait::looks_up)) return std::nullopt;
   const auto& indices = operation.inputs[operation.named("dim").isInt() ? 2 : 1];
   const auto axes = indexed_axes(step);
   auto source = read(operation.inputs[0].front());

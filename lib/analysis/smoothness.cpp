@@ -13,9 +13,8 @@ namespace harmonium::detail {
 namespace {
 
 Interval range_of_units(const Units& units) {
-  if (units.support == "positive") return Interval::positive();
-  if (const auto limit = count_limit(units)) return {0, *limit};
-  return units.discrete() ? Interval{units.support == "spin" ? -1.0 : 0.0, 1} : Interval();
+  const auto& support = support_of(units);
+  return {is_positive(units) ? Interval::tiny : support.low, count_limit(units).value_or(support.high)};
 }
 
 struct Bounds {
@@ -110,10 +109,10 @@ class RangeAnalysis : public Interpreter<Bounds> {
       }
     }
     const bool differ = std::ranges::any_of(parts, [&](const Bounds& x) {
-      return x.entries || (operation_->name == "cat" && (x.follows_v != parts[0].follows_v ||
-                                                         (x.range.low > 0) != (parts[0].range.low > 0)));
+      return x.entries || (is(Trait::joins) && (x.follows_v != parts[0].follows_v ||
+                                                (x.range.low > 0) != (parts[0].range.low > 0)));
     });
-    if (!differ || operation_->name == "reread") return std::nullopt;
+    if (!differ || is(Trait::rereads)) return std::nullopt;
     const auto entries_of = [&](size_t id) {
       auto x = read(id);
       if (x.entries) return *x.entries;
@@ -123,7 +122,7 @@ class RangeAnalysis : public Interpreter<Bounds> {
     };
     const Rearranged step{record_, *operation_, output,
                           [&](size_t id) { return provenance_.contents(id, trusted_); }};
-    const auto found = operation_->name == "clone" ? entries_of(operation_->inputs[0].front())
+    const auto found = is(Trait::clones)           ? entries_of(operation_->inputs[0].front())
                        : rule_->form == Form::view ? through_view(step, entries_of)
                        : rule_->form == Form::move ? through_move(step, entries_of)
                                                    : std::nullopt;
@@ -156,9 +155,9 @@ class RangeAnalysis : public Interpreter<Bounds> {
       x.cut = before.cut;
       x.unsettled = x.unsettled || x.follows_v;
     } else if (!*value.tracked && x.follows_v && x.cut.empty() && !flat_.contains(id)) {
-      x.cut = producer->name == "detach" || producer->name == "reread" ? "detach" : "NoGradGuard";
-      const auto& source = producer->name == "detach" ? producer_of_operand(*producer) : *producer;
-      if (is_maximum(source)) facts_[id] = x = as_shift(x, source, id);
+      x.cut = has(*producer, Trait::detaches) || has(*producer, Trait::rereads) ? "detach" : "NoGradGuard";
+      const auto& source = has(*producer, Trait::detaches) ? producer_of_operand(*producer) : *producer;
+      if (has(source, Trait::maximum)) facts_[id] = x = as_shift(x, source, id);
     }
     return x;
   }
@@ -173,10 +172,6 @@ class RangeAnalysis : public Interpreter<Bounds> {
     x.unsettled = true;
     flat_.insert(id);
     return x;
-  }
-
-  static bool is_maximum(const Operation& operation) {
-    return operation.name == "amax" || operation.name == "max";
   }
 
   const Operation& producer_of_operand(const Operation& operation) const {
@@ -209,7 +204,7 @@ class RangeAnalysis : public Interpreter<Bounds> {
     if (rule_->slope == Slope::flat || all_flat || !record_.values[output].tensor.is_floating_point()) {
       flat_.insert(output);
       x.cut.clear();
-    } else if (is_maximum(*operation_) && !x.cut.empty()) {
+    } else if (is(Trait::maximum) && !x.cut.empty()) {
       x = as_shift(x, *operation_, output);
     }
     if ((output != operation_->outputs.front() && rule_->form != Form::view) ||
@@ -256,7 +251,7 @@ class RangeAnalysis : public Interpreter<Bounds> {
   }
 
   Bounds multiply(const Bounds& a, const Bounds& b) override {
-    if (a.follows_v && a.factors.size() == 1 && a.factors == b.factors && operation_->name == "mul" &&
+    if (a.follows_v && a.factors.size() == 1 && a.factors == b.factors && is(Trait::multiplies) &&
         twins[operation_->inputs[0].front()] == twins[operation_->inputs[1].front()])
       return power(a, 2);
     auto product = joined(a.range * b.range, a, b);
@@ -298,7 +293,7 @@ class RangeAnalysis : public Interpreter<Bounds> {
     a.factors = b.factors = {};
     a.coefficient = a.range;
     b.coefficient = b.range;
-    const auto inner = operation_->name == "addr" ? 1 : static_cast<double>(shape_of_argument(first).back());
+    const auto inner = is(Trait::outer_product) ? 1 : static_cast<double>(shape_of_argument(first).back());
     return joined(a.range * b.range * Interval{inner, inner}, a, b);
   }
 
@@ -312,32 +307,25 @@ class RangeAnalysis : public Interpreter<Bounds> {
         if (!is_index(*operation_, position) && std::ranges::count(operands, id) > 0) take(read(id).range);
       }
     }
-    const auto& name = operation_->name;
     if (const auto value = operation_->number("value")) take({*value, *value});
-    if (name == "tril" || name == "triu" || name == "diag_embed" || name == "block_diag" || name == "im2col")
-      take({0, 0});
+    if (is(Trait::pads_with_zeros)) take({0, 0});
     return all.value_or(Interval());
   }
 
+  /// For a sum whose rule gives no range: each entry adds from one to all of the operand's, with weights that
+  /// sum to at least one over their count.
   Interval summed(size_t output, const Interval& x) const {
-    const auto& name = operation_->name;
     const auto entries = static_cast<double>(c10::multiply_integers(shape_of_argument(0)));
-    const double count = entries / static_cast<double>(std::max<int64_t>(
-                                       1, c10::multiply_integers(record_.values[output].shape)));
-    if (name == "sum") return x * Interval{count, count};
-    if (name == "mean") return x;
-    if (name == "upsample_bicubic2d" || name.starts_with("_fft")) return {};
-    return x *
-           Interval{name == "col2im" ? 0 : 1 / entries, name.find("pool") != std::string::npos ? 1 : entries};
+    const auto sums = std::max<int64_t>(1, c10::multiply_integers(record_.values[output].shape));
+    const double count = entries / static_cast<double>(sums);
+    return x * (is(Trait::total) ? Interval{count, count} : Interval{1 / entries, entries});
   }
 
   Interval range_by_form(size_t output, const Rule::Ranges& x) {
     switch (rule_->form) {
       case Form::fresh:
-        if (const auto value = operation_->number(operation_->name == "fill" ? "value" : "fill_value"))
-          return {*value, *value};
-        if (operation_->name.find("zero") != std::string::npos) return {0, 0};
-        return operation_->name.find("ones") != std::string::npos ? Interval{1, 1} : Interval();
+        if (const auto value = uniform_value(*operation_)) return {*value, *value};
+        return {};
       case Form::view:
       case Form::copy:
       case Form::move:
@@ -368,13 +356,11 @@ class RangeAnalysis : public Interpreter<Bounds> {
     const auto form = rule_->form;
     // A part of a value with nothing singular about it is a site of its own.
     const bool plain = x.singular.kinks.empty() && x.singular.poles.empty() && x.range.low < 0;
-    if (form == Form::copy ||
-        (!plain && (form == Form::view || (form == Form::move && operation_->name != "cat")))) {
+    if (form == Form::copy || (!plain && (form == Form::view || (form == Form::move && !is(Trait::joins))))) {
       result.singular.zeros = x.singular.zeros;
     } else if (form == Form::choice && !plain) {
       keep_some_zeros(result, x);
-    } else if (operation_->name == "sum" && x.range.low >= 0 && x.singular.kinks.empty() &&
-               x.singular.poles.empty()) {
+    } else if (is(Trait::total) && x.range.low >= 0 && x.singular.kinks.empty() && x.singular.poles.empty()) {
       result.singular.zeros = x.singular.zeros;
       for (auto& [key, zero] : result.singular.zeros)
         zero.moves = false;  // Several squares vanish only at points.
@@ -387,15 +373,14 @@ class RangeAnalysis : public Interpreter<Bounds> {
     const auto& name = operation_->name;
     const auto x = argument(0);
     const auto bounds = c10::ArrayRef(given).slice(1);
-    const bool clamps_at_zero = (name.starts_with("clamp") || name == "maximum" || name == "minimum") &&
-                                bounds.size() == 1 && bounds[0].low == 0 && bounds[0].high == 0;
+    const bool clamps_at_zero =
+        is(Trait::clamps) && bounds.size() == 1 && bounds[0].low == 0 && bounds[0].high == 0;
     const double order = operation_->number("ord").value_or(operation_->number("p").value_or(2));
-    const bool length =
-        (name == "norm" || name == "linalg_vector_norm") && order > 0 && std::fmod(order, 2) == 0;
-    const bool logarithm = (name == "log" || name == "log2" || name == "log10") && x.range.low == 0;
-    const bool rectifier = name == "relu" || clamps_at_zero;
+    const bool length = is(Trait::norm) && order > 0 && std::fmod(order, 2) == 0;
+    const bool logarithm = is(Trait::logarithm) && x.range.low == 0;
+    const bool rectifier = is(Trait::rectifies) || clamps_at_zero;
     if (!x.follows_v || (x.singular.zeros.empty() && !rectifier) ||
-        !(name == "abs" || name == "leaky_relu" || rectifier || length || logarithm))
+        !(is(Trait::absolute) || is(Trait::leaks) || rectifier || length || logarithm))
       return false;
     result.singular = x.singular;
     if (logarithm) {
@@ -404,13 +389,13 @@ class RangeAnalysis : public Interpreter<Bounds> {
     }
     result.singular.hide_poles(name);
     for (auto& [key, zero] : result.singular.zeros) zero.moves = zero.moves && !length;
-    result.singular.bend_at_zero(reaching("reach a kink"), name == "abs" || length, rectifier);
+    result.singular.bend_at_zero(reaching("reach a kink"), is(Trait::absolute) || length, rectifier);
     return true;
   }
 
   Bounds other(size_t output) override {
     const auto form = rule_->form;
-    if (form == Form::view || form == Form::move || operation_->name == "clone") {
+    if (form == Form::view || form == Form::move || is(Trait::clones)) {
       if (const auto sorted = sorted_by_kind(output)) return *sorted;
     }
     Bounds result;
@@ -429,14 +414,13 @@ class RangeAnalysis : public Interpreter<Bounds> {
     const bool smooth = rule_->slope == Slope::smooth && (!rule_->safe || rule_->safe(*operation_, given));
     if (rule_->slope != Slope::unsettled && !smooth && is_singular_at_zero(result, given)) return result;
     carry_zeros(result, operands);
-    if ((form == Form::function && operation_->name != "nan_to_num") || form == Form::mix ||
-        form == Form::unknown)
+    if ((form == Form::function && !is(Trait::keeps_poles)) || form == Form::mix || form == Form::unknown)
       result.singular.hide_poles(operation_->name);
     if (rule_->slope == Slope::unsettled) {
       result.unsettled = true;
     } else if (rule_->slope != Slope::smooth) {
       result.singular.add_roughness(
-          fmt::format("'{}' on a path from v {}", operation_->name == "_to_copy" ? "to" : operation_->name,
+          fmt::format("'{}' on a path from v {}", spoken_name(*operation_),
                       form != Form::unknown ? "can have a kink or a jump" : "is not known to be smooth"),
           false);
     } else if (!smooth) {
@@ -458,14 +442,14 @@ class RangeAnalysis : public Interpreter<Bounds> {
 }  // namespace
 
 Smoothness read_smoothness(const Provenance& provenance, unsigned trusted, const Model& model) {
-  RangeAnalysis bounder(provenance, trusted, model);
-  auto result = bounder.run();
+  RangeAnalysis analysis(provenance, trusted, model);
+  auto result = analysis.run();
   result.singular.settle();
   std::vector<Pole> poles;
   for (const auto& [site, operation] : result.singular.poles) {
-    auto& pole = poles.emplace_back(Pole{{}, operation, bounder.ranges[site].low < 0});
-    for (size_t id = 0; id < bounder.twins.size(); ++id) {
-      if (bounder.twins[id] == site) pole.sites.push_back(id);
+    auto& pole = poles.emplace_back(Pole{{}, operation, analysis.ranges[site].low < 0});
+    for (size_t id = 0; id < analysis.twins.size(); ++id) {
+      if (analysis.twins[id] == site) pole.sites.push_back(id);
     }
   }
   return {result.singular.roughness,
@@ -473,7 +457,7 @@ Smoothness read_smoothness(const Provenance& provenance, unsigned trusted, const
           poles,
           result.cut,
           result.unsettled,
-          bounder.ranges};
+          analysis.ranges};
 }
 
 }  // namespace harmonium::detail

@@ -1,6 +1,7 @@
 #include "analysis/trace.hpp"
 
 #include "analysis/tracer.hpp"
+#include "model/layer.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -24,12 +25,10 @@ class RowTracer : public Tracer {
     fact = Tracer::finished(std::move(fact), output);
     if (!fact.depends()) return fact;
     const auto first = read(operands_of(*operation_).front());
-    const auto& name = operation_->name;
-    const bool selects = rule_->form == Form::move || rule_->form == Form::accumulate || name == "slice" ||
-                         name == "select" || name.starts_with("split") || name == "reread";
+    const bool selects = rule_->form == Form::move || rule_->form == Form::accumulate || is(Trait::selects);
     if (selects && works_along_rows(first)) {
       trace.reorders = true;
-      if (shuffling.empty() && first.shape == fact.shape) shuffling = name;
+      if (shuffling.empty() && first.shape == fact.shape) shuffling = operation_->name;
     }
     return blamed(fact, fact.several());
   }
@@ -102,7 +101,7 @@ UnitTrace trace_units(const Provenance& provenance, unsigned trusted, const Laye
     // A unit's label is its first column in the flat layer.
     const auto columns = torch::arange(units.width());
     auto labels = offset + columns - columns % units.states;
-    if (reals_as_one && units.support == "real") labels.fill_(width(layer));
+    if (reals_as_one && is_real(units)) labels.fill_(width(layer));
     auto fact = Dependence::labelled(labels.expand({rows, -1}), {block, 1});
     if (side == Side::visible) {
       fact = fact.mapped([&, left = offset, right = width(layer) - offset - units.width()](const Tensor& x) {

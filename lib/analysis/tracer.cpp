@@ -3,6 +3,7 @@
 #include "analysis/rearranged.hpp"
 #include "capture/rearrange.hpp"
 #include "ir/selection.hpp"
+#include "model/layer.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -93,7 +94,7 @@ Dependence Tracer::nonlinear(const Dependence& x,
 }
 
 bool Tracer::is_positive_power(const Term& term) const {
-  return term.logs == 0 && term.block < std::ssize(layer_) && layer_[term.block].units.support == "positive";
+  return term.logs == 0 && term.block < std::ssize(layer_) && is_positive(layer_[term.block].units);
 }
 
 Dependence Tracer::power(const Dependence& x, double exponent) {
@@ -116,33 +117,30 @@ Dependence Tracer::logarithm(const Dependence& x) {
 }
 
 std::optional<Dependence> Tracer::kink_at_zero() {
-  static const std::set<std::string> bends{"relu",      "leaky_relu", "clamp",  "clamp_min",
-                                           "clamp_max", "maximum",    "minimum"},
-      steps{"gt", "ge", "lt", "le"};
-  const auto& name = operation_->name;
-  if (name != "abs" && !bends.contains(name) && !steps.contains(name)) return std::nullopt;
-  for (size_t i = 1; name != "leaky_relu" && i < operation_->arguments.size(); ++i) {
+  const bool step = is(Trait::compares);
+  if (!(step || is(Trait::absolute) || is(Trait::rectifies) || is(Trait::leaks) || is(Trait::clamps)))
+    return std::nullopt;
+  for (size_t i = 1; !is(Trait::leaks) && i < operation_->arguments.size(); ++i) {
     const bool absent = operation_->inputs[i].empty() && operation_->arguments[i].isNone();
     if (!absent && !argument(i).terms.empty()) return std::nullopt;
   }
   return nonlinear(argument(0), [&](const Term& term) -> std::vector<Term> {
-    if (is_positive_power(term) && !steps.contains(name)) return {term};
-    const bool real = term.block < std::ssize(layer_) && layer_[term.block].units.support == "real";
+    if (is_positive_power(term) && !step) return {term};
+    const bool real = term.block < std::ssize(layer_) && is_real(layer_[term.block].units);
     if (!real || term != Term{term.block, 1}) return {};
     const Term magnitude{.block = term.block, .power = 1, .times_sign = true};
-    if (steps.contains(name)) return {{}, {.block = term.block, .times_sign = true}};
-    return name == "abs" ? std::vector{magnitude} : std::vector{term, magnitude};
+    if (step) return {{}, {.block = term.block, .times_sign = true}};
+    return is(Trait::absolute) ? std::vector{magnitude} : std::vector{term, magnitude};
   });
 }
 
 Dependence Tracer::function(size_t output) {
-  const auto& name = operation_->name;
-  if (name == "log" || name == "log2" || name == "log10") return logarithm(argument(0));
-  if (name == "xlogy") return multiply(argument(0), logarithm(argument(1)));
+  if (is(Trait::logarithm)) return logarithm(argument(0));
+  if (is(Trait::times_logarithm)) return multiply(argument(0), logarithm(argument(1)));
   if (const auto kink = kink_at_zero()) return *kink;
-  if (name == "one_hot")
+  if (is(Trait::one_hot))
     return nonlinear(argument(0).mapped([](const Tensor& x) { return x.unsqueeze(-1); }));
-  if (name == "bucketize")
+  if (is(Trait::searches))
     return read(operation_->inputs[1].front()).depends() ? lost(output) : nonlinear(argument(0));
   auto all = number(0);
   for (const auto id : operands_of(*operation_)) all = all + read(id);
@@ -192,7 +190,7 @@ Dependence Tracer::contract(size_t first) {
     return x.mapped([axis](const Tensor& fact) { return fact.unsqueeze(axis); });
   };
   auto a = argument(first), b = argument(first + 1);
-  if (operation_->name == "addr") return multiply(with_axis(a, 1), b);
+  if (is(Trait::outer_product)) return multiply(with_axis(a, 1), b);
   // Both become [..., rows, inner, columns].
   const bool vector = b.shape.size() == 1;
   if (!vector) {
@@ -246,13 +244,13 @@ std::optional<Dependence> Tracer::rearranged(size_t output) {
 
 std::optional<Dependence> Tracer::written_by_index() {
   const auto& inputs = operation_->inputs;
-  if (operation_->name == "index_put" && operation_->arguments[1].toListRef().size() == 1) {
+  if (is(Trait::puts) && operation_->arguments[1].toListRef().size() == 1) {
     const auto& mask = record_.values[inputs[1].front()];
     const bool fills = mask.tensor.scalar_type() == torch::kBool && mask.shape == shape_of_argument(0) &&
                        shape_of_argument(2).empty();
     return fills ? std::optional(chosen(inputs[1].front(), argument(2), argument(0))) : std::nullopt;
   }
-  if (!operation_->name.starts_with("scatter")) return std::nullopt;
+  if (!is(Trait::scatters)) return std::nullopt;
   const auto axis = operation_->arguments[1].toInt();
   const auto places = argument(2).summed(axis), base = argument(0);
   const auto values = argument(3).shape.empty() ? argument(3) : argument(3).summed(axis);
@@ -264,12 +262,12 @@ std::optional<Dependence> Tracer::written_by_index() {
 Dependence Tracer::other(size_t output) {
   switch (rule_->form) {
     case Form::fresh:
-      return number(operation_->name.find("zero") == std::string::npos ? 1 : 0);
+      return number(uniform_value(*operation_).value_or(1));
     case Form::copy:
       return read(operands_of(*operation_).front());
     case Form::choice:
-      return operation_->name == "where" ? chosen(operation_->inputs[0].front(), argument(1), argument(2))
-                                         : chosen(operation_->inputs[1].front(), argument(2), argument(0));
+      return is_index(*operation_, 0) ? chosen(operation_->inputs[0].front(), argument(1), argument(2))
+                                      : chosen(operation_->inputs[1].front(), argument(2), argument(0));
     case Form::view:
     case Form::move:
     case Form::accumulate: {

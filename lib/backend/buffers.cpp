@@ -69,4 +69,12 @@ Tensor buffer_of(int64_t count, const torch::TensorOptions& options) {
                                    std::nullopt);
 }
 
+Tensor buffer_with(const Tensor& x) {
+  if (!is_host(x.device()) || !x.is_contiguous()) return x.clone(at::MemoryFormat::Contiguous);
+  auto copy = buffer_of(x.numel(), x.options());
+  std::memcpy(copy.mutable_data_ptr(), x.const_data_ptr(), x.nbytes());
+  copy.unsafeGetTensorImpl()->set_sizes_contiguous(x.sizes());
+  return copy;
+}
+
 }  // namespace harmonium::detail

@@ -9,4 +9,7 @@ namespace harmonium::detail {
 /// blocks back, and each step would pay to touch their pages anew. Other devices have such a cache already.
 Tensor buffer_of(int64_t count, const torch::TensorOptions& options);
 
+/// A contiguous copy of `x` in such a buffer, with no history.
+Tensor buffer_with(const Tensor& x);
+
 }  // namespace harmonium::detail

@@ -30,6 +30,10 @@ void run_fused(const Step& step, Frame& frame) {
       part_size += shared.emplace_back(arrays.size() - 1, value.memory.numel()).second;
   }
   std::vector<T> parts((blocks - 1) * part_size);
+  const auto inputs = static_cast<int32_t>(step.inputs.size());
+  if (blocks == 1)
+    return kernels::run_region<T>(
+        {sizes, step.instructions, {arrays.data(), arrays.size()}, inputs, step.registers}, 0, lines);
   at::parallel_for(0, blocks, 1, [&](int64_t begin, int64_t end) {
     std::vector own(arrays.begin(), arrays.end());
     for (int64_t block = begin; block < end; ++block) {
@@ -37,11 +41,7 @@ void run_fused(const Step& step, Frame& frame) {
         if (block > 0) own[place].data = parts.data() + std::exchange(at, at + size);
       }
       const auto line = [&](int64_t i) { return sizes[axis] * i / blocks * (lines / sizes[axis]); };
-      kernels::run_region<T>({sizes,
-                              step.instructions,
-                              {own.data(), own.size()},
-                              static_cast<int32_t>(step.inputs.size()),
-                              step.registers},
+      kernels::run_region<T>({sizes, step.instructions, {own.data(), own.size()}, inputs, step.registers},
                              line(block), line(block + 1));
     }
   });

@@ -12,7 +12,7 @@ std::optional<double> uniform_value(const Record::Operation& operation) {
   const auto among = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::find(names, operation.name) != names.end();
   };
-  if (among({"zeros", "zeros_like", "new_zeros", "zero"})) return 0;
+  if (among({"zeros", "zeros_like", "new_zeros", "zero", "_efficientzerotensor"})) return 0;
   if (among({"ones", "ones_like", "new_ones"})) return 1;
   if (among({"full", "full_like", "new_full"})) return operation.number("fill_value");
   return among({"fill"}) ? operation.number("value") : std::nullopt;

@@ -5,12 +5,13 @@
 #include <torch/utils.h>
 
 #include <bit>
-#include <set>
 #include <unordered_map>
 
 #include <ATen/ScalarOps.h>
+#include <memory_resource>
 #include "capture/decompositions.hpp"
 #include "capture/inspect.hpp"
+#include "capture/operators.hpp"
 #include "util/autograd.hpp"
 #include "util/device.hpp"
 
@@ -55,6 +56,10 @@ class Recorder {
   Recorder(const std::vector<Tensor>& inputs, const std::vector<Tensor>& state,
            std::function<void(const Tensor&)> before_write, const std::vector<bool>& varying)
       : before_write_(std::move(before_write)), varying_(varying) {
+    // Enough for a small energy, whose record is a large part of its step.
+    record_.values.reserve(32);
+    record_.operations.reserve(16);
+    for (auto* facts : {&record_.fingerprint, &record_.outline}) facts->reserve(256);
     for (const auto& tensor : inputs) store(add(tensor, Record::Origin::input));
     for (const auto& tensor : state) store(add(tensor, Record::Origin::state));
   }
@@ -75,6 +80,7 @@ class Recorder {
                                                 .needsInputs(true)
                                                 .needsOutputs(true)
                                                 .scopes({at::RecordScope::FUNCTION}))) {
+      if (!at::isRecordFunctionEnabled()) enabled.emplace(true);
       recorder->outer_ = std::exchange(active, recorder);
     }
     Listening(const Listening&) = delete;
@@ -83,48 +89,20 @@ class Recorder {
       at::removeCallback(handle);
       active = active->outer_;
     }
-    at::RecordFunctionGuard enabled{true};
+    std::optional<at::RecordFunctionGuard> enabled;
     at::CallbackHandle handle;
   };
-
-  static bool opens_up(const c10::OperatorHandle& handle) {
-    // The steps inside these would mislead: they read out a number to check it, or have kinks that cancel.
-    static const std::set<std::string, std::less<>> whole{
-        "aten::celu",   "aten::elu",  "aten::hardsigmoid", "aten::logaddexp",
-        "aten::logdet", "aten::mish", "aten::one_hot"};
-    return (Decompositions::covers(handle) ||
-            handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)) &&
-           !whole.contains(handle.operator_name().name);
-  }
-
-  /// Arithmetic with a number, as the same operation on a tensor that wraps the number.
-  static std::optional<c10::OperatorHandle> tensor_twin(const c10::OperatorHandle& handle) {
-    static const auto twins = [] {
-      std::unordered_map<c10::OperatorHandle, c10::OperatorHandle> all;
-      for (const std::string name : {"add", "add_", "sub", "sub_", "rsub", "mul", "mul_", "div", "div_"}) {
-        const auto find = [&](const char* overload) {
-          return c10::Dispatcher::singleton().findSchemaOrThrow(("aten::" + name).c_str(), overload);
-        };
-        all.emplace(find("Scalar"), find("Tensor"));
-      }
-      return all;
-    }();
-    const auto found = twins.find(handle);
-    return found == twins.end() ? std::nullopt : std::optional(found->second);
-  }
 
   /// Marks the outermost primitive, whose own inner operations are skipped.
   static std::unique_ptr<at::ObserverContext> on_start(const at::RecordFunction& call) {
     if (active == nullptr || active->inside_primitive_) return nullptr;
-    const auto name = call.operator_name();
-    if (!name) return nullptr;
-    const auto handle = c10::Dispatcher::singleton().findOp(*name);
-    if (!handle || opens_up(*handle) || has_wrapped_argument(call.inputs())) return nullptr;
+    const auto* known = known_operator(call);
+    if (known == nullptr || has_wrapped_argument(call.inputs())) return nullptr;
+    if (!known->stays_whole && (known->is_composite || Decompositions::covers(known->handle))) return nullptr;
     active->inside_primitive_ = true;
-    const auto twin = tensor_twin(*handle);
     std::vector<c10::IValue> arguments(call.inputs().begin(), call.inputs().end());
-    if (twin) arguments[1] = at::native::wrapped_scalar_tensor(arguments[1].toScalar());
-    tell_all([&](Recorder& recorder) { recorder.begin(twin.value_or(*handle), arguments); });
+    if (known->wraps_number) arguments[1] = at::native::wrapped_scalar_tensor(arguments[1].toScalar());
+    tell_all([&](Recorder& recorder) { recorder.begin(*known, arguments); });
     struct Primitive : at::ObserverContext {};
     return std::make_unique<Primitive>();
   }
@@ -147,13 +125,12 @@ class Recorder {
     }
   }
 
-  void begin(const c10::OperatorHandle& handle, const std::vector<c10::IValue>& arguments) {
-    std::string name = handle.operator_name().name;
+  void begin(const KnownOperator& known, const std::vector<c10::IValue>& arguments) {
+    const auto& [handle, name] = std::tie(known.recorded, known.name);
     note(std::hash<c10::OperatorHandle>()(handle));
     note(static_cast<uint64_t>(torch::GradMode::is_enabled()));
-    if (name.starts_with("aten::")) name.erase(0, 6);
-    if (name.ends_with('_') && !name.ends_with("__")) name.pop_back();
     Record::Operation operation{handle, name, arguments, {}, {}, torch::GradMode::is_enabled()};
+    operation.inputs.reserve(arguments.size());
     if (name == "lift_fresh") take_as_number(arguments.front().toTensor());
     for (const auto& argument : arguments) {
       auto& ids = operation.inputs.emplace_back();
@@ -326,8 +303,10 @@ class Recorder {
   Recorder* outer_ = nullptr;
   std::exception_ptr failure_;
   Tensor validation_;
-  std::unordered_map<const c10::TensorImpl*, size_t> ids_;
-  std::unordered_map<const void*, std::vector<size_t>> contents_;  // The values put in each storage.
+  std::pmr::monotonic_buffer_resource memory_{1 << 12};
+  std::pmr::unordered_map<const c10::TensorImpl*, size_t> ids_{64, &memory_};
+  std::pmr::unordered_map<const void*, std::vector<size_t>> contents_{
+      64, &memory_};  // The values put in each storage.
   std::vector<size_t> made_from_nothing_;
   bool inside_primitive_ = false;
 };
@@ -352,8 +331,8 @@ Record record(const std::function<Tensor()>& evaluate, const std::vector<Tensor>
   return Recorder(inputs, state, before_write, varying).run(evaluate);
 }
 
-std::vector<Tensor> tensors_in(const c10::IValue& value) {
-  std::vector<Tensor> tensors;
+c10::SmallVector<Tensor, 2> tensors_in(const c10::IValue& value) {
+  c10::SmallVector<Tensor, 2> tensors;
   const auto take = [&](const c10::IValue& item) {
     if (item.isTensor() && item.toTensor().defined()) tensors.push_back(item.toTensor());
   };

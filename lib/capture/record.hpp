@@ -101,7 +101,7 @@ class OwnTables {
 };
 
 /// The defined tensors in an argument or a result, which may be a list.
-std::vector<Tensor> tensors_in(const c10::IValue& value);
+c10::SmallVector<Tensor, 2> tensors_in(const c10::IValue& value);
 /// Whether two tensors are the same entries of the same storage.
 bool same_view(const Tensor& a, const Tensor& b);
 

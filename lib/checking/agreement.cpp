@@ -60,7 +60,7 @@ Finding check_theorem(Model& model, const Tensor& v, const Tensor& h) {
       const auto first = slope.select(1, i), second = derivative(first, x, false).select(1, i),
                  own = v.select(1, i);
       const auto plain = 0.5 * first.square() - second;
-      direct = direct + (units.support == "positive" ? own.square() * plain - 2 * own * first : plain);
+      direct = direct + (is_positive(units) ? own.square() * plain - 2 * own * first : plain);
       scored.select(1, i).fill_(1);
     }
   }

@@ -51,9 +51,9 @@ Grid grid_for(const Units& units, double mean, double deviation, const Tensor& d
     const Layer one{{"", {units.support, {1}, units.states}}};
     return {enumerate_states(one, 0, state_count(one), options), torch::zeros({state_count(one)}, options)};
   }
-  if (!real_or_positive(units) && draws.equal(draws.round()))
+  if (!is_continuous(units) && draws.equal(draws.round()))
     return whole_grid(draws.min().item<double>() < 0 ? -HUGE_VAL : 0, mean, deviation, options);
-  if (units.support != "positive") return real_grid(mean, deviation, options);
+  if (!is_positive(units)) return real_grid(mean, deviation, options);
   // The trapezoid rule, which converges exponentially once the integrand decays at both ends.
   constexpr double spacing = 1.0 / 128;
   const auto u = torch::arange(-10, 10, spacing, options);

@@ -175,10 +175,8 @@ void compare_paths(Derivation& derivation, const Objective& objective, const Ten
       !derivation.analysis().scored.empty()) {
     auto& real = derivation.on_real_line();
     if (real.obstacle(Quantity::score_terms, v.size(0)).empty())
-      compare_score_terms(
-          real,
-          &real == &derivation ? v : with_positive_blocks(model, v, [](const Tensor& x) { return x.log(); }),
-          finding);
+      compare_score_terms(real, &real == &derivation ? v : map_blocks(model.modelled_layer(), v, to_line),
+                          finding);
   }
   const auto units = uniform_discrete_units(visible);
   if (units && !ModelCache::of(model)->takes_means && (samples || uses(objective, "flip_differences")) &&
@@ -191,14 +189,14 @@ void compare_paths(Derivation& derivation, const Objective& objective, const Ten
   }
   const bool moves_are_fast = !units && std::ranges::any_of(visible, has_steps, &Block::units) &&
                               !ModelCache::of(model)->takes_means &&
-                              derivation.moves_obstacle(v.size(0)).empty();
+                              derivation.block_differences_obstacle(v.size(0)).empty();
   for (auto block : moves_are_fast ? visible : Layer()) {
     if (!has_steps(block.units) || block.units.support == "pool") continue;
     block.units.shape = {std::min(block.units.count(), checked_units)};
     const auto possible =
         v.narrow(1, block.offset, block.units.width()) < count_limit(block.units).value_or(INFINITY);
-    finding.compare("the moves", derivation.moves(v, {block}).front() * possible,
-                    general.moves(v, block, 1) * possible);
+    finding.compare("the moves", derivation.block_differences(v, {block}).front() * possible,
+                    general.block_differences(v, block, 1) * possible);
   }
   const auto& fits = derivation.analysis().visible;
   if (samples && !fits.empty() && !model.hidden_layer().empty() && is_fast(Quantity::visible_given) &&

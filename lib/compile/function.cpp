@@ -5,6 +5,9 @@
 #include <torch/csrc/autograd/graph_task.h>
 #include <torch/utils.h>
 
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
+#include "backend/buffers.hpp"
+#include "capture/inspect.hpp"
 #include "capture/record.hpp"
 #include "util/autograd.hpp"
 #include "util/host.hpp"
@@ -106,12 +109,13 @@ struct CompiledFunction::Differentiated : torch::autograd::Function<Differentiat
                                      const c10::intrusive_ptr<Call>& call, Constants* constants) {
     const InTape in_tape;
     const auto& function = *call->function;
+    static const auto nothing = at::empty({0});  // With it, autograd refuses a second pass as it always does.
     // Vectors and small matrices are copied. A write into any other leaf is autograd's usual error.
-    std::vector<Tensor> leaves, watched{at::empty({0})};
+    std::vector<Tensor> leaves, watched{nothing};
     for (size_t i = 0; i < given.size(); ++i) {
       const auto* node = function.leaves_[i];
       const bool copied = !node->has_rows() && (node->height == 1 || given[i].numel() <= 1 << 15);
-      leaves.push_back(copied || given[i].is_inference() ? given[i].clone() : given[i].tensor_data());
+      leaves.push_back(copied || given[i].is_inference() ? buffer_with(given[i]) : given[i].tensor_data());
       call->copies.push_back(copied ? leaves.back() : Tensor());
       if (!copied) watched.push_back(leaves.back());
     }
@@ -295,6 +299,32 @@ std::string CompiledFunction::text(Constants& constants) {
   const std::scoped_lock compiling(compiling_);
   return " forward\n" + passes.saving().text() + " backward\n" +
          passes.backward(std::vector(outputs_.size(), true), true).first.text();
+}
+
+void accumulate_gradients(const Tensor& loss) {
+  auto* step =
+      dynamic_cast<torch::autograd::CppNode<CompiledFunction::Differentiated>*>(loss.grad_fn().get());
+  const auto sink = [](const torch::autograd::Edge& edge) {
+    return dynamic_cast<torch::autograd::AccumulateGrad*>(edge.function.get());
+  };
+  const auto is_plain = [&](const torch::autograd::Edge& edge) {
+    auto* end = sink(edge);
+    return !edge.is_valid() ||
+           (end != nullptr && end->tensor_pre_hooks().empty() && end->pre_hooks().empty() &&
+            end->post_hooks().empty() && !end->tensor_post_acc_grad_hooks());
+  };
+  if (step == nullptr || loss.dim() != 0 || has_hooks(loss) ||
+      !std::ranges::all_of(step->next_edges(), is_plain))
+    return loss.backward();
+  const torch::NoGradGuard no_gradients;
+  std::vector<Tensor> upstream(step->num_inputs());
+  upstream[loss.output_nr()] = at::ones({}, loss.options());
+  const auto gradients = CompiledFunction::Differentiated::backward(&step->ctx_, upstream);
+  for (size_t i = 0; i < step->next_edges().size(); ++i) {
+    if (!gradients[i].defined()) continue;
+    auto& total = sink(step->next_edge(i))->variable.mutable_grad();
+    total = total.defined() ? total + gradients[i] : gradients[i];
+  }
 }
 
 }  // namespace harmonium::detail

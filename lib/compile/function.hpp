@@ -13,9 +13,9 @@ struct Output {
   bool detached = false;
 };
 
-/// Some values of a program as a function of its inputs, which all have rows, and of the recorded constants.
-/// A call is one step of autograd, which owns what its forward pass saw. Its backward pass is a tape too.
-/// Higher derivatives run the same nodes as LibTorch's operations.
+/// Some values of a program as a function of its inputs, of which the first has rows, and of the recorded
+/// constants. A call is one step of autograd, which owns what its forward pass saw. Its backward pass is a
+/// tape too. Higher derivatives run the same nodes as LibTorch's operations.
 class CompiledFunction : public std::enable_shared_from_this<CompiledFunction> {
  public:
   CompiledFunction(const std::shared_ptr<Program>& source, const std::vector<Expr>& inputs,
@@ -31,6 +31,7 @@ class CompiledFunction : public std::enable_shared_from_this<CompiledFunction> {
   std::string text(Constants& constants);
 
  private:
+  friend void accumulate_gradients(const Tensor& loss);
   struct Call;
   struct Differentiated;
 
@@ -54,5 +55,9 @@ class CompiledFunction : public std::enable_shared_from_this<CompiledFunction> {
   std::mutex compiling_;  // A backward pass may run in any thread.
   std::map<std::pair<const Backend*, std::vector<bool>>, Passes> passes_;
 };
+
+/// As `loss.backward()`. Where the loss is one compiled step away from parameters that have no hooks, it runs
+/// that step's tape itself, since starting autograd's engine takes as long as the tape of a small model.
+void accumulate_gradients(const Tensor& loss);
 
 }  // namespace harmonium::detail

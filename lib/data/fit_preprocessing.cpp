@@ -1,4 +1,4 @@
-#include "data/pictures.hpp"
+#include "data/patches.hpp"
 #include "harmonium/preprocessing.hpp"
 #include "rows/chunks.hpp"
 #include "util/memory.hpp"

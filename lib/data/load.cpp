@@ -2,19 +2,14 @@
 
 #include <set>
 
-#include "data/alignment.hpp"
 #include "data/named.hpp"
-#include "data/pictures.hpp"
 #include "data/series.hpp"
-#include "data/tables/cells.hpp"
-#include "data/tables/table.hpp"
-#include "data/tables/table_file.hpp"
-#include "files/alignment.hpp"
+#include "data/text/cells.hpp"
+#include "data/text/table.hpp"
 #include "files/arrays.hpp"
 #include "files/idx.hpp"
 #include "files/npy.hpp"
 #include "files/octave.hpp"
-#include "files/png.hpp"
 #include "files/sparse.hpp"
 #include "files/staged_file.hpp"
 #include "files/text_encoding.hpp"
@@ -32,6 +27,19 @@ struct Raw {
   std::optional<Spelling> spelling{};
   Tensor places{};
 };
+
+std::vector<Reader>& readers() {
+  static std::vector<Reader> all;
+  return all;
+}
+
+template <typename Read, typename... Arguments>
+std::optional<Dataset> from_readers(Read Reader::* read, const Arguments&... arguments) {
+  for (const auto& reader : readers()) {
+    if (auto data = reader.*read != nullptr ? (reader.*read)(arguments...) : std::nullopt) return data;
+  }
+  return std::nullopt;
+}
 
 /// The path and the variable of "FILE:VARIABLE"; the path is empty if there is no such file.
 std::pair<Path, std::string> locate(const std::string& source) {
@@ -61,20 +69,18 @@ Raw parse_file(const Path& path, const std::string& variable, const std::shared_
                const ReadOptions& options, bool spelled) {
   const std::string_view bytes = *content;
   if (bytes.empty()) fail("the file is empty");
-  const auto name = lower_case(path.filename().string());
-  const auto has_extension = [&](const std::string& extension) {
-    return name.ends_with(extension) || name.ends_with(extension + ".gz");
-  };
-  if (auto table = variable.empty() ? parse_saved_table(bytes) : std::nullopt) return {*std::move(table)};
-  auto arrays = is_idx(bytes) && !has_extension(".mat") ? std::nullopt : read_arrays(path, bytes);
+  const Path name = lower_case(path.filename().string());
+  const auto extension = (name.extension() == ".gz" ? name.stem() : name).extension().string();
+  if (auto data = variable.empty() ? from_readers(&Reader::binary, bytes, options) : std::nullopt)
+    return {*std::move(data)};
+  auto arrays = is_idx(bytes) && extension != ".mat" ? std::nullopt : read_arrays(path, bytes);
   if (options.reader > 1 && is_octave_text(bytes)) arrays = read_octave_text(bytes);
   if (arrays) return {choose_array(*arrays, variable, options), *arrays};
   if (!variable.empty()) fail("the file holds no named arrays, so leave out ':{}'", variable);
-  if (bytes.starts_with(npy_magic) || has_extension(".npy")) return {parse_npy(bytes, content)};
-  if (bytes.starts_with(png_magic)) return {read_picture(bytes, options.reader).unsqueeze(0).squeeze(1)};
+  if (bytes.starts_with(npy_magic) || extension == ".npy") return {parse_npy(bytes, content)};
   if (bytes.starts_with("\xD0\xCF\x11\xE0"))
     fail("this is a spreadsheet's own format; save the sheet as CSV");
-  if (has_extension(".bin") && (!is_idx(bytes) || bytes.size() % 3073 == 0)) {
+  if (extension == ".bin" && (!is_idx(bytes) || bytes.size() % 3073 == 0)) {
     const auto records = parse_cifar(bytes);
     Raw raw{records.pictures};
     raw.data.labels = records.labels;
@@ -83,11 +89,7 @@ Raw parse_file(const Path& path, const std::string& variable, const std::shared_
   if (is_idx(bytes)) return {parse_idx(bytes)};
   const auto start = decode_text(bytes.substr(0, size_t{1} << 18U));
   if (start.starts_with(matrix_market_magic)) return {parse_matrix_market(decode_text(bytes))};
-  if (is_alignment(start) ||
-      is_bare_alignment(start, has_extension(".aln") || !options.alphabet.empty() || options.sites))
-    return {read_alignment(bytes, options)};
-  if (!options.focus.empty() || !options.alphabet.empty() || options.ignore_gaps)
-    fail("--focus, --alphabet and --ignore-gaps are for alignments, which begin with >NAME or # STOCKHOLM");
+  if (auto data = from_readers(&Reader::text, bytes, start, extension, options)) return {*std::move(data)};
   if (is_libsvm(start)) {
     const auto [values, labels, first_index] = parse_libsvm(decode_text(bytes));
     Raw raw{values};
@@ -108,7 +110,7 @@ Raw read_source(const std::string& source, const ReadOptions& options, bool spel
   if (path.empty())
     fail("there is no file or folder '{}', and no set of that name; the sets are {}", source,
          fmt::join(keys(named_sets()), ", "));
-  if (std::filesystem::is_directory(path)) return {read_pictures(path, options.reader)};
+  if (std::filesystem::is_directory(path)) return {from_readers(&Reader::folder, path, options).value()};
   const auto bytes = std::make_shared<std::string>(read_file(path, path.extension() == ".npy" ? 1 : 2));
   return naming_file(path, [&] { return parse_file(path, variable, bytes, options, spelled); });
 }
@@ -225,6 +227,11 @@ Dataset assign_roles(Raw raw, const ReadOptions& options) {
 }
 
 }  // namespace
+
+bool register_reader(const Reader& reader) {
+  readers().push_back(reader);
+  return true;
+}
 
 SpelledData load_with_spelling(const std::string& source, ReadOptions options) {
   options.drop_missing = false;

@@ -1,9 +1,22 @@
 #pragma once
 
-#include "data/tables/spelling.hpp"
+#include "data/text/spelling.hpp"
+#include "files/bytes.hpp"
 #include "harmonium/data.hpp"
 
 namespace harmonium::detail {
+
+/// The formats of an application. Each function may be null, and gives nothing for what is not its own.
+struct Reader {
+  std::optional<Dataset> (*folder)(const Path& folder, const ReadOptions& options) = nullptr;
+  /// It is asked before any other format is tried.
+  std::optional<Dataset> (*binary)(std::string_view bytes, const ReadOptions& options) = nullptr;
+  /// It is asked before the text is taken for a table. `start` is its decoded beginning, and `extension` is
+  /// in lower case and ignores ".gz".
+  std::optional<Dataset> (*text)(std::string_view bytes, std::string_view start, const std::string& extension,
+                                 const ReadOptions& options) = nullptr;
+};
+bool register_reader(const Reader& reader);
 
 struct SpelledData {
   Dataset data;

@@ -4,9 +4,9 @@
 
 #include <ranges>
 
-#include "data/pictures.hpp"
+#include "data/coded_columns.hpp"
+#include "data/patches.hpp"
 #include "data/raw_table.hpp"
-#include "data/tables/columns.hpp"
 #include "rows/chunks.hpp"
 #include "util/random.hpp"
 

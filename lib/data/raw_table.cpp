@@ -4,8 +4,8 @@
 
 #include <numeric>
 
-#include "data/pictures.hpp"
-#include "data/tables/columns.hpp"
+#include "data/coded_columns.hpp"
+#include "data/patches.hpp"
 #include "rows/chunks.hpp"
 #include "util/fail.hpp"
 

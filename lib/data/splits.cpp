@@ -5,7 +5,6 @@
 #include "data/named.hpp"
 #include "data/raw_table.hpp"
 #include "data/suited_preprocessing.hpp"
-#include "data/tables/columns.hpp"
 #include "files/bytes.hpp"
 #include "files/digest.hpp"
 #include "files/staged_file.hpp"
@@ -123,7 +122,7 @@ Preprocessing fit_preprocessing(const DataSpec& spec, const Dataset& raw, const 
                    : Preprocessing::fit(raw, options, seed, spec.reading.reader);
   const auto& units = visible.front().units;
   options = units.discrete() ? named->set->for_discrete : named->set->for_continuous;
-  options.spins = units.support == "spin";
+  options.spins = low_state(units) < 0;
   options.patch_count = spec.preprocessing.patch_count;
   if (opts_in && !units.discrete()) return fit_suited(raw, options, defaults, seed, spec.reading.reader);
   // Bare parameters meet the test split through steps that were fitted to the training split.
@@ -131,55 +130,15 @@ Preprocessing fit_preprocessing(const DataSpec& spec, const Dataset& raw, const 
                             options, seed, spec.reading.reader);
 }
 
-Preprocessing fit_for_model(const DataSpec& spec, Dataset raw, const Layer& visible,
-                            const TrainingDefaults& defaults, uint64_t seed) {
-  std::vector<Preprocessing::Step> steps, last;
-  if (spec.reading.lags > 0) last.push_back({"lags", {{"count", spec.reading.lags}}});
-  if (defaults.reads_labels) {
-    require_table(raw);
-    std::string name = spec.reading.labels;
-    if (!raw.labels.defined()) {
-      name = raw.column_names.empty() ? "" : raw.column_names.back();
-      warn("there are no --labels, so the last column is taken for them");
-      raw = with_labels_from(raw, raw.values.size(1) - 1);
-    }
-    auto labels = label_column(raw);
-    auto& step = last.emplace_back(
-        fit_columns(labels, {.source = "", .kinds = {"0=category"}}, Columns::Kind::as_it_is));
-    step.kind = "label";
-    Columns::keep_texts(step, "words", 1,
-                        {name.empty() || parse<int64_t>(name) || file_exists(name) ? "label" : name});
-  }
-  if (defaults.reads_tables && spec.preprocessing != PreprocessingOptions())
-    fail("this model prepares each column by its kind; leave out the flags for preprocessing");
-  if (spec.bins != 0 && (!defaults.reads_tables || defaults.keeps_numbers))
-    fail("--bins belongs to a model that bins numbers, such as table");
-  const bool text = std::ranges::any_of(raw.column_words, [](const auto& words) { return !words.empty(); });
-  if (defaults.reads_tables || text || !spec.kinds.empty()) {
-    using Kind = Columns::Kind;
-    steps.push_back(fit_columns(raw, spec,
-                                !defaults.reads_tables   ? Kind::as_it_is
-                                : defaults.keeps_numbers ? Kind::real
-                                                         : Kind::binned));
-    raw.values = Columns(steps.front()).encode(raw).slice(1, 0, raw.values.size(1));
-    raw.column_words.clear();
-  }
-  const auto numeric =
-      fit_preprocessing(spec, raw, defaults.reads_tables ? Layer() : visible, seed, defaults);
-  for (const auto& part : {numeric.steps(), last}) steps.insert(steps.end(), part.begin(), part.end());
-  return numeric.with_steps(steps);
-}
-
 Preprocessing for_real_units(const Preprocessing& preprocessing, const Layer& visible) {
-  const auto is_real = [](const Block& block) { return block.units.support == "real"; };
-  if (visible.size() < 2 || std::ranges::all_of(visible, is_real)) return preprocessing;
+  if (visible.size() < 2 || all_units(visible, is_real)) return preprocessing;
   auto steps = preprocessing.steps();
   for (auto& step : steps) {
     if (step.kind != "standardise") continue;
     auto mean = step.arrays.at("mean").clone(), deviation = step.arrays.at("deviation").clone();
     for (int64_t first = 0; const auto& block : visible) {
       const auto end = first + block.units.count();
-      if (!is_real(block)) mean.slice(0, first, end).zero_();
+      if (!is_real(block.units)) mean.slice(0, first, end).zero_();
       if (has_steps(block.units)) deviation.slice(0, first, end).fill_(1);
       first = end;
     }

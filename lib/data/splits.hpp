@@ -21,10 +21,6 @@ bool asks_for_preprocessing(const DataSpec& spec);
 Preprocessing fit_preprocessing(const DataSpec& spec, const Dataset& raw, const Layer& visible, uint64_t seed,
                                 const TrainingDefaults& defaults = {});
 
-/// The same for a new model, with the steps for text, lags and labels that it and the data call for.
-Preprocessing fit_for_model(const DataSpec& spec, Dataset raw, const Layer& visible,
-                            const TrainingDefaults& defaults, uint64_t seed);
-
 /// In a mixed layer, standardising leaves discrete units and counts alone, and only scales positive ones.
 Preprocessing for_real_units(const Preprocessing& preprocessing, const Layer& visible);
 

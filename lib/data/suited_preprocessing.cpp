@@ -2,7 +2,7 @@
 
 #include <c10/util/accumulate.h>
 
-#include "data/pictures.hpp"
+#include "data/patches.hpp"
 #include "rows/chunks.hpp"
 
 namespace harmonium::detail {

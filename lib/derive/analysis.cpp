@@ -69,6 +69,7 @@ bool constants_ignore_rows(const Record& many, const Record& few) {
 
 Constants constants_of(const Record& record, std::shared_ptr<const Program> program) {
   Constants constants{std::move(program), {}, record.values.front().tensor.options()};
+  constants.recorded.reserve(record.values.size());
   for (const auto& value : record.values) constants.recorded.push_back(value.tensor);
   return constants;
 }

@@ -103,19 +103,19 @@ class ProgramCost {
   Cost total() const {
     Work work = extra_;
     std::map<std::string, int64_t> plain;
-    std::map<int64_t, int64_t, std::greater<>> fanned;  // by height
+    std::map<int64_t, int64_t, std::greater<>> batched;  // by height
     for (const auto* node : nodes_under(roots_)) {
       const auto effort = node->op->effort(*node);
       const double time = time_of(effort) * static_cast<double>(node->height);
       work.once += per_call * effort.calls + (node->inputs == 0 ? time : 0);
-      // A fan is made again in the backward pass.
+      // A batched tangent is made again in the backward pass.
       work.each_row += node->inputs == 0 ? 0 : (node->is_batched() ? 1.3 : 1) * time;
-      if (effort.name != nullptr) ++(node->is_batched() ? fanned[node->height] : plain[effort.name]);
+      if (effort.name != nullptr) ++(node->is_batched() ? batched[node->height] : plain[effort.name]);
     }
     std::vector<std::string> words;
     for (const auto& [name, count] : plain) words.push_back(counted(count, name));
     words.insert(words.end(), extra_words_.begin(), extra_words_.end());
-    for (const auto& [height, count] : fanned) {
+    for (const auto& [height, count] : batched) {
       words.push_back(fmt::format("{} for each of {} {}", counted(count, "more product"), height,
                                   height == plan_.v.width ? "units" : "directions"));
     }

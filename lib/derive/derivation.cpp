@@ -1,6 +1,7 @@
 #include "derive/derivation.hpp"
 
 #include "derive/stack.hpp"
+#include "derive/standing_record.hpp"
 #include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
@@ -47,14 +48,20 @@ std::optional<uint64_t> fresh_seed(const Analysis& analysis) {
 /// Records the energy, after analysing it anew unless the record is one that has been seen.
 Derivation::Refreshed Derivation::refresh(Model& model) {
   const ForwardPass pass;
+  auto* standing = ModelCache::of(model)->standing;
+  const auto with_record = [&](const std::shared_ptr<Analysis>& analysis, const Record& record) -> Refreshed {
+    if (standing != nullptr && !is_recording()) standing->offer(analysis, record);
+    return {pass, analysis, constants_of(record, analysis->plan ? analysis->plan->program : nullptr)};
+  };
   if (is_recording()) {
     // An energy calls this model. Its record gets the steps from our parameters, and nothing of the analysis.
     const auto analysis = [&] {
       const Unrecorded unrecorded;
       return refresh(model).analysis;
     }();
-    return {pass, analysis, Energy(model, 0).record(analysis->v, analysis->h)};
+    return with_record(analysis, Energy(model, 0).record(analysis->v, analysis->h));
   }
+  if (standing != nullptr && standing->analysis) return {pass, standing->analysis, standing->constants};
   auto& analyses = ModelCache::of(model)->analyses;
   const auto options = model.tensor_options();
   return naming_model(model, [&]() -> Refreshed {
@@ -63,13 +70,13 @@ Derivation::Refreshed Derivation::refresh(Model& model) {
       if (analysis->v.dtype() != options.dtype() || analysis->v.device() != options.device() ||
           analysis->thresholds != forced_planning_thresholds())
         continue;
-      auto record = Energy(model, 0).record(analysis->v, analysis->h);
+      const auto record = Energy(model, 0).record(analysis->v, analysis->h);
       if (!analysis->describes(record)) {
         analysis->note_changed_numbers(record, ModelCache::of(model)->varying_numbers);
         continue;
       }
       std::rotate(analyses.begin(), known, known + 1);
-      return {pass, analyses.front(), std::move(record)};
+      return with_record(analyses.front(), record);
     }
     const Differentiating outside_inference;
     make_state_ordinary(model);
@@ -77,7 +84,7 @@ Derivation::Refreshed Derivation::refresh(Model& model) {
       const Inspecting inspecting;
       return std::make_shared<Analysis>(model);
     }();
-    auto record = Energy(model, 0).record(analysis->v, analysis->h);
+    const auto record = Energy(model, 0).record(analysis->v, analysis->h);
     if (analysis->plan && !analysis->describes(record)) {
       analysis->plan.reset();
       analysis->obstacle = "the energy's operations change from call to call";
@@ -85,21 +92,20 @@ Derivation::Refreshed Derivation::refresh(Model& model) {
     constexpr size_t most_analyses = 3;
     analyses.insert(analyses.begin(), analysis);
     analyses.resize(std::min(analyses.size(), most_analyses));
-    return {pass, analysis, std::move(record)};
+    return with_record(analysis, record);
   });
 }
 
 Derivation::Derivation(Model& model) : Derivation(model, refresh(model)) {}
 
-Derivation::Derivation(Model& model, const Refreshed& refreshed)
+Derivation::Derivation(Model& model, Refreshed refreshed)
     : model_(model),
       pass_(refreshed.pass),
       analysis_(refreshed.analysis),
       general_(Energy(model, fresh_seed(*analysis_)), analysis_),
       checks_(general_, *analysis_),
       fast_(analysis_->plan
-                ? std::make_unique<FastPath>(*analysis_, *analysis_->plan,
-                                             constants_of(refreshed.record, analysis_->plan->program))
+                ? std::make_unique<FastPath>(*analysis_, *analysis_->plan, std::move(refreshed.constants))
                 : nullptr) {}
 
 std::string Derivation::obstacle(Quantity quantity, int64_t rows) {
@@ -133,7 +139,7 @@ FastPath* Derivation::admit(Quantity quantity, const Tensor& values) {
   poll_host();
   const bool given_hidden = quantity == Quantity::visible_given;
   if (!given_hidden) require_exact();
-  require_layer(model_, given_hidden ? model_.hidden_layer() : model_.visible_layer(), values,
+  require_layer(analysis_->v.options(), given_hidden ? model_.hidden_layer() : model_.visible_layer(), values,
                 given_hidden ? "h" : "v");
   if (given_hidden && analysis_->visible.empty())
     fail("p(v|h) does not factorise: {}", analysis_->visible_obstacle);
@@ -197,12 +203,11 @@ Conditionals Derivation::modelled_given(const Tensor& v, const Tensor& h, const 
 }
 
 Derivation& Derivation::on_real_line() {
-  const auto layer = model_.modelled_layer();
-  if (analysis_->layers ||
-      std::ranges::none_of(layer, [](const Block& block) { return block.units.support == "positive"; }))
+  if (analysis_->layers || !any_units(model_.visible_layer(), has_chart) ||
+      !any_units(model_.modelled_layer(), has_chart))
     return *this;
-  if (!in_logarithms_) in_logarithms_ = std::make_unique<Derivation>(view(-2, view_in_logarithms));
-  return *in_logarithms_;
+  if (!in_charts_) in_charts_ = std::make_unique<Derivation>(view(-2, view_in_charts));
+  return *in_charts_;
 }
 
 Tensor Derivation::hidden_free_energy(const Tensor& h) {
@@ -232,7 +237,7 @@ Tensor Derivation::free_energy(const Tensor& v) {
 }
 
 void Derivation::require_continuous(const Tensor& v) const {
-  require_layer(model_, model_.visible_layer(), v, "v");
+  require_layer(analysis_->v.options(), model_.visible_layer(), v, "v");
   if (!analysis_->scored.empty()) return;
   const auto& block = model_.visible_layer().front();
   fail("block '{}' is {}, so it has no score; use flip_differences or count_differences", block.name,
@@ -275,12 +280,11 @@ ScoreTerms Derivation::score_terms(const Tensor& v) {
     require_smooth(v);
     return unchecked_score_terms(v);
   }
-  // Weighing by v² is score matching in log v, up to ½ for each unit.
-  auto terms = real.score_terms(with_positive_blocks(model_, v, [](const Tensor& x) { return x.log(); }));
-  for (const auto& block : model_.modelled_layer())
-    terms.curvature =
-        terms.curvature +
-        (block.units.support == "positive" ? 0.5 * static_cast<double>(block.units.width()) : 0);
+  auto terms = real.score_terms(map_blocks(model_.modelled_layer(), v, to_line));
+  for (const auto& [name, units, offset] : model_.modelled_layer()) {
+    if (const auto* chart = support_of(units).chart)
+      terms.curvature = terms.curvature + chart->curvature * static_cast<double>(units.width());
+  }
   return terms;
 }
 
@@ -331,21 +335,21 @@ Tensor Derivation::flip_differences(const Tensor& v, const Tensor& units) {
   return general_.flip_differences(v, *all, columns.defined() ? columns : torch::arange(v.size(1), integers));
 }
 
-std::string Derivation::moves_obstacle(int64_t rows) {
+std::string Derivation::block_differences_obstacle(int64_t rows) {
   if (auto reason = obstacle(Quantity::free_energy, rows); !reason.empty()) return reason;
   return analysis_->plan->moves().obstacle;
 }
 
-std::vector<Tensor> Derivation::moves(const Tensor& v, const Layer& blocks, double step) {
+std::vector<Tensor> Derivation::block_differences(const Tensor& v, const Layer& blocks, double step) {
   if (const auto all = uniform_discrete_units(model_.visible_layer()); all && blocks.size() == 1) {
     const auto& [name, units, offset] = blocks.front();
     const bool every = units.width() == v.size(1);
     return {flip_differences(v, every ? Tensor() : offset / units.states + torch::arange(units.count()))};
   }
   admit(Quantity::free_energy, v);
-  if (moves_obstacle(v.size(0)).empty()) return fast_->moves(v, blocks, step);
+  if (block_differences_obstacle(v.size(0)).empty()) return fast_->block_differences(v, blocks, step);
   std::vector<Tensor> differences;
-  for (const auto& block : blocks) differences.push_back(general_.moves(v, block, step));
+  for (const auto& block : blocks) differences.push_back(general_.block_differences(v, block, step));
   return differences;
 }
 

@@ -47,13 +47,13 @@ class Derivation {
   Tensor flip_differences(const Tensor& v, const Tensor& units = {});
   /// For each of these runs of visible units, of any kinds, the change in F of each column's move: as for
   /// `flip_differences` or, for counts, of adding `step`.
-  std::vector<Tensor> moves(const Tensor& v, const Layer& blocks, double step = 1);
+  std::vector<Tensor> block_differences(const Tensor& v, const Layer& blocks, double step = 1);
   /// Why those are not on the fast path; empty if they are.
-  std::string moves_obstacle(int64_t rows);
+  std::string block_differences_obstacle(int64_t rows);
 
   /// The view that is kept under this key: a layer's number, or a negative one.
   View& view(int64_t key, const std::function<std::shared_ptr<View>(Model&)>& make);
-  /// Of the view in logarithms if a modelled unit is positive, and otherwise this one.
+  /// Of the view in charts if a modelled unit has one, and otherwise this one.
   Derivation& on_real_line();
 
   /// Why p(h|v) and F have no closed form; empty if they have.
@@ -68,9 +68,7 @@ class Derivation {
   /// Checks a layer of values, and returns the fast path if it is open to them.
   FastPath* admit(Quantity quantity, const Tensor& values);
   /// Of all that has been compiled so far.
-  std::string tapes() {
-    return (fast_ ? fast_->tapes() : "") + (in_logarithms_ ? in_logarithms_->tapes() : "");
-  }
+  std::string tapes() { return (fast_ ? fast_->tapes() : "") + (in_charts_ ? in_charts_->tapes() : ""); }
 
   Model& model() const { return model_; }
   const Analysis& analysis() const { return *analysis_; }
@@ -84,10 +82,10 @@ class Derivation {
   struct Refreshed {
     ForwardPass pass;
     std::shared_ptr<Analysis> analysis;
-    Record record;
+    Constants constants;
   };
   static Refreshed refresh(Model& model);
-  Derivation(Model& model, const Refreshed& refreshed);
+  Derivation(Model& model, Refreshed refreshed);
 
   JointTerms joint_terms(const Tensor& v);
   void require_proved_smooth();
@@ -102,7 +100,7 @@ class Derivation {
   BatchChecks checks_;
   std::unique_ptr<FastPath> fast_;
   std::unique_ptr<Derivation> given_context_;
-  std::unique_ptr<Derivation> in_logarithms_;
+  std::unique_ptr<Derivation> in_charts_;
 };
 
 /// Whether the energy has been seen to write to a buffer each time that it runs.

@@ -28,7 +28,7 @@ Tensor moves_of_kind(Model& model, const Tensor& v, bool (Units::*is_wanted)() c
   if (wanted.empty())
     detail::fail("the model has no {} to move",
                  is_wanted == &Units::counts ? "counts" : "bits, spins or one-hot units");
-  const auto moves = detail::Derivation(model).moves(v, wanted, step);
+  const auto moves = detail::Derivation(model).block_differences(v, wanted, step);
   std::vector<Tensor> blocks;
   for (size_t next = 0; const auto& [name, units, offset] : model.visible_layer())
     blocks.push_back(next < wanted.size() && wanted[next].offset == offset
@@ -155,8 +155,8 @@ Explanation explain(Model& model) {
     if (analysis.layers && quantity != Quantity::visible_given) return {"refused", derivation.inexactness()};
     auto& source = quantity == Quantity::score_terms ? derivation.on_real_line() : derivation;
     const bool mixed = quantity == Quantity::flip_differences && !detail::uniform_discrete_units(visible);
-    const auto obstacle =
-        mixed ? source.moves_obstacle(detail::typical_rows) : source.obstacle(quantity, detail::typical_rows);
+    const auto obstacle = mixed ? source.block_differences_obstacle(detail::typical_rows)
+                                : source.obstacle(quantity, detail::typical_rows);
     if (mixed && obstacle.empty())
       return {"fast", "", "one matrix product, and the hidden units' change for each move"};
     const auto& costs = source.analysis().costs(quantity);

@@ -7,6 +7,7 @@
 #include "derive/refusals.hpp"
 #include "derive/stack.hpp"
 #include "families/registry.hpp"
+#include "ir/ops/traits.hpp"
 #include "model/layer.hpp"
 #include "model/naming.hpp"
 #include "util/autograd.hpp"
@@ -24,9 +25,9 @@ bool reads(const Provenance& provenance, const Record::Operation& operation, uns
 
 /// Whether the shape of the result follows from the contents of an operand that follows v or h.
 bool shaped_by_data(const Provenance& provenance, const Record::Operation& operation) {
-  if (operation.name == "one_hot")
+  if (has(operation, Trait::one_hot))
     return operation.number("num_classes") < 0 && reads(provenance, operation, either_layer);
-  if (operation.name == "index" || operation.name == "masked_select") {
+  if (has(operation, Trait::masks)) {
     return std::ranges::any_of(operation.inputs[1], [&](size_t id) {
       return provenance.follows(id, either_layer) &&
              provenance.record().values[id].tensor.dtype() == torch::kBool;
@@ -43,8 +44,7 @@ void require_values_stay_in_tensors(const Provenance& provenance) {
         "the energy mixes rows: '{}' turns values of v or h into {}, which all rows of a batch then share. "
         "Keep "
         "them in tensors: reduce each row by itself, as in amax(1, true), and choose with torch::where",
-        operation.name == "_local_scalar_dense" ? "item" : operation.name,
-        number ? "a C++ number" : "a shape");
+        spoken_name(operation), number ? "a C++ number" : "a shape");
   }
 }
 
@@ -54,8 +54,8 @@ bool hides_derivatives(const Provenance& provenance, unsigned sources) {
   const auto needed = needed_operations(record);
   for (size_t i = 0; i < needed.size(); ++i) {
     const auto& operation = record.operations[i];
-    const bool hides = !operation.tracks_gradient || operation.name == "detach" ||
-                       (operation.name == "reread" && operation.inputs.front().size() == 1);
+    const bool hides = !operation.tracks_gradient || has(operation, Trait::detaches) ||
+                       (has(operation, Trait::rereads) && operation.inputs.front().size() == 1);
     if (needed[i] && hides && reads(provenance, operation, sources)) return true;
   }
   return false;

@@ -40,8 +40,8 @@ class FastPath {
 
   /// `columns` lists the columns wanted, in whole units; undefined for all.
   Tensor flip_differences(const Tensor& v, const Units& units, const Tensor& columns);
-  /// As `Derivation::moves`.
-  std::vector<Tensor> moves(const Tensor& v, const Layer& blocks, double step);
+  /// As `Derivation::block_differences`.
+  std::vector<Tensor> block_differences(const Tensor& v, const Layer& blocks, double step);
   /// Empty unless the energy is quadratic. Not differentiable.
   std::optional<Pairwise> pairwise(const Tensor& v);
 

@@ -38,6 +38,7 @@ Plan::Plan(const Record& record, Layer visible_blocks, const Families& visible_f
   for (size_t i = 0; i < hidden_layer.size(); ++i) {
     h.push_back(program->input(hidden_layer[i].units.width(), likely_low_state(hidden_layer[i].units)));
     hidden_targets_.push_back({h.back(), 0, hidden_layer[i].units, hidden_families[i]});
+    pairwise_flips.emplace_back(hidden_families[i], hidden_layer[i]);
   }
   for (size_t i = 0; i < visible_families.size(); ++i)
     visible_targets_.push_back({v, visible_layer[i].offset, visible_layer[i].units, visible_families[i]});
@@ -103,7 +104,7 @@ const Attempt<ScoreTermsPlan>& Plan::score_terms() const {
     const auto variance = posterior().required().variance(jacobians),
                curvature = jacobians.laplacian(adjoints_);
     for (const auto* node : nodes_under({variance, curvature})) {
-      if (node->is_batched() && node->height * node->width > threshold(Threshold::largest_fan))
+      if (node->is_batched() && node->height * node->width > threshold(Threshold::largest_batched_tangent))
         throw Obstacle(fmt::format("the Jacobian of '{}' is too large to hold for one row", node->origin));
     }
     return ScoreTermsPlan{error, variance, curvature, jacobians.pooled()};

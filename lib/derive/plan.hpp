@@ -3,6 +3,7 @@
 #include "capture/record.hpp"
 #include "compile/function.hpp"
 #include "derive/flips/flip_plan.hpp"
+#include "derive/flips/pairwise.hpp"
 #include "derive/posterior/posterior.hpp"
 #include "derive/score/pooled_squares.hpp"
 #include "ir/calculus.hpp"
@@ -69,6 +70,7 @@ class Plan {
   std::vector<JointStatistic> statistics;
   /// The functions that have been compiled so far, by what they compute.
   mutable std::map<std::string, std::shared_ptr<CompiledFunction>, std::less<>> compiled;
+  mutable std::vector<PairwiseFlips> pairwise_flips;  ///< For each hidden block.
 
  private:
   Units discrete_units() const;

@@ -28,23 +28,22 @@ class GivenContext : public View {
   }
 };
 
-class InLogarithms : public View {
+class InCharts : public View {
  public:
-  explicit InLogarithms(Model& whole) : View(whole) {
+  explicit InCharts(Model& whole) : View(whole) {
     auto [visible, hidden] = ModelCache::layers_of(*this);
     visible = whole.visible_layer();
     hidden = whole.hidden_layer();
     for (size_t i = 0; i < whole.modelled_layer().size(); ++i) {
-      if (visible[i].units.support == "positive") visible[i].units.support = "real";
+      if (has_chart(visible[i].units)) visible[i].units = real(visible[i].units.shape);
     }
     ModelCache::of(*this)->scored_columns = width(whole.modelled_layer());
   }
 
   Tensor energy(const Tensor& x, const Hidden& h) override {
-    auto total =
-        whole_.energy(with_positive_blocks(whole_, x, [](const Tensor& block) { return block.exp(); }), h);
+    auto total = whole_.energy(map_blocks(whole_.modelled_layer(), x, from_line), h);
     for (const auto& [name, units, offset] : whole_.modelled_layer()) {
-      if (units.support == "positive") total = total - x.narrow(1, offset, units.width()).sum(1);
+      if (has_chart(units)) total = total - log_slope(units, x.narrow(1, offset, units.width())).sum(1);
     }
     return total;
   }
@@ -79,16 +78,6 @@ std::shared_ptr<View> view_given_context(Model& whole) { return std::make_shared
 std::shared_ptr<View> view_with_sampled_units(Model& whole) {
   return std::make_shared<WithSampledUnits>(whole);
 }
-std::shared_ptr<View> view_in_logarithms(Model& whole) { return std::make_shared<InLogarithms>(whole); }
-
-Tensor with_positive_blocks(const Model& model, const Tensor& v,
-                            const std::function<Tensor(const Tensor&)>& function) {
-  auto blocks = split_blocks(model.visible_layer(), v);
-  for (size_t i = 0; const auto& block : model.modelled_layer()) {
-    if (block.units.support == "positive") blocks[i] = function(blocks[i]);
-    ++i;
-  }
-  return join_blocks(blocks);
-}
+std::shared_ptr<View> view_in_charts(Model& whole) { return std::make_shared<InCharts>(whole); }
 
 }  // namespace harmonium::detail

@@ -26,10 +26,6 @@ std::shared_ptr<View> view_given_context(Model& whole);
 /// The same units, but coupled hidden ones are sampled even where they could be summed out.
 std::shared_ptr<View> view_with_sampled_units(Model& whole);
 
-/// Each positive visible unit v as the real x = log v, with the same distribution.
-std::shared_ptr<View> view_in_logarithms(Model& whole);
-/// `function` of the positive modelled blocks of a visible layer, with the others as they are.
-Tensor with_positive_blocks(const Model& model, const Tensor& v,
-                            const std::function<Tensor(const Tensor&)>& function);
-
+/// Each modelled unit in the coordinate of its chart, as a positive v is log v, with the same distribution.
+std::shared_ptr<View> view_in_charts(Model& whole);
 }  // namespace harmonium::detail

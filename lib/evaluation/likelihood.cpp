@@ -63,7 +63,7 @@ void require_declared_measures(Model& model, const Dataset& data) {
   auto generator = make_generator(0);
   for (size_t i = 0; i < derivation.analysis().visible.size(); ++i) {
     const auto& [name, units, offset] = layer[i];
-    if (units.discrete() || real_or_positive(units) || count_limit(units)) continue;
+    if (units.discrete() || is_continuous(units) || count_limit(units)) continue;
     const auto& family = *derivation.analysis().visible[i].family;
     const auto h =
         random_states(model.hidden_layer(), 1, model.tensor_options(), generator).repeat({2000, 1});

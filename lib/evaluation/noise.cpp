@@ -51,8 +51,7 @@ std::vector<std::pair<std::string, Denoiser>> denoisers(Model& model, const Tens
   const auto& layer = model.visible_layer();
   std::vector<std::pair<std::string, Denoiser>> found{
       {"noisy", [](const Tensor& v, double /*level*/) { return v; }}};
-  const bool real =
-      std::ranges::all_of(layer, [](const Block& block) { return block.units.support == "real"; });
+  const bool real = all_units(layer, is_real);
   try {
     const Decoding decoding(model);
     decoding.reconstructed(example);

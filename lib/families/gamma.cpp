@@ -67,7 +67,9 @@ class GammaFamily : public BuiltInFamily {
     return std::make_unique<Gamma>(natural);
   }
   FamilyForms forms(const Naturals& given) const override {
-    const auto rate = -given.eta[0], shape = 1 + given.eta[1], mean = given.name(shape / rate);
+    // The rate is printed whole, and not with a factor taken out.
+    const auto rate = (-given.eta[0]).shown_as(-given.eta[0]), shape = 1 + given.eta[1],
+               mean = given.name(shape / rate);
     const auto of_shape = [=](const char* name, Tensor (*function)(const Tensor&), const char* python) {
       const Opaque call{name, [=](const auto& x) { return function(x[0]); }, python, /*entrywise=*/true};
       return shape.with(opaque(*shape.program, call, {shape}, shape.expr.width));
@@ -78,7 +80,7 @@ class GammaFamily : public BuiltInFamily {
         [=](int64_t i, int64_t j) {
           return j == 0 ? mean / rate : i == 0 ? rate.power(-1) : of_shape("ψ′", trigamma, "_trigamma($0)");
         }};
-    forms.require_positive(rate, "rate");
+    forms.require_positive(-given.eta[0], "rate");
     forms.requirements.push_back({shape, check_shape});
     return forms;
   }

@@ -38,14 +38,14 @@ std::vector<std::shared_ptr<const Family>> detail::families_on(const std::string
 std::vector<std::shared_ptr<const Family>> detail::families_for(const Units& units, bool hidden) {
   auto found = families_on(units.support);
   // Last, since it holds the statistics of several narrower families.
-  if (hidden && units.support == "real") found.push_back(double_rectified_family());
-  if (!hidden && real_or_positive(units))
+  if (hidden && detail::is_real(units)) found.push_back(double_rectified_family());
+  if (!hidden && is_continuous(units))
     std::erase_if(found, [](const auto& family) { return carries_measure(*family); });
   return found;
 }
 
 bool detail::has_base_measure(const Units& units) {
-  if (units.discrete() || real_or_positive(units)) return false;
+  if (units.discrete() || is_continuous(units)) return false;
   const auto found = families_on(units.support);
   return !found.empty() && carries_measure(*found.front());
 }

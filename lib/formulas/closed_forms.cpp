@@ -37,8 +37,7 @@ Formulas decoder_forms(const Analysis& analysis, int64_t modelled_width, Algebra
     translate.set(plan.h[i], hidden_input(algebra, plan.hidden_layer, i));
   if (width(plan.visible_layer) > modelled_width) throw Obstacle(analysis.visible_obstacle);
   if (!analysis.visible.empty()) return translate(plan.visible_posterior().required().means());
-  if (!analysis.structure.visible.quadratic ||
-      !std::ranges::all_of(layer, [](const Block& block) { return block.units.support == "real"; }))
+  if (!analysis.structure.visible.quadratic || !all_units(layer, is_real))
     throw Obstacle(analysis.visible_obstacle + ", and the energy is not a quadratic in real units");
   const auto [field, precision] = field_and_precision(*plan.program, plan.energy, plan.v);
   const auto mean = field.expr.is_zero()
@@ -64,8 +63,8 @@ Formulas term_forms(const Plan& plan, Translation& translate) {
 }
 
 /// As `Derivation::score_terms` finds them for positive units.
-Formulas terms_in_logarithms(const Model& model, const Derivation& real, Algebra& algebra, Formula v,
-                             const Model& owner) {
+Formulas terms_in_charts(const Model& model, const Derivation& real, Algebra& algebra, Formula v,
+                         const Model& owner) {
   const auto& analysis = real.analysis();
   if (!analysis.plan) throw Obstacle(analysis.obstacle);
   const auto record = real.energy().record(analysis.v, analysis.h);
@@ -74,7 +73,7 @@ Formulas terms_in_logarithms(const Model& model, const Derivation& real, Algebra
   double positive = 0;
   for (const auto& [name, units, offset] : model.visible_layer()) {
     const auto columns = index_range(offset, units.width());
-    const bool logged = units.support == "positive" && offset < width(model.modelled_layer());
+    const bool logged = is_positive(units) && offset < width(model.modelled_layer());
     x = x + scattered(logged ? function_of("log", {gathered(v, columns)}) : gathered(v, columns), columns,
                       v->extent.width);
     positive += logged ? static_cast<double>(units.width()) : 0;
@@ -125,7 +124,7 @@ ClosedForms::ClosedForms(Model& model, const Model& owner, bool guarded)
   terms = attempted([&]() -> Formulas {
     if (free_energy.values.empty()) throw Obstacle(free_energy.reason);
     if (auto& real = derivation.on_real_line(); &real != &derivation)
-      return terms_in_logarithms(model, real, *algebra, v, owner);
+      return terms_in_charts(model, real, *algebra, v, owner);
     error_is_scaled_reconstruction =
         !decoder.values.empty() && analysis.structure.visible.quadratic && !analysis.order &&
         std::ranges::none_of(analysis.hidden, &Fit::by_differences) &&

@@ -17,6 +17,10 @@ Links links_of_groups(const Selection& targets) {
   return links;
 }
 
+Formula Op::formula(const Node& node, Algebra& /*algebra*/, const Formulas& /*operands*/) const {
+  throw std::logic_error(fmt::format("a node of '{}' has no formula", node.origin));
+}
+
 Effort Op::effort(const Node& node) const {
   return {static_cast<double>(std::max(node.width, node.operands.empty() ? 0 : node.operands[0]->width)),
           role(node) == OpRole::call ? 1 : 0.2};

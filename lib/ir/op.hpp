@@ -64,8 +64,9 @@ class Op {
   virtual std::vector<Expr> shown(const Node& node) const {
     return {node.operands.begin(), node.operands.end()};
   }
-  /// The same value for printing and for export, from those of the operands.
-  virtual Formula formula(const Node& node, Algebra& algebra, const Formulas& operands) const = 0;
+  /// The same value for printing and for export, from those of the operands. Leaves, and nodes that only a
+  /// gradient by the parameters has, are never asked.
+  virtual Formula formula(const Node& node, Algebra& algebra, const Formulas& operands) const;
   virtual Effort effort(const Node& node) const;
   /// The same operation on other operands.
   virtual Expr rebuild(Program& program, const Node& node, const std::vector<Expr>& operands) const;

@@ -39,7 +39,7 @@ Index ParameterExpressions::compact_shape(size_t id) const {
 
 bool ParameterExpressions::stays_leaf(size_t id) const {
   const auto* operation = makers_[id];
-  if (operation == nullptr || !operation->tracks_gradient || operation->name == "detach") return true;
+  if (operation == nullptr || !operation->tracks_gradient || has(*operation, Trait::detaches)) return true;
   const auto& rule = rule_for(record, *operation);
   const bool is_free = rule.form == Form::view && rule.on_matrices == nullptr;
   const auto is_awkward = [&](size_t other) {
@@ -55,7 +55,9 @@ bool ParameterExpressions::stays_leaf(size_t id) const {
 
 Expr ParameterExpressions::constant(size_t id, int64_t height, int64_t width) {
   const auto& value = record.values[id];
-  if (value.number == Record::Number::fixed) return number(value.tensor.item<double>(), 1);
+  // A zero stays a leaf, so that what it multiplies still gets a gradient, of zero.
+  if (value.number == Record::Number::fixed && value.tensor.item<double>() != 0)
+    return number(value.tensor.item<double>(), 1);
   if (const auto known = known_.find({id, height}); known != known_.end()) return known->second;
   const auto defined = stays_leaf(id) ? std::nullopt : definition(id, height, width);
   return known_[{id, height}] = defined ? *defined : program.constant(id, height, width);
@@ -99,7 +101,7 @@ std::optional<Expr> ParameterExpressions::rearranged(size_t id, int64_t height, 
   const auto& operation = *makers_[id];
   const auto first = operands_of(operation).front();
   const auto &from = record.values[first], &to = record.values[id];
-  if (operation.name == "reread" || c10::multiply_integers(compact_shape(first)) != height * width)
+  if (has(operation, Trait::rereads) || c10::multiply_integers(compact_shape(first)) != height * width)
     return std::nullopt;
   if (rule_for(record, operation).form == Form::copy) return constant(first, height, width);
   if (from.tensor.dtype() != to.tensor.dtype() || from.offset != to.offset) return std::nullopt;

@@ -13,9 +13,6 @@ struct Input : Op {
   OpRole role(const Node& /*node*/) const override { return OpRole::leaf; }
   uint64_t inputs(uint64_t /*of_operands*/) const override { return bit; }
   std::optional<double> low_state() const override { return low; }
-  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& /*x*/) const override {
-    throw std::logic_error("an input of the program has no formula");
-  }
   Tensor evaluate(const Node& /*node*/, Evaluator& /*evaluator*/) const override {
     throw std::logic_error("an input of the program was not set");
   }
@@ -29,9 +26,6 @@ struct RecordedConstant : Op {
   explicit RecordedConstant(size_t id) : slot(id) {}
   std::vector<uint64_t> settings() const override { return {slot}; }
   OpRole role(const Node& /*node*/) const override { return OpRole::leaf; }
-  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& /*x*/) const override {
-    throw std::logic_error("a recorded value has no formula without its record");
-  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     const auto tensor = without_repeats(evaluator.recorded(slot)).to(evaluator.options());
     const std::array shape{node.height, node.width};

@@ -13,8 +13,8 @@
 
 // A small algebra over matrices, in which an energy's structure is plain to see. A value that depends on an
 // input is [rows, width], for any number of rows, and a constant is [1, width]. Either can have a height too.
-// A constant is then a matrix, [height, width]. The other is a fan, [rows, height, width], which holds a
-// derivative in each of several directions.
+// A constant is then a matrix, [height, width]. The other is a batched tangent, [rows, height, width], which
+// holds a derivative in each of several directions.
 namespace harmonium::detail {
 
 /// Thrown where an expression leaves the structure that a fast path needs. The message names the operation.

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "ir/op.hpp"
+#include "ir/ops/arithmetic.hpp"
 #include "ir/ops/opaque.hpp"
 
 namespace harmonium::detail {
@@ -11,9 +12,6 @@ namespace {
 struct PullBack : Op {
   PullBack(size_t operand, bool has_rows) : k(operand), rows(has_rows) {}
   std::vector<uint64_t> settings() const override { return {k}; }
-  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& /*x*/) const override {
-    throw std::logic_error("a gradient by the parameters has no formula");
-  }
   Tensor evaluate(const Node& /*node*/, Evaluator& /*evaluator*/) const override {
     throw std::logic_error("only a tape keeps the graph that a pull-back needs");
   }
@@ -33,6 +31,25 @@ Expr from_slices(Program& program, const Node& node, const Index& starts, const 
     return whole;
   };
   return opaque(program, {"slice", place}, adjoints, node.width, node.height);
+}
+
+/// For y = (x∘c)M, where x needs no gradient and c is a constant: x′ȳ gives the gradients by both M and c,
+/// which spares the product ȳM′. Returns whether the node has that form.
+bool seed_through_scaled_product(Program& program, const Node& node, const Expr& adjoint,
+                                 const Nodes& varying, Adjoints& adjoints) {
+  if (node.op->role(node) != OpRole::product || !node.has_rows() || !is_product(*node.operands[0]))
+    return false;
+  const auto *matrix = node.operands[1], *x = node.operands[0]->operands[0],
+             *c = node.operands[0]->operands[1];
+  if (c->has_rows()) std::swap(x, c);
+  if (c->has_rows() || c->height > 1 || x->width != matrix->height || varying.contains(x) ||
+      !varying.contains(c) || !varying.contains(matrix))
+    return false;
+  const auto outer = program.outer(x, adjoint, matrix->height);
+  seed(program, adjoints, matrix,
+       program.multiply(outer, program.gather(program.transpose(c), Index(matrix->width, 0))));
+  seed(program, adjoints, c, program.transpose(program.sum(program.multiply(outer, matrix))));
+  return true;
 }
 
 Expr share_of_operand(Program& program, const Node& node, size_t k, const Expr& adjoint) {
@@ -64,6 +81,8 @@ std::vector<Expr> vjp(Program& program, Adjoints adjoints, const std::vector<con
     if (slices.contains(node))
       adjoint = program.add(adjoint, from_slices(program, *node, slices[node].first, slices[node].second));
     program.set_origin(node->origin);
+    if (!adjoint.is_zero() && seed_through_scaled_product(program, *node, adjoint, varying, adjoints))
+      continue;
     for (size_t k = 0; k < node->operands.size() && varying.contains(node) && !adjoint.is_zero(); ++k) {
       const auto* operand = node->operands[k];
       if (!varying.contains(operand)) continue;

@@ -212,7 +212,7 @@ class Tile {
     }
     for (int64_t k = 0; k < 4 * width(); k += lane_count())
       hn::Store(hn::Zero(Tag<T>()), Tag<T>(), w_sums(0, 0) + k);
-    if (largest > weight_limit<T> || p_.in_logarithms) return add_pair_in_logarithms(d, tile);
+    if (largest > weight_limit<T> || p_.in_charts) return add_pair_in_charts(d, tile);
     for (int c = 0; c < 4; ++c) {
       for (int64_t k = 0; k < width(); k += 2 * lane_count()) {
         accumulate<T>(tile.seeds.data() + tile.starts[c], tile.seeds.data() + tile.starts[c + 1], odds(0) + k,
@@ -223,7 +223,7 @@ class Tile {
   }
 
   /// The same for weights of any size, with 1 in place of each power.
-  HWY_NOINLINE void add_pair_in_logarithms(int64_t d, const FlipSeeds<T>& tile) const {
+  HWY_NOINLINE void add_pair_in_charts(int64_t d, const FlipSeeds<T>& tile) const {
     std::fill_n(powers(0, 0), 4 * width(), T{1});
     for (int c = 0; c < 4; ++c) {
       for (int i = tile.starts[c]; i < tile.starts[c + 1]; ++i) {

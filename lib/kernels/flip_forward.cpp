@@ -21,7 +21,7 @@ namespace {
 double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
 template <typename T>
-void forward_in_logarithms(const FlipProblem<T>& p, int64_t d, T* sums) {
+void forward_in_charts(const FlipProblem<T>& p, int64_t d, T* sums) {
   for (int64_t b = 0; b < p.rows; ++b) {
     double sum = 0;
     for (int64_t k = 0; k < p.hidden; ++k) {
@@ -135,8 +135,8 @@ void forward_tile(const FlipProblem<T>& p, const T* table, int64_t begin, int64_
       largest =
           std::max(largest, exponentiate(p.W + (first + i) * p.hidden, p.hidden, padded, up, up + padded));
     }
-    if (largest > weight_limit<T> || p.in_logarithms) {
-      for (int64_t i = 0; i < count; ++i) forward_in_logarithms(p, first + i, sums);
+    if (largest > weight_limit<T> || p.in_charts) {
+      for (int64_t i = 0; i < count; ++i) forward_in_charts(p, first + i, sums);
       continue;
     }
     // Every factor lies within exp(±largest).

@@ -16,7 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace harmonium::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t block_rows = 6, panel_depth = 128;
+constexpr int64_t block_rows = 6, panel_depth = 160;
 
 /// Some rows and columns of b, copied with a stride of `product_columns` so that they stay in the nearest
 /// cache.

@@ -38,6 +38,8 @@ void load_tile(const Strided<T>& array, int64_t height, const Tile& tile, T* to)
   const Tag<T> tag;
   const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
   const auto step = array.strides[2], count = tile.columns;
+  if (array.strides == std::array<int64_t, 3>{})
+    return void(std::fill_n(to, tile.lines * count, *array.data));
   for_lines(array, height, tile, [&](const T* from, int64_t at) HWY_ATTR {
     for (int64_t k = 0; step == 0 && k < count; k += lanes) hn::StoreU(hn::Set(tag, *from), tag, to + at + k);
     for (int64_t k = 0; step == 1 && k < count; k += lanes)
@@ -51,6 +53,8 @@ void add_tile(const Strided<T>& array, int64_t height, const Tile& tile, const T
   const Tag<T> tag;
   const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
   const auto count = tile.columns;
+  if (array.strides == std::array<int64_t, 3>{} && tile.lines > 1)
+    return add_tile(array, height, {0, 1, 0, tile.lines * count}, from);
   if (count == 1) return for_lines(array, height, tile, [&](T* to, int64_t at) { *to += from[at]; });
   for_lines(array, height, tile, [&](T* to, int64_t at) HWY_ATTR {
     if (array.strides[2] == 0) {
@@ -69,6 +73,7 @@ HWY_INLINE void map_tile(int64_t count, T* out, const Function& function, const 
   const Tag<T> tag;
   const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
   int64_t k = 0;
+#pragma GCC unroll 2
   for (; k + lanes <= count; k += lanes) hn::StoreU(function(hn::LoadU(tag, in + k)...), tag, out + k);
   const auto left = static_cast<size_t>(count - k);
   if (left > 0) hn::StoreN(function(hn::LoadN(tag, in + k, left)...), tag, out + k, left);
@@ -90,6 +95,7 @@ void execute(const Instruction& instruction, T* const* registers, int64_t count)
     case Opcode::add: return map_tile(count, out, [&](V x, V y) HWY_ATTR { return hn::MulAdd(c, y, x); }, a, b);
     case Opcode::multiply: return map_tile(count, out, [](V x, V y) HWY_ATTR { return hn::Mul(x, y); }, a, b);
     case Opcode::power:
+      if (instruction.c == 2) return unary([](V x) HWY_ATTR { return hn::Mul(x, x); });
       return unary([halves = static_cast<int>(2 * instruction.c)](V x) HWY_ATTR { return F::power(x, halves); });
     case Opcode::choose:
       return map_tile(count, out, [](V x, V y, V z) HWY_ATTR { return hn::IfThenElse(hn::Eq(x, F::all(0)), z, y); },
@@ -116,7 +122,9 @@ void interpret(const Region<T>& region, int64_t begin, int64_t end) {
   const auto [rows, height, width] = region.sizes;
   thread_local hwy::AlignedVector<T> scratch;
   scratch.resize(std::max<size_t>(scratch.size(), region.registers * register_size));
-  std::vector<T*> registers(region.registers);
+  thread_local std::vector<T*> kept_registers;
+  kept_registers.resize(region.registers);
+  T** const registers = kept_registers.data();
   for (int32_t i = 0; i < region.registers; ++i) registers[i] = scratch.data() + i * register_size;
 
   const int64_t pieces = (width + tile_size - 1) / tile_size, lines = std::max<int64_t>(1, tile_size / width);
@@ -139,7 +147,7 @@ void interpret(const Region<T>& region, int64_t begin, int64_t end) {
         if (instruction.code == Opcode::sum) {
           add_tile(region.arrays[instruction.result], height, tile, registers[instruction.operands[0]]);
         } else {
-          execute(instruction, registers.data(), tile.lines * tile.columns);
+          execute(instruction, registers, tile.lines * tile.columns);
         }
       }
     }

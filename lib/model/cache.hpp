@@ -7,6 +7,7 @@
 namespace harmonium::detail {
 
 struct Analysis;
+class StandingRecord;
 
 /// What the library remembers about one model between calls.
 struct ModelCache {
@@ -29,6 +30,10 @@ struct ModelCache {
   std::vector<Tensor> updated_buffers;
   /// Which of the numbers in the energy have been seen to change, as a temperature does.
   std::vector<bool> varying_numbers;
+  /// Whether the model overrides `penalty` or `constrain`, where its C++ class does not show that.
+  std::function<bool()> has_hooks;
+  /// Set while no code that could change the energy has run since its last record.
+  StandingRecord* standing = nullptr;
   /// The latest first. Keeping a few spares a new analysis each time that the mode or the type changes back.
   std::vector<std::shared_ptr<Analysis>> analyses;
 };

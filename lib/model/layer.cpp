@@ -19,14 +19,31 @@ Tensor join_blocks(const std::vector<Tensor>& blocks) {
   return blocks.size() == 1 ? blocks.front() : torch::cat(blocks, 1);
 }
 
+Tensor map_blocks(const Layer& layer, const Tensor& flat,
+                  const std::function<Tensor(const Units&, const Tensor&)>& function) {
+  std::vector<Tensor> blocks;
+  for (const auto& [name, units, offset] : layer)
+    blocks.push_back(
+        function(units, units.width() == flat.size(1) ? flat : flat.narrow(1, offset, units.width())));
+  if (width(layer) < flat.size(1)) blocks.push_back(flat.slice(1, width(layer)));
+  return join_blocks(blocks);
+}
+
+Block unit_of(const Layer& layer, int64_t column) {
+  for (auto rest = column; const auto& [name, units, offset] : layer) {
+    if (rest < units.count()) return {name, {units.support, {1}, units.states}, offset + rest * units.states};
+    rest -= units.count();
+  }
+  fail("the model has no column {}", column);
+}
+
 Tensor states_from_codes(const Units& units, const Tensor& codes) {
   if (units.states == 1) return low_state(units) + (1 - low_state(units)) * codes;
   return torch::one_hot(codes, choices(units)).slice(2, choices(units) - units.states).flatten(1);
 }
 
 Tensor reference_state(const Units& units, const torch::TensorOptions& options) {
-  auto state =
-      torch::full({units.count(), units.states}, units.support == "positive" ? 1 : low_state(units), options);
+  auto state = from_line(units, torch::full({units.count(), units.states}, low_state(units), options));
   if (choices(units) == units.states) state.select(1, 0).fill_(1);
   return state.view({1, -1});
 }
@@ -46,7 +63,7 @@ Tensor random_states(const Units& units, int64_t rows, const torch::TensorOption
     states = torch::randint(1 + static_cast<int64_t>(std::min(4.0, *limit)), shape, generator, torch::kLong);
   } else {
     states = torch::randn(shape, generator, torch::kDouble);
-    if (units.support == "positive") states = (0.5 * states).exp();
+    if (has_chart(units)) states = from_line(units, 0.5 * states);
   }
   return uploaded(states, options);
 }
@@ -68,6 +85,11 @@ std::optional<Units> uniform_discrete_units(const Layer& layer) {
 }
 
 void require_layer(const Model& model, const Layer& layer, const Tensor& flat, const char* name) {
+  require_layer(model.tensor_options(), layer, flat, name);
+}
+
+void require_layer(const torch::TensorOptions& options, const Layer& layer, const Tensor& flat,
+                   const char* name) {
   if (flat.defined() &&
       (flat.layout() != torch::kStrided || flat.is_nested() || is_dispatched_in_python(flat)))
     fail("{} is sparse, nested, or a subclass that holds no values of its own; give a plain dense tensor",
@@ -76,8 +98,8 @@ void require_layer(const Model& model, const Layer& layer, const Tensor& flat, c
     fail("{} has shape {}, but must be [rows, {}] with at least one row", name, flat.sizes().vec(),
          width(layer));
   }
-  const auto type = model.tensor_options().dtype().toScalarType();
-  if (const auto device = model.tensor_options().device(); flat.device() != device) {
+  const auto type = options.dtype().toScalarType();
+  if (const auto device = options.device(); flat.device() != device) {
     fail("{} is on {} and the model on {}; move one of them with .to(device)", name, flat.device().str(),
          device.str());
   }

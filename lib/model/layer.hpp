@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "harmonium/model.hpp"
+#include "model/supports.hpp"
 
 namespace harmonium::detail {
 
@@ -10,22 +11,20 @@ namespace harmonium::detail {
 std::vector<Tensor> split_blocks(const Layer& layer, const Tensor& flat);
 Tensor join_blocks(const std::vector<Tensor>& blocks);
 
-/// The lower of a two-state unit's values; the upper is 1. Also the "off" value of a one-hot column.
-inline double low_state(const Units& units) { return units.support == "spin" ? -1 : 0; }
-
-/// The largest count, which may be infinite; nothing if the units are not counts.
-std::optional<double> count_limit(const Units& units);
-inline bool real_or_positive(const Units& units) {
-  return units.support == "real" || units.support == "positive";
+/// `function(units, block)` of each block of a flat layer, where `layer` may lack the last blocks.
+Tensor map_blocks(const Layer& layer, const Tensor& flat,
+                  const std::function<Tensor(const Units&, const Tensor&)>& function);
+/// Whether all of the layer's units have this property.
+inline bool all_units(const Layer& layer, bool (*property)(const Units&)) {
+  return std::ranges::all_of(layer, property, &Block::units);
+}
+inline bool any_units(const Layer& layer, bool (*property)(const Units&)) {
+  return std::ranges::any_of(layer, property, &Block::units);
 }
 
-/// Whether the units move by flips, by changes of state, or by steps of a count.
-inline bool has_steps(const Units& units) { return units.discrete() || units.counts(); }
+/// The unit of a column of a file, as a block of one.
+Block unit_of(const Layer& layer, int64_t column);
 
-/// The number of a discrete unit's states.
-inline int64_t choices(const Units& units) {
-  return units.states == 1 || units.support == "pool" ? units.states + 1 : units.states;
-}
 /// Discrete units, [rows, width], from the numbers of their states, [rows, units]. State 0 is the reference.
 Tensor states_from_codes(const Units& units, const Tensor& codes);
 
@@ -46,6 +45,8 @@ inline bool is_dispatched_in_python(const Tensor& x) { return x.key_set().has(c1
 
 /// Refuses anything but a [rows, layer width] tensor of the model's type.
 void require_layer(const Model& model, const Layer& layer, const Tensor& flat, const char* name);
+void require_layer(const torch::TensorOptions& options, const Layer& layer, const Tensor& flat,
+                   const char* name);
 
 /// The module's parameters, with a tensor that has several names under the first alone.
 NamedTensors distinct_parameters(const torch::nn::Module& module);

@@ -41,6 +41,11 @@ const Tensor& Hidden::operator[](const std::string& name) const {
 
 Model::Model() : cache_(std::make_shared<detail::ModelCache>()) {}
 
+// These two are not inline, so that each has one address, by which `StandingRecord` knows it.
+Tensor Model::penalty(const Batch& /*batch*/) { return {}; }
+
+void Model::constrain() {}
+
 torch::TensorOptions Model::tensor_options() const {
   // Every derived call asks, and listing the buffers too would double the time.
   for (const auto list : {&Module::parameters, &Module::buffers}) {

@@ -118,6 +118,9 @@ class PythonModel : public WholeMirror<Model> {
     for (const auto& [name, units] : given) context(name, units);
     for (const auto& [name, units] : unseen) hidden(name, units);
     detail::ModelCache::of(*this)->name = own.attr("_class_name")().cast<std::string>();
+    detail::ModelCache::of(*this)->has_hooks = [this] {
+      return in_python([&] { return module().attr("_has_hooks")().cast<bool>(); });
+    };
   }
 
   Tensor energy(const Tensor& v, const Hidden& h) override {

@@ -146,6 +146,7 @@ void bind_objective(py::module_& module) {
           "__call__",
           [](Objective& objective, Model& model, const Batch& batch, Generator generator) {
             auto [value, terms] = objective(model, batch, generator);
+            for (auto& [name, term] : terms) term = term.defined() ? term.variable_data() : term;
             return std::pair(value, terms);
           },
           Unlocked());

@@ -1,8 +1,9 @@
 #include "harmonium/runs.hpp"
 
+#include "applications/tables/conditional_query.hpp"
+#include "applications/tables/table_file.hpp"
+#include "data/coded_columns.hpp"
 #include "data/raw_table.hpp"
-#include "data/tables/columns.hpp"
-#include "data/tables/table_file.hpp"
 #include "files/digest.hpp"
 #include "files/npy.hpp"
 #include "files/staged_file.hpp"
@@ -15,7 +16,6 @@
 #include "rows/visible_data.hpp"
 #include "runs/flags.hpp"
 #include "runs/measurements.hpp"
-#include "runs/questions/conditional_query.hpp"
 #include "util/random.hpp"
 
 // Files and runs. Settings cross as the flags of `train`, so that they have one parser and one set of

@@ -21,21 +21,9 @@ void require_support(const Dataset& data, int64_t first, const Block& block, boo
         [&](const Tensor& x) { return (x.to(torch::kDouble) < low_state(units)) | (x > 1); },
         fmt::format("values from {} to 1; scale the data, as with --divide, or choose a model of real units",
                     low_state(units)));
-  } else if (units.support == "binary") {
-    refuse([](const Tensor& x) { return x * (x - 1) != 0; }, "only 0 and 1; add --binarise");
-  } else if (units.support == "spin") {
-    refuse([](const Tensor& x) { return x.abs() != 1; },
-           "only -1 and 1; add --spins for 0 and 1, with --binarise for other values");
-  } else if (units.support == "positive") {
-    refuse([](const Tensor& x) { return x <= 0; }, "only positive values; for counts, add --dequantise");
-  } else if (const auto limit = count_limit(units)) {
-    refuse([&](const Tensor& x) { return x.to(torch::kDouble).round().clamp(0, *limit) != x; },
-           fmt::format("only whole numbers, each a {}; leave out any preprocessing, or declare other units",
-                       units.support));
-  } else if (units.states > 1) {
-    refuse([&](const Tensor& x) { return x.round().clamp(0, units.states - 1) != x; },
-           fmt::format("whole codes from 0 to {}; recode the data, or change --set model.states",
-                       units.states - 1));
+  } else if (has_steps(units) || has_chart(units) || units.states > 1) {
+    refuse([&](const Tensor& x) { return outside_support(units, x); },
+           fmt::format(fmt::runtime(support_of(units).takes), units.states - 1, units.support));
   }
 }
 
@@ -118,7 +106,7 @@ Batch VisibleData::batch(const Tensor& row_indices) const {
   std::vector<Tensor> blocks;
   int64_t first = 0;
   for (const auto& block : layer_) {
-    const auto part = rows.narrow(1, first, block.units.count());
+    const auto part = layer_.size() == 1 ? rows : rows.narrow(1, first, block.units.count());
     const auto states = block.units.states;
     blocks.push_back(uploaded(states > 1 ? as_one_hot(part, states, options_.dtype()) : part, options_));
     first += block.units.count();

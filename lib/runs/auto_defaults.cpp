@@ -30,8 +30,8 @@ std::string AutoDefaults::text() const {
 }
 
 RunSpec with_earlier_choices(RunSpec run, std::map<std::string, std::string> settings) {
-  const auto latitude = AutoDefaults::from(settings["defaults"]);
-  if (run.objective.empty() && latitude.model) {
+  const auto auto_defaults = AutoDefaults::from(settings["defaults"]);
+  if (run.objective.empty() && auto_defaults.model) {
     run.objective = settings["objective"];
     if (run.training.weight_decay == 0)
       run.training.weight_decay = parse<double>(settings["weight-decay"]).value_or(0);
@@ -42,7 +42,7 @@ RunSpec with_earlier_choices(RunSpec run, std::map<std::string, std::string> set
       !run.objective_options.has("antithetic_below"))
     run.objective_options.set("antithetic_below",
                               settings.emplace("objective.antithetic_below", "0").first->second);
-  if (!latitude.model || run.objective != settings["objective"]) return run;
+  if (!auto_defaults.model || run.objective != settings["objective"]) return run;
   for (const std::string_view prefix = "objective."; const auto& [name, value] : settings) {
     if (name.starts_with(prefix) && !run.objective_options.has(name.substr(prefix.size())))
       run.objective_options.set(name.substr(prefix.size()), value);
@@ -50,7 +50,7 @@ RunSpec with_earlier_choices(RunSpec run, std::map<std::string, std::string> set
   auto& training = run.training;
   if (training.optimiser.empty()) training.optimiser = settings["optimiser"];
   if (training.learning_rate == 0) training.learning_rate = parse<double>(settings["lr"]).value_or(0);
-  if (latitude.held_out && training.epochs < 0 && run.steps == 0 && !has_penalties(run))
+  if (auto_defaults.held_out && training.epochs < 0 && run.steps == 0 && !has_penalties(run))
     training.epochs = parse<int64_t>(settings["epochs"]).value_or(-1);
   return run;
 }

@@ -10,24 +10,54 @@
 namespace harmonium::detail {
 namespace {
 
-/// A flag that can also spell its field's present value, which is how `flags_of` finds them all.
-template <typename T>
-CLI::Option* flag(CLI::App& command, const std::string& names, T& field, const std::string& help) {
-  if constexpr (std::is_same_v<T, Words>) {
-    const auto append = [&field](const Words& lists) {
-      for (const auto& list : lists) std::ranges::copy(split_list(list), std::back_inserter(field));
-    };
-    return command.add_option_function<Words>(names, append, help)->take_all()->default_function([&field] {
-      return join_list(field);
-    });
-  } else if constexpr (std::is_same_v<T, bool>) {
-    return command.add_flag(names, field, help)->default_function([&field] { return fmt::to_string(field); });
-  } else {
-    return command.add_option(names, field, help)->default_function([&field] {
-      return fmt::to_string(field);
-    });
+/// What holds for a setting beside its being a flag, a key in TOML and a keyword in Python.
+enum Use : uint8_t {
+  saved = 1,            // It is in settings.json,
+  saved_if_set = 2,     // or only where it is not empty or zero,
+  saved_for_sites = 4,  // or only where the columns are an alignment's.
+  // A resumed run may change it. How the data are named and read is free, since their values are compared.
+  // Where the work is done moves only the rounding and the random draws.
+  may_change = 8,
+  of_layers = 16,  // Each layer of a stack has its own.
+};
+
+/// Adds settings to a command as flags, which write into their fields when it is parsed.
+struct Table {
+  struct Entry {
+    CLI::Option* option;
+    unsigned uses;
+    std::function<void(const std::string&)> read;
+
+    std::string name() const { return option->get_lnames().front(); }
+    /// The field's present value.
+    std::string text() const { return option->capture_default_str()->get_default_str(); }
+  };
+
+  template <typename T>
+  CLI::Option* add(const std::string& names, T& field, const std::string& help, unsigned uses = 0) {
+    auto& [option, its_uses, read] = entries.emplace_back(nullptr, uses);
+    if constexpr (std::is_same_v<T, Words>) {
+      const auto append = [&field](const Words& lists) {
+        for (const auto& list : lists) std::ranges::copy(split_list(list), std::back_inserter(field));
+      };
+      option = command.add_option_function<Words>(names, append, help)->take_all();
+      read = [&field](const std::string& text) { field = split_list(text); };
+      return option->default_function([&field] { return join_list(field); });
+    } else {
+      if constexpr (std::is_same_v<T, bool>) {
+        option = command.add_flag(names, field, help);
+      } else {
+        option = command.add_option(names, field, help);
+      }
+      read = [&field](const std::string& text) { CLI::detail::lexical_cast(text, field); };
+      return option->default_function([&field] { return fmt::to_string(field); });
+    }
   }
-}
+  void group(const std::string& name) const { command.option_defaults()->group(name); }
+
+  CLI::App& command;
+  std::vector<Entry> entries{};
+};
 
 /// N for "layerN", and otherwise 0.
 size_t layer_number(const std::string& owner) {
@@ -53,19 +83,21 @@ void apply_setting(RunSpec& run, const std::string& setting) {
       .set(setting.substr(dot + 1, equals - dot - 1), setting.substr(equals + 1));
 }
 
-void add_training_flags(CLI::App& command, RunSpec& run) {
+void add_training(Table& table, RunSpec& run) {
   auto& t = run.training;
-  command.option_defaults()->group("Training");
-  flag(command, "--epochs", t.epochs, "Passes over the data [about 10,000 steps]")
+  table.group("Training");
+  table.add("--epochs", t.epochs, "Passes over the data [about 10,000 steps]", saved | of_layers)
       ->check(CLI::NonNegativeNumber);
-  flag(command, "--steps", run.steps, "In place of --epochs: about this many updates, in 10 to 1,000 epochs")
+  table.add("--steps", run.steps, "In place of --epochs: about this many updates, in 10 to 1,000 epochs")
       ->check(CLI::PositiveNumber);
-  flag(command, "--batch", t.batch, "Rows in a step [100]");
-  flag(command, "--optimiser,--optimizer", t.optimiser, "adam or sgd [adam, or the model's choice]");
-  flag(command, "--lr", t.learning_rate, "Learning rate [0.003 for adam, 0.01 for sgd]")
+  table.add("--batch", t.batch, "Rows in a step [100]", saved | of_layers);
+  table.add("--optimiser,--optimizer", t.optimiser, "adam or sgd [adam, or the model's choice]",
+            saved | of_layers);
+  table.add("--lr", t.learning_rate, "Learning rate [0.003 for adam, 0.01 for sgd]", saved | of_layers)
       ->check(CLI::PositiveNumber);
-  flag(command, "--momentum", t.momentum, "[0.9 for adam, 0 for sgd]")->check(CLI::NonNegativeNumber);
-  flag(command, "--weight-decay", t.weight_decay, "On matrices [0]");
+  table.add("--momentum", t.momentum, "[0.9 for adam, 0 for sgd]", saved | of_layers)
+      ->check(CLI::NonNegativeNumber);
+  table.add("--weight-decay", t.weight_decay, "On matrices [0]", saved | of_layers);
   for (const auto& [name, field, help] :
        {std::tuple("--l2", &run.l2,
                    "PARAMETER=STRENGTH, against the summed loss; also NUMBER*columns, or auto"),
@@ -73,23 +105,174 @@ void add_training_flags(CLI::App& command, RunSpec& run) {
         {"--group", &run.group, "The same for one that makes whole blocks or rows zero"},
         {"--keep-zeros", &run.keep_zeros,
          "A parameter whose zeros stay, to refit a sparse model from --init"}})
-    flag(command, name, *field, help)->allow_extra_args(false);
-  flag(command, "--select", run.select,
-       "How 'auto' is chosen: validation or ebic [ebic, unless --l2 or --validation]");
-  flag(command, "--schedule", t.schedule, "constant, linear, cosine or inverse-sqrt [constant]");
-  flag(command, "--average,!--no-average", t.average, "Save an average of the iterates [on]");
-  flag(command, "--freeze", t.frozen, "A parameter to hold fixed");
-  flag(command, "--validation", run.data.validation,
-       "Data to monitor, a fraction of --data to hold out, or 'none' [a named set's own]");
-  flag(command, "--validation-labels", run.data.validation_labels,
-       "For a validation file [the column of --labels]");
-  flag(command, "--validation-weights", run.data.validation_weights,
-       "For a validation file [the column of --weights]");
-  flag(command, "--monitor", t.monitors, "Other objectives to measure after each epoch");
-  flag(command, "--patience", t.patience, "Stop after this many epochs without a better validation loss");
-  flag(command, "--lbfgs", t.lbfgs_iterations, "Iterations of L-BFGS after the epochs [0]");
-  flag(command, "--self-check,!--no-self-check", t.self_check,
-       "Test the gradient and the fast path before the first step [on]");
+    table.add(name, *field, help)->allow_extra_args(false);
+  table.add("--select", run.select,
+            "How 'auto' is chosen: validation or ebic [ebic, unless --l2 or --validation]");
+  table.add("--schedule", t.schedule, "constant, linear, cosine or inverse-sqrt [constant]",
+            saved | of_layers);
+  table.add("--average,!--no-average", t.average, "Save an average of the iterates [on]", saved | of_layers);
+  table.add("--freeze", t.frozen, "A parameter to hold fixed", saved | of_layers);
+  table.add("--validation", run.data.validation,
+            "Data to monitor, a fraction of --data to hold out, or 'none' [a named set's own]",
+            saved | may_change);
+  table.add("--validation-labels", run.data.validation_labels,
+            "For a validation file [the column of --labels]", saved | may_change);
+  table.add("--validation-weights", run.data.validation_weights,
+            "For a validation file [the column of --weights]", saved | may_change);
+  table.add("--monitor", t.monitors, "Other objectives to measure after each epoch", saved | of_layers);
+  table.add("--patience", t.patience, "Stop after this many epochs without a better validation loss",
+            saved | of_layers);
+  table.add("--lbfgs", t.lbfgs_iterations, "Iterations of L-BFGS after the epochs [0]", saved | of_layers);
+  table.add("--self-check,!--no-self-check", t.self_check,
+            "Test the gradient and the fast path before the first step [on]");
+}
+
+void add_process(Table& table, RunSpec& run) {
+  table.add("--seed", run.training.seed, "Seed of all randomness [0]", saved);
+  table.add("--threads", run.threads, "Threads to compute with [all cores]", may_change)
+      ->check(CLI::Range(1, 1024));
+  table.add("--dtype", run.model.dtype, "Type to compute in")->check(CLI::IsMember({"float32", "float64"}));
+  table.add("--device", run.model.device, "Where to compute: cpu, cuda or cuda:N [cpu]", saved | may_change);
+}
+
+void add_model(Table& table, RunSpec& run, const std::string& params_flag) {
+  auto& model = run.model;
+  table.group("Model");
+  table.add("--model", model.name, fmt::format("One of {}", fmt::join(model_names(), ", ")), of_layers);
+  table.add(params_flag, model.params, "A run's folder or a saved model; with --model, also bare arrays",
+            saved);
+  const auto set_hidden = [&model](const std::string& size) { model.options.set("hidden", size); };
+  table.command.add_option_function<std::string>("--hidden", set_hidden, "Short for --set model.hidden=K")
+      ->trigger_on_parse();
+  const auto set_all = [&run](const Words& settings) {
+    for (const auto& setting : settings) apply_setting(run, setting);
+  };
+  table.command.add_option_function<Words>("--set", set_all, "model.NAME=VALUE or objective.NAME=VALUE")
+      ->take_all()
+      ->trigger_on_parse();
+  table
+      .add("--path", model.path,
+           "'general' ignores the energy's structure, and 'sampled' samples coupled hidden units [auto]",
+           saved)
+      ->check(CLI::IsMember({"auto", "general", "sampled"}));
+  table.add("--assume-smooth", model.assume_smooth,
+            "Vouch that the energy is smooth enough for score matching, where that cannot be proved",
+            may_change);
+}
+
+void add_reading(Table& table, DataSpec& data, const std::string& source_flag) {
+  auto& r = data.reading;
+  table.group("Data");
+  table.add(source_flag, data.source,
+            "A file, FILE:VARIABLE, a folder of PNG pictures, or a set such as mnist:test",
+            saved | may_change);
+  table.add("--transpose", r.transpose, "The file holds an example in each column", saved);
+  table.add("--labels", r.labels, "A column's name or number (from 0), a variable, or a file",
+            saved | may_change);
+  table.add("--weights", r.weights, "The rows' weights, given like --labels", saved | may_change);
+  table.add("--drop-columns", r.drop_columns, "Names or numbers of columns to leave out", saved | may_change)
+      ->allow_extra_args(false);
+  table.add("--drop-missing", r.drop_missing, "Leave out rows with missing values", saved | may_change);
+  table.add("--separator", r.separator, "Of a text table: one character, 'tab' or 'space' [found]",
+            saved | may_change);
+  table.add("--decimal", r.decimal, "Of a text table: '.' or ',' [found]", saved | may_change);
+  table.add("--header", r.header, "Whether a text table has one: yes or no [found]", saved | may_change);
+  table.add("--skip-lines", r.skip_lines, "Lines to pass over at the top of a text table",
+            saved | may_change);
+  table
+      .add("--missing", r.missing,
+           "What marks a hole beside an empty cell, such as NA,-999; or none [the usual marks]",
+           saved_if_set | may_change)
+      ->transform([](const std::string& marks) { return marks.empty() ? "none" : marks; });
+  table.add("--preprocessed", data.preprocessed, "Skip saved or default preprocessing: the data have had it",
+            saved);
+  table.group("Alignments");
+  table.add("--alphabet", r.alphabet, "protein, rna, dna or the letters themselves [found]", saved_for_sites);
+  table.add("--focus", r.focus, "The name of the sequence whose columns are kept", saved_for_sites);
+  table.add("--ignore-gaps", r.ignore_gaps, "Take a gap for a missing cell, and not for a letter",
+            saved_for_sites);
+  table.add("--unknown", r.unknown,
+            "For other letters: drop the sequence, or read a gap [drop; gap for a saved model]",
+            saved_for_sites);
+  table.add("--identity", r.identity, "Sequences this identical share their weight; 0 for no weights [0.8]",
+            saved_for_sites);
+  table.group("Data");
+}
+
+void add_preprocessing(Table& table, DataSpec& data) {
+  auto& p = data.preprocessing;
+  const std::string group = "Preprocessing";
+  table.group(group);
+  table.add("--patches", p.patches, "Cut square patches of this side from pictures");
+  table.add("--patch-count", p.patch_count, "How many [100000]")->group("Data");
+  table.add("--grey,--gray", p.grey, "Make the patches grey");
+  table.add("--augment", p.augment, "Turn and mirror each patch at random");
+  table.add("--dequantise,--dequantize", p.dequantise, "Add uniform noise in [0, 1)");
+  table.add("--divide", p.divide, "Divide by this number");
+  table
+      .add("--binarise,--binarize", p.binarise,
+           "At a threshold, at the 'middle' of the range, or at 'random' [middle]")
+      ->expected(0, 1)
+      ->default_str("middle");
+  table.add("--spins", p.spins, "Map 0 and 1 to -1 and 1");
+  table.add("--standardise,--standardize", p.standardise, "Give each column mean 0 and variance 1");
+  table.add("--whiten", p.whiten, "pca or zca [pca]")->expected(0, 1)->default_str("pca");
+  table.add("--components", p.components, "Directions kept by whitening [all]");
+  table.command.callback([&command = table.command, &data, group] {
+    data.preprocessing_given = std::ranges::any_of(command.get_options(), [&](const CLI::Option* option) {
+      return option->get_group() == group && option->count() > 0;
+    });
+  });
+}
+
+void add_run(Table& table, RunSpec& run) {
+  table.add("--objective", run.objective,
+            fmt::format("One of {} [the model's own]", fmt::join(all_objective_names(), ", ")),
+            saved | of_layers);
+  table.add("--target", run.target,
+            "A discrete column, whose -log p(target | rest) is added to the objective");
+  table.add("--target-weight", run.target_weight, "The weight of that term [1, or the model's own]")
+      ->check(CLI::NonNegativeNumber);
+  table.add("--out", run.out, "The run's folder");
+  auto* resume = table.add("--resume", run.resume, "Continue from the folder's checkpoint, if it has one");
+  table.add("--overwrite", run.overwrite, "Replace the run that is in the folder")->excludes(resume);
+  table.add("--checkpoint-seconds", run.checkpoint_seconds, "Time between checkpoints [60]")
+      ->check(CLI::NonNegativeNumber);
+  add_model(table, run, "--init");
+  add_training(table, run);
+  add_reading(table, run.data, "--data");
+  table
+      .add("--lags", run.data.reading.lags, "Earlier rows of a series, to be the model's context",
+           saved_if_set)
+      ->check(CLI::NonNegativeNumber);
+  table
+      .add("--kinds", run.data.kinds,
+           "COLUMN=KIND: number, real, whole, category, ordered, 'low<high', date, dmy, mdy or identifier "
+           "[found]",
+           saved_if_set)
+      ->allow_extra_args(false);
+  table.add("--bins", run.data.bins, "Cut each number into this many, which makes the model table an RBM");
+  add_preprocessing(table, run.data);
+}
+
+/// The whole table, for one run.
+struct RunTable {
+  explicit RunTable(RunSpec& run) {
+    add_process(table, run);
+    add_run(table, run);
+  }
+
+  CLI::App command;
+  Table table{command};
+};
+
+Words names_for(Use use) {
+  RunSpec run;
+  Words names;
+  for (const RunTable all(run); const auto& entry : all.table.entries) {
+    if ((entry.uses & use) != 0) std::ranges::copy(entry.option->get_lnames(), std::back_inserter(names));
+  }
+  return names;
 }
 
 CLI::App& add_train_command(CLI::App& app, RunSpec& run) {
@@ -110,116 +293,57 @@ void add_value(Words& flags, const std::string& name, const std::string& value) 
 }  // namespace
 
 void add_process_flags(CLI::App& command, RunSpec& run) {
-  flag(command, "--seed", run.training.seed, "Seed of all randomness [0]");
-  flag(command, "--threads", run.threads, "Threads to compute with [all cores]")->check(CLI::Range(1, 1024));
-  flag(command, "--dtype", run.model.dtype, "Type to compute in")
-      ->check(CLI::IsMember({"float32", "float64"}));
-  flag(command, "--device", run.model.device, "Where to compute: cpu, cuda or cuda:N [cpu]");
+  Table table{command};
+  add_process(table, run);
 }
 
 void add_model_flags(CLI::App& command, RunSpec& run, const std::string& params_flag) {
-  auto& model = run.model;
-  command.option_defaults()->group("Model");
-  flag(command, "--model", model.name, fmt::format("One of {}", fmt::join(model_names(), ", ")));
-  flag(command, params_flag, model.params, "A run's folder or a saved model; with --model, also bare arrays");
-  const auto set_hidden = [&model](const std::string& size) { model.options.set("hidden", size); };
-  command.add_option_function<std::string>("--hidden", set_hidden, "Short for --set model.hidden=K")
-      ->trigger_on_parse();
-  const auto set_all = [&run](const Words& settings) {
-    for (const auto& setting : settings) apply_setting(run, setting);
-  };
-  command.add_option_function<Words>("--set", set_all, "model.NAME=VALUE or objective.NAME=VALUE")
-      ->take_all()
-      ->trigger_on_parse();
-  flag(command, "--path", model.path,
-       "'general' ignores the energy's structure, and 'sampled' samples coupled hidden units [auto]")
-      ->check(CLI::IsMember({"auto", "general", "sampled"}));
-  flag(command, "--assume-smooth", model.assume_smooth,
-       "Vouch that the energy is smooth enough for score matching, where that cannot be proved");
+  Table table{command};
+  add_model(table, run, params_flag);
 }
 
 void add_reading_flags(CLI::App& command, DataSpec& data, const std::string& source_flag) {
-  auto& r = data.reading;
-  command.option_defaults()->group("Data");
-  flag(command, source_flag, data.source,
-       "A file, FILE:VARIABLE, a folder of PNG pictures, or a set such as mnist:test");
-  flag(command, "--transpose", r.transpose, "The file holds an example in each column");
-  flag(command, "--labels", r.labels, "A column's name or number (from 0), a variable, or a file");
-  flag(command, "--weights", r.weights, "The rows' weights, given like --labels");
-  flag(command, "--drop-columns", r.drop_columns, "Names or numbers of columns to leave out")
-      ->allow_extra_args(false);
-  flag(command, "--drop-missing", r.drop_missing, "Leave out rows with missing values");
-  flag(command, "--separator", r.separator, "Of a text table: one character, 'tab' or 'space' [found]");
-  flag(command, "--decimal", r.decimal, "Of a text table: '.' or ',' [found]");
-  flag(command, "--header", r.header, "Whether a text table has one: yes or no [found]");
-  flag(command, "--skip-lines", r.skip_lines, "Lines to pass over at the top of a text table");
-  flag(command, "--missing", r.missing,
-       "What marks a hole beside an empty cell, such as NA,-999; or none [the usual marks]")
-      ->transform([](const std::string& marks) { return marks.empty() ? "none" : marks; });
-  flag(command, "--preprocessed", data.preprocessed,
-       "Skip saved or default preprocessing: the data have had it");
-  command.option_defaults()->group("Alignments");
-  flag(command, "--alphabet", r.alphabet, "protein, rna, dna or the letters themselves [found]");
-  flag(command, "--focus", r.focus, "The name of the sequence whose columns are kept");
-  flag(command, "--ignore-gaps", r.ignore_gaps, "Take a gap for a missing cell, and not for a letter");
-  flag(command, "--unknown", r.unknown,
-       "For other letters: drop the sequence, or read a gap [drop; gap for a saved model]");
-  flag(command, "--identity", r.identity,
-       "Sequences this identical share their weight; 0 for no weights [0.8]");
-  command.option_defaults()->group("Data");
+  Table table{command};
+  add_reading(table, data, source_flag);
 }
 
 void add_preprocessing_flags(CLI::App& command, DataSpec& data) {
-  auto& p = data.preprocessing;
-  const std::string group = "Preprocessing";
-  command.option_defaults()->group(group);
-  flag(command, "--patches", p.patches, "Cut square patches of this side from pictures");
-  flag(command, "--patch-count", p.patch_count, "How many [100000]")->group("Data");
-  flag(command, "--grey,--gray", p.grey, "Make the patches grey");
-  flag(command, "--augment", p.augment, "Turn and mirror each patch at random");
-  flag(command, "--dequantise,--dequantize", p.dequantise, "Add uniform noise in [0, 1)");
-  flag(command, "--divide", p.divide, "Divide by this number");
-  flag(command, "--binarise,--binarize", p.binarise,
-       "At a threshold, at the 'middle' of the range, or at 'random' [middle]")
-      ->expected(0, 1)
-      ->default_str("middle");
-  flag(command, "--spins", p.spins, "Map 0 and 1 to -1 and 1");
-  flag(command, "--standardise,--standardize", p.standardise, "Give each column mean 0 and variance 1");
-  flag(command, "--whiten", p.whiten, "pca or zca [pca]")->expected(0, 1)->default_str("pca");
-  flag(command, "--components", p.components, "Directions kept by whitening [all]");
-  command.callback([&command, &data, group] {
-    data.preprocessing_given = std::ranges::any_of(command.get_options(), [&](const CLI::Option* option) {
-      return option->get_group() == group && option->count() > 0;
-    });
-  });
+  Table table{command};
+  add_preprocessing(table, data);
 }
 
 void add_run_flags(CLI::App& command, RunSpec& run) {
-  flag(command, "--objective", run.objective,
-       fmt::format("One of {} [the model's own]", fmt::join(all_objective_names(), ", ")));
-  flag(command, "--target", run.target,
-       "A discrete column, whose -log p(target | rest) is added to the objective");
-  flag(command, "--target-weight", run.target_weight, "The weight of that term [1, or the model's own]")
-      ->check(CLI::NonNegativeNumber);
-  flag(command, "--out", run.out, "The run's folder");
-  auto* resume =
-      flag(command, "--resume", run.resume, "Continue from the folder's checkpoint, if it has one");
-  flag(command, "--overwrite", run.overwrite, "Replace the run that is in the folder")->excludes(resume);
-  flag(command, "--checkpoint-seconds", run.checkpoint_seconds, "Time between checkpoints [60]")
-      ->check(CLI::NonNegativeNumber);
-  add_model_flags(command, run, "--init");
-  add_training_flags(command, run);
-  add_reading_flags(command, run.data);
-  flag(command, "--lags", run.data.reading.lags, "Earlier rows of a series, to be the model's context")
-      ->check(CLI::NonNegativeNumber);
-  flag(
-      command, "--kinds", run.data.kinds,
-      "COLUMN=KIND: number, real, whole, category, ordered, 'low<high', date, dmy, mdy or identifier [found]")
-      ->allow_extra_args(false);
-  flag(command, "--bins", run.data.bins,
-       "Cut each number into this many, which makes the model table an RBM");
-  add_preprocessing_flags(command, run.data);
+  Table table{command};
+  add_run(table, run);
 }
+
+Settings saved_settings(RunSpec run, bool has_sites) {
+  Settings settings;
+  for (const RunTable all(run); const auto& entry : all.table.entries) {
+    const auto text = entry.text();
+    const unsigned wanted =
+        saved | (text.empty() || text == "0" ? 0 : saved_if_set) | (has_sites ? saved_for_sites : 0);
+    if ((entry.uses & wanted) != 0) settings[entry.name()] = text;
+  }
+  if (run.data.reading.reader > 1) settings["reader"] = fmt::to_string(run.data.reading.reader);
+  if (run.data.reading.text) settings["text"] = "true";
+  return settings;
+}
+
+RunSpec spec_of(Settings settings) {
+  RunSpec run;
+  for (const RunTable all(run); const auto& entry : all.table.entries) {
+    if ((entry.uses & (saved | saved_if_set | saved_for_sites)) != 0 && settings.contains(entry.name()))
+      entry.read(settings[entry.name()]);
+  }
+  run.data.reading.reader = parse<int>(settings["reader"]).value_or(1);
+  run.data.reading.text = settings["text"] == "true";
+  return run;
+}
+
+Words settings_that_may_change() { return names_for(may_change); }
+
+Words settings_of_layers() { return names_for(of_layers); }
 
 RunSpec parse_run(Words flags) {
   CLI::App app;
@@ -236,17 +360,13 @@ RunSpec parse_run(Words flags) {
 }
 
 Words flags_of(RunSpec run) {
-  CLI::App app, other_app;
   RunSpec defaults;
-  const auto options = add_train_command(app, run).get_options();
-  const auto default_options = add_train_command(other_app, defaults).get_options();
+  const RunTable own(run), usual(defaults);
   Words flags;
-  for (size_t i = 0; i < options.size(); ++i) {
-    const auto name = "--" + options[i]->get_lnames().front();
-    const auto value = options[i]->capture_default_str()->get_default_str();
+  for (size_t i = 0; const auto& entry : own.table.entries) {
+    const auto name = "--" + entry.name(), value = entry.text();
     // Dividing by 1 is how flags ask for no preprocessing at all.
-    if (value != default_options[i]->capture_default_str()->get_default_str() ||
-        (name == "--divide" && asks_for_preprocessing(run.data)))
+    if (value != usual.table.entries[i++].text() || (name == "--divide" && asks_for_preprocessing(run.data)))
       add_value(flags, name, value);
   }
   for (const auto& [name, value] : run.model.options.given())

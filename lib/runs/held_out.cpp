@@ -16,7 +16,6 @@
 #include "ranks/sharing.hpp"
 #include "rows/chunks.hpp"
 #include "runs/measurements.hpp"
-#include "runs/questions/conditional_query.hpp"
 #include "runs/trivial_model.hpp"
 #include "samplers/mixture_form.hpp"
 #include "samplers/target.hpp"
@@ -60,13 +59,12 @@ class WholeRows {
  private:
   void fill(int64_t column, const Units& units, const Tensor& known, Generator& generator) {
     Tensor draws, log_q;
-    if (real_or_positive(units)) {
-      const bool logarithmic = units.support == "positive";
-      const auto x = logarithmic ? known.log() : known, deviation = x.std(false).clamp_min(1e-6);
+    if (is_continuous(units)) {
+      const auto x = to_line(units, known), deviation = x.std(false).clamp_min(1e-6);
       const auto noise = torch::randn({rows.rows()}, generator, torch::kDouble);
       draws = x.mean() + deviation * noise;
       log_q = -0.5 * (noise.square() + std::log(2 * std::numbers::pi)) - deviation.log();
-      if (logarithmic) std::tie(draws, log_q) = std::pair(draws.exp(), log_q - draws);
+      std::tie(draws, log_q) = std::pair(from_line(units, draws), log_q - log_slope(units, draws));
     } else {
       const auto [values, kinds, counts] = torch::_unique2(known, true, true, true);
       const auto picks = kinds.take(torch::randint(known.size(0), {rows.rows()}, generator, torch::kLong));
@@ -173,7 +171,7 @@ EarlyStopping attempting(const std::string& metric, const std::function<double(i
 
 }  // namespace
 
-EarlyStopping referee_for(const RunInputs& inputs) {
+EarlyStopping early_stopping_for(const RunInputs& inputs) {
   auto& model = *inputs.saved.model;
   if (inputs.target_column)
     return attempting("validation_brier", [&](int64_t /*step*/) { return brier_score(inputs); });
@@ -208,7 +206,7 @@ std::optional<HeldOut> compare_with_trivial(const RunInputs& inputs) {
   const WholeRows whole(inputs);
   const auto likelihood = quick_likelihood(inputs, whole, careful);
 
-  const bool continuous = std::ranges::any_of(layer, real_or_positive, &Block::units);
+  const bool continuous = any_units(layer, is_continuous);
   const auto trivial = fit_trivial(inputs);
   const auto log_p = over_rows(model, whole.rows, [&](const Tensor& v) { return trivial->log_density(v); });
 

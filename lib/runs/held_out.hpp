@@ -8,7 +8,7 @@ namespace harmonium::detail {
 
 /// By the error in the target if there is one, and by the likelihood where that is cheap or the objective has
 /// no loss to compare. Otherwise by the objective's own loss.
-EarlyStopping referee_for(const RunInputs& inputs);
+EarlyStopping early_stopping_for(const RunInputs& inputs);
 
 /// The mean log-likelihood of the validation rows in the model's own space, by a short annealing or a sum.
 double held_out_likelihood(const RunInputs& inputs);

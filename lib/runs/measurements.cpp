@@ -3,13 +3,13 @@
 #include <c10/util/accumulate.h>
 #include <torch/utils.h>
 
+#include "data/coded_columns.hpp"
 #include "data/raw_table.hpp"
-#include "data/tables/columns.hpp"
 #include "derive/energy_structure.hpp"
 #include "derive/enumerate.hpp"
 #include "evaluation/rows.hpp"
 #include "harmonium/autoencoder.hpp"
-#include "harmonium/questions.hpp"
+#include "harmonium/measurements.hpp"
 #include "harmonium/sampled.hpp"
 #include "model/modes.hpp"
 #include "rows/chunks.hpp"

@@ -4,7 +4,6 @@
 #include <omp.h>
 
 #include "data/raw_table.hpp"
-#include "data/tables/columns.hpp"
 #include "derive/energy_structure.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/check.hpp"
@@ -14,6 +13,7 @@
 #include "model/layer.hpp"
 #include "registry/registry.hpp"
 #include "registry/trial_options.hpp"
+#include "runs/application.hpp"
 #include "samplers/transition.hpp"
 #include "saved/model_spec.hpp"
 #include "training/updater.hpp"
@@ -87,9 +87,9 @@ bool is_small(const Model& model) {
   return width(model.visible_layer()) <= 64 && parameter_numbers(model) <= 20'000;
 }
 
-RunThreads::RunThreads(const RunSpec& run, const Model& model, const AutoDefaults& latitude)
+RunThreads::RunThreads(const RunSpec& run, const Model& model, const AutoDefaults& auto_defaults)
     : before_(at::get_num_threads()),
-      only_one_(latitude.chains && run.threads == 0 && std::getenv("OMP_NUM_THREADS") == nullptr &&
+      only_one_(auto_defaults.chains && run.threads == 0 && std::getenv("OMP_NUM_THREADS") == nullptr &&
                 is_small(model) && run.training.batch <= 500) {
   if (only_one_) omp_set_num_threads(1);  // For this thread alone, which LibTorch's own setting is not.
 }
@@ -122,7 +122,7 @@ TrainingDefaults defaults_for(const Model& model, const Dataset& data, const std
   return rival != all.rivals.end() ? *rival : all;
 }
 
-void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const AutoDefaults& latitude) {
+void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const AutoDefaults& auto_defaults) {
   const auto defaults = defaults_for(model, data, run.objective);
   const auto offer = [&](const std::string& name, const Options::Value& value) {
     if (!run.objective_options.has(name)) run.objective_options.set(name, value);
@@ -135,22 +135,22 @@ void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Aut
   offer_length(run.steps);
   if (run.objective.empty()) run.objective = defaults.objective;
   if (run.objective.empty()) run.objective = objective_by_structure(model);
-  if (latitude.model && run.objective == defaults.objective) {
+  if (auto_defaults.model && run.objective == defaults.objective) {
     for (const auto& [name, value] : defaults.objective_options.given()) offer(name, value);
     if (training.optimiser.empty() && training.learning_rate == 0 && training.momentum < 0)
       training.optimiser = defaults.optimiser;
     if (training.learning_rate == 0 && training.optimiser == defaults.optimiser)
       training.learning_rate = defaults.learning_rate;
     offer_length(defaults.steps);
-    if (latitude.centring) training.centred = defaults.centred;
+    if (auto_defaults.centring) training.centred = defaults.centred;
   }
   if (training.optimiser.empty()) training.optimiser = "adam";
   const bool has_chains = run.objective == "sml" || run.objective == "pcd" || run.objective == "cd";
-  if (latitude.model && has_chains && quickest_method(model) == "gwg") offer("sampler", "gwg");
+  if (auto_defaults.model && has_chains && quickest_method(model) == "gwg") offer("sampler", "gwg");
   // Chains that never cross between modes let the gradient erase the lighter one.
-  const bool continuous = std::ranges::all_of(
-      model.visible_layer(), [](const Block& block) { return real_or_positive(block.units); });
-  if (latitude.chains && (latitude.model || continuous) &&
+  const bool continuous = std::ranges::all_of(model.visible_layer(),
+                                              [](const Block& block) { return is_continuous(block.units); });
+  if (auto_defaults.chains && (auto_defaults.model || continuous) &&
       (run.objective == "sml" || run.objective == "pcd") && is_small(model) &&
       !run.objective_options.has("temperatures")) {
     offer("temperatures", continuous ? 10 : 5);
@@ -158,15 +158,16 @@ void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Aut
   }
 }
 
-Options options_for(Options options, const TrainingDefaults& defaults, const Preprocessing& steps,
+Options options_for(ModelSpec model, const TrainingDefaults& defaults, const Preprocessing& steps,
                     const Splits& splits) {
   const auto& ready = splits.training;
+  auto& options = model.options;
   const auto offer = [&](const std::string& name, const Options::Value& value) {
     if (!options.has(name)) options.set(name, value);
   };
   offer("shape", ready.shape);
   for (const auto& [name, value] : defaults.model_options.given()) offer(name, value);
-  if (defaults.reads_states && ready.sites) offer("states", ready.sites->alphabet.size());
+  for (const auto& application : applications()) application->size_model(defaults, steps, ready, model);
   if (defaults.reads_states) {
     double last = 1;
     for (const auto* part : {&ready, &splits.validation}) {
@@ -177,23 +178,6 @@ Options options_for(Options options, const TrainingDefaults& defaults, const Pre
     if (last < most_states) offer("states", std::floor(last) + 1);
   }
   if (const auto lags = lags_of(steps); lags > 0) offer("context", ready.values.size(1) / (lags + 1) * lags);
-  if (const auto* label = find_step(steps, "label")) offer("classes", Columns(*label).states(0));
-  if (const auto columns = Columns::of(steps); columns && defaults.reads_tables) {
-    std::vector<int64_t> states;
-    std::string kinds;
-    for (int64_t column = 0; column < columns->count(); ++column) {
-      states.push_back(columns->states(column));
-      const auto kind = columns->kind(column);
-      kinds += kind == Columns::Kind::binned ? 'n' : kind == Columns::Kind::real ? 'r' : 'c';
-      if (kind == Columns::Kind::real) states.back() = 1;
-    }
-    for (const auto column : columns->with_spikes()) {
-      states.push_back(1 + columns->spikes(column).numel());
-      kinds += 'c';
-    }
-    options.set("states", states).set("kinds", kinds);
-    if (!defaults.keeps_numbers) offer("rows", ready.rows());
-  }
   return options;
 }
 

@@ -25,7 +25,7 @@ RunSpec with_model_reading(RunSpec run);
 RunSpec with_bins_chosen(RunSpec run);
 
 /// Fills in the objective, its options, the learning rate and the epochs, where they are open.
-void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const AutoDefaults& latitude);
+void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const AutoDefaults& auto_defaults);
 
 /// The model's defaults for these data, or those of the rival that has this objective.
 TrainingDefaults defaults_for(const Model& model, const Dataset& data, const std::string& objective);
@@ -37,7 +37,7 @@ bool is_small(const Model& model);
 /// more in waiting than they save, above all on a busy machine.
 class RunThreads {
  public:
-  RunThreads(const RunSpec& run, const Model& model, const AutoDefaults& latitude);
+  RunThreads(const RunSpec& run, const Model& model, const AutoDefaults& auto_defaults);
   RunThreads(const RunThreads&) = delete;
   RunThreads& operator=(const RunThreads&) = delete;
   ~RunThreads();
@@ -50,7 +50,7 @@ class RunThreads {
 };
 
 /// The options that the data decide, such as "shape", where they are not given.
-Options options_for(Options options, const TrainingDefaults& defaults, const Preprocessing& steps,
+Options options_for(ModelSpec model, const TrainingDefaults& defaults, const Preprocessing& steps,
                     const Splits& splits);
 
 int64_t parameter_numbers(const Model& model);

@@ -19,21 +19,21 @@ RunInputs with_objective(RunInputs inputs, const RunSpec& open, const std::strin
       std::tie(name, open.objective_options, open.training);
   const auto defaults = defaults_for(*inputs.saved.model, inputs.data, name);
   if (run.training.weight_decay == 0) run.training.weight_decay = defaults.weight_decay;
-  choose_estimator(run, *inputs.saved.model, inputs.data, inputs.latitude);
+  choose_estimator(run, *inputs.saved.model, inputs.data, inputs.auto_defaults);
   inputs.objective = make_objective(name, *inputs.saved.model, run.objective_options);
   return inputs;
 }
 
 /// The held-out log-likelihood that the run would reach, or the first that it reaches above `enough`.
 double trial(const RunInputs& inputs, double enough, const Observer& observer) {
-  const RunThreads threads(inputs.spec, *inputs.saved.model, inputs.latitude);
+  const RunThreads threads(inputs.spec, *inputs.saved.model, inputs.auto_defaults);
   auto options = inputs.spec.training;
   options.initialise = inputs.spec.model.params.empty();
   options.validation = inputs.validation;
   options.self_check = false;  // The run itself is checked.
   options.on_epoch = {};
   Trainer trainer(*inputs.saved.model, *inputs.objective, inputs.data, options);
-  trainer.select_by(referee_for(inputs));
+  trainer.select_by(early_stopping_for(inputs));
   const auto measured = [&] {
     const auto now = trainer.install(trainer.last_good());
     const auto value = torch::tensor(held_out_likelihood(inputs), torch::kDouble);
@@ -64,7 +64,7 @@ RunInputs with_best_objective(const RunInputs& inputs, const RunSpec& open, cons
   auto& model = *inputs.saved.model;
   const auto rivals = defaults_for(model, inputs.data, "").rivals;
   if (rivals.empty() || !open.objective.empty() || !open.objective_options.given().empty() ||
-      !open.target.empty() || !inputs.latitude.held_out || inputs.validation.rows() == 0 ||
+      !open.target.empty() || !inputs.auto_defaults.held_out || inputs.validation.rows() == 0 ||
       has_penalties(open) || open.training.patience > 0)
     return inputs;
   std::vector names{inputs.spec.objective};

@@ -5,15 +5,12 @@
 
 #include <chrono>
 
-#include "data/pictures.hpp"
-#include "data/tables/columns.hpp"
 #include "files/staged_file.hpp"
-#include "harmonium/files.hpp"
 #include "harmonium/model_file.hpp"
-#include "harmonium/report.hpp"
 #include "harmonium/sampled.hpp"
 #include "ranks/sharing.hpp"
 #include "rows/chunks.hpp"
+#include "runs/application.hpp"
 #include "runs/checkpoint.hpp"
 #include "runs/held_out.hpp"
 #include "runs/model_defaults.hpp"
@@ -81,17 +78,17 @@ class Run {
         stops_(spec.training.epochs < 0),
         trainer_(*inputs_.saved.model, *inputs_.objective, inputs_.data, training_options()),
         settings_(inputs_.settings(trainer_.options())) {
-    if (!inputs_.latitude.held_out || inputs_.validation.rows() == 0 || trainer_.selects() ||
+    if (!inputs_.auto_defaults.held_out || inputs_.validation.rows() == 0 || trainer_.selects() ||
         has_penalties(spec_) || inputs_.objective->traits().updates_itself)
       return;
-    auto referee = referee_for(inputs_);
-    referee.stops = stops_;
-    trainer_.select_by(referee);
+    auto early_stopping = early_stopping_for(inputs_);
+    early_stopping.stops = stops_;
+    trainer_.select_by(early_stopping);
   }
 
   RunSummary carry_out() {
     std::optional<Interruption> interruption(observer_.catches_signals);
-    const RunThreads threads(spec_, *inputs_.saved.model, inputs_.latitude);
+    const RunThreads threads(spec_, *inputs_.saved.model, inputs_.auto_defaults);
     if (threads.only_one()) settings_["threads"] = "1";
     start();
     auto saved_at = Clock::now();
@@ -113,11 +110,14 @@ class Run {
       trainer_.install(trainer_.last_good());
       trainer_.require_valid_result();
     }
-    if (summary.finished && inputs_.latitude.chains) summary.held_out = held_out();
+    if (summary.finished && inputs_.auto_defaults.chains) summary.held_out = held_out();
     summary.exact = is_exact(*inputs_.saved.model);
     ranks::on_leader([&] {
       summary.model_file = folder_->model_file();
-      if (summary.finished) summary.pictures = save_filters();
+      if (!summary.finished) return;
+      for (const auto& application : applications())
+        std::ranges::copy(application->draw(inputs_.saved, folder_->path()),
+                          std::back_inserter(summary.pictures));
     });
     return summary;
   }
@@ -152,26 +152,8 @@ class Run {
   }
 
   void start() {
-    // How the data are named and read may change, since their values are compared. Where the work is done
-    // moves only the rounding and the random draws.
-    std::vector<std::string> free{"data",
-                                  "validation",
-                                  "labels",
-                                  "weights",
-                                  "validation-labels",
-                                  "validation-weights",
-                                  "drop-columns",
-                                  "drop-missing",
-                                  "separator",
-                                  "decimal",
-                                  "header",
-                                  "skip-lines",
-                                  "missing",
-                                  "started in",
-                                  "ranks",
-                                  "device",
-                                  "threads",
-                                  "assume-smooth"};
+    auto free = settings_that_may_change();
+    free.insert(free.end(), {"started in", "ranks"});
     const auto& options = trainer_.options();
     if (!settings_.contains("columns")) free.emplace_back("columns");
     if (!has_horizon(options.schedule) && options.lbfgs_iterations == 0) free.emplace_back("epochs");
@@ -201,25 +183,9 @@ class Run {
     if (inputs_.validation.source_rows.defined())
       observer_.on_message(fmt::format("{} more rows are held out; --validation none trains on all",
                                        inputs_.validation.rows()));
-    if (const auto& sites = inputs_.data.sites) {
-      observer_.on_message(
-          fmt::format("the alignment has the letters {}, and {:.1f} effective sequences to train on",
-                      sites->alphabet, total_weight(inputs_.data)));
+    for (const auto& application : applications()) {
+      for (const auto& line : application->describe(inputs_)) observer_.on_message(line);
     }
-    const auto columns = describe_columns(inputs_.saved.preprocessing);
-    for (const auto& line : columns) observer_.on_message("  " + line);
-    if (!columns.empty())
-      observer_.on_message("--kinds overrules any of these, as in --kinds COLUMN=category");
-    if (!has_holes(inputs_.data) || trainer_.options().skip_missing) return;
-    auto holes = inputs_.data.values.isnan();
-    if (inputs_.validation.source_rows.defined())
-      holes = torch::cat({holes, inputs_.validation.values.isnan()});
-    // A number that has spikes is missing only where its extra column is.
-    if (const auto coded = Columns::of(inputs_.saved.preprocessing))
-      holes.index_fill_(1, torch::tensor(coded->with_spikes(), torch::kLong), false);
-    if (!holes.any().item<bool>()) return;
-    observer_.on_message(fmt::format("{} cells are missing, in {} rows; training draws them from the model",
-                                     holes.sum().item<int64_t>(), holes.any(1).sum().item<int64_t>()));
   }
 
   /// Where the validation rows choose the result, the trivial model is one of the candidates.
@@ -300,14 +266,6 @@ class Run {
     with_values(values, [&] { folder_->save_results(inputs_.saved, settings_, trainer_.summary().history); });
   }
 
-  std::vector<Path> save_filters() {
-    std::vector<Path> files;
-    if (!picture_shape(inputs_.saved.preprocessing.input_shape())) return files;
-    for (const auto& [parameter, picture] : draw_filters(inputs_.saved))
-      save_png(files.emplace_back(folder_->path() / fmt::format("filters-{}.png", parameter)), picture);
-    return files;
-  }
-
   Observer observer_;
   std::unique_ptr<RunFolder> folder_;
   std::optional<Settings> resumed_;
@@ -325,7 +283,8 @@ RunSummary train_into_folder(const RunSpec& spec, const MakeInputs& inputs, cons
   return Run(spec, inputs, observer).carry_out();
 }
 
-RunSummary train_with_latitude(const RunSpec& given, const AutoDefaults& latitude, const Observer& observer) {
+RunSummary train_with_auto_defaults(const RunSpec& given, const AutoDefaults& auto_defaults,
+                                    const Observer& observer) {
   for (const auto& [name, value] : {std::pair("out", given.out), {"data", given.data.source}}) {
     if (value.empty()) fail("the run has no {}; give one", name);
   }
@@ -338,15 +297,15 @@ RunSummary train_with_latitude(const RunSpec& given, const AutoDefaults& latitud
     if (spec.objective.empty()) spec.objective = "ae";
     if (const auto first = Path(spec.out) / "layer-1";
         spec.resume && std::filesystem::exists(first / "settings.json"))
-      spec.data.reading.reader = reading_of(read_settings(first)).data.reading.reader;
+      spec.data.reading.reader = spec_of(read_settings(first)).data.reading.reader;
     return train_stack(spec, observer);
   }
   return train_into_folder(
       spec,
       [&](std::optional<Settings> resumed) {
-        if (resumed) spec.data.reading.reader = reading_of(*resumed).data.reading.reader;
+        if (resumed) spec.data.reading.reader = spec_of(*resumed).data.reading.reader;
         spec = with_bins_chosen(spec);
-        if (!resumed) return with_best_objective(RunInputs(spec, latitude), spec, completed(observer));
+        if (!resumed) return with_best_objective(RunInputs(spec, auto_defaults), spec, completed(observer));
         return RunInputs(spec, AutoDefaults::from((*resumed)["defaults"]), *resumed);
       },
       observer);
@@ -355,7 +314,7 @@ RunSummary train_with_latitude(const RunSpec& given, const AutoDefaults& latitud
 }  // namespace detail
 
 RunSummary train_run(const RunSpec& given, const Observer& observer) {
-  return detail::train_with_latitude(given, detail::AutoDefaults::of(given), observer);
+  return detail::train_with_auto_defaults(given, detail::AutoDefaults::of(given), observer);
 }
 
 }  // namespace harmonium

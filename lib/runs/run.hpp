@@ -9,8 +9,9 @@ namespace harmonium::detail {
 using MakeInputs = std::function<RunInputs(const std::optional<Settings>& resumed)>;
 RunSummary train_into_folder(const RunSpec& spec, const MakeInputs& inputs, const Observer& observer);
 
-/// As `harmonium::train_run`, but a new run chooses no more for itself than `latitude` allows.
-RunSummary train_with_latitude(const RunSpec& given, const AutoDefaults& latitude, const Observer& observer);
+/// As `harmonium::train_run`, but a new run chooses no more for itself than `auto_defaults` allows.
+RunSummary train_with_auto_defaults(const RunSpec& given, const AutoDefaults& auto_defaults,
+                                    const Observer& observer);
 
 /// Trains each of the spec's layers as a run of its own, and then the unrolled stack.
 RunSummary train_stack(const RunSpec& spec, const Observer& observer);

@@ -4,6 +4,7 @@
 #include <regex>
 
 #include "harmonium/report.hpp"
+#include "runs/flags.hpp"
 #include "runs/run_inputs.hpp"
 
 namespace harmonium {
@@ -58,7 +59,7 @@ std::vector<Path> files_of_run(const Path& folder) {
   std::vector<Path> files;
   try {
     auto settings = read_settings(folder);
-    for (const auto& input : inputs_of(reading_of(settings)))
+    for (const auto& input : inputs_of(spec_of(settings)))
       files.push_back(folder / settings["started in"] / input);
   } catch (const Error&) {
     return {};

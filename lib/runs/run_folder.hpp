@@ -2,12 +2,10 @@
 
 #include "files/safetensors.hpp"
 #include "harmonium/runs.hpp"
+#include "runs/flags.hpp"
 #include "runs/folder_lock.hpp"
 
 namespace harmonium::detail {
-
-/// What a run's result depends on, by the name of the flag or option.
-using Settings = std::map<std::string, std::string>;
 
 /// The files and folders that a run's data come from.
 std::vector<Path> inputs_of(const RunSpec& run);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runs/auto_defaults.hpp"
+#include "runs/flags.hpp"
 #include "runs/run_folder.hpp"
 
 namespace harmonium::detail {
@@ -12,7 +13,7 @@ struct RunData {
   std::string held_out{};  ///< What --validation would be for the rows that the run has held out by itself.
 };
 /// For a new model, whose units choose the steps of a named set.
-RunData read_run_data(const RunSpec& run, const ModelSpec& model, const AutoDefaults& latitude = {});
+RunData read_run_data(const RunSpec& run, const ModelSpec& model, const AutoDefaults& auto_defaults = {});
 Options with_shape(Options options, const std::vector<int64_t>& shape);
 
 /// The model, objective and preprocessed data that a run's spec describes.
@@ -25,7 +26,7 @@ struct RunInputs {
   Settings settings(const TrainOptions& options) const;
 
   RunSpec spec;  ///< With what the run has chosen.
-  AutoDefaults latitude;
+  AutoDefaults auto_defaults;
   SavedModel saved;
   std::shared_ptr<Objective> objective;
   Dataset data;
@@ -42,8 +43,5 @@ struct RunInputs {
 
 /// The raw splits as they were fed to the model that this run has saved.
 Splits splits_of_run(const RunSpec& run, SavedModel saved, const Splits& raw);
-
-/// The fields that say how a run read its data.
-RunSpec reading_of(Settings settings);
 
 }  // namespace harmonium::detail

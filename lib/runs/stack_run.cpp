@@ -16,9 +16,9 @@ namespace harmonium::detail {
 namespace {
 
 RunSpec layer_spec(const RunSpec& stack, size_t k) {
-  static const std::set<std::string> allowed{
-      "model",    "objective",    "hidden",   "epochs",  "batch",  "optimiser", "optimizer", "lr",
-      "momentum", "weight-decay", "schedule", "average", "freeze", "monitor",   "patience",  "lbfgs"};
+  const auto listed = settings_of_layers();
+  std::set allowed(listed.begin(), listed.end());
+  allowed.insert("hidden");
   Words flags;
   for (auto [name, value] : std::vector<std::pair<std::string, std::string>>(stack.layers[k].given().begin(),
                                                                              stack.layers[k].given().end())) {

@@ -62,7 +62,7 @@ std::unique_ptr<Distribution> fit_trivial(const RunInputs& inputs) {
   auto& model = *inputs.saved.model;
   const auto& layer = model.visible_layer();
   // A Gaussian needs many rows for each column, and independent units do not.
-  const bool continuous = std::ranges::any_of(layer, real_or_positive, &Block::units);
+  const bool continuous = any_units(layer, is_continuous);
   const auto rows = std::max<int64_t>(10'000'000 / width(layer), continuous ? 20 * width(layer) : 5000);
   const VisibleData training(model, spread_rows(inputs.data, rows), /*allow_holes=*/true);
   return fit_distribution(layer, training.batch(0, training.rows()));
@@ -80,7 +80,7 @@ bool become_trivial(RunInputs& inputs) {
   for (const auto& parameter : parameters) parameter.zero_();
   const auto& units = model.visible_layer().front().units;
   if (has_steps(units)) return become_independent(model, *trivial);
-  return units.support == "real" && become_gaussian(inputs.saved, *trivial);
+  return is_real(units) && become_gaussian(inputs.saved, *trivial);
 }
 
 }  // namespace harmonium::detail

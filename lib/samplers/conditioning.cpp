@@ -96,7 +96,7 @@ Tensor log_conditional(Model& model, const Tensor& v, int64_t column) {
           "the model 'table'",
           column, units.support);
     const Block unit{name, {units.support, {1}, units.states}, offset + rest * units.states};
-    const auto differences = detail::Derivation(model).moves(v, {unit}).front();
+    const auto differences = detail::Derivation(model).block_differences(v, {unit}).front();
     return units.states == 1 ? torch::log_sigmoid(differences).squeeze(1) : -(-differences).logsumexp(1);
   }
   detail::fail("the model has no column {} that it models", column);

@@ -27,7 +27,7 @@ Tensor corrupt_rows(const Layer& layer, const Tensor& v, double level, Generator
     } else {
       const auto noise =
           level * torch::randn(blocks[i].sizes(), generator_on(v.device(), generator), v.options());
-      blocks[i] = units.support == "positive" ? blocks[i] * noise.exp() : blocks[i] + noise;
+      blocks[i] = from_line(units, to_line(units, blocks[i]) + noise);
     }
   }
   return join_blocks(blocks);

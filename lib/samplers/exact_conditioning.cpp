@@ -113,8 +113,7 @@ Tensor ExactConditioning::of_one_pattern(const Tensor& v) {
       return rows.repeat({1 + draws_, 1, 1}).index_copy_(2, free.columns, values);
     });
   }
-  const bool real =
-      std::ranges::all_of(free.layer, [](const Block& block) { return block.units.support == "real"; });
+  const bool real = all_units(free.layer, is_real);
   return real && is_gaussian() ? as_gaussian(v, free.columns) : Tensor();
 }
 
@@ -148,8 +147,7 @@ bool ExactConditioning::is_gaussian() {
   const auto columns = width(model_.visible_layer());
   constexpr int64_t most_columns = 4096;
   if (columns > most_columns || analysis.structure.unsettled || !analysis.structure.visible.quadratic ||
-      !derivation_.score_fault().empty() ||
-      !std::ranges::all_of(hidden, [](const Block& block) { return block.units.support == "real"; }))
+      !derivation_.score_fault().empty() || !all_units(hidden, is_real))
     return false;
   if (!hidden.empty()) {
     const auto record = tracked_record(derivation_.energy(), analysis.distinct_rows);

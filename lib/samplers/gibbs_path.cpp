@@ -36,12 +36,11 @@ class PackedLayer {
   }
   /// Of the real units, and zero for the others. Undefined if there are none.
   Tensor deviation(const Tensor& theta) const {
-    const auto is_real = [](const Block& block) { return block.units.support == "real"; };
-    if (std::ranges::none_of(layer_, is_real)) return {};
+    if (!any_units(layer_, is_real)) return {};
     const auto all = theta.new_zeros({theta.size(0), width(layer_)});
     const auto blocks = conditionals(theta);
     for (size_t i = 0; i < layer_.size(); ++i) {
-      if (is_real(layer_[i]))
+      if (is_real(layer_[i].units))
         all.narrow(1, layer_[i].offset, layer_[i].units.width()).copy_(blocks[i]->covariance(0, 0).sqrt());
     }
     return all;

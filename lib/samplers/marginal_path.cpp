@@ -15,7 +15,7 @@ Tensor conditional_means(Derivation& derivation, const Block& block, const Tenso
   const auto& units = block.units;
   const auto x = v.narrow(1, block.offset, units.width());
   if (const auto limit = count_limit(units)) return x.clamp(0.1, std::min(*limit - 0.1, 1e30));
-  const auto differences = derivation.moves(v, {block}).front();
+  const auto differences = derivation.block_differences(v, {block}).front();
   if (units.states > 1) return independent_units(units, -differences)->mean();
   return x.lerp(1 + low_state(units) - x, (-differences).sigmoid());
 }

@@ -25,7 +25,7 @@ struct MixtureColumns {
   explicit MixtureColumns(const Layer& visible) {
     Index of_reals, of_states, firsts{0};
     for (const auto& [name, units, offset] : visible) {
-      const bool real = units.support == "real";
+      const bool real = detail::is_real(units);
       for (int64_t column = 0; column < units.width(); ++column)
         (real ? of_reals : of_states).push_back(offset + column);
       for (int64_t unit = 0; !real && unit < units.count(); ++unit)
@@ -57,7 +57,7 @@ bool is_mixture(Derivation& derivation) {
   const auto trace = trace_units(Provenance(record, record), Provenance::fixed, visible, Side::visible,
                                  /*reals_as_one=*/true);
   for (size_t i = 0; i < visible.size(); ++i) {
-    if (visible[i].units.support == "real" && (trace.degrees[i] < 0 || trace.degrees[i] > 2)) return false;
+    if (detail::is_real(visible[i].units) && (trace.degrees[i] < 0 || trace.degrees[i] > 2)) return false;
   }
   return !trace.coupling;
 }
@@ -124,7 +124,7 @@ bool has_mixture_form(Model& model) {
   };
   if (hidden.size() != 1 || hidden.front().units.count() != 1 || !is_one_hot(hidden.front().units) ||
       !std::ranges::all_of(model.visible_layer(), [&](const Block& block) {
-        return block.units.support == "real" || is_one_hot(block.units);
+        return detail::is_real(block.units) || is_one_hot(block.units);
       }))
     return false;
   const Inspecting inspecting;

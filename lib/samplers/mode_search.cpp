@@ -21,19 +21,18 @@ Tensor scattered_block(const Units& units, const Tensor& known, int64_t rows, in
         uniform(units.states).logit(1e-3) * (units.states > 1 ? 2 : 1 / (1 - low_state(units)));
     return independent_units(units, field.repeat({1, units.count()}))->sample(generator);
   }
-  if (!real_or_positive(units)) return random_states(units, rows * count, options, generator);
-  const bool positive = units.support == "positive";
+  if (!is_continuous(units)) return random_states(units, rows * count, options, generator);
   const auto normal = [&](int64_t columns) {
     return torch::randn({rows * count, columns}, generator, options);
   };
-  const double widest = positive ? 3 : 20;
+  const double widest = has_chart(units) ? 3 : 20;
   auto x = (normal(units.width()) + normal(1) * uniform(1)) * 0.5 * (uniform(1) * std::log(2 * widest)).exp();
   if (known.defined() && known.size(1) > 1) {
-    const auto seen = positive ? known.log() : known, deviation = seen.std(1, true, true);
+    const auto seen = to_line(units, known), deviation = seen.std(1, true, true);
     x = (seen.mean(1, true) + x.unflatten(0, {rows, count}) * torch::where(deviation > 0, deviation, 1))
             .flatten(0, 1);
   }
-  return positive ? x.exp() : x;
+  return from_line(units, x);
 }
 
 Tensor scattered(const Layer& layer, const Tensor& known, const Target& target, int64_t count,

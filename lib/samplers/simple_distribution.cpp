@@ -10,15 +10,13 @@
 namespace harmonium::detail {
 namespace {
 
-bool on_half_line(const Units& units) { return units.support == "positive"; }
-
-/// Discrete units as indicators of their states, and positive ones as logarithms.
+/// Discrete units as indicators of their states, and continuous ones on the real line.
 Tensor coordinates(const Units& units, const Tensor& x) {
   if (units.discrete() && choices(units) > units.states) {
     const auto on = (x == 1).unflatten(1, {-1, units.states});
     return torch::cat({~on.any(2, true), on}, 2).flatten(1).to(x.dtype());
   }
-  return on_half_line(units) ? x.log() : x;
+  return to_line(units, x);
 }
 
 class SimpleDistribution : public Distribution {
@@ -105,7 +103,7 @@ Tensor SimpleDistribution::sample(int64_t rows, Generator& generator) const {
     } else {
       const auto x =
           torch::addmm(centre, torch::randn({rows, centre.size(0)}, local, centre.options()), factor.t());
-      blocks.push_back(on_half_line(units) ? x.exp() : x);
+      blocks.push_back(from_line(units, x));
     }
   }
   return join_blocks(blocks);
@@ -139,7 +137,7 @@ Tensor SimpleDistribution::log_density(const Tensor& v) const {
     } else {
       total -= 0.5 * (whitened(part, blocks[i]).square() + std::log(2 * std::numbers::pi)).sum(1) +
                part.factor.diagonal().log().sum();
-      if (on_half_line(part.units)) total -= blocks[i].log().sum(1);
+      if (has_chart(part.units)) total -= log_slope(part.units, to_line(part.units, blocks[i])).sum(1);
     }
   }
   return total;

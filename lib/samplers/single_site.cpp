@@ -24,7 +24,7 @@ Tensor restep(Derivation& derivation, const Tensor& v, const Block& unit, const 
   const auto x = v.narrow(1, unit.offset, 1);
   const auto uniform = [&] { return torch::rand(x.sizes(), generator, x.options()); };
   const auto change = [&](double step) {
-    auto differences = tempering.scale(derivation.moves(v, {unit}, step).front());
+    auto differences = tempering.scale(derivation.block_differences(v, {unit}, step).front());
     if (tempering.field.defined())
       differences = differences - step * tempering.field.narrow(1, unit.offset, 1);
     return with_step_of_measure(differences, unit.units, x, step);
@@ -48,7 +48,7 @@ void mixed_sweep(Derivation& derivation, Chains& state, const Tempering& temperi
         x.copy_(kept(state, offset, x, restep(derivation, state.v, unit, tempering, generator)));
         continue;
       }
-      auto differences = tempering.scale(derivation.moves(state.v, {unit}).front());
+      auto differences = tempering.scale(derivation.block_differences(state.v, {unit}).front());
       if (tempering.field.defined())
         differences =
             differences - Moves(x, units, {}).linear(tempering.field.narrow(1, offset, units.states));

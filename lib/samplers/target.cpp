@@ -9,7 +9,7 @@ namespace {
 
 bool suits_block_gibbs(const Derivation& derivation) {
   return !derivation.analysis().visible.empty() && !derivation.analysis().order &&
-         !std::ranges::all_of(derivation.model().visible_layer(), real_or_positive, &Block::units);
+         !all_units(derivation.model().visible_layer(), is_continuous);
 }
 
 /// Summing out coupled hidden units at every move of every visible unit costs far more than sampling them.

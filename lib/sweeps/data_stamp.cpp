@@ -27,7 +27,7 @@ DataStamps::DataStamps(const Grid& grid, const std::filesystem::path& folder) {
   std::error_code missing;
   for (const auto& cell : std::filesystem::directory_iterator(folder / "cells", missing)) {
     if (!std::filesystem::exists(cell.path() / "settings.json")) continue;
-    reader_ = reading_of(read_settings(cell)).data.reading.reader;
+    reader_ = spec_of(read_settings(cell)).data.reading.reader;
     break;
   }
   for (const auto& setting : grid.settings) {

@@ -45,8 +45,8 @@ bool carry_out(const Job& job, const Observer& observer) {
     record.write(job.folder);
     try {
       // A sweep that names the objective compares settings that were chosen by hand.
-      const auto summary =
-          train_with_latitude(run, run.objective.empty() ? AutoDefaults::of(run) : AutoDefaults(), observer);
+      const auto summary = train_with_auto_defaults(
+          run, run.objective.empty() ? AutoDefaults::of(run) : AutoDefaults(), observer);
       if (!summary.finished) return false;
       record.trained = true;
       record.seconds = summary.training.history.back().seconds;

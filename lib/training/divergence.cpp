@@ -20,8 +20,7 @@ void DivergenceWatch::require_no_blow_up() {
   seen_ = true;
   for (const auto& [name, parameter] : parameters_) {
     if (parameter.numel() == 0) continue;
-    const auto [least, greatest] = torch::aminmax(parameter.detach());
-    check_value(Extreme::greatest, torch::maximum(-least, greatest), [this, &name](double now) {
+    check_value(Extreme::magnitude, parameter, [this, &name](double now) {
       const auto before = std::exchange(magnitudes_.emplace(name, now).first->second, now);
       if (!(now <= 100 * (1 + before)))
         fail("the size of '{}' went from {:.3g} to {:.3g}", name.substr(name.find('/') + 1), before, now);

@@ -55,10 +55,10 @@ EpochReport Trainer::measure_epoch() {
   if (validation_) {
     for (const auto& [name, value] : measure_all(*validation_)) report.metrics["validation_" + name] = value;
   }
-  if (referee_ && referee_->measure &&
+  if (early_stopping_ && early_stopping_->measure &&
       (EarlyStopping::is_due(progress_.history, report.step) || report.step == total_steps())) {
-    if (const auto value = referee_->measure(progress_.step); std::isfinite(value))
-      report.metrics[referee_->metric] = value;
+    if (const auto value = early_stopping_->measure(progress_.step); std::isfinite(value))
+      report.metrics[early_stopping_->metric] = value;
   }
   return report;
 }
@@ -78,7 +78,7 @@ void Trainer::report() {
   if (runaway.hopeless() || (runaway.suspect() && report.step == total_steps()))
     throw Error(runaway.description);
   const auto is_best = [&] {
-    if (referee_) return referee_->improves(report, history.at(progress_.kept_epoch));
+    if (early_stopping_) return early_stopping_->improves(report, history.at(progress_.kept_epoch));
     return options_.patience == 0 || report.metrics.at("validation_loss") < progress_.best_loss;
   };
   if (history.empty() || (!runaway.suspect() && is_best())) {
@@ -99,7 +99,8 @@ void Trainer::report() {
 
 std::string Trainer::early_reason() const {
   const auto& history = progress_.history;
-  if (referee_ && !history.empty() && referee_->gives_up(history.back(), history.at(progress_.kept_epoch)))
+  if (early_stopping_ && !history.empty() &&
+      early_stopping_->gives_up(history.back(), history.at(progress_.kept_epoch)))
     return "the held-out rows stopped improving";
   if (options_.patience > 0 && progress_.epochs_since_best >= options_.patience)
     return fmt::format("no better validation loss in {} epochs", options_.patience);

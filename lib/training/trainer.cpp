@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "checking/lints.hpp"
+#include "compile/function.hpp"
 #include "derive/score/poles.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/check.hpp"
@@ -159,7 +160,7 @@ void Trainer::check_start() {
 }
 
 void Trainer::constrain() {
-  frozen_.shield([&] { model_.constrain(); });
+  if (standing_.has_hooks()) frozen_.shield([&] { model_.constrain(); });
 }
 
 void Trainer::advance() {
@@ -177,7 +178,10 @@ void Trainer::advance() {
     } else if (progress_.reason.empty()) {
       timed(updates_itself_ ? &Trainer::let_objective_update : &Trainer::update);
       if (progress_.step == 1) note_gap(progress_.history.front().metrics);
-      if (progress_.step % batches_ == 0) report();
+      if (progress_.step % batches_ == 0) {
+        standing_.forget();  // An observer may run now.
+        report();
+      }
     } else {
       timed(&Trainer::fine_tune);
       if (!progress_.lbfgs_done) report();
@@ -233,13 +237,21 @@ void Trainer::differentiate(const Tensor& rows) {
   const auto own = ranks::share(rows.size(0));
   const auto batch = data_.batch(own.of(rows));
   auto generator = ranks::own_generator(generator_);
-  auto [loss, terms] = objective_(model_, batch, generator);
+  Loss result;
+  const auto evaluate = [&] { result = objective_(model_, batch, generator); };
+  if (only_reads_model_ && objective_.has_inspected_model()) {
+    standing_.during(evaluate);
+  } else {
+    evaluate();
+  }
+  auto& [loss, terms] = result;
   gap_ = terms[energy_gap];
   if (ranks::count() > 1) loss = loss * (static_cast<double>(own.size()) / static_cast<double>(rows.size(0)));
   // A penalty need not be a sum over rows, so one rank takes it whole.
-  if (ranks::leads()) loss = with_penalty(model_, ranks::count() == 1 ? batch : data_.batch(rows), loss);
+  if (ranks::leads() && standing_.has_hooks())
+    loss = with_penalty(model_, ranks::count() == 1 ? batch : data_.batch(rows), loss);
   DivergenceWatch::require_finite(loss);
-  if (loss.requires_grad()) loss.backward();
+  if (loss.requires_grad()) accumulate_gradients(loss);
 }
 
 void Trainer::settle_checks() {

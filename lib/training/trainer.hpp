@@ -1,5 +1,6 @@
 #pragma once
 
+#include "derive/standing_record.hpp"
 #include "rows/visible_data.hpp"
 #include "training/centring.hpp"
 #include "training/divergence.hpp"
@@ -21,9 +22,9 @@ class Trainer {
   Trainer(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options);
 
   /// In place of `patience`. Call it before anything else.
-  void select_by(EarlyStopping referee) { referee_ = std::move(referee); }
+  void select_by(EarlyStopping early_stopping) { early_stopping_ = std::move(early_stopping); }
   /// Whether the result is the best model, and not the last.
-  bool selects() const { return referee_ || options_.patience > 0; }
+  bool selects() const { return early_stopping_ || options_.patience > 0; }
 
   bool done() const { return !progress_.reason.empty() && !fine_tuning_remains(); }
   /// One update or one L-BFGS iteration; the first call checks and measures the starting model. Throws
@@ -112,6 +113,7 @@ class Trainer {
   static constexpr int64_t monitored_rows = 1000;
 
   Model& model_;
+  StandingRecord standing_{model_};
   Objective& objective_;
   bool updates_itself_;
   TrainOptions options_;
@@ -129,7 +131,8 @@ class Trainer {
   Lbfgs lbfgs_;
   HoleChains holes_;
   Generator generator_;
-  std::optional<EarlyStopping> referee_;
+  std::optional<EarlyStopping> early_stopping_;
+  bool only_reads_model_ = objective_.traits().only_reads_model;
   Tensor gap_;
   Progress progress_;
   NamedTensors average_;  // Like `trainable_`.

@@ -41,7 +41,7 @@ const std::map<Threshold, ThresholdEntry>& threshold_table() {
       {most_routes, {"most_routes", 16, 1, fallback}},
       {most_written_products, {"most_written_products", 1 << 16, 0, fallback}},
       {largest_scatter_matrix, {"largest_scatter_matrix", 1 << 20, 0, large}},
-      {largest_fan, {"largest_fan", 1 << 27, 0, fallback}},
+      {largest_batched_tangent, {"largest_batched_tangent", 1 << 27, 0, fallback}},
       {most_planned_states, {"most_planned_states", 32, 1, fallback}},
   };
   return table;

@@ -17,7 +17,8 @@ enum class Threshold : uint8_t {
   use_cpu_backend,        ///< 0 runs tapes as LibTorch's operations, as on other devices.
   least_table_side,       ///< Rows and columns that must share the tables of a product with bits.
   bits_for_each_one,      ///< Bits that are this sparse are multiplied by summing rows.
-  always_pool_squares,    ///< 1 shares the forms of pooled squares among the rows even where fans cost less.
+  always_pool_squares,    ///< 1 shares the forms of pooled squares among the rows even where batched tangents
+                          ///< cost less.
   largest_direct_weight,  ///< Past this, a sum over flips does not exponentiate the weights.
   highest_degree,         ///< Of an interpolation of flips.
   always_split_weights,   ///< 1 leaves the largest weights out of an interpolation even if they are no
@@ -36,11 +37,11 @@ enum class Threshold : uint8_t {
   units_for_local_slopes,
   units_for_moved_inputs,
   units_for_moved_couplings,
-  most_routes,             ///< From v to a value. Each pair of them costs a pass.
-  most_written_products,   ///< For each row, in a matrix product that is written out entry by entry.
-  largest_scatter_matrix,  ///< Entries of a sum by index that may become a dense matrix.
-  largest_fan,             ///< Entries of one row's Jacobian. The general path needs less memory.
-  most_planned_states,     ///< Of a group of coupled hidden units; also its Gaussian units and statistics.
+  most_routes,              ///< From v to a value. Each pair of them costs a pass.
+  most_written_products,    ///< For each row, in a matrix product that is written out entry by entry.
+  largest_scatter_matrix,   ///< Entries of a sum by index that may become a dense matrix.
+  largest_batched_tangent,  ///< Entries of one row's Jacobian. The general path needs less memory.
+  most_planned_states,      ///< Of a group of coupled hidden units; also its Gaussian units and statistics.
 };
 
 struct ThresholdEntry {

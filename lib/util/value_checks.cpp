@@ -2,7 +2,6 @@
 
 #include <ATen/record_function.h>
 
-#include <numeric>
 #include <span>
 #include "harmonium/value_check.hpp"
 #include "util/device.hpp"
@@ -20,18 +19,24 @@ thread_local const CheckTiming* timing = nullptr;
 
 void check_value(Extreme which, const Tensor& values, Judge judge) {
   if (timing != nullptr && timing->pending_ == nullptr) return;
+  // A few numbers are read at once, since each of LibTorch's operations would take longer.
+  if (timing == nullptr && is_host(values.device()) && values.numel() <= 1024 && values.is_contiguous() &&
+      values.has_storage() && values.scalar_type() == torch::kFloat) {
+    const float sign = which == Extreme::least ? -1 : 1;
+    float greatest = -INFINITY;
+    for (const float x : std::span(values.const_data_ptr<float>(), values.numel())) {
+      if (std::isnan(x)) return judge(x);
+      greatest = std::max(greatest, which == Extreme::magnitude ? std::abs(x) : sign * x);
+    }
+    return judge(sign * greatest);
+  }
   const at::RecordFunctionGuard unrecorded(
       false);  // A check is no part of an energy that calls another model.
-  if (timing == nullptr && is_host(values.device()) && values.numel() <= 256 && values.is_contiguous() &&
-      values.has_storage() && values.scalar_type() == torch::kFloat) {
-    const std::span all(values.const_data_ptr<float>(), values.numel());
-    const auto beats = [&](float a, float b) {
-      return std::isnan(a) || (which == Extreme::least ? a < b : a > b);
-    };
-    return judge(std::accumulate(all.begin(), all.end(), all[0],
-                                 [&](float best, float x) { return beats(x, best) ? x : best; }));
-  }
   auto number = values.detach();
+  if (which == Extreme::magnitude) {
+    const auto [least, greatest] = number.aminmax();
+    number = torch::maximum(-least, greatest);
+  }
   if (number.dim() > 0) number = which == Extreme::least ? number.min() : number.max();
   if (timing == nullptr) return judge(number.item<double>());
   timing->pending_->add(number, std::move(judge));

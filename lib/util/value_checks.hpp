@@ -11,7 +11,7 @@ namespace harmonium::detail {
 /// Throws an Error, or warns, if it dislikes the number.
 using Judge = std::function<void(double)>;
 
-enum class Extreme : uint8_t { least, greatest };
+enum class Extreme : uint8_t { least, greatest, magnitude };
 
 /// Shows `judge` one of `values`, which is NaN if any is: at once, unless a `CheckTiming` says otherwise.
 void check_value(Extreme which, const Tensor& values, Judge judge);

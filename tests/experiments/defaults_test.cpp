@@ -111,8 +111,8 @@ TEST_CASE("a run resumes with its own choices, though the model's defaults have 
   const auto spec =
       detail::parse_run(Words(words.begin() + 1, words.end()) + Words{scratch / "run"} + earlier);
   int steps = 0;
-  detail::train_with_latitude(spec, {.chains = true, .model = true},
-                              {.should_stop = [&] { return ++steps == 2; }});
+  detail::train_with_auto_defaults(spec, {.chains = true, .model = true},
+                                   {.should_stop = [&] { return ++steps == 2; }});
   run(words + Words{scratch / "run", "--resume"}).ok();
   run(words + Words{scratch / "whole"} + earlier).ok();
   CHECK(parameter(*load_model(scratch / "run").model, "W")

@@ -4,8 +4,8 @@
 #include <harmonium/runs.hpp>
 #include <random>
 
+#include "applications/proteins/pairs.hpp"
 #include "files/bytes.hpp"
-#include "runs/pairs/pairs.hpp"
 #include "support/files.hpp"
 #include "support/models.hpp"
 

@@ -1,7 +1,7 @@
 #include "fuzz/targets.hpp"
 
-#include "data/tables/table.hpp"
-#include "files/alignment.hpp"
+#include "applications/proteins/alignment_text.hpp"
+#include "data/text/table.hpp"
 #include "files/archive.hpp"
 #include "files/config.hpp"
 #include "files/experts.hpp"

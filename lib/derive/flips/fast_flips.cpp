@@ -38,7 +38,7 @@ std::optional<Pairwise> FastPath::pairwise(const Tensor& v) {
   return Pairwise{project_states(v.detach(), low, couplings_).add_(evaluate(form->field)), couplings_};
 }
 
-std::vector<Tensor> FastPath::moves(const Tensor& v, const Layer& blocks, double step) {
+std::vector<Tensor> FastPath::block_differences(const Tensor& v, const Layer& blocks, double step) {
   auto evaluate = at(v);
   const auto& [rest, slopes] = plan_.moves().path.value();
   const auto natural = natural_of(evaluate, plan_.hidden().path.value());
@@ -65,7 +65,8 @@ std::vector<Tensor> FastPath::moves(const Tensor& v, const Layer& blocks, double
       const auto conditional = [block = plan_.hidden_layer[i], fit = analysis_.hidden[i]](const auto& eta) {
         return make_conditional(block, fit, eta);
       };
-      differences = differences - moves.log_normaliser(conditional, natural[i], matrices, std::nullopt);
+      differences = differences - moves.log_normaliser(conditional, plan_.pairwise_flips[i], natural[i],
+                                                       matrices, std::nullopt);
     }
     results.push_back(differences);
   }
@@ -85,7 +86,7 @@ Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Ten
     differences =
         moves.linear(evaluate(field).add(slope, matrix.scale)).add(moves.quadratic(blocks), matrix.scale);
   }
-  const MovedRows moved{evaluate, plan_.v, units, columns};
+  const FlipsByReevaluation moved{evaluate, plan_.v, units, columns};
   for (const auto& summand : flips.summands)
     differences = differences + moved.changes(summand, [](const auto& values) { return values.front(); });
 
@@ -101,7 +102,8 @@ Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Ten
     if (!changes.defined() && !slopes.empty()) {
       std::vector<Tensor> matrices;
       for (const auto& slope : slopes) matrices.push_back(slope.is_zero() ? Tensor() : evaluate(slope));
-      changes = moves.log_normaliser(conditional, natural_of(evaluate, part.values), matrices, pattern);
+      changes = moves.log_normaliser(conditional, plan_.pairwise_flips[i], natural_of(evaluate, part.values),
+                                     matrices, pattern);
     }
     if (!changes.defined())
       changes =

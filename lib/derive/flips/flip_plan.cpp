@@ -72,7 +72,7 @@ class FlipPlanner {
       colouring = {index_range(0, v_.width), v_.width};
     }
     for (const auto& eta : natural) flips.slopes.push_back(jacobians_.along(colouring, eta));
-    if (scalars && !flips.pattern && (units.support == "binary" || units.support == "spin"))
+    if (scalars && !flips.pattern && units.discrete())
       flips.offset = program_.substitute(natural.front(), v_.node, number(0, v_.width));
     return flips;
   }

@@ -53,8 +53,8 @@ Tensor Moves::quadratic(const Tensor& blocks) const {
   return torch::einsum("bup,upq->buq", {x_.unflatten(1, {-1, states_}), cost}).flatten(1);
 }
 
-Tensor Moves::log_normaliser(const MakeConditional& conditional, const std::vector<Tensor>& natural,
-                             const std::vector<Tensor>& slopes,
+Tensor Moves::log_normaliser(const MakeConditional& conditional, PairwiseFlips& pairwise,
+                             const std::vector<Tensor>& natural, const std::vector<Tensor>& slopes,
                              const std::optional<LocalPattern>& pattern) const {
   std::vector<Tensor> steps;
   std::vector<size_t> moving;
@@ -75,6 +75,7 @@ Tensor Moves::log_normaliser(const MakeConditional& conditional, const std::vect
     sums = interpolated(conditional, natural, moving.front(), steps[moving.front()]);
   }
   if (pattern) return sums.defined() ? chosen(sums, 1) : sums;
+  if (!sums.defined() && states_ == 1) sums = pairwise(natural, steps, x_);
   return sums.defined() ? sums : one_by_one(conditional, natural, steps);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "derive/flips/interpolation.hpp"
+#include "derive/flips/pairwise.hpp"
 #include "harmonium/units.hpp"
 
 namespace harmonium::detail {
@@ -18,8 +19,9 @@ class Moves {
   Tensor quadratic(const Tensor& blocks) const;
   /// Σₖ Φ(ηₖ + δ·slopes) − Φ(ηₖ). An undefined slope is zero. Local slopes give an undefined result where
   /// neither a kernel nor interpolation serves.
-  Tensor log_normaliser(const MakeConditional& conditional, const std::vector<Tensor>& natural,
-                        const std::vector<Tensor>& slopes, const std::optional<LocalPattern>& pattern) const;
+  Tensor log_normaliser(const MakeConditional& conditional, PairwiseFlips& pairwise,
+                        const std::vector<Tensor>& natural, const std::vector<Tensor>& slopes,
+                        const std::optional<LocalPattern>& pattern) const;
   /// The same for two-state hidden units whose η is offset + v·slope, with the slope's whole gradient from
   /// one kernel. It is undefined where the kernel does not serve.
   Tensor affine_log_normaliser(const MakeConditional& conditional, const Tensor& offset,

@@ -29,7 +29,7 @@ std::vector<Tensor> with_shared_rows(std::vector<Tensor> values) {
 
 }  // namespace
 
-Tensor MovedRows::changes(const MovedPart& part, const Measure& measure) const {
+Tensor FlipsByReevaluation::changes(const MovedPart& part, const Measure& measure) const {
   const Subprogram run(evaluate.program(), part.values,
                        [](const Node* node) { return node->inputs != 0 && !node->is_input(); });
   std::vector<Tensor> inputs, present;

@@ -6,7 +6,7 @@
 namespace harmonium::detail {
 
 /// Changes under the moves of single units, found by running a part of the program on moved rows.
-struct MovedRows {
+struct FlipsByReevaluation {
   /// [rows, n] from a part's values, of which all but the first may have one row.
   using Measure = std::function<Tensor(const std::vector<Tensor>& values)>;
 

@@ -202,7 +202,8 @@ ScoreTerms GeneralPath::score_terms(const Tensor& v, const Tensor& columns) cons
   return {0.5 * score(v).square().sum(1), sums.select(1, 0), sums.select(1, 1)};
 }
 
-Tensor GeneralPath::moves(const Tensor& v, const Block& block, double step, Tensor columns) const {
+Tensor GeneralPath::block_differences(const Tensor& v, const Block& block, double step,
+                                      Tensor columns) const {
   const auto& [name, units, offset] = block;
   if (!columns.defined()) columns = torch::arange(units.width(), v.options().dtype(torch::kLong));
   const auto changed = [units, offset, step](const GeneralPath& path, const std::vector<Tensor>& rows,

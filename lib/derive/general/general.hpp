@@ -28,10 +28,10 @@ class GeneralPath {
   ScoreTerms score_terms(const Tensor& v, const Tensor& columns = {}) const;
   /// `columns` lists the columns wanted.
   Tensor flip_differences(const Tensor& v, const Units& units, const Tensor& columns) const {
-    return moves(v, {"", units, 0}, 1, columns);
+    return block_differences(v, {"", units, 0}, 1, columns);
   }
-  /// As `Derivation::moves`. `columns` lists those wanted within the block.
-  Tensor moves(const Tensor& v, const Block& block, double step, Tensor columns = {}) const;
+  /// As `Derivation::block_differences`. `columns` lists those wanted within the block.
+  Tensor block_differences(const Tensor& v, const Block& block, double step, Tensor columns = {}) const;
 
   const Energy& energy() const { return energy_; }
 

@@ -45,7 +45,7 @@ Tensor gaussian_mean(const Derivation& derivation, const Tensor& h) {
          derivation.analysis().visible_obstacle);
   };
   for (const auto& block : model.visible_layer()) {
-    if (block.units.support != "real") refuse();
+    if (!is_real(block.units)) refuse();
   }
   if (model.context_width() > 0)
     fail("the model has context, so its codes alone do not decode; use condition_on");

@@ -1,6 +1,7 @@
 #include "derive/posterior/order.hpp"
 
 #include <numeric>
+#include "model/layer.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -87,7 +88,7 @@ std::optional<LayerReading> find_order(const Provenance& provenance, unsigned tr
     auto trace = trace_of(roles, false);
     if (trace.coupling) {
       for (size_t block = 0; block < layer.size(); ++block) {
-        if (layer[block].units.support == "real") roles[block] = Role::gaussian;
+        if (is_real(layer[block].units)) roles[block] = Role::gaussian;
       }
       trace = trace_of(roles, false);
     }

@@ -100,7 +100,7 @@ class Basis {
     if (target.units.discrete()) return torch::tensor({low_state(target.units), 1.0}, torch::kDouble);
     const auto n = torch::arange(std::ssize(target.family->probe_points()) + 1, torch::kDouble);
     // 1, −1, 2, −2, … on the real line, where a statistic may have a kink at zero.
-    return target.units.support == "real" ? (1 + (n / 2).floor()) * (1 - 2 * (n % 2)) : 1 + n;
+    return is_real(target.units) ? (1 + (n / 2).floor()) * (1 - 2 * (n % 2)) : 1 + n;
   }
 
   /// Removes the solve's rounding from weights such as 0 and 1, which simplify the program.

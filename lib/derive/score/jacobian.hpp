@@ -23,7 +23,7 @@ class Jacobians {
   /// The Laplacian of the target whose adjoints these are.
   Expr laplacian(const Adjoints& adjoints);
 
-  /// The grams so far that can be had without their fans.
+  /// The grams so far that can be had without their batched tangents.
   const std::vector<PooledSquares>& pooled() const { return pooled_; }
 
   /// The derivatives of `x` along the colours, which are constant if it is affine; zero if it is constant.

@@ -147,10 +147,10 @@ Tensor pooled_gram(const Tensor& v, const Tensor& C, const Tensor& P, const Tens
 }
 
 bool pooled_gram_pays(int64_t rows, int64_t columns, int64_t filters, int64_t pools) {
-  // Products for each column and pool, with the backward pass. That makes the fans again.
+  // Products for each column and pool, with the backward pass. That makes the batched tangents again.
   const auto by_forms = 3 * (cyclic_diagonals(columns) * filters + rows * columns),
-             by_fans = 4 * rows * filters;
-  return 5 * by_forms < 4 * by_fans && cyclic_diagonals(columns) * columns * pools <= 1 << 24;
+             by_tangents = 4 * rows * filters;
+  return 5 * by_forms < 4 * by_tangents && cyclic_diagonals(columns) * columns * pools <= 1 << 24;
 }
 
 }  // namespace harmonium::detail

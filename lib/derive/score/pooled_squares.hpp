@@ -8,7 +8,7 @@ namespace harmonium::detail {
 /// Quadratics that pool squared filters: ∇ηₖ = Σ_f P_fk (gain_f·C_f′v + offset_f)·C_f. All but `gram` are
 /// constants.
 struct PooledSquares {
-  Expr gram;     ///< ‖∇ηₖ‖² as it comes from fans
+  Expr gram;     ///< ‖∇ηₖ‖² as it comes from batched tangents
   Expr filters;  ///< C
   Expr pools;    ///< P
   Expr gains;

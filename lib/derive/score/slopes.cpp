@@ -53,7 +53,8 @@ Tensor random_direction(const Model& model, const Tensor& v) {
   for (const auto& block : model.visible_layer()) {
     const auto own = [&](const Tensor& x) { return x.narrow(1, block.offset, block.units.width()); };
     if (!is_scored(model, block)) own(direction).zero_();
-    if (block.units.support == "positive") own(direction).mul_(own(v));
+    if (has_chart(block.units))
+      own(direction).mul_(log_slope(block.units, to_line(block.units, own(v))).exp());
   }
   return direction;
 }

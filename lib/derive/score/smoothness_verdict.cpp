@@ -64,12 +64,12 @@ std::string verdict_on(const Derivation& derivation, const std::string& roughnes
 }  // namespace
 
 void Derivation::require_smooth(const Tensor& v) {
-  require_layer(model_, model_.visible_layer(), v, "v");
+  require_layer(analysis_->v.options(), model_.visible_layer(), v, "v");
   ++ModelCache::of(model_)->smoothness_requests;
   if (auto& real = on_real_line(); &real != this)
-    return real.require_smooth(with_positive_blocks(model_, v, [](const Tensor& x) { return x.log(); }));
+    return real.require_smooth(map_blocks(model_.modelled_layer(), v, to_line));
   for (const auto& block : model_.modelled_layer()) {
-    if (block.units.support == "real" || (has_steps(block.units) && !analysis_->scored.empty())) continue;
+    if (is_real(block.units) || (has_steps(block.units) && !analysis_->scored.empty())) continue;
     fail("block '{}' is {}, and exact score matching needs a density on the whole real line; use dsm or nce",
          block.name, block.units.support);
   }

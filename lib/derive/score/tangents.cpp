@@ -23,7 +23,7 @@ Expr Tangents::find(const Node& node) {
   auto& program = routes_.program;
   auto total = number(0, node.width);
   if (frozen_ && frozen_(&node)) return total;
-  // A chain of elementwise steps multiplies the fan once.
+  // A chain of elementwise steps multiplies the batched tangent once.
   if (const auto routes = routes_.of(&node); routes.size() == 1 && routes[0].core != &node)
     return program.multiply(routes_.picked(of(routes[0].core), routes[0].picks), routes[0].factor);
   if (const auto closed = whole_jacobian_ ? routes_.jacobian(&node, frozen_) : std::nullopt) return *closed;

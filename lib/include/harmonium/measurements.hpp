@@ -23,6 +23,12 @@ Estimate squared_error(const Model& model, const Dataset& data, const Tensor& re
 /// E[v|h] for each row of codes, in the model's own space.
 Tensor decoded(Model& model, const Dataset& codes);
 
+/// `measure` of preprocessed rows. Where they have holes, it is averaged over draws for those.
+Tensor over_holes(Model& model, const Dataset& data, const std::function<Tensor(const Dataset&)>& measure,
+                  uint64_t seed = 0);
+/// The rows with one draw for their holes.
+Dataset with_holes_drawn(Model& model, const Dataset& data, uint64_t seed = 0);
+
 /// A likelihood, with the space that it is in.
 struct DataLikelihood {
   Likelihood likelihood;  ///< In the model's own space.

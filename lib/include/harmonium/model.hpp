@@ -103,9 +103,9 @@ class Model : public torch::nn::Module {
   /// Sets starting values from a sample of the training data. Runs without gradients.
   virtual void initialise(const Batch& /*data*/) {}
   /// A scalar that training adds to the loss of each batch, or an undefined tensor.
-  virtual Tensor penalty(const Batch& /*batch*/) { return {}; }
+  virtual Tensor penalty(const Batch& batch);
   /// Moves the parameters back into their allowed set after each update. Runs without gradients.
-  virtual void constrain() {}
+  virtual void constrain();
   /// A small instance is asked how to read the data and for `model_options`; the real one, for the rest.
   virtual TrainingDefaults training_defaults(const DataSize& /*data*/) const { return {}; }
 

@@ -38,6 +38,8 @@ class Objective : public torch::nn::Module {
     bool skips_blank_units = false;
     /// Whether each epoch is one call of `update`, in place of the optimiser's steps.
     bool updates_itself = false;
+    /// Whether it never changes the model. `train` then need not look for changed members at each step.
+    bool only_reads_model = false;
   };
 
   /// What it accepts and uses.
@@ -59,6 +61,9 @@ class Objective : public torch::nn::Module {
   void start(Model& model, const Batch& data);
   /// Whether `start` has run.
   bool is_started() const { return started_; }
+  /// Whether the first calls have finished their look at the model.
+  bool has_inspected_model() const { return called_ && !second_look_; }
+
   /// Starts, draws, then evaluates. The first call refuses an energy that reads a stale copy of a parameter,
   /// and warns of a density that provably cannot be normalised.
   Loss operator()(Model& model, const Batch& batch, Generator& generator);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harmonium/conditioning.hpp"
+#include "harmonium/measurements.hpp"
 #include "harmonium/model_spec.hpp"
 #include "harmonium/report.hpp"
 #include "harmonium/training.hpp"
@@ -61,11 +62,5 @@ Dataset continue_series(const Question& question, int64_t rows);
 Dataset as_raw(const SavedModel& saved, const Tensor& rows, uint64_t seed = 0);
 /// To a .npy file, or to a .csv file with a header and words.
 void save_rows(const std::filesystem::path& file, const Dataset& rows);
-
-/// `measure` of preprocessed rows. Where they have holes, it is averaged over draws for those.
-Tensor over_holes(Model& model, const Dataset& data, const std::function<Tensor(const Dataset&)>& measure,
-                  uint64_t seed = 0);
-/// The rows with one draw for their holes.
-Dataset with_holes_drawn(Model& model, const Dataset& data, uint64_t seed = 0);
 
 }  // namespace harmonium

@@ -156,7 +156,7 @@ std::pair<Expr, Expr> split_constant(Program& program, const Expr& x) {
 }
 
 /// The rule of a formula in the first `count` arguments.
-Rule formula(size_t count, Rule::Combine combine, Form form = Form::arithmetic) {
+Rule formula(size_t count, const decltype(Rule::combine)& combine, Form form) {
   return {.form = form,
           .lower = [=](Lowering& lowering) -> Results {
             const double c = setting_in(lowering.operation());
@@ -165,6 +165,38 @@ Rule formula(size_t count, Rule::Combine combine, Form form = Form::arithmetic) 
           .arguments = count,
           .combine = combine};
 }
+
+/// The algebra of a program's nodes.
+struct InProgram {
+  using Value = Expr;
+  Expr argument(size_t position) const { return x[position]; }
+  Expr number(double value) const { return detail::number(value, x[0].width); }
+  Expr add(const Expr& a, const Expr& b) const { return program.add(a, b); }
+  Expr multiply(const Expr& a, const Expr& b) const { return program.multiply(a, b); }
+  Expr power(const Expr& a, double exponent) const { return program.power(a, exponent); }
+
+  Program& program;
+  const std::vector<Expr>& x;
+};
+
+Rule arithmetic_rule(size_t count, Arithmetic (*arithmetic)(double c)) {
+  const auto combine = [=](Program& program, const std::vector<Expr>& x, double c) {
+    const InProgram nodes{program, x};
+    return arithmetic(c).in(nodes);
+  };
+  auto rule = formula(count, combine, Form::arithmetic);
+  rule.arithmetic = arithmetic;
+  return rule;
+}
+
+Arithmetic operator+(const Arithmetic& a, const Arithmetic& b) { return {Arithmetic::Kind::sum, 0, {a, b}}; }
+Arithmetic operator*(const Arithmetic& a, const Arithmetic& b) {
+  return {Arithmetic::Kind::product, 0, {a, b}};
+}
+Arithmetic operator*(double c, const Arithmetic& a) {
+  return c == 1 ? a : a * Arithmetic{Arithmetic::Kind::number, c};
+}
+Arithmetic to_the(const Arithmetic& a, double exponent) { return {Arithmetic::Kind::power, exponent, {a}}; }
 
 Results lower_division(Lowering& lowering) {
   auto& program = lowering.program;
@@ -181,27 +213,24 @@ Results lower_division(Lowering& lowering) {
 }  // namespace
 
 void add_arithmetic(RuleTable& table) {
-  using X = const std::vector<Expr>&;
-  table.add("neg", formula(1, [](Program&, X x, double) { return -1 * x[0]; }));
-  table.add("add", formula(2, [](Program& p, X x, double c) { return p.add(x[0], c * x[1]); }));
-  table.add("sub", formula(2, [](Program& p, X x, double c) { return p.add(x[0], -c * x[1]); }));
-  table.add("rsub", formula(2, [](Program& p, X x, double c) { return p.add(x[1], -c * x[0]); }));
-  table.add("mul", formula(2, [](Program& p, X x, double) { return p.multiply(x[0], x[1]); }));
-  auto division = formula(2, [](Program& p, X x, double) { return p.multiply(x[0], p.power(x[1], -1)); });
+  static const Arithmetic u{Arithmetic::Kind::argument, 0}, v{u.kind, 1}, w{u.kind, 2},
+      one{Arithmetic::Kind::number, 1};
+  table.add("neg", arithmetic_rule(1, [](double) { return -1 * u; }));
+  table.add("add", arithmetic_rule(2, [](double c) { return u + c * v; }));
+  table.add("sub", arithmetic_rule(2, [](double c) { return u + -c * v; }));
+  table.add("rsub", arithmetic_rule(2, [](double c) { return v + -c * u; }));
+  table.add("mul", arithmetic_rule(2, [](double) { return u * v; }));
+  auto division = arithmetic_rule(2, [](double) { return u * to_the(v, -1); });
   division.lower = lower_division;
   table.add("div", division);
-  table.add("pow", formula(1, [](Program& p, X x, double c) { return p.power(x[0], c); }));
-  table.add("sqrt", formula(1, [](Program& p, X x, double) { return p.power(x[0], 0.5); }));
-  table.add("rsqrt", formula(1, [](Program& p, X x, double) { return p.power(x[0], -0.5); }));
-  table.add("reciprocal", formula(1, [](Program& p, X x, double) { return p.power(x[0], -1); }));
-  table.add("addcmul",
-            formula(3, [](Program& p, X x, double c) { return p.add(x[0], c * p.multiply(x[1], x[2])); }));
-  table.add("addcdiv", formula(3, [](Program& p, X x, double c) {
-              return p.add(x[0], c * p.multiply(x[1], p.power(x[2], -1)));
-            }));
-  table.add("lerp", formula(3, [](Program& p, X x, double) {
-              return p.add(x[0], p.multiply(x[2], p.add(x[1], -1 * x[0])));
-            }));
+  table.add("pow", arithmetic_rule(1, [](double c) { return to_the(u, c); }));
+  table.add("sqrt", arithmetic_rule(1, [](double) { return to_the(u, 0.5); }));
+  table.add("rsqrt", arithmetic_rule(1, [](double) { return to_the(u, -0.5); }));
+  table.add("reciprocal", arithmetic_rule(1, [](double) { return to_the(u, -1); }));
+  table.add("addcmul", arithmetic_rule(3, [](double c) { return u + c * (v * w); }));
+  table.add("addcdiv", arithmetic_rule(3, [](double c) { return u + c * (v * to_the(w, -1)); }));
+  table.add("lerp", arithmetic_rule(3, [](double) { return u * (one + -1 * w) + v * w; }));
+  using X = const std::vector<Expr>&;
   table.add(
       "where",
       formula(3, [](Program& p, X x, double) { return Choice::of(p, x[0], x[1], x[2]); }, Form::choice));

@@ -28,10 +28,10 @@ struct BoxShape {
 };
 
 /// Its operands are the operation's own, and then: for a pull-back an adjoint, for a push-forward a tangent,
-/// and for a bend an adjoint and a tangent for each of the operands listed in `by`.
+/// and for a Hessian form an adjoint and a tangent for each of the operands listed in `by`.
 class BlackBox : public Op {
  public:
-  enum class Use : uint8_t { value, pull_back, push_forward, bend };
+  enum class Use : uint8_t { value, pull_back, push_forward, hessian_form };
 
   BlackBox(std::shared_ptr<const BoxShape> shape, Use use, Index by = {})
       : shape_(std::move(shape)), use_(use), by_(std::move(by)) {}
@@ -43,7 +43,7 @@ class BlackBox : public Op {
   }
 
   Formula formula(const Node& node, Algebra& /*algebra*/, const Formulas& x) const override {
-    static const std::array<std::string, 4> uses{"value", "pull_back", "push_forward", "bend"};
+    static const std::array<std::string, 4> uses{"value", "pull_back", "push_forward", "hessian_form"};
     const auto& use = uses.at(static_cast<size_t>(use_));
     std::vector<std::string> shapes;
     std::ranges::transform(shape_->shapes, std::back_inserter(shapes), python_tuple);
@@ -54,7 +54,7 @@ class BlackBox : public Op {
         node.height, node.width);
   }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
-    // Each direction of a fan becomes a row of its own.
+    // Each direction of a batched tangent becomes a row of its own.
     const auto rows = node.inputs == 0 ? 1 : evaluator.row_count();
     auto x = evaluator.operands(node);
     for (size_t k = 0; k < x.size(); ++k) {
@@ -90,7 +90,7 @@ class BlackBox : public Op {
       by.push_back(k);
       extra.push_back(tangents[k]);
     }
-    return by.empty() ? number(0, 1) : extended(program, node, Use::bend, by, extra, 1);
+    return by.empty() ? number(0, 1) : extended(program, node, Use::hessian_form, by, extra, 1);
   }
 
  private:
@@ -196,7 +196,7 @@ void add_black_boxes(RuleTable& table) {
       "cholesky_inverse linalg_lu_factor_ex linalg_lu_solve "
       "_linalg_det _linalg_eigh _linalg_slogdet _linalg_solve_ex _linalg_svd linalg_qr linalg_pinv",
       {.form = Form::mix, .slope = Slope::unsettled, .last_axes = 2});
-  table.add("_fft_c2c _fft_c2r _fft_r2c", {Form::sum, Slope::unsettled});
+  table.add("_fft_c2c _fft_c2r _fft_r2c", {Form::sum, Slope::unsettled, always({})});
   table.add("complex polar view_as_complex view_as_real _conj _neg_view", {Form::unknown, Slope::unsettled});
 }
 

@@ -1,4 +1,5 @@
 // Linear maps that have no weights: pooling, interpolation, running sums.
+#include <fmt/format.h>
 #include "ir/formula/python_call.hpp"
 #include "ir/ops/pictures.hpp"
 #include "ir/ops/table.hpp"
@@ -95,13 +96,24 @@ Results lower_fixed_map(Lowering& lowering) {
 }  // namespace
 
 void add_fixed_maps(RuleTable& table) {
-  const auto add = [&](const char* names, int last_axes) {
-    table.add(names, {.form = Form::sum, .last_axes = last_axes, .lower = lower_fixed_map});
+  const auto add = [&](const std::string& names, int last_axes, RangeRule range = {}) {
+    table.add(
+        names,
+        {.form = Form::sum, .range = std::move(range), .last_axes = last_axes, .lower = lower_fixed_map});
   };
+  const auto entries = [](const Step& call) {
+    return static_cast<double>(call.arguments[0].toTensor().numel());
+  };
+  for (const int axes : {1, 2, 3}) {
+    add(fmt::format("avg_pool{0}d _adaptive_avg_pool{0}d", axes), axes,
+        [=](const Step& call, const Ranges& x) { return x[0] * Interval{1 / entries(call), 1}; });
+  }
   add("cumsum", 0);
-  add("avg_pool1d _adaptive_avg_pool1d upsample_linear1d", 1);
-  add("avg_pool2d _adaptive_avg_pool2d upsample_bilinear2d upsample_bicubic2d col2im", 2);
-  add("avg_pool3d _adaptive_avg_pool3d upsample_trilinear3d", 3);
+  add("upsample_linear1d", 1);
+  add("upsample_bilinear2d", 2);
+  add("upsample_trilinear3d", 3);
+  add("upsample_bicubic2d", 2, always({}));
+  add("col2im", 2, [=](const Step& call, const Ranges& x) { return x[0] * Interval{0, entries(call)}; });
 }
 
 }  // namespace harmonium::detail

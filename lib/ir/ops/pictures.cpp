@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "ir/ops/rules.hpp"
 #include "util/thresholds.hpp"
 
 namespace harmonium::detail {
@@ -34,8 +35,9 @@ std::optional<PictureLayout> layout_of(const Lowering& lowering, c10::IntArrayRe
   if (shape[0] % lowering.placement.rows() != 0) return std::nullopt;
   // Convolutions and pooling are much quicker with the channels innermost, if those fill a vector.
   const bool convolves =
-      std::ranges::any_of(lowering.record.operations,
-                          [](const Record::Operation& operation) { return operation.name == "convolution"; });
+      std::ranges::any_of(lowering.record.operations, [&](const Record::Operation& operation) {
+        return rule_for(lowering.record, operation).form == Form::convolution;
+      });
   PictureLayout layout{shape.vec(),
                        convolves && shape.size() == 4 && shape[1] > threshold(Threshold::few_channels)};
   layout.shape[0] /= lowering.placement.rows();

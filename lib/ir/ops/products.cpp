@@ -58,9 +58,6 @@ struct Projection : Linear {
 };
 
 struct Outer : Op {
-  Formula formula(const Node& /*node*/, Algebra& /*algebra*/, const Formulas& /*x*/) const override {
-    throw std::logic_error("a gradient by the parameters has no formula");
-  }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     const auto x = evaluator.value(node.operands[0]).reshape({-1, node.height}).t();
     const auto y = evaluator.value(node.operands[1]).reshape({-1, node.width});

@@ -87,7 +87,7 @@ Expr off_zero(Program& program, const Expr& x) {
 
 Results lower_sum(Lowering& lowering) {
   const AlongAxes along(lowering);
-  return {along.result(along.sum(along.x, lowering.operation().name == "mean" ? along.count() : 1))};
+  return {along.result(along.sum(along.x, has(lowering.operation(), Trait::mean) ? along.count() : 1))};
 }
 
 std::optional<Expr> sum_of_matrix(ParameterExpressions& parameters, const Step& operation) {
@@ -156,7 +156,7 @@ Results lower_glu(Lowering& lowering) {
 void add_row_operations(RuleTable& table) {
   const auto at_least_operand = [](const Step&, const Ranges& x) { return Interval{x[0].low, infinite}; };
   const auto not_negative = always(Interval::not_negative());
-  table.add("mean", {.form = Form::sum, .lower = lower_sum});
+  table.add("mean", {.form = Form::sum, .range = like_operand, .lower = lower_sum});
   table.add("sum", {.form = Form::sum, .lower = lower_sum, .on_matrices = sum_of_matrix});
   table.add("logsumexp",
             {.form = Form::mix, .range = at_least_operand, .tail = Tail::linear, .lower = lower_logsumexp});

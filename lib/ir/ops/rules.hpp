@@ -2,6 +2,7 @@
 
 #include "capture/record.hpp"
 #include "ir/interval.hpp"
+#include "ir/ops/traits.hpp"
 #include "ir/placement.hpp"
 #include "kernels/region.hpp"
 
@@ -28,7 +29,7 @@ enum class Form : uint8_t {
   copy,         // one operand, perhaps broadcast
   move,         // each entry is one of the operands' entries, or a fixed number
   accumulate,   // adds entries at indices
-  arithmetic,   // see Interpreter::arithmetic
+  arithmetic,   // see `Arithmetic`
   choice,       // by a mask
   function,     // any other elementwise function
   sum,          // linear along some axes
@@ -48,6 +49,26 @@ enum class Slope : uint8_t {
 /// How fast a function of x can grow.
 enum class Tail : uint8_t { unknown, logarithmic, linear, exponential };
 
+/// Sums, products and powers of an operation's arguments. The program and every analysis read the same one.
+struct Arithmetic {
+  enum class Kind : uint8_t { argument, number, sum, product, power };
+
+  /// Its value in an algebra that has a function for each kind.
+  template <typename Algebra>
+  typename Algebra::Value in(Algebra& algebra) const {
+    if (kind == Kind::argument) return algebra.argument(static_cast<size_t>(value));
+    if (kind == Kind::number) return algebra.number(value);
+    const auto first = operands.front().in(algebra);
+    if (kind == Kind::power) return algebra.power(first, value);
+    const auto second = operands.back().in(algebra);
+    return kind == Kind::sum ? algebra.add(first, second) : algebra.multiply(first, second);
+  }
+
+  Kind kind;
+  double value;  ///< The argument's position, the number, or the exponent.
+  std::vector<Arithmetic> operands{};
+};
+
 struct Rule {
   using Ranges = std::vector<Interval>;  // of the operation's tensors and numbers, in order
 
@@ -63,10 +84,10 @@ struct Rule {
   /// autograd finds its derivatives.
   std::function<std::vector<Placed>(Lowering&)> lower{};
 
-  /// Arithmetic is a formula in its first few arguments, and in the number `setting_in` it.
-  using Combine = Expr (*)(Program& program, const std::vector<Expr>& x, double c);
+  /// Arithmetic and choices are formulas in their first few arguments, and in the number `setting_in` them.
   size_t arguments = 0;
-  Combine combine = nullptr;
+  std::function<Expr(Program& program, const std::vector<Expr>& x, double c)> combine{};
+  Arithmetic (*arithmetic)(double c) = nullptr;
   /// An elementwise function may have formulas for its slopes, and an instruction in a fused region.
   SlopeRule slopes = nullptr;
   std::optional<kernels::Opcode> opcode{};

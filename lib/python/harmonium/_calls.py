@@ -2,45 +2,50 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import nn
+from torch._dynamo import OptimizedModule
 
-from ._mirrored import Mirrored, slots
+from ._mirrored import Mirrored, parts
 from ._native import Error
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _TRACING_MODES = (torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY)
-_released = threading.Condition()
+_lock = threading.RLock()
+_released = threading.Condition(_lock)
 _holders: dict[int, int] = {}  # The thread that is using a module or a tensor, by its id.
 
 
-@contextmanager
-def _holding(modules: list[nn.Module]) -> Iterator[None]:
+def _hold(modules: list[nn.Module]) -> set[int]:
     """An analysis lends a model's tensors other values for a while, so threads that share any take turns."""
-    parts = [*modules, *(table[name] for module in modules for table, name in slots(module))]
-    wanted, me = {id(part) for part in parts if part is not None}, threading.get_ident()
-    with _released:
-        _released.wait_for(lambda: all(_holders.get(part, me) == me for part in wanted))
-        taken = wanted - _holders.keys()
+    wanted, me = set(map(id, modules)), threading.get_ident()
+    for module in modules:
+        wanted.update(map(id, parts(module)))
+    wanted.discard(id(None))
+    with _lock:
+        while _holders and any(_holders.get(part, me) != me for part in wanted):
+            _released.wait()
+        taken = wanted.difference(_holders)
         _holders.update(dict.fromkeys(taken, me))
-    try:
-        yield
-    finally:
-        with _released:
-            for part in taken:
-                del _holders[part]
-            _released.notify_all()
+    return taken
+
+
+def _release(taken: set[int]) -> None:
+    with _lock:
+        for part in taken:
+            del _holders[part]
+        _released.notify_all()
 
 
 def _uncompiled(given: Any) -> Any:
     """The model or objective that `torch.compile` has wrapped, and anything else as it is."""
-    inner = getattr(given, "_orig_mod", None) if isinstance(given, nn.Module) else None
+    inner = given._modules.get("_orig_mod") if isinstance(given, OptimizedModule) else None
     return inner if isinstance(inner, Mirrored) else given
 
 
@@ -56,8 +61,11 @@ def library_call(function: Callable[Arguments, Result]) -> Callable[Arguments, R
             )
         plain = [_uncompiled(given) for given in arguments]
         named = {name: _uncompiled(given) for name, given in keywords.items()}
-        with _holding([given for given in (*plain, *named.values()) if isinstance(given, Mirrored)]):
+        taken = _hold([given for given in (*plain, *named.values()) if isinstance(given, Mirrored)])
+        try:
             return function(*plain, **named)
+        finally:
+            _release(taken)
 
     disabled: Callable[Arguments, Result] = torch.compiler.disable(call)
     return disabled

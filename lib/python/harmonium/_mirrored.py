@@ -22,6 +22,14 @@ def slots(module: nn.Module) -> Iterator[tuple[dict[str, Any], str]]:
                 yield from slots(value)
 
 
+def parts(module: nn.Module) -> list[Any]:
+    """What those places hold, in the same order."""
+    found = [*module._parameters.values(), *module._buffers.values()]
+    for child in module._modules.values():
+        found += [child] if child is None else [child, *parts(child)]
+    return found
+
+
 def held(table: dict[str, Any], name: str) -> Any:
     """None where the name is gone. The tables of a TorchScript module have no `get`."""
     return table[name] if name in table else None  # noqa: SIM401
@@ -42,7 +50,7 @@ class Mirrored(nn.Module):
         self._mirrored = tuple((table, name, table[name]) for table, name in slots(self))
 
     def _state_is_mirrored(self) -> bool:
-        now = [table[name] for table, name in slots(self)]
+        now = parts(self)
         return len(now) == len(self._mirrored) and all(
             value is known[2] for value, known in zip(now, self._mirrored, strict=True)
         )

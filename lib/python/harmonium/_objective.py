@@ -95,7 +95,7 @@ class Objective(Mirrored):
             loss, terms = own(native, batch, default_generator(generator))
         finally:
             self._show_state()
-        self.terms = {name: term.detach() for name, term in terms.items()}
+        self.__dict__["terms"] = terms
         return loss
 
     def _started(self, model: Model, batch: Batch) -> _native.Objective:

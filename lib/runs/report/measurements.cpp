@@ -41,8 +41,6 @@ Estimate loss_with_error(Model& model, const std::string& objective_name, const 
   return mean_of(torch::tensor(losses, torch::kDouble), torch::tensor(shares, torch::kDouble));
 }
 
-}  // namespace
-
 void add_likelihoods(Report& report) {
   report.page.section("Log-likelihood",
                       "Higher is better. The error is that of log Z, with any disagreement between "
@@ -174,4 +172,10 @@ void add_novelty(Report& report) {
   report.page.chart("novelty-discrete", charts[1]);
 }
 
+const bool reports_measurements =
+    register_section(100, "loglik", add_likelihoods) && register_section(110, "losses", add_losses) &&
+    register_section(120, "classify", add_classification) &&
+    register_section(130, "denoise", add_denoising) && register_section(140, "novelty", add_novelty);
+
+}  // namespace
 }  // namespace harmonium::detail

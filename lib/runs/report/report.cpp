@@ -4,6 +4,20 @@
 #include "terminal/observer.hpp"
 
 namespace harmonium {
+namespace {
+
+using Section = std::pair<std::string, void (*)(detail::Report&)>;
+
+std::map<int, Section>& registered_sections() {
+  static std::map<int, Section> all;
+  return all;
+}
+
+}  // namespace
+
+bool detail::register_section(int place, const std::string& name, void (*add)(Report& report)) {
+  return registered_sections().try_emplace(place, name, add).second;
+}
 
 void detail::Report::for_each_measured(const std::function<void(const ReportedRun&)>& add) {
   for (const auto& run : runs) {
@@ -23,15 +37,8 @@ void detail::Report::for_each_energy(const std::function<void(const ReportedRun&
 
 std::filesystem::path write_report(const ReportSpec& spec, const Observer& observer) {
   using namespace detail;
-  const std::vector<std::pair<std::string, void (*)(Report&)>> sections{
-      {"curves", add_learning_curves}, {"couplings", add_couplings},
-      {"formulas", add_formulas},      {"terms", add_theorem_terms},
-      {"columns", add_columns},        {"filters", add_filters},
-      {"samples", add_samples},        {"reconstructions", add_reconstructions},
-      {"restore", add_restoration},    {"loglik", add_likelihoods},
-      {"losses", add_losses},          {"classify", add_classification},
-      {"denoise", add_denoising},      {"novelty", add_novelty},
-      {"settings", add_settings}};
+  std::vector<Section> sections;
+  for (const auto& [place, section] : registered_sections()) sections.push_back(section);
   const auto names = keys(sections);
   for (const auto& name : spec.skip) {
     if (std::ranges::count(names, name) == 0)

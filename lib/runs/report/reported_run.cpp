@@ -2,13 +2,12 @@
 
 #include <c10/util/ScopeExit.h>
 
-#include "data/pictures.hpp"
+#include "data/coded_columns.hpp"
+#include "data/patches.hpp"
 #include "data/raw_table.hpp"
-#include "data/tables/columns.hpp"
 #include "derive/derivation.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/measurements.hpp"
-#include "harmonium/questions.hpp"
 #include "rows/chunks.hpp"
 #include "rows/visible_data.hpp"
 #include "runs/run_inputs.hpp"
@@ -72,7 +71,7 @@ void ReportedRun::keep_pictures(const Dataset& raw) {
 
 void ReportedRun::read_data(const std::string& folder, const ReportSpec& spec) {
   namespace fs = std::filesystem;
-  auto run = reading_of(settings);
+  auto run = spec_of(settings);
   if (!run.model.params.empty()) run.data.reading.sites = saved.preprocessing.origin().sites;
   try {
     const auto back = c10::make_scope_exit([here = fs::current_path()] { fs::current_path(here); });

@@ -17,23 +17,7 @@ struct Report {
   void for_each_energy(const std::function<void(const ReportedRun&)>& add);
 };
 
-void add_settings(Report& report);
-void add_learning_curves(Report& report);
-void add_formulas(Report& report);
-void add_theorem_terms(Report& report);
-
-void add_columns(Report& report);
-void add_couplings(Report& report);
-
-void add_filters(Report& report);
-void add_samples(Report& report);
-void add_reconstructions(Report& report);
-void add_restoration(Report& report);
-
-void add_likelihoods(Report& report);
-void add_losses(Report& report);
-void add_classification(Report& report);
-void add_denoising(Report& report);
-void add_novelty(Report& report);
+/// Adds a part to every report. The parts stand in the order of their places, and --skip takes their names.
+bool register_section(int place, const std::string& name, void (*add)(Report& report));
 
 }  // namespace harmonium::detail

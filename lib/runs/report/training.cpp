@@ -31,8 +31,6 @@ Chart chart_for(const std::string& objective) {
           in_nats.contains(objective) ? "loss (nats per row)" : "loss (per row)"};
 }
 
-}  // namespace
-
 void add_settings(Report& report) {
   report.page.section("Settings", "Those that are empty in every run are left out.");
   ResultTable table{{"setting"}};
@@ -101,4 +99,9 @@ void add_theorem_terms(Report& report) {
   }
 }
 
+const bool reports_training =
+    register_section(10, "curves", add_learning_curves) && register_section(30, "formulas", add_formulas) &&
+    register_section(40, "terms", add_theorem_terms) && register_section(150, "settings", add_settings);
+
+}  // namespace
 }  // namespace harmonium::detail

@@ -1,4 +1,4 @@
-#include "data/alignment.hpp"
+#include "applications/proteins/alignment.hpp"
 #include "ir/ops/project.hpp"
 #include "support/simd.hpp"
 #include "training/symmetric.hpp"
