@@ -11,7 +11,8 @@ namespace harmonium::objectives {
 
 inline bool is_stepped(const Block& block) { return block.units.discrete() || block.units.counts(); }
 inline bool has_stepped_units(const Model& model) {
-  return std::ranges::any_of(model.modelled_layer(), is_stepped);
+  return std::ranges::any_of(model.visible_layer(), is_stepped) &&
+         std::ranges::any_of(model.modelled_layer(), is_stepped);
 }
 inline bool has_continuous_units(const Model& model) {
   return !std::ranges::all_of(model.modelled_layer(), is_stepped);

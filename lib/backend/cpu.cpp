@@ -74,7 +74,7 @@ struct Matrix {
   int64_t column_stride = 1;
 };
 
-/// Returns whether it has computed the product. If not, LibTorch's or the one for discrete units is quicker.
+/// Returns whether it has computed the product. If not, the one for discrete units is quicker.
 template <typename T>
 bool run_product(const Node* node, bool outer, Frame& frame) {
   const auto *x = node->operands[0], *y = node->operands[1];
@@ -82,7 +82,7 @@ bool run_product(const Node* node, bool outer, Frame& frame) {
   const auto work = c10::multiply_integers(sizes_of(*x, frame.rows)) * columns;
   const bool by_bits = x->op->low_state() &&
                        std::min({frame.rows, features, columns}) >= threshold(Threshold::least_table_side);
-  if (by_bits || (work > (1 << 18) && !kernels::has_wide_vectors())) return false;
+  if (by_bits) return false;
   const Matrix<T> a(frame, x, features), b(frame, y, columns);
   kernels::Product<T> product{a.rows,
                               features,

@@ -1,6 +1,7 @@
 #include "compile/schedule.hpp"
 
 #include <ranges>
+#include "compile/instructions.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -13,30 +14,6 @@ Shape shape_key(const Node* node) { return {node->has_rows(), node->height, node
 
 /// The node whose shape a fused node's region has.
 const Node* domain_of(const Node* node) { return role_of(node) == OpRole::sum ? node->operands[0] : node; }
-
-void assign_registers(Step& step) {
-  std::map<const Node*, int32_t> places;
-  for (const auto* arrays : {&step.inputs, &step.results}) {
-    for (const auto* node : *arrays) places[node] = step.registers++;
-  }
-  const auto arrays = step.registers;
-  std::map<const Node*, const Node*> last_user;
-  for (const auto* node : step.nodes) {
-    for (const auto* operand : node->operands) last_user[operand] = node;
-  }
-  std::set<int32_t> free;
-  for (const auto* node : step.nodes) {
-    auto& instruction = step.instructions.emplace_back(
-        node->op->instruction().value_or(kernels::Instruction{kernels::Opcode::sum}));
-    for (size_t k = 0; const auto* operand : node->operands) {
-      const auto place = instruction.operands.at(k++) = places.at(operand);
-      if (place >= arrays && last_user[operand] == node) free.insert(place);
-    }
-    if (!places.contains(node))
-      places[node] = free.empty() ? step.registers++ : free.extract(free.begin()).value();
-    instruction.result = places[node];
-  }
-}
 
 class Scheduler {
  public:
@@ -136,7 +113,7 @@ class Scheduler {
           step.inputs.push_back(operand);
       }
     }
-    if (step.role == OpRole::pointwise) assign_registers(step);
+    if (step.role == OpRole::pointwise) write_instructions(step);
     return step;
   }
 

@@ -48,9 +48,11 @@ std::optional<uint64_t> fresh_seed(const Analysis& analysis) {
 /// Records the energy, after analysing it anew unless the record is one that has been seen.
 Derivation::Refreshed Derivation::refresh(Model& model) {
   const ForwardPass pass;
-  auto* standing = ModelCache::of(model)->standing;
+  CallTrace::give_up();  // An energy that calls this model cannot be followed that way.
+  auto& standing = ModelCache::of(model)->standing;
+  if (!standing) standing = std::make_shared<StandingRecord>();
   const auto with_record = [&](const std::shared_ptr<Analysis>& analysis, const Record& record) -> Refreshed {
-    if (standing != nullptr && !is_recording()) standing->offer(analysis, record);
+    if (!is_recording()) standing->renew(model, analysis, record);
     return {pass, analysis, constants_of(record, analysis->plan ? analysis->plan->program : nullptr)};
   };
   if (is_recording()) {
@@ -61,7 +63,7 @@ Derivation::Refreshed Derivation::refresh(Model& model) {
     }();
     return with_record(analysis, Energy(model, 0).record(analysis->v, analysis->h));
   }
-  if (standing != nullptr && standing->analysis) return {pass, standing->analysis, standing->constants};
+  if (standing->still_holds(model)) return {pass, standing->analysis, standing->constants};
   auto& analyses = ModelCache::of(model)->analyses;
   const auto options = model.tensor_options();
   return naming_model(model, [&]() -> Refreshed {

@@ -2,6 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include "derive/energy.hpp"
 #include "model/cache.hpp"
 
 namespace harmonium::detail {
@@ -27,29 +28,54 @@ bool overrides_a_hook(const Model& model) {
 
 }  // namespace
 
-StandingRecord::StandingRecord(Model& model) : model_(model), has_hooks_(overrides_a_hook(model)) {}
-
-void StandingRecord::during(const std::function<void()>& step) {
-  auto& standing = ModelCache::of(model_)->standing;
-  const auto end = c10::make_scope_exit([&] { standing = nullptr; });
-  standing = has_hooks_ ? nullptr : this;
-  step();
-}
-
-void StandingRecord::offer(const std::shared_ptr<Analysis>& its_analysis, const Record& record) {
+void StandingRecord::renew(Model& model, const std::shared_ptr<Analysis>& its_analysis,
+                           const Record& record) {
   const auto is_parameter = [&](size_t slot) {
     return record.values[slot].origin == Record::Origin::state &&
            record.values[slot].number != Record::Number::varying;
   };
+  if (std::exchange(analysis, nullptr) != its_analysis) unused_traces_ = 0;
+  trace_.reset();
+  constants = {};
   const auto& plan = its_analysis->plan;
-  if (!plan || its_analysis->structure.rests_on_contents ||
-      !ModelCache::of(model_)->updated_buffers.empty() ||
+  if (!plan || its_analysis->structure.rests_on_contents || !ModelCache::of(model)->updated_buffers.empty() ||
       !std::ranges::all_of(plan->program->constant_slots(), is_parameter) ||
       std::ranges::any_of(record.operations,
                           [](const Record::Operation& step) { return step.outputs.empty(); }))
     return;
   analysis = its_analysis;
-  constants = constants_of(record, plan->program);
+  constants = {plan->program, std::vector<Tensor>(record.values.size()), analysis->v.options()};
+  for (const auto slot : plan->program->constant_slots())
+    constants.recorded[slot] = record.values[slot].tensor;
+  // An energy that turns out to differ runs once more, and so might update a buffer once too often.
+  constexpr int most_unused = 3;
+  if (unused_traces_ == most_unused || !model.buffers().empty()) return;
+  ++unused_traces_;
+  auto rows = analysis->h;
+  rows.push_back(analysis->v);
+  trace_ = CallTrace::of([&] { return Energy(model, 0)(analysis->v, analysis->h); }, rows);
+}
+
+bool StandingRecord::still_holds(Model& model) {
+  const auto& cache = *ModelCache::of(model);
+  if (!analysis || cache.analyses.empty() || cache.analyses.front() != analysis ||
+      analysis->thresholds != forced_planning_thresholds())
+    return false;
+  if (cache.unchanged) return true;
+  if (!trace_ || !model.tensor_options().type_equal(constants.options) ||
+      !trace_->is_repeated_by([&] { return Energy(model, 0)(analysis->v, analysis->h); }))
+    return false;
+  unused_traces_ = 0;
+  return true;
+}
+
+QuietSteps::QuietSteps(Model& model) : model_(model), has_hooks_(overrides_a_hook(model)) {}
+
+void QuietSteps::during(const std::function<void()>& step) {
+  auto& unchanged = ModelCache::of(model_)->unchanged;
+  const auto end = c10::make_scope_exit([&] { unchanged = false; });
+  unchanged = std::exchange(quiet_, !has_hooks_);
+  step();
 }
 
 }  // namespace harmonium::detail

@@ -40,12 +40,17 @@ Index ParameterExpressions::compact_shape(size_t id) const {
 bool ParameterExpressions::stays_leaf(size_t id) const {
   const auto* operation = makers_[id];
   if (operation == nullptr || !operation->tracks_gradient || has(*operation, Trait::detaches)) return true;
+  // In C++, `1 - x` fills a new tensor and then subtracts in place.
+  const auto is_uniform = [&](size_t other) {
+    return makers_[other] != nullptr && uniform_value(*makers_[other]);
+  };
   const auto& rule = rule_for(record, *operation);
   const bool is_free = rule.form == Form::view && rule.on_matrices == nullptr;
   const auto is_awkward = [&](size_t other) {
     const auto& value = record.values[other];
-    return value.overwritten || (!is_free && c10::multiply_integers(compact_shape(other)) >
-                                                 threshold(Threshold::largest_expression));
+    return (value.overwritten && !is_uniform(other)) ||
+           (!is_free &&
+            c10::multiply_integers(compact_shape(other)) > threshold(Threshold::largest_expression));
   };
   const auto& value = record.values[id];
   return value.tensor.dtype() != record.values.front().tensor.dtype() || value.custom.is_valid() ||

@@ -7,6 +7,8 @@
 #define HARMONIUM_KERNELS_FUNCTIONS_INL
 #endif
 
+#include <numbers>
+
 #include "kernels/vectors-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -38,7 +40,27 @@ struct Functions {
   }
 
   static HWY_INLINE V tanh(V x) { return keeping_nan(x, hn::Tanh(Tag<T>(), x)); }
-  static HWY_INLINE V sigmoid(V x) { return hn::Div(all(1), hn::Add(all(1), exp(hn::Neg(x)))); }
+
+  /// In float32, exp(−x) = 2ⁿ·exp(r) with |r| ≤ ½ log 2, and r's series. Beside 1 it needs no subnormal
+  /// numbers.
+  static HWY_INLINE V sigmoid(V x) {
+    if constexpr (sizeof(T) == 8) {
+      return hn::Div(all(1), hn::Add(all(1), exp(hn::Neg(x))));
+    } else {
+      const auto y = hn::Min(hn::Max(x, all(-88.9)), all(80));
+      // Adding 1.5·2²³ rounds to a whole number, and leaves that in the lowest bits.
+      const auto shift = all(12582912 + 127), shifted = hn::NegMulAdd(y, all(std::numbers::log2e), shift);
+      const auto n = hn::Sub(shifted, shift);
+      const auto r = hn::MulAdd(n, all(2.12194440e-4), hn::NegMulSub(n, all(0.693359375), y));
+      auto series = all(1.0 / 720);
+      for (const double term : {1.0 / 120, 1.0 / 24, 1.0 / 6, 0.5, 1.0, 1.0})
+        series = hn::MulAdd(series, r, all(term));
+      const hn::RebindToUnsigned<Tag<T>> bits;
+      const auto power = hn::BitCast(Tag<T>(), hn::ShiftLeft<23>(hn::BitCast(bits, shifted)));
+      return keeping_nan(x, hn::Div(all(1), hn::MulAdd(series, power, all(1))));
+    }
+  }
+
   static HWY_INLINE V relu(V x) { return hn::IfThenZeroElse(hn::Lt(x, all(0)), x); }
   static HWY_INLINE V softplus(V x) { return hn::Add(relu(x), log1p(exp(hn::Neg(hn::Abs(x))))); }
 

@@ -16,10 +16,13 @@ HWY_BEFORE_NAMESPACE();
 namespace harmonium::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t block_rows = 6, panel_depth = 160;
+constexpr int64_t block_rows = 6;
+constexpr int64_t most_vectors = HWY_MAX_BYTES >= 64 || HWY_ARCH_ARM_A64 ? 4 : 2;  // by the registers
+template <typename T>
+constexpr auto panel_columns = most_vectors * static_cast<int64_t>(hn::MaxLanes(Tag<T>()));
+constexpr int64_t panel_depth = HWY_MAX_BYTES >= 64 ? 160 : 256;
 
-/// Some rows and columns of b, copied with a stride of `product_columns` so that they stay in the nearest
-/// cache.
+/// Some rows and columns of b, copied side by side so that they stay in the nearest cache.
 template <typename T>
 struct Panel {
   const T* entries;
@@ -42,7 +45,7 @@ void multiply_panel(const Product<T>& p, const Panel<T>& panel, int64_t begin, i
     for (int64_t k = 0, at = 0; k < panel.depth; ++k, at += p.a_column) {
       std::array<Vector<T>, vectors> b;
       for (int64_t j = 0; j < vectors; ++j)
-        b[j] = hn::Load(tag, panel.entries + k * product_columns<T> + j * lanes);
+        b[j] = hn::Load(tag, panel.entries + k * panel_columns<T> + j * lanes);
 #pragma GCC unroll 6
       for (int64_t i = 0; i < block_rows; ++i) {
         const auto factor = hn::Set(tag, a[i][at]);
@@ -66,45 +69,46 @@ void multiply_panel(const Product<T>& p, const Panel<T>& panel, int64_t begin, i
 template <typename T>
 void pack(const Product<T>& p, const Panel<T>& panel, T* to) {
   const Tag<T> tag;
-  constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(tag));
+  constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(tag)), stride = panel_columns<T>;
   const T* from = p.b + panel.first_inner * p.b_row + panel.first_column * p.b_column;
-  for (int64_t k = 0; k < panel.depth; ++k, to += product_columns<T>) {
-    for (int64_t j = 0; p.b_column == 1 && j < panel.columns; j += lanes)
-      hn::Store(load_padded(from + k * p.b_row, j, panel.columns), tag, to + j);
-    if (p.b_column == 1) continue;
-    hn::Store(hn::Zero(tag), tag, to + (panel.columns - 1) / lanes * lanes);
-    for (int64_t j = 0; p.b_row != 1 && j < panel.columns; ++j) to[j] = from[k * p.b_row + j * p.b_column];
+  const auto [depth, columns, step] = std::tuple(panel.depth, panel.columns, p.b_row);
+  if (p.b_column == 1) {
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t j = 0; j < stride; j += lanes)
+        hn::Store(load_padded(from + k * step, j, columns), tag, to + k * stride + j);
+      hwy::Prefetch(from + k * step + 2 * stride);
+    }
+    return;
   }
-  if (p.b_column != 1 && p.b_row == 1)
-    transpose(from, p.b_column, panel.columns, panel.depth, to - panel.depth * product_columns<T>,
-              product_columns<T>);
+  if (columns < stride) std::fill_n(to, depth * stride, T{0});
+  if (step == 1) return transpose(from, p.b_column, columns, depth, to, stride);
+  for (int64_t k = 0; k < depth; ++k) {
+    for (int64_t j = 0; j < columns; ++j) to[k * stride + j] = from[k * step + j * p.b_column];
+  }
 }
 
 template <typename T>
 void multiply_blocks(const Product<T>& p, int64_t begin, int64_t end) {
   constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(Tag<T>()));
-  constexpr int64_t most_vectors = HWY_MAX_BYTES >= 64 || HWY_ARCH_ARM_A64 ? 4 : 2;  // by the registers
   constexpr std::array kernels{multiply_panel<T, 1>, multiply_panel<T, 2>,
                                multiply_panel<T, most_vectors / 2 + 1>, multiply_panel<T, most_vectors>};
-  alignas(64) std::array<T, panel_depth * product_columns<T>>
-      packed;  // NOLINT(*-member-init): `pack` fills it
+  // NOLINTNEXTLINE(*-member-init): `pack` fills it.
+  alignas(64) std::array<T, panel_depth * panel_columns<T>> packed;
   const auto across = (p.columns + product_columns<T> - 1) / product_columns<T>;
+  const auto pieces = (p.inner + panel_depth - 1) / panel_depth, depth = (p.inner + pieces - 1) / pieces;
   for (int64_t task = begin; task < end; ++task) {
-    const auto row = task / across * product_rows, column = task % across * product_columns<T>;
-    for (int64_t inner = 0; inner < p.inner; inner += panel_depth) {
-      const Panel<T> whole{packed.data(), inner, std::min(panel_depth, p.inner - inner), column,
-                           std::min(product_columns<T>, p.columns - column)};
-      pack(p, whole, packed.data());
-      for (int64_t j = 0; j < whole.columns; j += most_vectors * lanes) {
-        const auto columns = std::min(most_vectors * lanes, whole.columns - j);
-        kernels[(columns - 1) / lanes](p, {packed.data() + j, inner, whole.depth, column + j, columns}, row,
-                                       std::min(row + product_rows, p.rows));
+    const auto row = task / across * product_rows, first = task % across * product_columns<T>;
+    const auto last = std::min(first + product_columns<T>, p.columns);
+    for (int64_t inner = 0; inner < p.inner; inner += depth) {
+      for (auto column = first; column < last; column += panel_columns<T>) {
+        const Panel<T> panel{packed.data(), inner, std::min(depth, p.inner - inner), column,
+                             std::min(panel_columns<T>, last - column)};
+        pack(p, panel, packed.data());
+        kernels[(panel.columns - 1) / lanes](p, panel, row, std::min(row + product_rows, p.rows));
       }
     }
   }
 }
-
-bool vectors_are_wide() { return HWY_MAX_BYTES >= 64; }
 
 }  // namespace
 }  // namespace harmonium::kernels::HWY_NAMESPACE
@@ -116,11 +120,6 @@ namespace harmonium::kernels {
 template <typename T>
 void multiply(const Product<T>& product, int64_t begin, int64_t end) {
   HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(multiply_blocks<T>)(product, begin, end);
-}
-
-bool has_wide_vectors() {
-  HWY_EXPORT_T(width_table, vectors_are_wide);
-  return HWY_DYNAMIC_DISPATCH_T(width_table)();
 }
 
 template void multiply(const Product<float>&, int64_t, int64_t);

@@ -31,7 +31,4 @@ int64_t product_tasks(const Product<T>& p) {
 template <typename T>
 void multiply(const Product<T>& product, int64_t begin, int64_t end);
 
-/// Whether the vectors have 512 bits. With narrower ones, the BLAS is as quick on a large product.
-bool has_wide_vectors();
-
 }  // namespace harmonium::kernels

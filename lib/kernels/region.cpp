@@ -48,6 +48,17 @@ void load_tile(const Strided<T>& array, int64_t height, const Tile& tile, T* to)
   });
 }
 
+template <typename T, typename Function, typename... Operands>
+HWY_INLINE void map_tile(int64_t count, T* out, const Function& function, const Operands*... in) {
+  const Tag<T> tag;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
+  int64_t k = 0;
+#pragma GCC unroll 4
+  for (; k + lanes <= count; k += lanes) hn::StoreU(function(hn::LoadU(tag, in + k)...), tag, out + k);
+  const auto left = static_cast<size_t>(count - k);
+  if (left > 0) hn::StoreN(function(hn::LoadN(tag, in + k, left)...), tag, out + k, left);
+}
+
 template <typename T>
 void add_tile(const Strided<T>& array, int64_t height, const Tile& tile, const T* from) {
   const Tag<T> tag;
@@ -58,25 +69,19 @@ void add_tile(const Strided<T>& array, int64_t height, const Tile& tile, const T
   if (count == 1) return for_lines(array, height, tile, [&](T* to, int64_t at) { *to += from[at]; });
   for_lines(array, height, tile, [&](T* to, int64_t at) HWY_ATTR {
     if (array.strides[2] == 0) {
-      auto total = hn::Zero(tag);
-      for (int64_t k = 0; k < count; k += lanes) total = hn::Add(total, load_padded(from + at, k, count));
-      *to += hn::ReduceSum(tag, total);
+      // Two totals, since each addition waits for the one before.
+      auto even = hn::Zero(tag), odd = even;
+      int64_t k = 0;
+      for (; k + 2 * lanes <= count; k += 2 * lanes) {
+        even = hn::Add(even, hn::LoadU(tag, from + at + k));
+        odd = hn::Add(odd, hn::LoadU(tag, from + at + k + lanes));
+      }
+      for (; k < count; k += lanes) even = hn::Add(even, load_padded(from + at, k, count));
+      *to += hn::ReduceSum(tag, hn::Add(even, odd));
     } else {
-      for (int64_t k = 0; k < count; k += lanes)
-        store_part(hn::Add(load_padded(to, k, count), load_padded(from + at, k, count)), to, k, count);
+      map_tile(count, to, [](Vector<T> x, Vector<T> y) HWY_ATTR { return hn::Add(x, y); }, to, from + at);
     }
   });
-}
-
-template <typename T, typename Function, typename... Operands>
-HWY_INLINE void map_tile(int64_t count, T* out, const Function& function, const Operands*... in) {
-  const Tag<T> tag;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
-  int64_t k = 0;
-#pragma GCC unroll 2
-  for (; k + lanes <= count; k += lanes) hn::StoreU(function(hn::LoadU(tag, in + k)...), tag, out + k);
-  const auto left = static_cast<size_t>(count - k);
-  if (left > 0) hn::StoreN(function(hn::LoadN(tag, in + k, left)...), tag, out + k, left);
 }
 
 template <typename T>
@@ -84,7 +89,8 @@ void execute(const Instruction& instruction, T* const* registers, int64_t count)
   using V = Vector<T>;
   using F = Functions<T>;
   T* out = registers[instruction.result];
-  const T *a = registers[instruction.operands[0]], *b = registers[instruction.operands[1]];
+  const T *a = registers[instruction.operands[0]], *b = registers[instruction.operands[1]],
+          *d = registers[instruction.operands[2]];
   const V c = F::all(instruction.c);
   const auto unary = [&](const auto& function) HWY_ATTR { map_tile(count, out, function, a); };
   switch (instruction.code) {
@@ -94,12 +100,17 @@ void execute(const Instruction& instruction, T* const* registers, int64_t count)
     case Opcode::shift: return unary([&](V x) HWY_ATTR { return hn::Add(x, c); });
     case Opcode::add: return map_tile(count, out, [&](V x, V y) HWY_ATTR { return hn::MulAdd(c, y, x); }, a, b);
     case Opcode::multiply: return map_tile(count, out, [](V x, V y) HWY_ATTR { return hn::Mul(x, y); }, a, b);
+    case Opcode::multiply_add:
+      return map_tile(count, out, [&](V x, V y, V z) HWY_ATTR { return hn::MulAdd(hn::Mul(x, y), c, z); }, a, b, d);
+    case Opcode::multiply_three:
+      return map_tile(count, out, [](V x, V y, V z) HWY_ATTR { return hn::Mul(hn::Mul(x, y), z); }, a, b, d);
     case Opcode::power:
+      if (instruction.c == -1) return unary([](V x) HWY_ATTR { return hn::Div(F::all(1), x); });
       if (instruction.c == 2) return unary([](V x) HWY_ATTR { return hn::Mul(x, x); });
       return unary([halves = static_cast<int>(2 * instruction.c)](V x) HWY_ATTR { return F::power(x, halves); });
     case Opcode::choose:
       return map_tile(count, out, [](V x, V y, V z) HWY_ATTR { return hn::IfThenElse(hn::Eq(x, F::all(0)), z, y); },
-                      a, b, static_cast<const T*>(registers[instruction.operands[2]]));
+                      a, b, d);
     case Opcode::exp: return unary([](V x) HWY_ATTR { return F::exp(x); });
     case Opcode::log: return unary([](V x) HWY_ATTR { return F::log(x); });
     case Opcode::log1p: return unary([](V x) HWY_ATTR { return F::log1p(x); });

@@ -10,13 +10,15 @@ namespace harmonium::kernels {
 
 /// Of the operands a, b and d, and the number c.
 enum class Opcode : uint8_t {
-  fill,      // c
-  scale,     // c·a
-  shift,     // a + c
-  add,       // a + c·b
-  multiply,  // a·b
-  power,     // a^c, where 2c is whole
-  choose,    // a ≠ 0 ? b : d
+  fill,            // c
+  scale,           // c·a
+  shift,           // a + c
+  add,             // a + c·b
+  multiply,        // a·b
+  multiply_add,    // d + c·a·b
+  multiply_three,  // a·b·d
+  power,           // a^c, where 2c is whole
+  choose,          // a ≠ 0 ? b : d
   exp,
   log,
   log1p,

@@ -32,8 +32,9 @@ struct ModelCache {
   std::vector<bool> varying_numbers;
   /// Whether the model overrides `penalty` or `constrain`, where its C++ class does not show that.
   std::function<bool()> has_hooks;
-  /// Set while no code that could change the energy has run since its last record.
-  StandingRecord* standing = nullptr;
+  /// Set while no code that could change the energy has run since it was last looked at.
+  bool unchanged = false;
+  std::shared_ptr<StandingRecord> standing;
   /// The latest first. Keeping a few spares a new analysis each time that the mode or the type changes back.
   std::vector<std::shared_ptr<Analysis>> analyses;
 };

@@ -41,7 +41,7 @@ const Tensor& Hidden::operator[](const std::string& name) const {
 
 Model::Model() : cache_(std::make_shared<detail::ModelCache>()) {}
 
-// These two are not inline, so that each has one address, by which `StandingRecord` knows it.
+// These two are not inline, so that each has one address, by which `QuietSteps` knows it.
 Tensor Model::penalty(const Batch& /*batch*/) { return {}; }
 
 void Model::constrain() {}

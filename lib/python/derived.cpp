@@ -169,6 +169,7 @@ void bind_inspection(py::module_& module) {
         return std::tuple(path, reason, cost);
       },
       Unlocked());
+  module.def("explain_tapes", &explain_tapes, Unlocked());
   module.def("formulas_as_text", &formulas_as_text, Unlocked());
   module.def("formulas_as_latex", &formulas_as_latex, Unlocked());
   module.def(

@@ -160,7 +160,7 @@ void Trainer::check_start() {
 }
 
 void Trainer::constrain() {
-  if (standing_.has_hooks()) frozen_.shield([&] { model_.constrain(); });
+  if (quiet_steps_.model_has_hooks()) frozen_.shield([&] { model_.constrain(); });
 }
 
 void Trainer::advance() {
@@ -179,7 +179,7 @@ void Trainer::advance() {
       timed(updates_itself_ ? &Trainer::let_objective_update : &Trainer::update);
       if (progress_.step == 1) note_gap(progress_.history.front().metrics);
       if (progress_.step % batches_ == 0) {
-        standing_.forget();  // An observer may run now.
+        quiet_steps_.interrupt();  // An observer may run now.
         report();
       }
     } else {
@@ -240,7 +240,7 @@ void Trainer::differentiate(const Tensor& rows) {
   Loss result;
   const auto evaluate = [&] { result = objective_(model_, batch, generator); };
   if (only_reads_model_ && objective_.has_inspected_model()) {
-    standing_.during(evaluate);
+    quiet_steps_.during(evaluate);
   } else {
     evaluate();
   }
@@ -248,7 +248,7 @@ void Trainer::differentiate(const Tensor& rows) {
   gap_ = terms[energy_gap];
   if (ranks::count() > 1) loss = loss * (static_cast<double>(own.size()) / static_cast<double>(rows.size(0)));
   // A penalty need not be a sum over rows, so one rank takes it whole.
-  if (ranks::leads() && standing_.has_hooks())
+  if (ranks::leads() && quiet_steps_.model_has_hooks())
     loss = with_penalty(model_, ranks::count() == 1 ? batch : data_.batch(rows), loss);
   DivergenceWatch::require_finite(loss);
   if (loss.requires_grad()) accumulate_gradients(loss);

@@ -113,7 +113,7 @@ class Trainer {
   static constexpr int64_t monitored_rows = 1000;
 
   Model& model_;
-  StandingRecord standing_{model_};
+  QuietSteps quiet_steps_{model_};
   Objective& objective_;
   bool updates_itself_;
   TrainOptions options_;

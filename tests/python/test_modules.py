@@ -129,3 +129,37 @@ def test_another_pytorch_is_refused_at_import():
         "but 1.4.0 is installed"
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+def test_a_member_that_a_hook_changes_takes_effect_in_training():
+    class Cooled(Custom):
+        temperature = 2.0
+
+        def constrain(self):
+            self.temperature *= 0.9
+
+    def trained(general):
+        torch.manual_seed(0)
+        model = Cooled(hm.real(3), None, lambda m, v, h, u: u.tanh().sum(1) / m.temperature + (v * v).sum(1))
+        model.force_general_path(general)
+        hm.train(model, "sm", torch.randn(100, 3), epochs=2, batch=10)
+        return model.W
+
+    assert_close(trained(general=False), trained(general=True))
+
+
+def test_a_parametrization_that_is_cached_keeps_its_values_and_gradient():
+    model = over_reals(lambda m, v, u: u.tanh().sum(1))
+    nn.utils.parametrize.register_parametrization(model, "W", nn.Tanh())
+    v, original = torch.randn(4, 3, dtype=torch.float64), model.parametrizations.W.original
+    for _ in range(3):
+        with torch.no_grad():
+            original += 0.1
+        with nn.utils.parametrize.cached():
+            ours = model(v).sum() + model.W.sum()
+        plain = model.energy(v, {}).sum() + original.tanh().sum()
+        assert_close(*(torch.autograd.grad(loss, original) for loss in (ours, plain)))
+
+
+def test_the_tapes_of_a_model_can_be_printed():
+    assert "fused region" in hm.explain_tapes(over_reals(lambda m, v, u: u.tanh().sum(1)))

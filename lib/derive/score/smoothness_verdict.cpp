@@ -68,7 +68,7 @@ void Derivation::require_smooth(const Tensor& v) {
   ++ModelCache::of(model_)->smoothness_requests;
   if (auto& real = on_real_line(); &real != this)
     return real.require_smooth(map_blocks(model_.modelled_layer(), v, to_line));
-  for (const auto& block : model_.modelled_layer()) {
+  for (const auto& block : all_units(model_.visible_layer(), is_real) ? Layer() : model_.modelled_layer()) {
     if (is_real(block.units) || (has_steps(block.units) && !analysis_->scored.empty())) continue;
     fail("block '{}' is {}, and exact score matching needs a density on the whole real line; use dsm or nce",
          block.name, block.units.support);

@@ -29,7 +29,7 @@ from ._derived import (
     to_units,
     visible_given,
 )
-from ._inspection import CheckReport, Explanation, check, explain, self_check, standard_errors
+from ._inspection import CheckReport, Explanation, check, explain, explain_tapes, self_check, standard_errors
 from ._model import Hidden, Model
 from ._native import Batch, Error, Preprocessing, Units
 from ._objective import Draws, Objective, objective, objective_names
@@ -53,10 +53,10 @@ __all__ = [
     "Explanation", "Hidden", "Likelihood", "Model", "Objective", "Prediction", "Preprocessing", "Sampler",
     "Samples", "ScoreTerms", "Training", "Units", "__version__", "advance", "at_most_one", "binary",
     "check", "condition_on", "contraction", "count_differences", "counts_up_to", "couplings", "decode",
-    "encode", "explain", "flip_differences", "free_energy", "hidden_given", "impute", "is_exact", "load",
-    "load_data", "log_conditional", "log_likelihood", "log_partition", "model", "model_names", "objective",
-    "objective_names", "one_hot", "pair_scores", "positive", "predict", "prepare", "real", "reconstruct",
-    "reconstruction_loss", "report", "require_smooth", "run", "sample", "save", "score", "score_along",
-    "score_terms", "self_check", "spin", "standard_errors", "to_units", "train", "unbounded_counts",
-    "visible_given",
+    "encode", "explain", "explain_tapes", "flip_differences", "free_energy", "hidden_given", "impute",
+    "is_exact", "load", "load_data", "log_conditional", "log_likelihood", "log_partition", "model",
+    "model_names", "objective", "objective_names", "one_hot", "pair_scores", "positive", "predict",
+    "prepare", "real", "reconstruct", "reconstruction_loss", "report", "require_smooth", "run", "sample",
+    "save", "score", "score_along", "score_terms", "self_check", "spin", "standard_errors", "to_units",
+    "train", "unbounded_counts", "visible_given",
 ]  # fmt: skip

@@ -85,7 +85,8 @@ class BuiltIn(Model):
         """Other tensors may stand in the place of ours, as under `functional_call` or a parametrization.
         A twin then gets copies of them, through which their gradients flow."""
         if all(table.get(name) is known for table, name, known in self._mirrored):
-            return self._in_place()
+            native: _native.Model = self._native
+            return native
         twin = _native.make_model(self._name, self._options, False)[0]
         for path, tensor in (*twin.parameters().items(), *twin.buffers().items()):
             given = operator.attrgetter(path)(self)

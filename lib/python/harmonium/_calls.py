@@ -2,8 +2,9 @@
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from itertools import chain
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -19,27 +20,31 @@ Result = TypeVar("Result")
 _TRACING_MODES = (torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY)
 _lock = threading.RLock()
 _released = threading.Condition(_lock)
-_holders: dict[int, int] = {}  # The thread that is using a module or a tensor, by its id.
+_in_use: dict[int, list[list[nn.Module]]] = {}  # For each thread, the modules of each call that it is in.
 
 
-def _hold(modules: list[nn.Module]) -> set[int]:
+def _identities(modules: Iterable[nn.Module]) -> set[int]:
+    return {id(part) for module in modules for part in (module, *parts(module)) if part is not None}
+
+
+def _hold(modules: list[nn.Module]) -> None:
     """An analysis lends a model's tensors other values for a while, so threads that share any take turns."""
-    wanted, me = set(map(id, modules)), threading.get_ident()
-    for module in modules:
-        wanted.update(map(id, parts(module)))
-    wanted.discard(id(None))
+    me = threading.get_ident()
     with _lock:
-        while _holders and any(_holders.get(part, me) != me for part in wanted):
+        while _in_use and any(
+            thread != me and not _identities(modules).isdisjoint(_identities(chain(*calls)))
+            for thread, calls in _in_use.items()
+        ):
             _released.wait()
-        taken = wanted.difference(_holders)
-        _holders.update(dict.fromkeys(taken, me))
-    return taken
+        _in_use.setdefault(me, []).append(modules)
 
 
-def _release(taken: set[int]) -> None:
+def _release() -> None:
+    me = threading.get_ident()
     with _lock:
-        for part in taken:
-            del _holders[part]
+        _in_use[me].pop()
+        if not _in_use[me]:
+            del _in_use[me]
         _released.notify_all()
 
 
@@ -59,13 +64,16 @@ def library_call(function: Callable[Arguments, Result]) -> Callable[Arguments, R
                 "a derived quantity cannot be traced or exported, since it runs kernels of its own; "
                 "call it eagerly or under torch.compile"
             )
-        plain = [_uncompiled(given) for given in arguments]
-        named = {name: _uncompiled(given) for name, given in keywords.items()}
-        taken = _hold([given for given in (*plain, *named.values()) if isinstance(given, Mirrored)])
+        modules = [given for given in (*arguments, *keywords.values()) if isinstance(given, nn.Module)]
+        if not all(isinstance(given, Mirrored) for given in modules):
+            arguments = tuple(map(_uncompiled, arguments))
+            keywords = {name: _uncompiled(given) for name, given in keywords.items()}
+            modules = [given for given in map(_uncompiled, modules) if isinstance(given, Mirrored)]
+        _hold(modules)
         try:
-            return function(*plain, **named)
+            return function(*arguments, **keywords)
         finally:
-            _release(taken)
+            _release()
 
     disabled: Callable[Arguments, Result] = torch.compiler.disable(call)
     return disabled

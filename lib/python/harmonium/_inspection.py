@@ -110,6 +110,12 @@ def explain(model: Model) -> Explanation:
 
 
 @library_call
+def explain_tapes(model: Model) -> str:
+    """The steps that the free energy, score matching and their gradients are compiled into."""
+    return _native.explain_tapes(model._mirror())
+
+
+@library_call
 def check(model: Model, objectives: str | Sequence[str] | Objective = (), seed: int = 0) -> CheckReport:
     """Holds gradients against finite differences, and what is derived against enumeration or quadrature.
 

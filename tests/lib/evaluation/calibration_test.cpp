@@ -4,22 +4,23 @@
 namespace harmonium::test {
 namespace {
 
-constexpr int64_t rows = 2000;
+constexpr int64_t training_rows = 2000;
 
 Tensor kinds_of_rows(int64_t kinds) {
-  return torch::multinomial(torch::rand({kinds}).square() + 0.02, rows, true);
+  return torch::multinomial(torch::rand({kinds}).square() + 0.02, training_rows, true);
 }
 
-/// Copies of a few rows, each with its own density of ones, in which some bits are flipped.
+/// Copies of a few training_rows, each with its own density of ones, in which some bits are flipped.
 Tensor prototypes(int64_t columns) {
   const auto centres = torch::rand({12, columns}) < torch::rand({12, 1});
-  return centres.index_select(0, kinds_of_rows(12)) ^ (torch::rand({rows, columns}) < 0.05);
+  return centres.index_select(0, kinds_of_rows(12)) ^ (torch::rand({training_rows, columns}) < 0.05);
 }
 
 /// Categories that mostly follow a row's kind.
 Tensor categories(int64_t columns, int64_t states) {
   const auto usual = torch::randint(states, {6, columns}).index_select(0, kinds_of_rows(6));
-  return torch::where(torch::rand({rows, columns}) < 0.8, usual, torch::randint(states, {rows, columns}));
+  return torch::where(torch::rand({training_rows, columns}) < 0.8, usual,
+                      torch::randint(states, {training_rows, columns}));
 }
 
 /// Rates of rare words, under one of a few topics.
@@ -31,18 +32,19 @@ Tensor rates(int64_t columns) {
 Tensor blobs() {
   const auto axis = torch::linspace(-1, 1, 20);
   const auto along = [&] {
-    return ((axis - 0.3 * torch::randn({rows, 1})) / (0.3 + torch::rand({rows, 1}))).square();
+    return ((axis - 0.3 * torch::randn({training_rows, 1})) / (0.3 + torch::rand({training_rows, 1})))
+        .square();
   };
   return (along().unsqueeze(1) + along().unsqueeze(2) < 1).flatten(1);
 }
 
 Tensor clusters(int64_t columns) {
   return 1.5 * torch::randn({4, columns}).index_select(0, kinds_of_rows(4)) +
-         0.4 * torch::randn({rows, columns});
+         0.4 * torch::randn({training_rows, columns});
 }
 
 Tensor heavy_tails(int64_t columns) {
-  return (torch::randn({rows, columns}) * torch::randn({rows, 1}).mul(0.5).exp())
+  return (torch::randn({training_rows, columns}) * torch::randn({training_rows, 1}).mul(0.5).exp())
       .mm(torch::randn({columns, columns}) / std::sqrt(columns) + torch::eye(columns));
 }
 

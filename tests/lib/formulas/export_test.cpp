@@ -143,9 +143,8 @@ TEST_CASE("an export carries the preprocessing, every family and any name") {
     Custom model({number % 2 == 0 ? real(3) : counts_up_to(3, 5)}, {units},
                  {{name, {3, 2}}, {"log_lambda", {2}}}, [&](Custom& m, auto& v, auto& hidden) {
                    const auto& h = hidden["h"];
-                   const auto own = detail::real_or_positive(units)
-                                        ? m["log_lambda"].exp() * h.square() + h.relu()
-                                        : 0 * h;
+                   const auto own =
+                       detail::is_continuous(units) ? m["log_lambda"].exp() * h.square() + h.relu() : 0 * h;
                    return (own - 8 * v.mm(m[name]).tanh() * h).sum(1) + v.square().sum(1);
                  });
     exports.add(fmt::format("family-{}", number++), model);
