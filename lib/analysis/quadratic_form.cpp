@@ -105,7 +105,7 @@ bool QuadraticForms::is_not_negative(const Record::Operation& operation) const {
   const auto moves = [&](size_t id) {
     return provenance_.follows(id, Provenance::visible) && record_.values[id].tensor.is_floating_point();
   };
-  if (!std::ranges::all_of(operands, moves)) return false;
+  if (operands.empty() || !std::ranges::all_of(operands, moves)) return false;
   const auto& shape = record_.values[operation.outputs.front()].shape;
   if (has(operation, Trait::may_be_dot) && (shape.empty() || shape[1] * shape[2] == 1)) {
     const auto vectors = [&](size_t id) {

@@ -23,10 +23,9 @@ Tensor map_blocks(const Layer& layer, const Tensor& flat,
                   const std::function<Tensor(const Units&, const Tensor&)>& function) {
   std::vector<Tensor> blocks;
   for (const auto& [name, units, offset] : layer)
-    blocks.push_back(
-        function(units, units.width() == flat.size(1) ? flat : flat.narrow(1, offset, units.width())));
-  if (width(layer) < flat.size(1)) blocks.push_back(flat.slice(1, width(layer)));
-  return join_blocks(blocks);
+    blocks.push_back(function(units, flat.narrow(-1, offset, units.width())));
+  if (width(layer) < flat.size(-1)) blocks.push_back(flat.slice(-1, width(layer)));
+  return blocks.size() == 1 ? blocks.front() : torch::cat(blocks, -1);
 }
 
 Block unit_of(const Layer& layer, int64_t column) {

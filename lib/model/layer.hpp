@@ -11,7 +11,8 @@ namespace harmonium::detail {
 std::vector<Tensor> split_blocks(const Layer& layer, const Tensor& flat);
 Tensor join_blocks(const std::vector<Tensor>& blocks);
 
-/// `function(units, block)` of each block of a flat layer, where `layer` may lack the last blocks.
+/// `function(units, block)` of each block along the last axis. Columns past those of `layer` stay as they
+/// are.
 Tensor map_blocks(const Layer& layer, const Tensor& flat,
                   const std::function<Tensor(const Units&, const Tensor&)>& function);
 /// Whether all of the layer's units have this property.

@@ -46,7 +46,7 @@ TEST_CASE(
   model.force_general_path();
   CHECK(relative_error(fast, with_gradients(flip_differences(model, v))) < 1e-11);
 
-  // The precision is positive at this row, and at none of its neighbours.
+  // The precision is positive before the flips, and after none of them.
   detail::Derivation derivation(model);
   auto& pairwise = derivation.analysis().plan->pairwise_flips.front();
   CHECK_THROWS_WITH(pairwise({zeros, zeros - 1}, {steps, steps + 2}, v.abs()),

@@ -90,22 +90,22 @@ TEST_CASE("an energy that makes the same calls is not recorded again, and any ch
 }
 
 TEST_CASE("training looks at the energy between steps only if a hook may have changed it") {
-  const auto trained = [](Changeable& model, int64_t rows, bool general) {
+  const auto trained = [](Changeable& model, int64_t batch, bool general) {
     model.force_general_path(general);
-    TrainOptions options{.epochs = 2, .batch = 10, .optimiser = "sgd"};
+    TrainOptions options{.epochs = 2, .batch = batch, .optimiser = "sgd"};
     options.self_check = false;
     options.on_epoch = [&](const EpochReport& report) { model.squashed = report.epoch > 0; };
-    train(model, *make_objective("sm", model), random_visible(model, rows), options);
+    train(model, *make_objective("sm", model), random_visible(model, 100), options);
     return model.records + model.other_calls;
   };
   Changeable few, many, by_general_path;
-  CHECK(trained(many, 300, false) == trained(few, 100, false));
-  trained(by_general_path, 100, true);
+  CHECK(trained(many, 4, false) == trained(few, 10, false));
+  trained(by_general_path, 10, true);
   CHECK(relative_error(few.W, by_general_path.W) < 1e-10);
 
   Annealed fast, general;
-  trained(fast, 100, false);
-  trained(general, 100, true);
+  trained(fast, 10, false);
+  trained(general, 10, true);
   CHECK(relative_error(fast.W, general.W) < 1e-10);
   CHECK(relative_error(fast.W, few.W) > 1e-3);
 }

@@ -10,7 +10,7 @@ Tensor kinds_of_rows(int64_t kinds) {
   return torch::multinomial(torch::rand({kinds}).square() + 0.02, training_rows, true);
 }
 
-/// Copies of a few training_rows, each with its own density of ones, in which some bits are flipped.
+/// Copies of a few rows, each with its own density of ones, in which some bits are flipped.
 Tensor prototypes(int64_t columns) {
   const auto centres = torch::rand({12, columns}) < torch::rand({12, 1});
   return centres.index_select(0, kinds_of_rows(12)) ^ (torch::rand({training_rows, columns}) < 0.05);
