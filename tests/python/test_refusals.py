@@ -46,7 +46,7 @@ SMOOTH = {
     "abs to 2.5": lambda m, v, u: (u.abs() ** 2.5).sum(1),
     "products": lambda m, v, u: (u * u * u.relu() + u.abs() * u.abs() * u.abs()).sum(1),
     "clamp": lambda m, v, u: ((u - 1).clamp(min=0).T ** 4).sum(0),
-    "fixed wall": lambda m, v, u: (v.square().sum(1) - 4).relu() ** 2,
+    "fixed wall": lambda m, v, u: m.a * (v.square().sum(1) - 4).relu() ** 2,
     "norm cubed": lambda m, v, u: (v - m.W[:, 0]).norm(dim=1) ** 3,
     "LL' first": lambda m, v, u: ((v @ (m.W @ m.W.T)) * v).sum(1).log1p(),
     "LL' in turn": lambda m, v, u: (0.5 * (v @ m.W @ m.W.T) * v).sum(-1).log1p(),
