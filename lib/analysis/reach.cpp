@@ -34,13 +34,15 @@ int32_t Reach::united(Sets sets) {
   std::erase(sets, no_units);
   sets = distinct(std::move(sets));
   if (sets.size() < 2 || sets.front() == any_unit) return sets.empty() ? no_units : sets.front();
-  const auto [entry, added] = unions_.try_emplace(sets);
-  if (added) {
-    Units units;
-    for (const auto set : sets) units.insert(units.end(), members_[set]->begin(), members_[set]->end());
-    entry->second = interned(distinct(std::move(units)));
-  }
-  return entry->second;
+  if (const auto known = unions_.find(sets); known != unions_.end()) return known->second;
+  Units units;
+  for (const auto set : sets) units.insert(units.end(), members_[set]->begin(), members_[set]->end());
+  // A lattice has millions of small unions, which are as quickly made again as found.
+  constexpr size_t few = 8;
+  const bool worth_keeping = units.size() > few;
+  const auto all = interned(distinct(std::move(units)));
+  if (worth_keeping) unions_.emplace(std::move(sets), all);
+  return all;
 }
 
 const Reach::Sets& Reach::sets_of(const Node* node) {

@@ -5,6 +5,7 @@
 
 #include <mutex>
 
+#include <c10/core/CPUAllocator.h>
 #include "util/device.hpp"
 
 namespace harmonium::detail {
@@ -63,7 +64,9 @@ class BufferCache : public c10::Allocator {
 }  // namespace
 
 Tensor buffer_of(int64_t count, const torch::TensorOptions& options) {
-  if (!is_host(options.device())) return at::empty({count}, options);
+  // A program that has its own allocator, as to count or limit memory, must see these too.
+  if (!is_host(options.device()) || c10::GetCPUAllocator() != c10::GetDefaultCPUAllocator())
+    return at::empty({count}, options);
   return at::detail::empty_generic({count}, &BufferCache::instance(),
                                    c10::DispatchKeySet(c10::DispatchKey::CPU), options.dtype().toScalarType(),
                                    std::nullopt);

@@ -7,42 +7,51 @@
 namespace harmonium::detail {
 namespace {
 
-/// Threads take blocks of rows or, if there is only one row, of the height. A sum along that axis has a part
-/// for each block, and the blocks follow from the shape alone, so no result depends on the number of threads.
+/// Threads take blocks of the rows or of the height. A sum along that axis has a part for each block, so it
+/// is the axis whose sums are smaller. The blocks follow from the shapes alone, so no result depends on the
+/// number of threads.
 template <typename T>
 void run_fused(const Step& step, Frame& frame) {
   const auto sizes = sizes_of(*step.domain, frame.rows);
-  const size_t axis = sizes[0] > 1 ? 0 : 1;
-  const auto lines = sizes[0] * sizes[1], work = lines * sizes[2];
-  const auto blocks = std::clamp<int64_t>(2 * work / threshold(Threshold::least_parallel_work), 1,
-                                          std::min<int64_t>(sizes[axis], 16));
-
   c10::SmallVector<kernels::Strided<T>, 16> arrays;
-  c10::SmallVector<std::pair<size_t, int64_t>, 4> shared;  // The place and the size of each such sum.
-  int64_t part_size = 0;
+  std::array<c10::SmallVector<std::pair<size_t, int64_t>, 4>, 2>
+      sums;  // Along each axis, with place and size.
+  std::array<int64_t, 2> summed{};
   for (const auto* input : step.inputs) arrays.push_back({frame[input].data<T>(), frame[input].strides});
   for (const auto* result : step.results) {
     const auto& value = frame.allocate(result);
     arrays.push_back({value.data<T>(), value.strides});
     if (result->op->role(*result) != OpRole::sum) continue;
     std::fill_n(arrays.back().data, value.memory.numel(), T{0});
-    if (value.strides[axis] == 0)
-      part_size += shared.emplace_back(arrays.size() - 1, value.memory.numel()).second;
+    for (const size_t axis : {0, 1}) {
+      if (value.strides[axis] == 0)
+        summed[axis] += sums[axis].emplace_back(arrays.size() - 1, value.memory.numel()).second;
+    }
   }
+  const size_t axis = sizes[0] == 1 || (sizes[1] > 1 && summed[1] < summed[0]) ? 1 : 0;
+  const auto& shared = sums[axis];
+  const auto part_size = summed[axis], work = c10::multiply_integers(sizes);
+  const auto affordable = std::clamp<int64_t>(work / (8 * part_size + 1), 2, 16);
+  const auto blocks = std::clamp<int64_t>(2 * work / threshold(Threshold::least_parallel_work), 1,
+                                          std::min(sizes[axis], affordable));
+  const auto run = [&](std::span<const kernels::Strided<T>> own, int64_t begin, int64_t end) {
+    kernels::run_region<T>(
+        {sizes, step.instructions, own, static_cast<int32_t>(step.inputs.size()), step.registers}, begin,
+        end);
+  };
+  if (blocks == 1) return run({arrays.data(), arrays.size()}, 0, sizes[0] * sizes[1]);
+
   std::vector<T> parts((blocks - 1) * part_size);
-  const auto inputs = static_cast<int32_t>(step.inputs.size());
-  if (blocks == 1)
-    return kernels::run_region<T>(
-        {sizes, step.instructions, {arrays.data(), arrays.size()}, inputs, step.registers}, 0, lines);
   at::parallel_for(0, blocks, 1, [&](int64_t begin, int64_t end) {
     std::vector own(arrays.begin(), arrays.end());
     for (int64_t block = begin; block < end; ++block) {
       for (int64_t at = (block - 1) * part_size; const auto& [place, size] : shared) {
         if (block > 0) own[place].data = parts.data() + std::exchange(at, at + size);
       }
-      const auto line = [&](int64_t i) { return sizes[axis] * i / blocks * (lines / sizes[axis]); };
-      kernels::run_region<T>({sizes, step.instructions, {own.data(), own.size()}, inputs, step.registers},
-                             line(block), line(block + 1));
+      const auto first = sizes[axis] * block / blocks, last = sizes[axis] * (block + 1) / blocks;
+      if (axis == 0) run(own, first * sizes[1], last * sizes[1]);
+      for (int64_t row = 0; axis == 1 && row < sizes[0]; ++row)
+        run(own, row * sizes[1] + first, row * sizes[1] + last);
     }
   });
   for (auto part = parts.begin(); part != parts.end();) {

@@ -26,17 +26,20 @@ std::vector<Assignment> assignments_of(const Step& step) {
     const bool squares = instruction.code == Opcode::power && instruction.c == 2;
     if (squares)
       std::tie(instruction.code, operands) = std::pair(Opcode::multiply, std::vector(2, operands[0]));
+    const auto joined = instruction.code == Opcode::add                    ? Opcode::multiply_add
+                        : instruction.code == Opcode::sum                  ? Opcode::dot
+                        : instruction.code == Opcode::multiply && !squares ? Opcode::multiply_three
+                                                                           : instruction.code;
     // In a + c·b, only b can be the product, unless c is 1.
-    const bool adds = instruction.code == Opcode::add,
-               multiplies = instruction.code == Opcode::multiply && !squares;
-    for (size_t k = adds && instruction.c != 1 ? 1 : 0; (adds || multiplies) && k < 2; ++k) {
+    for (size_t k = instruction.code == Opcode::add && instruction.c != 1 ? 1 : 0;
+         k < operands.size() && joined != instruction.code; ++k) {
       const auto product = std::ranges::find(all, operands[k], &Assignment::result);
       if (product == all.end() || product->instruction.code != Opcode::multiply || readers[operands[k]] > 1)
         continue;
-      instruction.code = adds ? Opcode::multiply_add : Opcode::multiply_three;
-      operands = {product->operands[0], product->operands[1], operands[1 - k]};
+      instruction.code = joined;
+      operands.erase(operands.begin() + static_cast<int64_t>(k));
+      operands.insert(operands.begin(), product->operands.begin(), product->operands.end());
       all.erase(product);
-      break;
     }
     all.push_back({node, instruction, operands});
   }

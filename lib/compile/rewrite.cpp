@@ -31,6 +31,7 @@ std::optional<Expr> Rewriter::without_product(const Node* x, const Node* matrix)
   if (matrix->height == 1) return target_.multiply(target_.gather(x, everywhere), matrix);
   // As in Σᵢ xᵢWᵢₖ², which then never stores the squares.
   if (x->has_rows() || x->height > 1) return std::nullopt;
+  if (const auto uniform = expr_of(x); uniform.node == nullptr) return uniform.scale * target_.fold(matrix);
   return target_.fold(target_.multiply(matrix, target_.gather(target_.transpose(x), everywhere)));
 }
 

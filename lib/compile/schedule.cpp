@@ -134,7 +134,7 @@ class Scheduler {
 bool is_costly(const Node& node) {
   using enum kernels::Opcode;
   const auto instruction = node.op->instruction();
-  return !instruction || (instruction->code == power ? instruction->c != 2
+  return !instruction || (instruction->code == power ? instruction->c != 2 && instruction->c != -1
                                                      : instruction->code >= exp && instruction->code < sign);
 }
 

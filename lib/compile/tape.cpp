@@ -42,7 +42,9 @@ void Tape::run(Phase phase, Frame& frame) const {
 }
 
 int64_t Tape::chunk_of(int64_t rows, torch::Device device) const {
-  return largest_ == 0 ? rows : chunk_size(rows, numbers_in_a_chunk(device) / largest_);
+  if (largest_ == 0) return rows;
+  // Each chunk repeats all the tape's calls, so it is worth more than a CPU's cache holds.
+  return chunk_size(rows, std::max<int64_t>(numbers_in_a_chunk(device), 1 << 22) / largest_);
 }
 
 void Tape::run_on_rows(Frame& frame) const {
@@ -92,8 +94,7 @@ std::string Tape::text() const {
       {OpRole::outer, "outer product"},       {OpRole::pull_back, "autograd's gradient"}};
   std::string text;
   for (const auto& [step, phase, released] : steps_) {
-    const auto sums =
-        std::ranges::count(step.instructions, kernels::Opcode::sum, &kernels::Instruction::code);
+    const auto sums = std::ranges::count_if(step.instructions, kernels::is_sum, &kernels::Instruction::code);
     const auto what = step.role == OpRole::pointwise ? fmt::format("fused region (pointwise: {}, sums: {})",
                                                                    std::ssize(step.instructions) - sums, sums)
                       : step.role == OpRole::call    ? fmt::format("call for '{}'", step.domain->origin)

@@ -31,7 +31,11 @@ struct Panel {
 
 /// Adds a panel's part to the rows [begin, end) of the result, six rows by `vectors` vectors at a time.
 template <typename T, int64_t vectors>
-void multiply_panel(const Product<T>& p, const Panel<T>& panel, int64_t begin, int64_t end) {
+void multiply_panel(const Product<T>& product, const Panel<T>& given, int64_t begin, int64_t end) {
+  // Copies, which the compiler knows that no store of a vector can change.
+  const auto p = product;
+  const auto panel = given;
+  const auto columns = p.columns;
   const Tag<T> tag;
   constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(tag));
   for (int64_t row = begin; row < end; row += block_rows) {
@@ -42,6 +46,7 @@ void multiply_panel(const Product<T>& p, const Panel<T>& panel, int64_t begin, i
       a[i] = p.a + std::min(row + i, end - 1) * p.a_row + panel.first_inner * p.a_column;
       sums[i].fill(hn::Zero(tag));
     }
+#pragma GCC unroll 2
     for (int64_t k = 0, at = 0; k < panel.depth; ++k, at += p.a_column) {
       std::array<Vector<T>, vectors> b;
       for (int64_t j = 0; j < vectors; ++j)
@@ -52,10 +57,18 @@ void multiply_panel(const Product<T>& p, const Panel<T>& panel, int64_t begin, i
         for (int64_t j = 0; j < vectors; ++j) sums[i][j] = hn::MulAdd(factor, b[j], sums[i][j]);
       }
     }
+    // A whole block needs no test for each vector.
+    const bool whole = row + block_rows <= end && panel.columns == vectors * lanes && panel.first_inner == 0;
+    T* out = p.out + row * columns + panel.first_column;
+    if (whole) {
+#pragma GCC unroll 24
+      for (int64_t k = 0; k < block_rows * vectors; ++k)
+        hn::StoreU(sums[k / vectors][k % vectors], tag, out + k / vectors * columns + k % vectors * lanes);
+      continue;
+    }
 #pragma GCC unroll 6
-    for (int64_t i = 0; i < block_rows; ++i) {
+    for (int64_t i = 0; i < block_rows; ++i, out += columns) {
       if (row + i >= end) break;
-      T* out = p.out + (row + i) * p.columns + panel.first_column;
 #pragma GCC unroll 4
       for (int64_t j = 0; j < vectors; ++j) {
         const auto before =
@@ -96,6 +109,8 @@ void multiply_blocks(const Product<T>& p, int64_t begin, int64_t end) {
   alignas(64) std::array<T, panel_depth * panel_columns<T>> packed;
   const auto across = (p.columns + product_columns<T> - 1) / product_columns<T>;
   const auto pieces = (p.inner + panel_depth - 1) / panel_depth, depth = (p.inner + pieces - 1) / pieces;
+  const auto down = blocks_of_rows(p.rows) * block_rows,
+             product_rows = (p.rows + down - 1) / down * block_rows;
   for (int64_t task = begin; task < end; ++task) {
     const auto row = task / across * product_rows, first = task % across * product_columns<T>;
     const auto last = std::min(first + product_columns<T>, p.columns);

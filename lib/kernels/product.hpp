@@ -17,15 +17,14 @@ struct Product {
   T* out;
 };
 
-/// Each task is a block of the result, of at most this size.
-constexpr int64_t product_rows = 240;
+/// Each task is a block of the result with this many columns. Its rows are an even share of all the rows.
 template <typename T>
 constexpr int64_t product_columns = 256 / sizeof(T);
+constexpr int64_t blocks_of_rows(int64_t rows) { return (rows + 239) / 240; }
 
 template <typename T>
 int64_t product_tasks(const Product<T>& p) {
-  return (p.rows + product_rows - 1) / product_rows *
-         ((p.columns + product_columns<T> - 1) / product_columns<T>);
+  return blocks_of_rows(p.rows) * ((p.columns + product_columns<T> - 1) / product_columns<T>);
 }
 
 template <typename T>

@@ -59,28 +59,35 @@ HWY_INLINE void map_tile(int64_t count, T* out, const Function& function, const 
   if (left > 0) hn::StoreN(function(hn::LoadN(tag, in + k, left)...), tag, out + k, left);
 }
 
-template <typename T>
-void add_tile(const Strided<T>& array, int64_t height, const Tile& tile, const T* from) {
+/// Adds the product of one or two registers.
+template <typename T, typename... Factors>
+void add_tile(const Strided<T>& array, int64_t height, const Tile& tile, const Factors*... from) {
   const Tag<T> tag;
   const auto lanes = static_cast<int64_t>(hn::Lanes(tag));
   const auto count = tile.columns;
   if (array.strides == std::array<int64_t, 3>{} && tile.lines > 1)
-    return add_tile(array, height, {0, 1, 0, tile.lines * count}, from);
-  if (count == 1) return for_lines(array, height, tile, [&](T* to, int64_t at) { *to += from[at]; });
-  for_lines(array, height, tile, [&](T* to, int64_t at) HWY_ATTR {
-    if (array.strides[2] == 0) {
-      // Two totals, since each addition waits for the one before.
-      auto even = hn::Zero(tag), odd = even;
-      int64_t k = 0;
-      for (; k + 2 * lanes <= count; k += 2 * lanes) {
-        even = hn::Add(even, hn::LoadU(tag, from + at + k));
-        odd = hn::Add(odd, hn::LoadU(tag, from + at + k + lanes));
-      }
-      for (; k < count; k += lanes) even = hn::Add(even, load_padded(from + at, k, count));
-      *to += hn::ReduceSum(tag, hn::Add(even, odd));
+    return add_tile(array, height, {0, 1, 0, tile.lines * count}, from...);
+  if (count == 1) return for_lines(array, height, tile, [&](T* to, int64_t at) { *to += (from[at] * ...); });
+  const auto plus = [](Vector<T> total, Vector<T> x, auto... y) HWY_ATTR {
+    if constexpr (sizeof...(y) == 0) {
+      return hn::Add(total, x);
     } else {
-      map_tile(count, to, [](Vector<T> x, Vector<T> y) HWY_ATTR { return hn::Add(x, y); }, to, from + at);
+      return hn::MulAdd(x, y..., total);
     }
+  };
+  for_lines(array, height, tile, [&](T* to, int64_t at) HWY_ATTR {
+    if (array.strides[2] != 0) return map_tile(count, to, plus, to, (from + at)...);
+    // Several totals, since each addition waits for the one before.
+    auto a = hn::Zero(tag), b = a, c = a, d = a;
+    int64_t k = 0;
+    for (; k + 4 * lanes <= count; k += 4 * lanes) {
+      a = plus(a, hn::LoadU(tag, from + at + k)...);
+      b = plus(b, hn::LoadU(tag, from + at + k + lanes)...);
+      c = plus(c, hn::LoadU(tag, from + at + k + 2 * lanes)...);
+      d = plus(d, hn::LoadU(tag, from + at + k + 3 * lanes)...);
+    }
+    for (; k < count; k += lanes) a = plus(a, load_padded(from + at, k, count)...);
+    *to += hn::ReduceSum(tag, hn::Add(hn::Add(a, b), hn::Add(c, d)));
   });
 }
 
@@ -122,7 +129,8 @@ void execute(const Instruction& instruction, T* const* registers, int64_t count)
     case Opcode::sign: return unary([](V x) HWY_ATTR { return F::sign(x); });
     case Opcode::abs: return unary([](V x) HWY_ATTR { return hn::Abs(x); });
     case Opcode::relu: return unary([](V x) HWY_ATTR { return F::relu(x); });
-    case Opcode::sum: break;
+    case Opcode::sum:
+    case Opcode::dot: break;
       // clang-format on
   }
 }
@@ -140,23 +148,32 @@ void interpret(const Region<T>& region, int64_t begin, int64_t end) {
 
   const int64_t pieces = (width + tile_size - 1) / tile_size, lines = std::max<int64_t>(1, tile_size / width);
   const int64_t columns = ((width + pieces - 1) / pieces + padding - 1) / padding * padding;
-  for (int64_t line = begin; line < end; line += lines) {
+  // Where a row fills a tile, no tile crosses into the next row.
+  const bool within_rows = height >= lines;
+  for (int64_t line = begin, count = 0; line < end; line += count) {
+    const auto row = line / height, h = line % height;
+    count = std::min({lines, end - line, within_rows ? height - h : lines});
     for (int64_t column = 0; column < width; column += columns) {
-      const Tile tile{line, std::min(lines, end - line), column, std::min(columns, width - column)};
+      const Tile tile{line, count, column, std::min(columns, width - column)};
       for (int32_t i = 0; i < std::ssize(region.arrays); ++i) {
         const auto& [data, steps] = region.arrays[i];
         const bool lines_adjoin =
-            (height == 1 || steps[1] == width) && (rows == 1 || steps[0] == height * width);
-        const bool same_lines = pieces == 1 && steps[0] == 0 && steps[1] == 0;
+            (height == 1 || steps[1] == width) && (rows == 1 || within_rows || steps[0] == height * width);
+        // The first tile of a row is as full as any later one.
+        const bool still_there = line > begin && pieces == 1 && steps[1] == 0 &&
+                                 (within_rows && height > 1 ? h > 0 : steps[0] == 0);
         if ((width == 1 || steps[2] == 1) && (lines == 1 || lines_adjoin)) {
-          registers[i] = data + line / height * steps[0] + line % height * steps[1] + column;
-        } else if (i < region.inputs && (line == begin || !same_lines)) {
+          registers[i] = data + row * steps[0] + h * steps[1] + column;
+        } else if (i < region.inputs && !still_there) {
           load_tile(region.arrays[i], height, tile, registers[i]);
         }
       }
       for (const auto& instruction : region.instructions) {
+        const T *a = registers[instruction.operands[0]], *b = registers[instruction.operands[1]];
         if (instruction.code == Opcode::sum) {
-          add_tile(region.arrays[instruction.result], height, tile, registers[instruction.operands[0]]);
+          add_tile(region.arrays[instruction.result], height, tile, a);
+        } else if (instruction.code == Opcode::dot) {
+          add_tile(region.arrays[instruction.result], height, tile, a, b);
         } else {
           execute(instruction, registers, tile.lines * tile.columns);
         }

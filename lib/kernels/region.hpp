@@ -31,7 +31,10 @@ enum class Opcode : uint8_t {
   abs,
   relu,
   sum,  // adds a to its result, which has a stride of 0 along the axes that are summed
+  dot,  // the same for a·b
 };
+
+inline bool is_sum(Opcode code) { return code == Opcode::sum || code == Opcode::dot; }
 
 /// The result and the operands are registers. The first registers are the region's arrays, and the rest are
 /// temporary.
