@@ -3,12 +3,9 @@
 usage: ./run bench-xla [TEXT], with JAX on PYTHONPATH
 """
 
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
-
-os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before either library counts the cores
 
 import harmonium as hm
 import jax
@@ -62,7 +59,9 @@ def gibbs(p: Arrays, v: Array) -> Array:
     def sweep(x: Array, key: Array) -> tuple[Array, None]:
         up, down = jax.random.split(key)
         h = jax.random.bernoulli(up, jax.nn.sigmoid(x @ p["W"] + p["hidden_bias"])).astype(x.dtype)
-        return jax.random.bernoulli(down, jax.nn.sigmoid(h @ p["W"].T + p["visible_bias"])).astype(x.dtype), None
+        return jax.random.bernoulli(down, jax.nn.sigmoid(h @ p["W"].T + p["visible_bias"])).astype(
+            x.dtype
+        ), None
 
     return jax.lax.scan(sweep, v, jax.random.split(jax.random.key(0), 100))[0]
 
@@ -80,19 +79,27 @@ def compare_training(case: str, name: str, columns: int, hidden: Any, loss: Call
     objective, p, v = hm.objective("sm", model), arrays_of(model), jnp.array(rows.numpy())
     torch.testing.assert_close(objective(model, rows).item(), float(loss(p, v)), rtol=1e-3, atol=1e-3)
     update = jax.jit(lambda p, v: jax.tree.map(lambda x, g: x - RATE * g, p, jax.grad(loss)(p, v)))
-    theirs: Step = lambda: p.update(jax.block_until_ready(update(p, v)))
+
+    def theirs() -> None:
+        p.update(jax.block_until_ready(update(p, v)))
+
     report(case, *race([descending(lambda: objective(model, rows), model.parameters()), theirs], 4))
     if columns * ROWS < 2000 and name != "mlp":
-        options = {"optimiser": "sgd", "lr": RATE, "batch": ROWS, "epochs": 10}
+        options: dict[str, Any] = {"optimiser": "sgd", "lr": RATE, "batch": ROWS, "epochs": 10}
         last = hm.train(model, "sm", torch.randn(1000 * ROWS, columns), **options).history[-1]
         report(f"{case}, inside `train`", 1000 * last.seconds / last.step, race([theirs], 1)[0])
 
 
-def compare_sampling(case: str, model: hm.Model, columns: int, steps: int, sampler: hm.Sampler, chain: Any) -> None:
+def compare_sampling(
+    case: str, model: hm.Model, columns: int, steps: int, sampler: hm.Sampler, chain: Any
+) -> None:
     rows, compiled = torch.randint(2, (ROWS, columns)).float(), jax.jit(chain)
     p, v = arrays_of(model), jnp.array(rows.numpy())
-    ours: Step = lambda: hm.advance(model, rows, steps, sampler)
-    report(case, *race([ours, lambda: compiled(p, v).block_until_ready()], 4))
+    both: list[Step] = [
+        lambda: hm.advance(model, rows, steps, sampler),
+        lambda: compiled(p, v).block_until_ready(),
+    ]
+    report(case, *race(both, 4))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def slots(module: nn.Module) -> Iterator[tuple[dict[str, Any], str]]:
 
 def parts(module: nn.Module) -> list[Any]:
     """What those places hold, in the same order."""
-    found = [*module._parameters.values(), *module._buffers.values()]
+    found: list[Any] = [*module._parameters.values(), *module._buffers.values()]
     for child in module._modules.values():
         found += [child] if child is None else [child, *parts(child)]
     return found
