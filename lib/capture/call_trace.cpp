@@ -131,7 +131,8 @@ class CallTrace::Run {
 
   void note(uint64_t fact) {
     if (learnt_ != nullptr) return learnt_->facts_.push_back(fact);
-    same = same && next_fact_ < trace_.facts_.size() && trace_.facts_[next_fact_++] == fact;
+    same = same && next_fact_ < trace_.facts_.size() && trace_.facts_[next_fact_] == fact;
+    ++next_fact_;
   }
 
   const CallTrace& trace_;
