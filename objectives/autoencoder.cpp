@@ -11,7 +11,7 @@ namespace {
 /// The squared error of real units, and the cross-entropy of the others, after encoding and decoding.
 class Reconstruction : public Objective {
  public:
-  Traits traits() const override { return {.uses = {"reconstruct"}}; }
+  Traits traits() const override { return {.uses = {"reconstruct"}, .can_be_replayed = true}; }
 
   void require(Model& model) const override {
     if (model.hidden_layer().empty()) throw Error("an autoencoder needs hidden units");
@@ -33,7 +33,7 @@ class Reconstruction : public Objective {
 /// No regularisation. For one energy over real units that is ½‖∇F‖², the theorem's error term alone.
 class PlainAutoencoder : public Reconstruction {
  public:
-  Traits traits() const override { return {.uses = {"score", "reconstruct"}}; }
+  Traits traits() const override { return {.uses = {"score", "reconstruct"}, .can_be_replayed = true}; }
 
   void require(Model& model) const override {
     if (model.hidden_layer().empty() || !has_error_term(model)) return Reconstruction::require(model);

@@ -21,7 +21,8 @@ class Contrastive : public Objective {
         inference_{options.text("inference", "auto"), options.integer("sweeps", 0)} {}
 
   Traits traits() const override {
-    return {.uses = {"free_energy", "sampler", "infer_hidden"}, .sum_over_rows = false};
+    return {
+        .uses = {"free_energy", "sampler", "infer_hidden"}, .sum_over_rows = false, .can_be_replayed = true};
   }
   void require(Model& model) const override { sampler_method(model, sampler_); }
 

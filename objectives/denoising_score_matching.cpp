@@ -17,7 +17,9 @@ class DenoisingScoreMatching : public Objective {
     if (sigma_ <= 0) throw Error("option 'sigma' is the noise's standard deviation, and must be positive");
   }
 
-  Traits traits() const override { return {.uses = {"score"}, .takes_context = true}; }
+  Traits traits() const override {
+    return {.uses = {"score"}, .takes_context = true, .can_be_replayed = true};
+  }
 
   void require(Model& model) const override {
     require_continuous_units(model, {"real", "positive"});

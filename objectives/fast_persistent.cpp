@@ -18,6 +18,12 @@ class FastPersistent : public Persistent {
     if (decay_ < 0 || decay_ >= 1) throw Error("option 'fast_decay' must be at least 0 and below 1");
   }
 
+  Traits traits() const override {
+    auto own = Persistent::traits();
+    own.can_be_replayed = false;  // It calls the model's hook, which may do anything.
+    return own;
+  }
+
   Draws draw(Model& model, const Batch& batch, Generator& generator) override {
     const torch::NoGradGuard no_gradients;
     const auto parameters = model.parameters();

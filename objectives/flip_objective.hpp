@@ -19,7 +19,10 @@ class FlipObjective : public Objective {
   }
 
   Traits traits() const override {
-    return {.uses = {"flip_differences"}, .takes_context = true, .skips_blank_units = true};
+    return {.uses = {"flip_differences"},
+            .takes_context = true,
+            .skips_blank_units = true,
+            .can_be_replayed = true};
   }
 
   void require(Model& model) const override {

@@ -7,7 +7,9 @@ namespace {
 /// F(v) + log Z, with Z by enumeration.
 class MaximumLikelihood : public Objective {
  public:
-  Traits traits() const override { return {.uses = {"free_energy", "log_partition"}}; }
+  Traits traits() const override {
+    return {.uses = {"free_energy", "log_partition"}, .can_be_replayed = true};
+  }
   void require(Model& model) const override {
     require_exact(model);
     require_enumerable(model);

@@ -11,7 +11,7 @@ class NoiseContrastive : public Objective {
   explicit NoiseContrastive(const Options& options)
       : ratio_(options.size("ratio", 1)), log_z_(register_parameter("log_z", torch::zeros({}))) {}
 
-  Traits traits() const override { return {.uses = {"free_energy"}}; }
+  Traits traits() const override { return {.uses = {"free_energy"}, .can_be_replayed = true}; }
   void require(Model& model) const override { require_exact(model); }
 
   Draws draw(Model& /*model*/, const Batch& batch, Generator& generator) override {

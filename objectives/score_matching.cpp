@@ -19,7 +19,10 @@ class ScoreMatching : public Objective {
   }
 
   Traits traits() const override {
-    return {.uses = {"score_terms", "infer_hidden"}, .takes_context = true, .only_reads_model = true};
+    return {.uses = {"score_terms", "infer_hidden"},
+            .takes_context = true,
+            .only_reads_model = true,
+            .can_be_replayed = true};
   }
   void require(Model& model) const override {
     require_continuous_units(model, {"real", "positive"});

@@ -8,7 +8,9 @@ namespace {
 /// ½‖∇F‖² − r′(∇²F)r, with random signs r.
 class SlicedScoreMatching : public Objective {
  public:
-  Traits traits() const override { return {.uses = {"score"}, .takes_context = true}; }
+  Traits traits() const override {
+    return {.uses = {"score"}, .takes_context = true, .can_be_replayed = true};
+  }
   void require(Model& model) const override {
     require_continuous_units(model, {"real"});
     require_exact(model);

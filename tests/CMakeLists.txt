@@ -51,7 +51,12 @@ add_dependencies(harmonium-tests harmonium-demo student-t rectified library-exam
   harmonium-marlin harmonium-swersky harmonium-open-questions)
 
 # A program of their own, since LibTorch must learn of the simulated device before its first backward pass.
-harmonium_test_program(harmonium-device-tests device/device_cases.cpp device/simulated_device.cpp)
+file(GLOB sources CONFIGURE_DEPENDS device/*.cpp)
+harmonium_test_program(harmonium-device-tests ${sources})
+harmonium_batch_sources(harmonium-device-tests)
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so
+  OUTPUT_VARIABLE sanitiser OUTPUT_STRIP_TRAILING_WHITESPACE)
+target_compile_definitions(harmonium-device-tests PRIVATE "HOST_COMPILER=\"${CMAKE_CXX_COMPILER}\"" "SANITISER=\"${sanitiser}\"")
 
 add_test(NAME "an upward include is noticed" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/layers)
 

@@ -1,4 +1,5 @@
 // usage: harmonium-bench [--device cuda] [TEXT]   times the cases whose names contain TEXT
+//        harmonium-bench [--device cuda] --loops HIDDEN BATCH STEPS   for against_torch_compile.py
 #include <ATen/Parallel.h>
 #include <fmt/format.h>
 
@@ -15,6 +16,10 @@ int main(int argc, char** argv) {
   if (words.size() >= 2 && words[0] == "--device") {
     device = harmonium::detail::chosen_device(words[1]);
     words.erase(words.begin(), words.begin() + 2);
+  }
+  if (words.size() == 4 && words[0] == "--loops") {
+    print_whole_loops(std::stoll(words[1]), std::stoll(words[2]), std::stoll(words[3]));
+    return 0;
   }
   fmt::print("batch {}, float32 and {}, unless a row says otherwise; median milliseconds\n", batch,
              device.is_cpu() ? "2 threads" : device.str());

@@ -22,6 +22,9 @@ void print_kernel(const std::string& filter);
 /// Time and memory at ten times each size.
 void print_scaling(const std::string& filter);
 
+/// Not a table: a line with a name and its milliseconds for each step, inside loops of that many steps.
+void print_whole_loops(int64_t hidden, int64_t rows, int64_t steps);
+
 /// A whole training step from a model's energy: the loss, its gradient and an SGD update.
 Step derived(const std::string& model_name, Options options, const std::string& objective_name,
              const Tensor& data);

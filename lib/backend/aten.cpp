@@ -1,5 +1,6 @@
 #include <torch/csrc/autograd/autograd.h>
 
+#include "backend/accelerator.hpp"
 #include "backend/backend.hpp"
 #include "ir/vjp.hpp"
 #include "util/autograd.hpp"
@@ -69,7 +70,13 @@ Kernel Backend::compile(const Step& step) const {
 
 const Backend& Backend::of(torch::Device device) {
   static const Backend aten;
-  return has_own_kernels(device) && threshold(Threshold::use_cpu_backend) != 0 ? cpu_backend() : aten;
+  if (!kernels_allowed() || threshold(Threshold::fuse_regions) == 0) return aten;
+  return is_host(device) ? cpu_backend() : Accelerator::of(device) != nullptr ? cuda_backend() : aten;
+}
+
+const Accelerator*& Accelerator::slot(c10::DeviceType type) {
+  static std::array<const Accelerator*, c10::COMPILE_TIME_MAX_DEVICE_TYPES> provided{};
+  return provided.at(static_cast<size_t>(type));
 }
 
 }  // namespace harmonium::detail

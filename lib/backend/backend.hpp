@@ -39,5 +39,7 @@ class Backend {
 
 /// On Highway, with threads.
 const Backend& cpu_backend();
+/// On kernels that are generated for each region. Products stay with cuBLAS, and convolutions with cuDNN.
+const Backend& cuda_backend();
 
 }  // namespace harmonium::detail

@@ -292,6 +292,7 @@ void self_check(Model& model, Objective& objective, const Batch& batch) {
       try {
         fault = find_fault(model, objective, rows, type, nudge);
       } catch (const std::exception& error) {
+        if (is_out_of_memory(error)) throw;
         failure = message_of(error);
         continue;
       }

@@ -7,9 +7,11 @@
 
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 #include "backend/buffers.hpp"
+#include "backend/replay.hpp"
 #include "capture/inspect.hpp"
 #include "capture/record.hpp"
 #include "util/autograd.hpp"
+#include "util/device_arithmetic.hpp"
 #include "util/host.hpp"
 #include "util/thresholds.hpp"
 #include "util/value_checks.hpp"
@@ -41,6 +43,7 @@ struct CompiledFunction::Call : torch::CustomClassHolder {
   std::vector<torch::autograd::Edge> edges;  // Of the leaves; invalid where no gradient is needed.
   std::vector<Tensor> copies;                // Of the small leaves.
   std::optional<Frame> frame;
+  torch::Device device = torch::kCPU;
   bool saved = false;
 
   std::vector<Tensor> backward(const std::vector<Tensor>& leaves, const std::vector<Tensor>& upstream) {
@@ -143,6 +146,7 @@ struct CompiledFunction::Differentiated : torch::autograd::Function<Differentiat
     const auto call = c10::static_intrusive_pointer_cast<Call>(context->saved_data["call"].toCapsule());
     // A loss that is kept for a log must not keep the intermediate values.
     if (!torch::autograd::get_current_graph_task_keep_graph()) context->saved_data.clear();
+    const DeviceArithmetic exact(call->device);
     auto leaves = call->copies;
     for (size_t next = 1; auto& leaf : leaves) leaf = leaf.defined() ? leaf : watched[next++];
     auto gradients = torch::GradMode::is_enabled() || std::ranges::any_of(upstream, is_wrapped)
@@ -270,6 +274,7 @@ std::vector<Tensor> CompiledFunction::operator()(Constants& constants, const std
   const auto call = c10::make_intrusive<Call>();
   call->function = shared_from_this();
   call->passes = &passes;
+  call->device = constants.options.device();
   for (const auto& leaf : leaves)
     call->edges.push_back(leaf.requires_grad() ? torch::autograd::impl::gradient_edge(leaf)
                                                : torch::autograd::Edge());
@@ -282,10 +287,21 @@ std::vector<Tensor> CompiledFunction::iterate(Constants& constants, const std::v
   const auto& tape = passes_for(constants.options.device(), {}).plain();
   auto frame = started(tape, constants, leaves_of(constants, inputs), true);
   frame.generator = generator;
-  for (int64_t sweep = 0; sweep < count; ++sweep) {
-    poll_host();
-    for (size_t i = 0; sweep > 0 && i < outputs_.size(); ++i) frame[leaves_[i]] = frame[outputs_[i]];
+  Sweeps sweeps(constants.options.device(), count, generator != nullptr ? *generator : Generator());
+  std::vector<Tensor> state(outputs_.size());
+  const Accelerator::Work sweep = [&] {
     tape.run_on_rows(frame);
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      if (sweeps.may_replay()) {
+        sweeps.carry(state[i], frame.tensor(outputs_[i]));
+        frame.set(outputs_[i], state[i]);
+      }
+      frame[leaves_[i]] = frame[outputs_[i]];
+    }
+  };
+  for (int64_t done = 0; done < count; ++done) {
+    poll_host();
+    sweeps.run(sweep);
   }
   return take_outputs(tape, frame);
 }

@@ -201,7 +201,8 @@ void Analysis::test_program(const Energy& energy, const Probe& tests) {
     if (structure.hides_steps) obstacle = "the energy has a step that the record cannot see into";
   } catch (const Obstacle& found) {
     obstacle = found.what();
-  } catch (const c10::Error&) {
+  } catch (const c10::Error& error) {
+    if (is_out_of_memory(error)) throw;
     obstacle = "an operation that has no rule is tied to the number of rows";
   }
 }

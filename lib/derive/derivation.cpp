@@ -48,12 +48,15 @@ std::optional<uint64_t> fresh_seed(const Analysis& analysis) {
 /// Records the energy, after analysing it anew unless the record is one that has been seen.
 Derivation::Refreshed Derivation::refresh(Model& model) {
   const ForwardPass pass;
+  const auto options = model.tensor_options();
+  const DeviceArithmetic arithmetic(options.device());
   CallTrace::give_up();  // An energy that calls this model cannot be followed that way.
   auto& standing = ModelCache::of(model)->standing;
   if (!standing) standing = std::make_shared<StandingRecord>();
   const auto with_record = [&](const std::shared_ptr<Analysis>& analysis, const Record& record) -> Refreshed {
     if (!is_recording()) standing->renew(model, analysis, record);
-    return {pass, analysis, constants_of(record, analysis->plan ? analysis->plan->program : nullptr)};
+    return {pass, analysis, constants_of(record, analysis->plan ? analysis->plan->program : nullptr),
+            arithmetic};
   };
   if (is_recording()) {
     // An energy calls this model. Its record gets the steps from our parameters, and nothing of the analysis.
@@ -63,9 +66,8 @@ Derivation::Refreshed Derivation::refresh(Model& model) {
     }();
     return with_record(analysis, Energy(model, 0).record(analysis->v, analysis->h));
   }
-  if (standing->still_holds(model)) return {pass, standing->analysis, standing->constants};
+  if (standing->still_holds(model)) return {pass, standing->analysis, standing->constants, arithmetic};
   auto& analyses = ModelCache::of(model)->analyses;
-  const auto options = model.tensor_options();
   return naming_model(model, [&]() -> Refreshed {
     for (auto known = analyses.begin(); known != analyses.end(); ++known) {
       const auto& analysis = *known;
@@ -102,6 +104,7 @@ Derivation::Derivation(Model& model) : Derivation(model, refresh(model)) {}
 
 Derivation::Derivation(Model& model, Refreshed refreshed)
     : model_(model),
+      arithmetic_(refreshed.arithmetic),
       pass_(refreshed.pass),
       analysis_(refreshed.analysis),
       general_(Energy(model, fresh_seed(*analysis_)), analysis_),
@@ -249,8 +252,8 @@ void Derivation::require_continuous(const Tensor& v) const {
 Tensor Derivation::scored_part(const Tensor& x) const {
   if (std::ssize(analysis_->scored) == x.size(1)) return x;
   const auto mask =
-      torch::zeros({x.size(1)}, torch::kBool).index_fill_(0, torch::tensor(analysis_->scored), true);
-  return torch::where(uploaded(mask, x.options().dtype(torch::kBool)), x, 0);
+      x.new_zeros({x.size(1)}, torch::kBool).index_fill_(0, table_on(analysis_->scored, x.device()), true);
+  return torch::where(mask, x, 0);
 }
 
 std::string Derivation::score_fault() const {
@@ -306,7 +309,7 @@ ScoreTerms Derivation::unchecked_score_terms(const Tensor& v) {
   if (auto* path = admit(Quantity::score_terms, v)) return path->score_terms(v);
   const auto& scored = analysis_->scored;
   if (std::ssize(scored) == v.size(1)) return general_.score_terms(v);
-  auto terms = general_.score_terms(v, uploaded(torch::tensor(scored), v.options().dtype(torch::kLong)));
+  auto terms = general_.score_terms(v, table_on(scored, v.device()));
   terms.error = 0.5 * scored_part(force(v)).square().sum(1);
   return terms;
 }

@@ -4,6 +4,7 @@
 #include "derive/fast.hpp"
 #include "derive/general/general.hpp"
 #include "derive/view.hpp"
+#include "util/device_arithmetic.hpp"
 
 namespace harmonium::detail {
 
@@ -83,6 +84,7 @@ class Derivation {
     ForwardPass pass;
     std::shared_ptr<Analysis> analysis;
     Constants constants;
+    DeviceArithmetic arithmetic;
   };
   static Refreshed refresh(Model& model);
   Derivation(Model& model, Refreshed refreshed);
@@ -94,6 +96,7 @@ class Derivation {
   Tensor scored_part(const Tensor& x) const;
 
   Model& model_;
+  DeviceArithmetic arithmetic_;
   ForwardPass pass_;
   std::shared_ptr<Analysis> analysis_;
   GeneralPath general_;

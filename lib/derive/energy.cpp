@@ -82,6 +82,7 @@ Record Energy::record(const Tensor& v, const std::vector<Tensor>& h) const {
                             ModelCache::of(model())->varying_numbers);
     } catch (const c10::Error& error) {
       for (const auto& buffer : written) pass.rewind(buffer);
+      if (is_out_of_memory(error)) throw;
       fail(
           "the energy fails for v of shape {}: {}. It must accept any number of rows, and each tensor that "
           "it "

@@ -2,8 +2,10 @@
 
 #include <fmt/ranges.h>
 
+#include "families/forms.hpp"
 #include "model/layer.hpp"
 #include "util/autograd.hpp"
+#include "util/device.hpp"
 
 namespace harmonium::detail {
 
@@ -190,6 +192,10 @@ Tensor FastPath::gibbs(const Tensor& v, int64_t count, Generator& generator) {
   // same chain.
   const auto drawn = [&](const Layer& layer, const std::vector<Fit>& fits, const Expr& given,
                          std::vector<Expr> operands) {
+    // The CPU has kernels that draw. On a GPU only the noise is LibTorch's, and the rest joins a region.
+    if (!is_host(v.device()) && layer.size() == 1) {
+      if (const auto fused = fused_draw(program, fits[0].family, layer[0], given, operands)) return *fused;
+    }
     const auto draw = [layer, fits](const std::vector<Tensor>& x, Generator& source) {
       std::vector<Tensor> blocks;
       for (auto next = x.begin() + 1; const auto& fit : fits) {

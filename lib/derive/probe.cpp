@@ -46,7 +46,8 @@ Probe::Probe(const Energy& energy, int64_t numbers_per_row, const Tensor& v, con
 bool Probe::finite() const {
   try {
     return energy_(v_, h_).isfinite().all().item<bool>();
-  } catch (const c10::Error&) {
+  } catch (const c10::Error& error) {
+    if (is_out_of_memory(error)) throw;
     return false;  // A float32 tensor that is not registered, or a parameter outside its domain.
   }
 }

@@ -16,14 +16,15 @@ const void* implementation(const Model& model, Member member) {
   return (*reinterpret_cast<const void* const* const*>(&model))[offset / sizeof(void*)];
 }
 
-bool overrides_a_hook(const Model& model) {
+/// `penalty`, and `constrain`.
+std::pair<bool, bool> overridden_hooks(const Model& model) {
   if (const auto& has_hooks = ModelCache::of(model)->has_hooks) return has_hooks();
   struct Plain : Model {
     Tensor energy(const Tensor& v, const Hidden& /*h*/) override { return v; }
   };
   static const Plain plain;
-  return implementation(model, &Model::constrain) != implementation(plain, &Model::constrain) ||
-         implementation(model, &Model::penalty) != implementation(plain, &Model::penalty);
+  return {implementation(model, &Model::penalty) != implementation(plain, &Model::penalty),
+          implementation(model, &Model::constrain) != implementation(plain, &Model::constrain)};
 }
 
 }  // namespace
@@ -69,12 +70,21 @@ bool StandingRecord::still_holds(Model& model) {
   return true;
 }
 
-QuietSteps::QuietSteps(Model& model) : model_(model), has_hooks_(overrides_a_hook(model)) {}
+QuietSteps::QuietSteps(Model& model) : model_(model) {
+  std::tie(penalises_, constrains_) = overridden_hooks(model);
+}
+
+bool QuietSteps::model_is_as_before() {
+  std::vector<std::pair<const void*, bool>> tensors;
+  for (const auto& x : model_.parameters()) tensors.emplace_back(x.const_data_ptr(), x.requires_grad());
+  const auto& standing = ModelCache::of(model_)->standing;
+  return std::exchange(tensors_, tensors) == tensors && standing && standing->still_holds(model_);
+}
 
 void QuietSteps::during(const std::function<void()>& step) {
   auto& unchanged = ModelCache::of(model_)->unchanged;
   const auto end = c10::make_scope_exit([&] { unchanged = false; });
-  unchanged = std::exchange(quiet_, !has_hooks_);
+  unchanged = std::exchange(quiet_, !model_has_hooks());
   step();
 }
 

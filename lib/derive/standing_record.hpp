@@ -31,11 +31,17 @@ class QuietSteps {
   void during(const std::function<void()>& step);
   /// For when other code has run.
   void interrupt() { quiet_ = false; }
-  bool model_has_hooks() const { return has_hooks_; }
+  bool model_has_hooks() const { return penalises_ || constrains_; }
+  bool model_has_penalty() const { return penalises_; }
+  /// For after a hook: whether the energy still makes the calls of its latest record, and the parameters lie
+  /// where they did at the last call of this.
+  bool model_is_as_before();
 
  private:
   Model& model_;
-  bool has_hooks_;
+  bool penalises_ = false;
+  bool constrains_ = false;
+  std::vector<std::pair<const void*, bool>> tensors_;  // With whether each needs a gradient.
   bool quiet_ = false;
 };
 

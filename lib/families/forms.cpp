@@ -68,6 +68,20 @@ FamilyForms family_forms(Program& program, const std::shared_ptr<const Family>& 
   return forms;
 }
 
+std::optional<Expr> fused_draw(Program& program, const std::shared_ptr<const Family>& family,
+                               const Block& block, const Expr& given, const std::vector<Expr>& natural) {
+  const auto forms = family_forms(program, family, block, natural);
+  if (!forms.draw || !std::ranges::all_of(forms.requirements, &Expr::is_constant, &Requirement::value))
+    return std::nullopt;
+  const auto width = block.units.width();
+  const auto noise = [width, normal = forms.normal_noise](const std::vector<Tensor>& x, Generator& source) {
+    const std::array shape{x[0].size(0), width};
+    return normal ? at::randn(shape, source, x[0].options()) : at::rand(shape, source, x[0].options());
+  };
+  return forms.draw(
+      {&program, opaque(program, {.name = "noise", .value = {}, .draw = noise}, {given}, width)});
+}
+
 Var log_two_pi(const Var& like) {
   const Opaque symbol{.name = "log 2π", .value = {}, .formula = [](const Formulas& x) {
                         return spread(x[0]->algebra->log_two_pi(), 1, x[0]->extent.width);

@@ -18,6 +18,9 @@ struct FamilyForms {
   std::vector<Var> moments;  ///< E[Tₛ]
   std::function<Var(int64_t i, int64_t j)> covariance;
   std::vector<Requirement> requirements{};
+  /// A draw as a function of noise, if it is one. The noise is uniform on [0, 1), or else standard normal.
+  std::function<Var(const Var& noise)> draw{};
+  bool normal_noise = false;
 
   /// For a family with one statistic.
   static FamilyForms of_mean(const Var& log_normaliser, const Var& mean, const Var& variance);
@@ -46,6 +49,11 @@ class BuiltInFamily : public Family {
 FamilyForms family_forms(Program& program, const std::shared_ptr<const Family>& family, const Block& block,
                          const std::vector<Expr>& natural,
                          const std::function<Var(const Var&)>& name = std::identity());
+
+/// A draw of the block for each row of `given`, as an expression in noise. Empty if the family has no such
+/// form, or if each draw would need a test of its conditional.
+std::optional<Expr> fused_draw(Program& program, const std::shared_ptr<const Family>& family,
+                               const Block& block, const Expr& given, const std::vector<Expr>& natural);
 
 /// Rethrows the reason why a block's conditional cannot be normalised, with its name.
 [[noreturn]] void refuse_conditional(const Family& family, const Block& block, const Error& reason);

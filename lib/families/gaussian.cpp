@@ -55,6 +55,8 @@ class GaussianFamily : public BuiltInFamily {
                                       : (i == 0 ? 2 * mean : 4 * mean * mean + 2 * variance) * variance;
                       }};
     forms.require_positive(precision, "precision");
+    forms.draw = [=](const Var& normal) { return mean + normal * precision.power(-0.5); };
+    forms.normal_noise = true;
     return forms;
   }
 };

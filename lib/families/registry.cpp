@@ -47,7 +47,11 @@ std::vector<std::shared_ptr<const Family>> detail::families_for(const Units& uni
 bool detail::has_base_measure(const Units& units) {
   if (units.discrete() || is_continuous(units)) return false;
   const auto found = families_on(units.support);
-  return !found.empty() && carries_measure(*found.front());
+  if (found.empty()) return false;
+  // Asking takes operations on the CPU, which would keep a GPU's step from being replayed.
+  thread_local std::map<std::shared_ptr<const Family>, bool> known;
+  if (!known.contains(found.front())) known[found.front()] = carries_measure(*found.front());
+  return known[found.front()];
 }
 
 Tensor detail::with_base_measure(Tensor free_energy, const Layer& layer, const Tensor& v) {

@@ -22,11 +22,19 @@ Tensor draw_bits(const Tensor& log_odds, Generator& generator) {
   return bits;
 }
 
+Var bit_from_noise(const Var& log_odds, const Var& uniform) {
+  return (log_odds.call("sigmoid") - uniform).call("sign").call("relu");
+}
+
 class Bernoulli : public Conditional, public HasFlipSums {
  public:
   explicit Bernoulli(Tensor log_odds) : log_odds_(std::move(log_odds)) {}
 
-  static FamilyForms forms(const Naturals& given) { return binomial_forms(1, given); }
+  static FamilyForms forms(const Naturals& given) {
+    auto forms = binomial_forms(1, given);
+    forms.draw = std::bind_front(bit_from_noise, given.eta[0]);
+    return forms;
+  }
 
   Tensor sample(Generator& generator) const override {
     if (is_host(log_odds_.device())) {
@@ -71,7 +79,9 @@ class Spin : public Conditional, public HasFlipSums {
     const auto& eta = given.eta[0];
     const auto mean = given.name(eta.call("tanh")),
                variance = 4 * (2 * eta).call("sigmoid") * (-2 * eta).call("sigmoid");
-    return FamilyForms::of_mean((2 * eta).softplus() - eta, mean, variance.shown_as(1 - mean * mean));
+    auto forms = FamilyForms::of_mean((2 * eta).softplus() - eta, mean, variance.shown_as(1 - mean * mean));
+    forms.draw = [eta](const Var& uniform) { return -1 + 2 * bit_from_noise(2 * eta, uniform); };
+    return forms;
   }
 
   Tensor sample(Generator& generator) const override { return 2 * bit_.sample(generator) - 1; }

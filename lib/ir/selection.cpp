@@ -1,6 +1,7 @@
 #include "ir/selection.hpp"
 
 #include "util/autograd.hpp"
+#include "util/device.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -57,6 +58,13 @@ Tensor without_repeats(const Tensor& tensor) {
   return compact;
 }
 
+Tensor added_by_index(const Tensor& totals, int64_t axis, const Tensor& index, const Tensor& x) {
+  if (is_host(x.device())) return totals.index_add(axis, index, x);
+  return totals.movedim(axis, 0).index_put({index}, x.movedim(axis, 0), /*accumulate=*/true).movedim(0, axis);
+}
+
+bool Selection::needs_sorted_sums(const Tensor& x) const { return !injective_ && !is_host(x.device()); }
+
 Selection::Selection(Index index, int64_t width)
     : index_(std::move(index)), width_(width), injective_(is_injective(index_)), axes_(find_axes(index_)) {}
 
@@ -97,6 +105,7 @@ const Tensor& Selection::on(torch::Device device) const {
 Tensor Selection::gather(const Tensor& x) const {
   auto shape = x.sizes().vec();
   shape.back() = size();
+  if (!axes_ && needs_sorted_sums(x)) return x.movedim(-1, 0).index({on(x.device())}).movedim(0, -1);
   if (!axes_) return x.gather(-1, on(x.device()).expand(shape));
   const auto run = axes_->run == width_ ? x : x.narrow(-1, index_.front(), axes_->run);
   if (axes_->sizes.size() <= 1) return axes_->run == size() ? run : run.expand(shape);
@@ -122,6 +131,7 @@ Tensor Selection::scatter(const Tensor& x) const {
   if (!axes_) {
     auto shape = x.sizes().vec();
     shape.back() = width_;
+    if (needs_sorted_sums(x)) return added_by_index(x.new_zeros(shape), -1, on(x.device()), x);
     return x.new_zeros(shape).scatter_add_(-1, on(x.device()).expand_as(x), x);
   }
   auto run = x;

@@ -21,6 +21,10 @@ Index composed(const Index& outer, const Index& inner);
 /// `tensor` with each expanded axis cut back to one entry.
 Tensor without_repeats(const Tensor& tensor);
 
+/// `totals.index_add(axis, index, x)`. On a GPU that adds by atomics, in an order that varies, so this sorts
+/// there.
+Tensor added_by_index(const Tensor& totals, int64_t axis, const Tensor& index, const Tensor& x);
+
 /// A list of columns among `width`, applied along a tensor's last axis. Slices, permutations of axes and
 /// broadcasts are recognised, and run as views and sums, which are many times quicker than indexing.
 class Selection {
@@ -54,6 +58,8 @@ class Selection {
   /// The run of columns, from a tensor of `sizes` whose repeated axes have been reduced to 1.
   Tensor stored(const Tensor& reduced) const;
   const Tensor& on(torch::Device device) const;
+  /// Whether LibTorch's `scatter_add`, which is also the gradient of its `gather`, would race.
+  bool needs_sorted_sums(const Tensor& x) const;
 
   Index index_;
   int64_t width_;

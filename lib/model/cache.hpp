@@ -30,8 +30,8 @@ struct ModelCache {
   std::vector<Tensor> updated_buffers;
   /// Which of the numbers in the energy have been seen to change, as a temperature does.
   std::vector<bool> varying_numbers;
-  /// Whether the model overrides `penalty` or `constrain`, where its C++ class does not show that.
-  std::function<bool()> has_hooks;
+  /// Whether the model overrides `penalty`, and `constrain`, where its C++ class does not show that.
+  std::function<std::pair<bool, bool>()> has_hooks;
   /// Set while no code that could change the energy has run since it was last looked at.
   bool unchanged = false;
   std::shared_ptr<StandingRecord> standing;

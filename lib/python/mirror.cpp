@@ -119,7 +119,7 @@ class PythonModel : public WholeMirror<Model> {
     for (const auto& [name, units] : unseen) hidden(name, units);
     detail::ModelCache::of(*this)->name = own.attr("_class_name")().cast<std::string>();
     detail::ModelCache::of(*this)->has_hooks = [this] {
-      return in_python([&] { return module().attr("_has_hooks")().cast<bool>(); });
+      return in_python([&] { return module().attr("_has_hooks")().cast<std::pair<bool, bool>>(); });
     };
   }
 

@@ -101,6 +101,16 @@ VisibleData VisibleData::with_blank_holes() const {
   return blank;
 }
 
+std::optional<VisibleData> VisibleData::on_device(int64_t bytes) const {
+  const auto device = options_.device();
+  if (holes_.defined() || (values_.device() != device && static_cast<int64_t>(values_.nbytes()) > bytes))
+    return std::nullopt;
+  auto copy = *this;
+  copy.values_ = values_.to(device);
+  if (weights_.defined()) copy.weights_ = weights_.to(options_);
+  return copy;
+}
+
 Batch VisibleData::batch(const Tensor& row_indices) const {
   const auto rows = values_.index_select(0, row_indices.to(values_.device()));
   std::vector<Tensor> blocks;

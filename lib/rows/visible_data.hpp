@@ -13,6 +13,9 @@ class VisibleData {
   /// For one-hot units: each hole becomes a unit with no state on.
   VisibleData with_blank_holes() const;
 
+  /// A copy on the model's device. Empty if it has holes, or would take more than `bytes` there.
+  std::optional<VisibleData> on_device(int64_t bytes) const;
+
   int64_t rows() const { return values_.size(0); }
   Batch batch(const Tensor& row_indices) const;
   Batch batch(int64_t first, int64_t count) const { return batch(torch::arange(first, first + count)); }

@@ -60,10 +60,11 @@ void mixed_sweep(Derivation& derivation, Chains& state, const Tempering& temperi
 /// Draws all the units of one colour at once.
 void sweep_by_colours(Derivation& derivation, const std::vector<Tensor>& colours, const Units& units,
                       Chains& state, const Tempering& tempering, Generator& generator) {
-  for (const auto& members : colours) {
+  const auto integers = state.v.options().dtype(torch::kLong);
+  for (const auto& colour : colours) {
+    const auto members = table_on(colour, integers);
     const auto columns =
-        uploaded((members.unsqueeze(1) * units.states + torch::arange(units.states)).flatten(),
-                 state.v.options().dtype(torch::kLong));
+        (members.unsqueeze(1) * units.states + torch::arange(units.states, integers)).flatten();
     const auto x = state.v.index_select(1, columns);
     auto differences = tempering.scale(derivation.flip_differences(state.v, members));
     if (tempering.field.defined())
@@ -125,7 +126,7 @@ void single_site_step(Derivation& derivation, Chains& state, const Tempering& te
       differences = moves.linear(pairwise->gradient.narrow(1, unit * states, states))
                         .add(moves.quadratic(couplings.narrow(1, unit * states, states)), 0.5);
     } else {
-      differences = derivation.flip_differences(state.v, torch::full({1}, unit, torch::kLong));
+      differences = derivation.flip_differences(state.v, x.new_full({1}, unit, torch::kLong));
     }
     differences = tempering.scale(differences);
     if (tempering.field.defined())

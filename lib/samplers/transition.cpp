@@ -2,10 +2,12 @@
 
 #include <torch/utils.h>
 
+#include "backend/replay.hpp"
 #include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "samplers/steps.hpp"
 #include "util/fail.hpp"
+#include "util/host.hpp"
 #include "util/random.hpp"
 
 namespace harmonium::detail {
@@ -181,21 +183,33 @@ Chains Transition::run(Chains chains, int64_t steps, Generator& generator,
     chains.v = chains.held.defined() ? torch::where(chains.held, chains.v.repeat({levels, 1}), all) : all;
   }
   chains.v = state_at(chains.v, chains.hidden, local);
+  Sweeps sweeps(chains.v.device(), steps, local);
+  Tensor estimate;
+  const Accelerator::Work sweep = [&] {
+    auto moved = chains;
+    move(moved, beta, local);
+    if (levels > 1)
+      swap_neighbours(moved.v.unflatten(0, {levels, count}), potential(moved.v).clone().view({levels, count}),
+                      betas, local);
+    for (const auto part : {&Chains::v, &Chains::step_size, &Chains::acceptance})
+      sweeps.carry(chains.*part, moved.*part);
+    if (after_step && last_conditionals_)
+      sweeps.carry(estimate, torch::constant_pad_nd(last_conditionals_->mean().narrow(0, 0, count),
+                                                    {0, model.context_width()}));
+  };
   for (int64_t step = 0; step < steps; ++step) {
     // The first sweep has tested both conditionals on these chains, and the others need not leave the tape.
     if (auto* path = step == 1 && levels == 1 && !after_step ? path_of_sweeps(chains) : nullptr) {
+      sweeps.settle();
       chains.v = path->gibbs(chains.v, steps - 1, local);
       break;
     }
-    move(chains, beta, local);
-    if (levels > 1)
-      swap_neighbours(chains.v.unflatten(0, {levels, count}),
-                      potential(chains.v).clone().view({levels, count}), betas, local);
+    poll_host();
+    sweeps.run(sweep);
     if (!after_step) continue;
-    const auto v = chains.v.narrow(0, 0, count).narrow(1, 0, columns);
-    after_step(v, last_conditionals_ ? torch::constant_pad_nd(last_conditionals_->mean().narrow(0, 0, count),
-                                                              {0, model.context_width()})
-                                     : v);
+    const auto lasting = [&](const Tensor& x) { return sweeps.may_replay() ? x.clone() : x; };
+    const auto v = lasting(chains.v.narrow(0, 0, count).narrow(1, 0, columns));
+    after_step(v, estimate.defined() ? lasting(estimate) : v);
   }
   if (layered_) {
     chains.hidden = chains.v.slice(1, columns).contiguous();

@@ -30,6 +30,7 @@ torch::Device chosen_device(const std::string& name) {
     probe.item();
     return probe.device();
   } catch (const c10::Error& error) {
+    if (is_out_of_memory(error)) throw;
     const std::string cause = error.what_without_backtrace();
     fail("cannot compute on '{}' ({}); --device takes cpu, cuda or cuda:N", name,
          cause.substr(0, cause.find_first_of(".\n")));

@@ -46,6 +46,8 @@ Trainer::State Trainer::state() const {
 void Trainer::restore(const State& state) {
   const auto& tensors = state.tensors;
   progress_ = state.progress;
+  order_ = Tensor();
+  device_steps_.reset();
   try {
     restore_with_extra_state(model_, tensors, "model/", [&] { load_state(model_, tensors, "model/"); });
     restore_with_extra_state(objective_, tensors, "objective/",
@@ -66,6 +68,7 @@ void Trainer::restore(const State& state) {
       if (is_host(generator.device()) || tensors.contains(name)) generator.set_state(tensors.at(name));
     }
   } catch (const std::exception& error) {
+    if (is_out_of_memory(error)) throw;
     fail("the checkpoint is damaged, or belongs to another model ({}); start again with --overwrite",
          message_of(error));
   }

@@ -6,7 +6,6 @@
 #include <chrono>
 
 #include "checking/lints.hpp"
-#include "compile/function.hpp"
 #include "derive/score/poles.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/check.hpp"
@@ -20,6 +19,7 @@
 #include "training/measure.hpp"
 #include "training/runaway.hpp"
 #include "util/autograd.hpp"
+#include "util/device_arithmetic.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
 
@@ -84,7 +84,7 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
       shrinkages_(shrinkages_of(model, trainable_, options.penalties, data)),
       updater_(trainable_, options_, shrinkages_),
       centring_(trainable_, options.centred, data),
-      watch_(trainable_, model.tensor_options().device()),
+      watch_(trainable_, device_),
       generator_(generator_for(options.seed, Stream::training)),
       average_(options.average && !updates_itself_ ? copy_of(trainable_) : NamedTensors()),
       result_(copy_of(named_state(model))) {
@@ -165,6 +165,7 @@ void Trainer::constrain() {
 
 void Trainer::advance() {
   const Differentiating enabled;
+  const DeviceArithmetic arithmetic(device_);
   const auto timed = [&](void (Trainer::*work)()) {
     const auto start = std::chrono::steady_clock::now();
     (this->*work)();
@@ -179,7 +180,7 @@ void Trainer::advance() {
       timed(updates_itself_ ? &Trainer::let_objective_update : &Trainer::update);
       if (progress_.step == 1) note_gap(progress_.history.front().metrics);
       if (progress_.step % batches_ == 0) {
-        quiet_steps_.interrupt();  // An observer may run now.
+        interrupt();  // An observer may run now.
         report();
       }
     } else {
@@ -192,6 +193,8 @@ void Trainer::advance() {
   } catch (const Error& error) {
     if (starting) fail("the starting model cannot be measured: {}", error.what());
     diverge(error);
+  } catch (const c10::OutOfMemoryError& error) {
+    fail("at step {}, {}", progress_.step, message_of(error));
   }
   if (progress_.reason.empty() && progress_.step >= total_steps()) progress_.reason = "all epochs done";
 }
@@ -201,57 +204,6 @@ void Trainer::let_objective_update() {
   const auto all = torch::arange(data_.rows());
   const Batch rows{data_.with_free_units(all), data_.batch(all).weights};
   frozen_.shield([&] { objective_.update(model_, rows, generator_); });
-}
-
-void Trainer::update() {
-  const auto index = progress_.step % batches_;
-  if (index == 0 || !order_.defined()) {
-    order_ =
-        torch::randperm(data_.rows(), generator_for(options_.seed, Stream::order, progress_.step / batches_));
-  }
-  const auto step = progress_.step++;
-  const auto rows = order_.slice(0, index * data_.rows() / batches_, (index + 1) * data_.rows() / batches_);
-  watch_.during([&] {
-    // Every rank moves all the batch's chains, with the same draws, so none needs to be told of them.
-    constexpr int64_t steps_for_holes = 2;
-    holes_.advance(model_, data_, rows, steps_for_holes, generator_);
-    ranks::together([&] { differentiate(rows); });
-    ranks::sum_gradients(values_of(trainable_));
-    centring_.around([&] { updater_.update(step, total_steps()); });
-    watch_.require_no_blow_up();
-    constrain();
-    const torch::NoGradGuard no_gradients;
-    objective_.after_step(model_);
-    // Iterate t gets a weight of about t⁹, which forgets the start without knowing the length of the run.
-    for (const auto& [name, mean] : average_) {
-      mean.lerp_(trainable_.at(name), 10.0 / static_cast<double>(step + 10));
-      if (shrinkages_[name].makes_zeros()) mean.masked_fill_(trainable_.at(name) == 0, 0);
-    }
-  });
-  if (progress_.step % steps_between_checks == 0 || progress_.step % batches_ == 0) settle_checks();
-}
-
-/// Leaves this rank's part of the batch's gradient in the parameters.
-void Trainer::differentiate(const Tensor& rows) {
-  if (!watch_.has_seen_parameters()) watch_.require_no_blow_up();
-  const auto own = ranks::share(rows.size(0));
-  const auto batch = data_.batch(own.of(rows));
-  auto generator = ranks::own_generator(generator_);
-  Loss result;
-  const auto evaluate = [&] { result = objective_(model_, batch, generator); };
-  if (only_reads_model_ && objective_.has_inspected_model()) {
-    quiet_steps_.during(evaluate);
-  } else {
-    evaluate();
-  }
-  auto& [loss, terms] = result;
-  gap_ = terms[energy_gap];
-  if (ranks::count() > 1) loss = loss * (static_cast<double>(own.size()) / static_cast<double>(rows.size(0)));
-  // A penalty need not be a sum over rows, so one rank takes it whole.
-  if (ranks::leads() && quiet_steps_.model_has_hooks())
-    loss = with_penalty(model_, ranks::count() == 1 ? batch : data_.batch(rows), loss);
-  DivergenceWatch::require_finite(loss);
-  if (loss.requires_grad()) accumulate_gradients(loss);
 }
 
 void Trainer::settle_checks() {
@@ -307,6 +259,7 @@ void Trainer::diverge(const Error& cause) {
 }
 
 NamedTensors Trainer::install(const NamedTensors& values) {
+  if (device_steps_) device_steps_->doubt();
   auto before = copy_of(named_state(model_));
   load_state(model_, values);
   return before;
@@ -318,7 +271,7 @@ TrainSummary train(Model& model, Objective& objective, const Dataset& data, cons
   const detail::Differentiating enabled;
   detail::make_state_ordinary(model);
   detail::Trainer trainer(model, objective, data, options);
-  const auto finish = c10::make_scope_exit([&] { trainer.install(trainer.last_good()); });
+  const auto finish = c10::make_scope_exit([&] { detail::load_state(model, trainer.last_good()); });
   while (!trainer.done()) trainer.advance();
   trainer.install(trainer.last_good());
   trainer.require_valid_result();

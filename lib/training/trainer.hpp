@@ -3,6 +3,7 @@
 #include "derive/standing_record.hpp"
 #include "rows/visible_data.hpp"
 #include "training/centring.hpp"
+#include "training/device_steps.hpp"
 #include "training/divergence.hpp"
 #include "training/early_stopping.hpp"
 #include "training/holes.hpp"
@@ -90,7 +91,14 @@ class Trainer {
   bool fine_tuning_remains() const { return options_.lbfgs_iterations > 0 && !progress_.lbfgs_done; }
   void update();
   void let_objective_update();
-  void differentiate(const Tensor& rows);
+  void start_epoch();
+  void update_on_device(DeviceSteps& steps, const Tensor& rows);
+  void differentiate(const Batch& batch, const Tensor& rows, Generator& generator);
+  /// `weight` is that of this step's parameters in their average.
+  template <typename Number>
+  void finish_step(const Number& weight);
+  /// For when the user's code may run.
+  void interrupt();
   void settle_checks();
   [[noreturn]] void diverge(const Error& cause);
   /// Says that a pole attracts, if one does and the objective needs a smooth density.
@@ -113,6 +121,7 @@ class Trainer {
   static constexpr int64_t monitored_rows = 1000;
 
   Model& model_;
+  torch::Device device_ = model_.tensor_options().device();
   QuietSteps quiet_steps_{model_};
   Objective& objective_;
   bool updates_itself_;
@@ -133,6 +142,8 @@ class Trainer {
   Generator generator_;
   std::optional<EarlyStopping> early_stopping_;
   bool only_reads_model_ = objective_.traits().only_reads_model;
+  bool can_be_replayed_ = objective_.traits().can_be_replayed;
+  std::optional<DeviceSteps> device_steps_;
   Tensor gap_;
   Progress progress_;
   NamedTensors average_;  // Like `trainable_`.

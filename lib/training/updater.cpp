@@ -81,9 +81,18 @@ Updater::Updater(NamedTensors parameters, const TrainOptions& options, Shrinkage
   for (const auto& [name, parameter] : parameters_) parameter.mutable_grad().reset();
 }
 
+double Updater::rate_at(int64_t step, int64_t total) const {
+  return rate_ * rate_factor(schedule_, static_cast<double>(step), static_cast<double>(total));
+}
+
 void Updater::update(int64_t step, int64_t total) {
+  const auto options = parameters_.begin()->second.options();
+  update(at::scalar_tensor(rate_at(step, total),
+                           is_host(options.device()) ? options.dtype(torch::kDouble) : options));
+}
+
+void Updater::update(const Tensor& rate) {
   const torch::NoGradGuard no_gradients;
-  const double rate = rate_ * rate_factor(schedule_, static_cast<double>(step), static_cast<double>(total));
   for (const auto& [name, parameter] : parameters_) {
     if (!parameter.grad().defined()) continue;
     const auto& shrinkage = shrinkages_[name];
@@ -99,38 +108,48 @@ void Updater::update(int64_t step, int64_t total) {
 }
 
 void Updater::descend(const Tensor& x, const Tensor& gradient, const Shrinkage& shrinkage, Moments& moments,
-                      double rate) const {
+                      const Tensor& rate) const {
   if (const double decay = (decays(x) ? weight_decay_ : 0) + 2 * shrinkage.l2; decay > 0)
     gradient.add_(x, decay);
   auto& velocity = moments.first;
   if (momentum_ > 0)
     velocity = velocity.defined() ? velocity.mul_(momentum_).add_(gradient) : gradient.clone();
-  x.add_(momentum_ > 0 ? velocity : gradient, -rate);
-  if (shrinkage.makes_zeros()) shrinkage.shrink(x, torch::full({}, rate / (1 - momentum_), x.options()));
+  const auto& direction = momentum_ > 0 ? velocity : gradient;
+  is_host(x.device()) ? x.add_(direction, -*rate.const_data_ptr<double>()) : x.addcmul_(direction, rate, -1);
+  if (shrinkage.makes_zeros()) shrinkage.shrink(x, (rate / (1 - momentum_)).to(x.options()));
 }
 
 void Updater::adam(const Tensor& x, const Tensor& gradient, const Shrinkage& shrinkage, Moments& moments,
-                   double rate) const {
-  auto& [first, second, steps] = moments;
-  if (steps++ == 0) std::tie(first, second) = std::pair(torch::zeros_like(x), torch::zeros_like(x));
+                   const Tensor& rate) const {
+  auto& [first, second, steps, on_device] = moments;
+  const bool here = is_host(x.device());
+  if (steps == 0) std::tie(first, second) = std::pair(torch::zeros_like(x), torch::zeros_like(x));
+  if (!here && !on_device.defined()) on_device = x.new_full({}, steps, torch::kDouble);
+  ++steps;
+  if (!here) on_device.add_(1);
   const double decay = (decays(x) ? weight_decay_ : 0) + 2 * shrinkage.l2;
-  const auto count = static_cast<double>(steps);
-  if (!shrinkage.makes_zeros() && is_host(x.device()) && x.is_contiguous() && gradient.is_contiguous()) {
-    return at::_fused_adam_({x}, {gradient}, {first}, {second}, {}, {torch::full({}, count, torch::kFloat)},
-                            rate, momentum_, second_decay, decay, adam_epsilon, /*amsgrad=*/false,
-                            /*maximize=*/false);
+  const auto fused = [&](const Tensor& count, const auto& its_rate) {
+    at::_fused_adam_({x}, {gradient}, {first}, {second}, {}, {count}, its_rate, momentum_, second_decay,
+                     decay, adam_epsilon, /*amsgrad=*/false, /*maximize=*/false);
+  };
+  if (!shrinkage.makes_zeros() && x.is_contiguous() && gradient.is_contiguous()) {
+    if (here) return fused(torch::full({}, steps, torch::kFloat), *rate.const_data_ptr<double>());
+    // On a GPU, LibTorch's kernel takes its rate in float32 alone.
+    if (x.scalar_type() == torch::kFloat) return fused(on_device.to(torch::kFloat), rate);
   }
+  const auto count = here ? torch::full({}, steps, torch::kDouble) : on_device;
+  const auto correction = [&](double kept) { return -(count * std::log(kept)).expm1(); };  // 1 − keptⁿ
   if (decay > 0) gradient.add_(x, decay);
   first.lerp_(gradient, 1 - momentum_);
   second.mul_(second_decay).addcmul_(gradient, gradient, 1 - second_decay);
   const auto shared = shrinkage.group > 0 ? second.mean(shrinkage.group_axes, true) : second;
-  const auto scale = (shared / (1 - std::pow(second_decay, count))).sqrt_().add_(adam_epsilon);
-  x.addcdiv_(first, scale, -rate / (1 - std::pow(momentum_, count)));
+  const auto scale = (shared / correction(second_decay)).sqrt_().add_(adam_epsilon);
+  x.addcdiv_(first * (rate / correction(momentum_)), scale, -1);
   if (shrinkage.makes_zeros()) shrinkage.shrink(x, rate / scale);
 }
 
 bool Updater::adam_on_triangle(const Tensor& x, const Shrinkage& shrinkage, Moments& moments,
-                               double rate) const {
+                               const Tensor& rate) const {
   const auto least_side = threshold(Threshold::least_triangle_side);
   const bool was_triangle = moments.steps > 0 && is_triangle(moments.first, x);
   if (!was_triangle && (moments.steps > 0 || square_side(x) < least_side)) return false;
@@ -151,7 +170,9 @@ void Updater::save(NamedTensors& state) const {
     if (moments.first.defined()) state[key("first", name)] = moments.first;
     if (!moments.second.defined()) continue;
     state[key("second", name)] = moments.second;
-    state[key("steps", name)] = torch::tensor(moments.steps);
+    state[key("steps", name)] = moments.steps_on_device.defined()
+                                    ? moments.steps_on_device.to(torch::kCPU, torch::kLong)
+                                    : torch::tensor(moments.steps);
   }
 }
 

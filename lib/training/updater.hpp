@@ -11,6 +11,10 @@ class Updater {
 
   /// Applies and clears the gradients, as step `step` (from 0) of `total`.
   void update(int64_t step, int64_t total);
+  /// The same at a given rate. On a GPU that is a scalar there, of the parameters' type, and so is Adam's
+  /// count of steps. A graph of the update then stays right as both change.
+  void update(const Tensor& rate);
+  double rate_at(int64_t step, int64_t total) const;
 
   void save(NamedTensors& state) const;
   void restore(const NamedTensors& state);
@@ -21,14 +25,16 @@ class Updater {
     Tensor first;
     Tensor second;
     int64_t steps = 0;
+    Tensor steps_on_device{};  ///< If it is defined, it alone is up to date.
   };
 
   void descend(const Tensor& x, const Tensor& gradient, const Shrinkage& shrinkage, Moments& moments,
-               double rate) const;
+               const Tensor& rate) const;
   void adam(const Tensor& x, const Tensor& gradient, const Shrinkage& shrinkage, Moments& moments,
-            double rate) const;
+            const Tensor& rate) const;
   /// Does nothing and returns false unless the triangle alone will do.
-  bool adam_on_triangle(const Tensor& x, const Shrinkage& shrinkage, Moments& moments, double rate) const;
+  bool adam_on_triangle(const Tensor& x, const Shrinkage& shrinkage, Moments& moments,
+                        const Tensor& rate) const;
 
   NamedTensors parameters_;
   Shrinkages shrinkages_;

@@ -48,6 +48,9 @@ Generator make_generator(uint64_t seed) {
 std::string detail::message_of(const std::exception& error) {
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr)
     return "out of memory; use less data, a smaller batch or a smaller model";
+  if (is_out_of_memory(error))
+    return "the GPU is out of memory; use a smaller batch, fewer chains or a smaller model, or free the GPU "
+           "of other work";
   const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
   return from_torch != nullptr ? from_torch->what_without_backtrace() : error.what();
 }

@@ -15,6 +15,11 @@ template <typename... Arguments>
 /// What went wrong, without the backtrace that LibTorch appends.
 std::string message_of(const std::exception& error);
 
+/// Whether a device has run out. That is no fault of an energy or of a file, and must not be reported as one.
+inline bool is_out_of_memory(const std::exception& error) {
+  return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr;
+}
+
 /// For ranks other than the first, which would repeat its warnings.
 void silence_warnings(bool silent);
 

@@ -20,7 +20,7 @@ const std::map<Threshold, ThresholdEntry>& threshold_table() {
       {least_chunks, {"least_chunks", 1, 3, large}},
       {least_parallel_work, {"least_parallel_work", 1 << 15, 1, large}},
       {use_kernels, {"use_kernels", 1, 0, fallback}},
-      {use_cpu_backend, {"use_cpu_backend", 1, 0, fallback}},
+      {fuse_regions, {"fuse_regions", 1, 0, fallback}},
       {least_table_side, {"least_table_side", 24, 1, large}},
       {bits_for_each_one, {"bits_for_each_one", 6, 2, large}},
       {always_pool_squares, {"always_pool_squares", 0, 1, large}},

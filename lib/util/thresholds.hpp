@@ -14,7 +14,7 @@ enum class Threshold : uint8_t {
   least_chunks,           ///< Into which work that can be split is split.
   least_parallel_work,    ///< Elementary steps for each thread.
   use_kernels,            ///< 0 takes LibTorch's operations in place of our own CPU kernels.
-  use_cpu_backend,        ///< 0 runs tapes as LibTorch's operations, as on other devices.
+  fuse_regions,           ///< 0 runs tapes as LibTorch's operations, one node at a time.
   least_table_side,       ///< Rows and columns that must share the tables of a product with bits.
   bits_for_each_one,      ///< Bits that are this sparse are multiplied by summing rows.
   always_pool_squares,    ///< 1 shares the forms of pooled squares among the rows even where batched tangents

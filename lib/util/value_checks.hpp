@@ -22,7 +22,13 @@ constexpr int64_t steps_between_checks = 100;
 /// Checks that wait, with their numbers still on the device.
 class PendingChecks {
  public:
-  void add(Tensor number, Judge judge);
+  /// `numbers` has an entry for each judge.
+  void add(const Tensor& numbers, const std::vector<Judge>& judges);
+  int64_t size() const { return std::ssize(judges_); }
+  /// Gives up all the numbers, as one tensor, and their judges.
+  std::pair<Tensor, std::vector<Judge>> take();
+  /// Treats them as this thread's present timing treats a new check.
+  void pass_on();
   /// Copies the numbers to the host together, and runs the checks in their order.
   void settle();
 
@@ -41,9 +47,11 @@ class CheckTiming {
 
   /// Whether checks run at once.
   static bool immediate();
+  static bool dropped();
 
  private:
   friend void check_value(Extreme which, const Tensor& values, Judge judge);
+  friend class PendingChecks;
 
   PendingChecks* pending_;
   const CheckTiming* outer_;

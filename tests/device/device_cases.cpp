@@ -6,21 +6,14 @@
 #include "training/trainer.hpp"
 #include "util/autograd.hpp"
 
+#include <fcntl.h>
+#include <torch/version.h>
+#include <unistd.h>
 #include <catch2/generators/catch_generators_range.hpp>
+#include "files/bytes.hpp"
 
 namespace harmonium::test {
 namespace {
-
-std::shared_ptr<Model> on_device(const std::string& name) {
-  const auto device = test_device();
-  auto model = small_model(name, {}, 0.3);
-  model->to(device);
-  return model;
-}
-
-Dataset rows_for(const Model& model, int64_t rows) {
-  return detail::to_file_columns(model.visible_layer(), random_visible(model, rows).cpu());
-}
 
 struct NoisyGaussian : Model {
   explicit NoisyGaussian(const Options& o) : mean(register_parameter("mean", torch::zeros({o.columns()}))) {
@@ -64,8 +57,10 @@ int command(Words words) {
 
 TEST_CASE("device: a real GPU trains to the CPU's parameters, in either type") {
   if (!test_device().is_cuda()) SKIP("there is no GPU, so the other device tests ran on a simulated one");
+  const Warnings warnings;
   CHECK(gap_after_training(torch::kDouble) < 1e-9);
   CHECK(gap_after_training(torch::kFloat) < 1e-3);
+  CHECK_THAT(warnings.text, !ContainsSubstring("slower"));
 }
 
 TEST_CASE("device: training gives the CPU's parameters") { CHECK(gap_after_training(torch::kDouble) < 1e-9); }
@@ -91,12 +86,12 @@ TEST_CASE("device: the simulation refuses what a GPU refuses, and counts copies 
   const auto x = torch::ones({2}, test_device());
   CHECK_THROWS(x + torch::ones({2}));
   CHECK_THROWS(torch::rand({2}, make_generator(0), x.options()));
-  const auto before = blocking_copies();
+  const auto before = simulation().waits;
   CHECK((x + x).sum().item<double>() == 4);
   CHECK(x.cpu().size(0) == 2);
-  CHECK(blocking_copies() == before + 2);
+  CHECK(simulation().waits == before + 2);
   torch::ones({2}).to(test_device());
-  CHECK(blocking_copies() == before + 3);
+  CHECK(simulation().waits == before + 3);
 }
 
 TEST_CASE("device: every objective gives the CPU's loss and gradient for the same draws") {
@@ -143,12 +138,13 @@ TEST_CASE("device: no training step waits for a copy, in either direction") {
     const auto objective = make_objective(objective_name, *model, options);
     // Such an objective takes no steps: it runs a whole epoch on the CPU.
     if (objective->traits().updates_itself) continue;
-    detail::Trainer trainer(*model, *objective, rows_for(*model, 12), {.epochs = 1, .batch = 4});
+    detail::Trainer trainer(*model, *objective, rows_for(*model, 12),
+                            {.epochs = 1, .batch = 4, .self_check = false});
     trainer.advance();  // measures the start
     trainer.advance();  // meets the batch's size
-    const auto before = blocking_copies();
+    const auto before = simulation().waits;
     trainer.advance();
-    CHECK(blocking_copies() == before);
+    CHECK(simulation().waits == before);
     CHECK(trainer.step() == 2);
   }
 }
@@ -179,6 +175,75 @@ TEST_CASE("device: a check that waited still stops training, before anything is 
                           {.epochs = 2, .batch = 4, .optimiser = "sgd", .learning_rate = 1e6}),
                     ContainsSubstring("diverged by step 10"));
   for (const auto& values : model->parameters()) CHECK(values.isfinite().all().item<bool>());
+}
+
+TEST_CASE("device: TF32 is off inside a derived quantity, and the user's setting is left as it was") {
+  auto& context = at::globalContext();
+  const auto allowed = [&] {
+    int count = 0;
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR >= 10
+    for (const auto operation : {at::Float32Op::MATMUL, at::Float32Op::CONV})
+      count +=
+          context.float32Precision(at::Float32Backend::CUDA, operation) == at::Float32Precision::TF32 ? 1 : 0;
+#else
+    count = (context.allowTF32CuBLAS() ? 1 : 0) + (context.allowTF32CuDNN() ? 1 : 0);
+#endif
+    return count;
+  };
+  std::set<int> seen;
+  Custom model({real(3)}, {}, {{"a", {3}}}, [&](Custom& m, const Tensor& v, const Hidden&) {
+    seen.insert(allowed());
+    return (v - m["a"]).square().sum(1);
+  });
+  model.to(test_device());
+  model.force_general_path(true);
+  const auto v = random_visible(model, 4);
+  context.setAllowTF32CuBLAS(true);
+  const bool asked = GENERATE(false, true);
+  setenv("HARMONIUM_TF32", asked ? "1" : "0", 1);
+  score_terms(model, v);
+  unsetenv("HARMONIUM_TF32");
+  CHECK(seen == std::set{asked ? 2 : 0});
+  CHECK(allowed() == 2);
+  CHECK(context.allowTF32CuBLAS());
+  CHECK(!context.deterministicCuDNN());
+  context.setAllowTF32CuBLAS(false);
+}
+
+TEST_CASE("device: running out of memory is a clear error, and the run resumes from its checkpoint") {
+  if (test_device().is_cuda()) SKIP("a real GPU is used");
+  const Scratch scratch;
+  const auto data =
+      scratch.save("data.npy", (torch::randn({40, 4}, make_generator(3)) > 0).to(torch::kFloat));
+  const auto trained = [&](const std::string& folder, const char* epochs) {
+    return command({"train", "--model", "rbm", "--hidden", "2", "--objective", "pl", "--data", data,
+                    "--batch", "4", "--epochs", epochs, "--out", scratch / folder, "--resume"});
+  };
+  REQUIRE(trained("whole", "3") == 0);
+  REQUIRE(trained("parts", "1") == 0);
+  std::filesystem::copy(scratch / "parts", scratch / "copy");
+  const auto before = simulation().allocations;
+  REQUIRE(trained("copy", "3") == 0);
+  const auto needed = simulation().allocations - before;
+  // It strikes while the model is made, analysed, restored, stepped, captured or measured.
+  for (int64_t twelfths = 0; twelfths < 12; ++twelfths) {
+    CAPTURE(twelfths);
+    simulation().allocations_left = needed * twelfths / 12;
+    const int usual = dup(STDERR_FILENO),
+              log = open((scratch / "errors").c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    dup2(log, STDERR_FILENO);
+    const int status = trained("parts", "3");
+    dup2(usual, STDERR_FILENO);
+    close(usual);
+    close(log);
+    simulation().allocations_left = -1;
+    CHECK(status == 1);
+    CHECK_THAT(detail::read_file(scratch / "errors"),
+               ContainsSubstring("out of memory; use a smaller batch"));
+  }
+  REQUIRE(trained("parts", "3") == 0);
+  CHECK(parameter(*load_model(scratch / "parts").model, "W")
+            .equal(parameter(*load_model(scratch / "whole").model, "W")));
 }
 
 TEST_CASE("device: every command runs, and a run moves to the CPU") {

@@ -39,9 +39,8 @@ Tensor FlipsByReevaluation::changes(const MovedPart& part, const Measure& measur
 
   const auto position = std::ranges::find(run.given(), v.node) - run.given().begin();
   const auto rows = inputs[position] = inputs[position].detach().contiguous();
-  const auto colour_of =
-      uploaded(torch::tensor(part.colouring.colour_of), rows.options().dtype(torch::kLong));
-  const auto owners = part.owners.defined() ? uploaded(part.owners, colour_of.options()) : Tensor();
+  const auto colour_of = table_on(part.colouring.colour_of, rows.device());
+  const auto owners = part.owners.defined() ? table_on(part.owners, colour_of.options()) : Tensor();
   const auto wanted = columns.defined() && is_host(rows.device())
                           ? std::get<0>(at::_unique(colour_of.take(columns.div(units.states, "floor"))))
                           : torch::arange(part.colouring.count, colour_of.options());
@@ -59,7 +58,8 @@ Tensor FlipsByReevaluation::changes(const MovedPart& part, const Measure& measur
           after.unflatten(0, moved.sizes().slice(0, 3)) - in.back().unsqueeze(1).unsqueeze(1);
       const auto sums = changes.new_zeros({moved.size(0), kind.states, kind.count() + 1});
       if (!owners.defined()) return sums.index_add(2, colours, changes.sum(3).transpose(1, 2));
-      return sums.index_add(2, owners.index_select(0, colours).flatten(), changes.transpose(1, 2).flatten(2));
+      return added_by_index(sums, 2, owners.index_select(0, colours).flatten(),
+                            changes.transpose(1, 2).flatten(2));
     };
     total = total.defined() ? total + recomputed(change, inputs) : recomputed(change, inputs);
   }

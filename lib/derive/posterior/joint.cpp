@@ -123,7 +123,7 @@ Tensor Joint::statistic_in_states(size_t block, int64_t s) const {
   const auto& [name, units, offset] = order_->layer[block];
   if (given_[block]) return given_[block]->expected_statistic(s).unflatten(0, {-1, order_->states});
   if (order_->roles[block] == Role::enumerated)
-    return uploaded(order_->settings.narrow(1, offset, units.width()), base_.options()).unsqueeze(0);
+    return table_on(order_->settings, base_.options()).narrow(1, offset, units.width()).unsqueeze(0);
   const auto mean =
       gaussian_part(block, torch::linalg_solve_triangular(factor_.mT(), whitened_field_, /*upper=*/true));
   return s == 0 ? mean : mean.square() + covariance_in_states(block, 0, 0);

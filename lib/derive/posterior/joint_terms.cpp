@@ -17,7 +17,7 @@ class StateEvaluation {
   StateEvaluation(const JointEnergy& energy, const Elimination& order, const Tensor& v, bool at_once)
       : energy_(energy), order_(order), v_(v), at_once_(at_once || order.states == 1) {
     const Differentiating outside_inference;
-    const auto all = uploaded(order.settings, v.options());
+    const auto all = table_on(order.settings, v.options());
     settings_ = split_blocks(order.layer, all.repeat({v.size(0), 1}));
     references_ = split_blocks(order.layer, all.narrow(0, 0, 1));
   }
@@ -173,7 +173,7 @@ JointTerms joint_terms(const JointEnergy& energy, const Elimination& order, cons
 
 Tensor energy_from(const JointTerms& terms, const Elimination& order, const std::vector<Fit>& fits,
                    const std::vector<Tensor>& h) {
-  const auto settings = split_blocks(order.layer, uploaded(order.settings, terms.table.options()));
+  const auto settings = split_blocks(order.layer, table_on(order.settings, terms.table.options()));
   auto energies = terms.table, distances = torch::zeros_like(energies);
   for (size_t block = 0; block < h.size(); ++block) {
     const auto& groups = order.column_groups[block];
@@ -194,8 +194,7 @@ Tensor energy_from(const JointTerms& terms, const Elimination& order, const std:
 
 Tensor possible_states(const Elimination& order, torch::Device device) {
   const auto options = torch::dtype(torch::kLong).device(device);
-  return torch::arange(order.states, options).unsqueeze(1) <
-         uploaded(torch::tensor(order.states_of), options);
+  return torch::arange(order.states, options).unsqueeze(1) < table_on(order.states_of, device);
 }
 
 Tensor gaussian_columns(const Elimination& order, const std::vector<Tensor>& blocks) {

@@ -2,6 +2,7 @@
 
 #include <torch/utils.h>
 
+#include "capture/record.hpp"
 #include "families/forms.hpp"
 #include "model/layer.hpp"
 #include "util/autograd.hpp"
@@ -18,12 +19,16 @@ std::vector<Tensor> reference_states(const Layer& layer, const Tensor& like) {
 }
 
 /// ∂E/∂x at probe point a is −Σₛ ηₛ Tₛ′(xₐ); this is the matrix that solves for η.
-Tensor solver(const Family& family) {
-  const auto points = torch::tensor(family.probe_points(), torch::kDouble).requires_grad_();
+const Tensor& solver(const std::shared_ptr<const Family>& family) {
+  thread_local std::map<std::shared_ptr<const Family>, Tensor> known;
+  auto& matrix = known[family];
+  if (matrix.defined()) return matrix;
+  const Unrecorded unrecorded;
+  const auto points = torch::tensor(family->probe_points(), torch::kDouble).requires_grad_();
   std::vector<Tensor> slopes;
-  for (const auto& statistic : family.statistics(points))
+  for (const auto& statistic : family->statistics(points))
     slopes.push_back(derivative(statistic, points, false));
-  return -torch::stack(slopes, 1).inverse();
+  return matrix = -torch::stack(slopes, 1).inverse();
 }
 
 Tensor by_differences(const BlockEnergy& energy, const Layer& layer, size_t block, const Tensor& like) {
@@ -47,7 +52,6 @@ Natural natural_parameters(const BlockEnergy& energy, const Layer& layer, const 
                            const Tensor& like) {
   const bool differentiable = torch::GradMode::is_enabled();
   Natural natural(layer.size());
-  std::vector<Tensor> solvers;
   size_t probes = 0;
   for (size_t i = 0; i < layer.size(); ++i) {
     if (fits[i].by_differences) {
@@ -68,9 +72,9 @@ Natural natural_parameters(const BlockEnergy& energy, const Layer& layer, const 
     const auto slopes = derivatives(energy(states), states, differentiable);
     for (size_t i = 0; i < layer.size(); ++i) {
       if (!probed(i)) continue;
-      const auto weights = solver(*fits[i].family).select(1, static_cast<int64_t>(a));
+      const auto weights = solver(fits[i].family).accessor<double, 2>();
       for (size_t s = 0; s < natural[i].size(); ++s) {
-        const auto part = slopes[i] * weights[static_cast<int64_t>(s)].item<double>();
+        const auto part = slopes[i] * weights[s][a];
         natural[i][s] = a == 0 ? part : natural[i][s] + part;
       }
     }

@@ -40,6 +40,9 @@ class Objective : public torch::nn::Module {
     bool updates_itself = false;
     /// Whether it never changes the model. `train` then need not look for changed members at each step.
     bool only_reads_model = false;
+    /// Whether all that changes in it from step to step lies in its tensors, and is changed in place. On a
+    /// GPU, `train` may then replay a graph of a step, and not call the objective at all.
+    bool can_be_replayed = false;
   };
 
   /// What it accepts and uses.

@@ -195,9 +195,9 @@ class Model(Mirrored):
         self._write_assigned_buffers()
         return result
 
-    def _has_hooks(self) -> bool:
+    def _has_hooks(self) -> list[bool]:
         hooks = (self.penalty, Model.penalty), (self.constrain, Model.constrain)
-        return any(getattr(own, "__func__", None) is not default for own, default in hooks)
+        return [getattr(own, "__func__", None) is not default for own, default in hooks]
 
     def _penalty(self, batch: Batch) -> Tensor | None:
         with eager:
