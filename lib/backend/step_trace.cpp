@@ -54,12 +54,17 @@ class StepTrace::Listener {
     // Some of the solvers' routines cannot be captured, and give no sign of it beforehand.
     const auto has = [&](const char* word) { return name.find(word) != std::string_view::npos; };
     if ((has("linalg") && !has("norm")) || has("_solve")) refuse(fmt::format("calls {}", name));
+    // The accelerator sees most waits, but not those of an energy in Python, which has its own warnings.
+    const auto given = call.inputs();
+    if ((has("_local_scalar_dense") || has("nonzero") || has("::equal") || has("unique")) && !given.empty() &&
+        given[0].isTensor() && !is_host(given[0].toTensor().device()))
+      refuse("reads a value back");
     const bool outermost = depth_ == 0;
     depth_ += call.operator_name() ? 1 : 0;
     if (!outermost) return;
     name_ = name;
     note(std::hash<std::string_view>()(name));
-    for (const auto& argument : call.inputs()) note_value(argument, false);
+    for (const auto& argument : given) note_value(argument, false);
   }
 
   void note_value(const c10::IValue& value, bool made) {

@@ -61,8 +61,9 @@ Mixing MixingRecord::result() const {
       target_.joined(torch::cat({sums_, origin_.unsqueeze(0)}), 2).to(torch::kCPU, torch::kDouble);
   constexpr double n = length / 2.0;
   const auto offsets = all.slice(0, 0, 2) / n;
-  const auto within = ((all.slice(0, 2, 4) - n * offsets.square()) / (n - 1)).clamp_min(0).mean({0, 2});
-  const auto between = (offsets + all[4]).var({0, 2});
+  const auto within =
+      ((all.slice(0, 2, 4) - n * offsets.square()) / (n - 1)).clamp_min(0).mean(c10::IntArrayRef{0, 2});
+  const auto between = (offsets + all[4]).var(c10::IntArrayRef{0, 2});
   const auto pooled = (n - 1) / n * within + between;
   const auto sizes = 2 * all.size(2) * torch::where(between > 1e-12, pooled / between, n).clamp_max(n);
   return worst_of(target_, within, pooled, sizes.amin(1));

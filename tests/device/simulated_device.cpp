@@ -85,7 +85,10 @@ struct DeviceGenerator : c10::GeneratorImpl {
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
     return host.unsafeGetGeneratorImpl()->get_state();
   }
-  GeneratorImpl* clone_impl() const override { return new DeviceGenerator(host.clone()); }
+  GeneratorImpl* clone_impl() const override {
+    TORCH_CHECK(SimulatedGraph::capturing() == nullptr, "a generator was copied during a capture");
+    return new DeviceGenerator(host.clone());
+  }
 
   Generator host;
 };
