@@ -40,7 +40,7 @@ inline Tensor stepped_loss(Model& model, const Tensor& v, const MoveLoss& loss) 
   for (const auto& [name, units, offset] : model.modelled_layer()) {
     const auto own = [&](const Tensor& all) { return all.narrow(1, offset, units.width()); };
     if (units.discrete()) {
-      if (!flips.defined()) flips = flip_differences(model, v);
+      if (!flips.defined()) flips = modelled_flip_differences(model, v);
       total = total + sum_of_moves(loss, own(flips), own(v), units.states);
     } else if (units.counts()) {
       if (steps.empty()) steps = {count_differences(model, v, 1), count_differences(model, v, -1)};

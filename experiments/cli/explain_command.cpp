@@ -24,6 +24,22 @@ void describe_layer(const Layer& layer, const std::map<std::string, std::string>
   }
 }
 
+void describe_step(const StepCost& step, Outcome& outcome) {
+  outcome.fields.update({{"gradients", step.gradients}, {"terms", json::array()}});
+  if (!step.terms.empty())
+    outcome.text += fmt::format("\na step of sm or pl costs about {:.1f} plain gradients\n", step.gradients);
+  for (const auto& [term, route, gradients, operation, remedy] : step.terms) {
+    outcome.fields["terms"].push_back({{"term", term},
+                                       {"route", route},
+                                       {"gradients", gradients},
+                                       {"operation", operation},
+                                       {"remedy", remedy}});
+    outcome.text += fmt::format("  {:>7.1f}  {}: {}\n", gradients, term, route);
+    if (!operation.empty()) outcome.text += fmt::format("{:11}slow because of {}\n", "", operation);
+    if (!remedy.empty()) outcome.text += fmt::format("{:11}{}\n", "", remedy);
+  }
+}
+
 Outcome describe_energy(Model& model) {
   const auto explanation = explain(model);
   Outcome outcome;
@@ -49,6 +65,7 @@ Outcome describe_energy(Model& model) {
     outcome.text += fmt::format("  {:<10} {:<8} {}\n", name, route.path, route.cost);
     if (!route.reason.empty()) outcome.text += fmt::format("{:22}{}: {}\n", "", route.path, route.reason);
   }
+  describe_step(explain_step(model), outcome);
   for (const auto& [name, route] : explanation.routes) outcome.fields["routes"][name] = as_json(route);
   outcome.fields["assumed_smooth"] = explanation.assumed_smooth;
   if (explanation.assumed_smooth)

@@ -1,5 +1,6 @@
 #include "analysis/reach.hpp"
 
+#include "ir/ops/arithmetic.hpp"
 #include "util/thresholds.hpp"
 
 namespace harmonium::detail {
@@ -17,8 +18,8 @@ std::vector<int32_t> distinct(std::vector<int32_t> numbers) {
 
 }  // namespace
 
-Reach::Reach(const Expr& input, int64_t states, bool slopes, Frozen frozen)
-    : input_(input), states_(states), slopes_(slopes), frozen_(std::move(frozen)) {
+Reach::Reach(const Expr& input, int64_t states, bool slopes, Frozen frozen, int64_t columns)
+    : input_(input), states_(states), slopes_(slopes), frozen_(std::move(frozen)), columns_(columns) {
   interned({});
   interned({-1});
 }
@@ -46,8 +47,42 @@ int32_t Reach::united(Sets sets) {
 }
 
 const Reach::Sets& Reach::sets_of(const Node* node) {
-  if (!known_.contains(node)) known_.emplace(node, find(*node));
-  return known_.at(node);
+  if (const auto known = known_.find(node); known != known_.end()) return known->second;
+  auto sets = find(*node);
+  const auto& zeros = zeros_of(node);
+  for (size_t j = 0; j < zeros.size(); ++j) sets[j] = zeros[j] ? no_units : sets[j];
+  return known_[node] = std::move(sets);
+}
+
+const std::vector<bool>& Reach::zeros_of(const Node* node) {
+  if (const auto known = zeros_.find(node); known != zeros_.end()) return known->second;
+  auto zeros = node->has_rows() ? find_zeros(*node) : std::vector<bool>();
+  if (std::ranges::count(zeros, true) == 0) zeros.clear();
+  return zeros_[node] = std::move(zeros);
+}
+
+std::vector<bool> Reach::find_zeros(const Node& node) {
+  const auto* picks = picks_of(node);
+  const auto instruction = node.op->instruction();
+  const bool adds = instruction && (instruction->code == kernels::Opcode::add ||
+                                    instruction->code == kernels::Opcode::scale);
+  if (picks == nullptr && !adds && !is_product(node)) return {};
+  const auto &first = zeros_of(node.operands.front()), &second = zeros_of(node.operands.back());
+  const auto at = [](const std::vector<bool>& zeros, int64_t j) {
+    return j < 0 || (!zeros.empty() && zeros[j]);
+  };
+  std::vector<bool> zeros(node.width);
+  for (int64_t j = 0; j < node.width; ++j)
+    zeros[j] = picks != nullptr ? at(first, (*picks)[j])
+               : adds           ? at(first, j) && at(second, j)
+                                : at(first, j) || at(second, j);
+  return zeros;
+}
+
+bool Reach::share_a_unit(int32_t a, int32_t b) const {
+  if (a == no_units || b == no_units) return false;
+  const auto in_b = [&](int32_t unit) { return std::ranges::binary_search(*members_[b], unit); };
+  return a == any_unit || b == any_unit || std::ranges::any_of(*members_[a], in_b);
 }
 
 Reach::Sets Reach::find(const Node& node) {
@@ -56,7 +91,8 @@ Reach::Sets Reach::find(const Node& node) {
     return sets;
   if (node.as<Pointwise>() != nullptr) return of({node.operands.begin(), node.operands.end()});
   if (node.is_input()) {
-    for (int64_t j = 0; j < node.width; ++j) sets[j] = interned({static_cast<int32_t>(j / states_)});
+    for (int64_t j = 0; j < std::min(node.width, columns_); ++j)
+      sets[j] = interned({static_cast<int32_t>(j / states_)});
   } else if (const auto* picks = picks_of(node)) {
     const auto& operand = sets_of(node.operands[0]);
     for (int64_t j = 0; j < node.width; ++j) sets[j] = (*picks)[j] < 0 ? no_units : operand[(*picks)[j]];

@@ -21,11 +21,15 @@ class Reach {
   /// For each column, the number of a set of units.
   using Sets = std::vector<int32_t>;
 
-  /// A unit has `states` columns. With `slopes`, only the paths that a derivative takes count.
-  Reach(const Expr& input, int64_t states, bool slopes, Frozen frozen = {});
+  /// A unit has `states` columns. With `slopes`, only the paths that a derivative takes count. The columns
+  /// from `columns` on are constants.
+  Reach(const Expr& input, int64_t states, bool slopes, Frozen frozen = {}, int64_t columns = INT64_MAX);
 
   /// What any of the values, which have one width, reaches in each run of `columns` columns.
   Sets of(const std::vector<Expr>& values, int64_t columns = 1);
+
+  static bool is_empty(int32_t set) { return set == 0; }
+  bool share_a_unit(int32_t a, int32_t b) const;
 
   Colouring colouring(const Sets& sets) const;
   bool fits(const Colouring& colouring, const Sets& sets) const;
@@ -37,6 +41,10 @@ class Reach {
 
   const Sets& sets_of(const Node* node);
   Sets find(const Node& node);
+  /// The columns that are zero whatever the input is, as padding and its products are. Empty if there are
+  /// none.
+  const std::vector<bool>& zeros_of(const Node* node);
+  std::vector<bool> find_zeros(const Node& node);
   int32_t united(Sets sets);
   int32_t interned(Units units);
 
@@ -44,10 +52,12 @@ class Reach {
   int64_t states_;
   bool slopes_;
   Frozen frozen_;
+  int64_t columns_;
   std::vector<const Units*> members_;
   std::map<Units, int32_t> numbers_;
   std::map<Sets, int32_t> unions_;
   std::map<const Node*, Sets> known_;
+  std::map<const Node*, std::vector<bool>> zeros_;
 };
 
 }  // namespace harmonium::detail

@@ -6,15 +6,11 @@
 namespace harmonium::detail {
 namespace {
 
-Tensor laid_over(const Tensor& storage, const Record::Value& value) {
-  return storage.as_strided(value.shape, value.strides, value.offset);
-}
-
-int64_t storage_reach(const Record::Value& value) {
-  int64_t last = value.offset;
-  for (size_t axis = 0; axis < value.shape.size(); ++axis)
-    last += std::max<int64_t>(value.shape[axis] - 1, 0) * value.strides[axis];
-  return last + 1;
+std::optional<Dependence> through(const std::optional<Moved>& moved, const ReadDependence& read) {
+  if (!moved) return std::nullopt;
+  std::vector<Dependence> parts;
+  for (const auto id : moved->parts) parts.push_back(read(id));
+  return picked(parts, moved->sources);
 }
 
 /// The first axis of the source that each index works along.
@@ -39,33 +35,11 @@ std::map<size_t, int64_t> indexed_axes(const Rearranged& step) {
 }  // namespace
 
 std::optional<Dependence> through_view(const Rearranged& step, const ReadDependence& read) {
-  const auto& values = step.record.values;
-  const auto& ids = step.operation.inputs.front();
-  auto reach = storage_reach(values[step.output]);
-  for (const auto id : ids) {
-    if (values[id].tensor.dtype() != values[step.output].tensor.dtype() ||
-        values[id].strides.size() != values[id].shape.size())
-      return std::nullopt;
-    reach = std::max(reach, storage_reach(values[id]));
-  }
-  const auto addresses = torch::arange(reach);
-  const auto storage = torch::zeros_like(addresses);
-  std::vector<Dependence> parts;
-  for (int64_t first = 2; const auto id : ids) {
-    parts.push_back(read(id));
-    storage.put_(laid_over(addresses, values[id]), numbered(values[id].shape, first));
-    first += c10::multiply_integers(values[id].shape);
-  }
-  const auto sources = laid_over(storage, values[step.output]);
-  return sources.all().item<bool>() ? std::optional(picked(parts, sources)) : std::nullopt;
+  return through(sources_of_view(step), read);
 }
 
 std::optional<Dependence> through_move(const Rearranged& step, const ReadDependence& read) {
-  const auto moved = sources_of_move(step);
-  if (!moved) return std::nullopt;
-  std::vector<Dependence> parts;
-  for (const auto id : moved->parts) parts.push_back(read(id));
-  return picked(parts, moved->sources);
+  return through(sources_of_move(step), read);
 }
 
 std::optional<Dependence> through_accumulation(const Rearranged& step, const ReadDependence& read) {

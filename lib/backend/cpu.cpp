@@ -112,11 +112,48 @@ bool run_product(const Node* node, bool outer, Frame& frame) {
   return true;
 }
 
+/// out[j] = x[picks[j]], or 0 where that is −1. `runs` are its `starts_of_runs`, unless they are short.
+template <typename T>
+void run_picks(const Node* node, const Index& runs, Frame& frame) {
+  const auto& picks = *picks_of(*node);
+  const auto sizes = sizes_of(*node, frame.rows);
+  const auto& x = frame[node->operands[0]];
+  T* const out = frame.allocate(node).data<T>();
+  const auto step = x.strides[2];
+  in_parallel(sizes[0] * sizes[1], c10::multiply_integers(sizes), [&](int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; ++line) {
+      const T* from = x.data<T>() + line / sizes[1] * x.strides[0] + line % sizes[1] * x.strides[1];
+      T* to = out + line * node->width;
+      const auto entry = [&](int64_t j) { return picks[j] < 0 ? T{0} : from[picks[j] * step]; };
+      if (runs.empty() || step != 1) {
+        for (int64_t j = 0; j < node->width; ++j) to[j] = entry(j);
+        continue;
+      }
+      for (size_t run = 1; run < runs.size(); ++run) {
+        const auto first = runs[run - 1], count = runs[run] - first;
+        if (picks[first] == picks[first + count - 1]) {
+          std::fill_n(to + first, count, entry(first));
+        } else {
+          std::copy_n(from + picks[first], count, to + first);
+        }
+      }
+    }
+  });
+}
+
 class CpuBackend : public Backend {
  public:
   Kernel compile(const Step& step) const override {
     if (step.role == OpRole::pointwise)
       return [step](Frame& frame) { (is_single(frame) ? run_fused<float> : run_fused<double>)(step, frame); };
+    if (const auto* picks = picks_of(*step.results.front()); picks != nullptr && step.role == OpRole::call) {
+      constexpr size_t shortest_run = 6;
+      auto runs = starts_of_runs(*picks);
+      if (picks->size() < shortest_run * runs.size()) runs.clear();
+      return [node = step.results.front(), runs](Frame& frame) {
+        (is_single(frame) ? run_picks<float> : run_picks<double>)(node, runs, frame);
+      };
+    }
     auto plain = Backend::compile(step);
     if (step.role != OpRole::product && step.role != OpRole::outer) return plain;
     return [plain, node = step.results.front(), outer = step.role == OpRole::outer](Frame& frame) {

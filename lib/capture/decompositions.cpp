@@ -3,19 +3,12 @@
 #include <torch/library.h>
 #include <torch/utils.h>
 
-#include "util/random.hpp"
+#include "capture/written_out.hpp"
 
 namespace harmonium::detail {
 namespace {
 
-thread_local bool decomposing = false;
-
 using MaybeTensor = std::optional<Tensor>;
-
-/// While it lives, calls go to LibTorch's own operations.
-struct Unwritten {
-  c10::impl::ExcludeDispatchKeyGuard excluded{intercepting_key};
-};
 
 bool given(const MaybeTensor& x) { return x && x->defined(); }
 
@@ -202,115 +195,6 @@ Tensor written_lu_solve(const Tensor& LU, const Tensor& pivots, const Tensor& B,
   return left ? inverse.matmul(B) : B.matmul(inverse);
 }
 
-// A norm has a kink at zero, and its square has none. So each norm is remembered, and its powers are taken
-// from the sum under its root.
-
-struct Root {
-  Tensor value;
-  int64_t version;
-  double order;
-  bool positive;                  // A root that has been scaled may be negative.
-  std::function<Tensor()> power;  // value^order
-};
-
-thread_local std::vector<Root> known_roots;
-
-int64_t version_of(const Tensor& x) { return x.is_inference() ? 0 : x._version(); }
-
-std::optional<Root> root_behind(const Tensor& x) {
-  for (const auto& root : known_roots) {
-    if (root.value.is_same(x) && root.version == version_of(x)) return root;
-  }
-  return std::nullopt;
-}
-
-Tensor remember_root(const Tensor& value, double order, bool positive, std::function<Tensor()> power) {
-  known_roots.push_back({value, version_of(value), order, positive, std::move(power)});
-  return value;
-}
-
-Tensor written_vector_norm(const Tensor& x, const at::Scalar& order, at::OptionalIntArrayRef axes, bool keep,
-                           std::optional<torch::ScalarType> type) {
-  const Unwritten unwritten;
-  auto norm = at::linalg_vector_norm(x, order, axes, keep, type);
-  const double p = order.toDouble();
-  if (type || !x.is_floating_point() || p <= 0 || std::fmod(p, 2) != 0) return norm;
-  // The copy is safe from later writes to x, and is dropped from the record if no power is taken.
-  return remember_root(norm, p, true,
-                       [copy = x.clone(), p, along = axes ? axes->vec() : std::vector<int64_t>(), keep] {
-                         return copy.pow(p).sum(along, keep);
-                       });
-}
-
-Tensor written_norm(const Tensor& x, const std::optional<at::Scalar>& order, c10::IntArrayRef axes,
-                    bool keep) {
-  if (x.layout() == torch::kStrided) return written_vector_norm(x, order.value_or(2), axes, keep, {});
-  const Unwritten unwritten;
-  return at::norm(x, order, axes, keep);
-}
-
-/// LibTorch's has no second derivative.
-Tensor written_cdist(const Tensor& a, const Tensor& b, double order, std::optional<int64_t> /*mode*/) {
-  return written_vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), order, -1, false, {});
-}
-
-Tensor written_pow(const Tensor& x, const at::Scalar& exponent) {
-  const Unwritten unwritten;
-  const auto root = root_behind(x);
-  const double times = root && !exponent.isComplex() ? exponent.toDouble() / root->order : 0;
-  if (!root || times < 1 || (!root->positive && times != std::round(times))) return x.pow(exponent);
-  return times == 1 ? root->power() : root->power().pow(times);
-}
-
-/// `result`, which is `root` times factor^sign, remembered as a root too.
-Tensor scaled_root(const Tensor& result, const Root& root, const Tensor& factor, double sign) {
-  if (factor.is_complex() || (!factor.is_floating_point() && factor.dim() > 0)) return result;
-  const bool plain = factor.unsafeGetTensorImpl()->is_wrapped_number();
-  const double exponent = sign * root.order;
-  return remember_root(result, root.order, false,
-                       [root, exponent, plain, copy = plain ? factor : factor.clone()] {
-                         return plain ? root.power() * std::pow(copy.item<double>(), exponent)
-                                      : root.power() * copy.pow(exponent);
-                       });
-}
-
-Tensor written_mul(const Tensor& a, const Tensor& b) {
-  const Unwritten unwritten;
-  const auto first = root_behind(a), second = root_behind(b);
-  if (first && first->order == 2 && a.is_same(b)) return first->power();
-  if (first) return scaled_root(a * b, *first, b, 1);
-  return second ? scaled_root(a * b, *second, a, 1) : a * b;
-}
-
-Tensor written_div(const Tensor& a, const Tensor& b) {
-  const Unwritten unwritten;
-  const auto root = root_behind(a);
-  return root ? scaled_root(a / b, *root, b, -1) : a / b;
-}
-
-/// The key is also on wherever draws are fixed, and then calls go through as they are.
-template <auto written>
-struct IfDecomposing;
-template <typename... Arguments, Tensor (*written)(Arguments...)>
-struct IfDecomposing<written> {
-  static Tensor call(Arguments... arguments) {
-    if (decomposing) return written(arguments...);
-    const Unwritten unwritten;
-    torch::jit::Stack stack{arguments...};
-    operation.value().callBoxed(stack);
-    return stack.front().toTensor();
-  }
-  static inline std::optional<c10::OperatorHandle> operation;
-};
-
-template <auto written>
-void decompose(torch::Library& library, const char* name, const char* overload = "") {
-  const auto handle =
-      c10::Dispatcher::singleton().findSchemaOrThrow((std::string("aten::") + name).c_str(), overload);
-  IfDecomposing<written>::operation = handle;
-  library.impl(c10::toString(handle.operator_name()).c_str(), &IfDecomposing<written>::call);
-}
-
 TORCH_LIBRARY_IMPL(aten, DeferredInit, library) {
   decompose<written_layer_norm>(library, "layer_norm");
   decompose<written_group_norm>(library, "group_norm");
@@ -332,23 +216,45 @@ TORCH_LIBRARY_IMPL(aten, DeferredInit, library) {
   decompose<written_solve_triangular>(library, "linalg_solve_triangular");
   decompose<written_cholesky_solve>(library, "cholesky_solve");
   decompose<written_lu_solve>(library, "linalg_lu_solve");
-  decompose<written_vector_norm>(library, "linalg_vector_norm");
-  decompose<written_norm>(library, "norm", "ScalarOpt_dim");
-  decompose<written_cdist>(library, "cdist");
-  decompose<written_pow>(library, "pow", "Tensor_Scalar");
-  decompose<written_mul>(library, "mul", "Tensor");
-  decompose<written_div>(library, "div", "Tensor");
 }
 
 }  // namespace
 
+thread_local bool decomposing = false;
+
+namespace {
+
+int64_t version_of(const Tensor& x) { return x.is_inference() ? 0 : x._version(); }
+
+}  // namespace
+
+std::vector<Remembered>& Remembered::all() {
+  thread_local std::vector<Remembered> known;
+  return known;
+}
+
+Remembered Remembered::of(const Tensor& x) {
+  for (const auto& known : all()) {
+    if (known.value.is_same(x) && known.version == version_of(x)) return known;
+  }
+  return {};
+}
+
+Tensor Remembered::as(const Tensor& value, Root root) {
+  return all().emplace_back(value, version_of(value), std::move(root)).value;
+}
+
+Tensor Remembered::as(const Tensor& value, Parts parts) {
+  return all().emplace_back(value, version_of(value), std::nullopt, std::move(parts)).value;
+}
+
 Decompositions::Decompositions()
     : included_(intercepting_key),
-      earlier_roots_(known_roots.size()),
+      earlier_(Remembered::all().size()),
       outer_(std::exchange(decomposing, true)) {}
 
 Decompositions::~Decompositions() {
-  known_roots.resize(earlier_roots_);
+  Remembered::all().resize(earlier_);
   decomposing = outer_;
 }
 

@@ -22,7 +22,7 @@ class Decompositions {
 
  private:
   c10::impl::IncludeDispatchKeyGuard included_;
-  size_t earlier_roots_;
+  size_t earlier_;
   bool outer_;
 };
 

@@ -48,6 +48,19 @@ std::optional<c10::OperatorHandle> out_of_place(const Record::Operation& operati
   return twin && !twin->schema().is_mutable() ? twin : std::nullopt;
 }
 
+bool has_complex_values(const Record& record, const Record::Operation& operation) {
+  const auto is_complex = [&](size_t id) { return record.values[id].tensor.is_complex(); };
+  return std::ranges::any_of(operands_of(operation), is_complex) ||
+         std::ranges::any_of(operation.outputs, is_complex);
+}
+
+bool can_replay(const Record::Operation& operation) {
+  return operation.tracks_gradient && operation.name != "reread" && operation.name != "as_strided" &&
+         !operation.handle.hasTag(at::Tag::nondeterministic_seeded) &&
+         (operation.name == "index" || !operation.handle.hasTag(at::Tag::dynamic_output_shape)) &&
+         out_of_place(operation);
+}
+
 std::vector<size_t> leaves_of(const Record& record) {
   std::vector<size_t> ids;
   for (size_t id = 0; id < record.values.size(); ++id) {

@@ -35,6 +35,11 @@ std::vector<size_t> operands_of(const Record::Operation& operation);
 /// The operation itself, or an in-place operation's twin that returns a new tensor, if there is one.
 std::optional<c10::OperatorHandle> out_of_place(const Record::Operation& operation);
 
+bool has_complex_values(const Record& record, const Record::Operation& operation);
+/// Whether the operation can run again by itself, with the same derivatives, given only its operands'
+/// entries.
+bool can_replay(const Record::Operation& operation);
+
 /// The tensors that came from outside the evaluation or were filled behind LibTorch's back, in a fixed order:
 /// parameters, buffers, unregistered members, and the likes of `torch::tensor(vector)`.
 std::vector<size_t> leaves_of(const Record& record);

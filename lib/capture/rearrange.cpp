@@ -3,6 +3,20 @@
 #include "capture/inspect.hpp"
 
 namespace harmonium::detail {
+namespace {
+
+Tensor laid_over(const Tensor& storage, const Record::Value& value) {
+  return storage.as_strided(value.shape, value.strides, value.offset);
+}
+
+int64_t storage_reach(const Record::Value& value) {
+  int64_t last = value.offset;
+  for (size_t axis = 0; axis < value.shape.size(); ++axis)
+    last += std::max<int64_t>(value.shape[axis] - 1, 0) * value.strides[axis];
+  return last + 1;
+}
+
+}  // namespace
 
 Tensor numbered(c10::IntArrayRef shape, int64_t first, torch::ScalarType type) {
   return torch::arange(first, first + c10::multiply_integers(shape), type).view(shape);
@@ -50,6 +64,26 @@ std::optional<Moved> sources_of_move(const Rearranged& step) {
     return numbered(shape, std::exchange(next, next + c10::multiply_integers(shape)), torch::kDouble);
   });
   return sources ? std::optional(Moved{parts, *sources}) : std::nullopt;
+}
+
+std::optional<Moved> sources_of_view(const Rearranged& step) {
+  const auto& values = step.record.values;
+  const auto& ids = step.operation.inputs.front();
+  auto reach = storage_reach(values[step.output]);
+  for (const auto id : ids) {
+    if (values[id].tensor.dtype() != values[step.output].tensor.dtype() ||
+        values[id].strides.size() != values[id].shape.size())
+      return std::nullopt;
+    reach = std::max(reach, storage_reach(values[id]));
+  }
+  const auto addresses = torch::arange(reach);
+  const auto storage = torch::zeros_like(addresses);
+  for (int64_t first = 2; const auto id : ids) {
+    storage.put_(laid_over(addresses, values[id]), numbered(values[id].shape, first));
+    first += c10::multiply_integers(values[id].shape);
+  }
+  const auto sources = laid_over(storage, values[step.output]);
+  return sources.all().item<bool>() ? std::optional(Moved{ids, sources}) : std::nullopt;
 }
 
 Accumulated targets_of_accumulation(const Rearranged& step) {

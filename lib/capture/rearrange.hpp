@@ -21,6 +21,8 @@ struct Moved {
   Tensor sources;
 };
 std::optional<Moved> sources_of_move(const Rearranged& step);
+/// The same for a view or a reread, from where the values lay in their storage.
+std::optional<Moved> sources_of_view(const Rearranged& step);
 
 /// The value whose entries are added to the first operand, and the flat position that each goes to.
 struct Accumulated {

@@ -41,10 +41,12 @@ bool is_written(const c10::Argument& formal) {
   return formal.alias_info() != nullptr && formal.alias_info()->isWrite();
 }
 
-/// Whether a node of autograd's graph is anything but the derivative of one of LibTorch's operations.
+/// Whether a node of autograd's graph is anything but the derivative of one of LibTorch's operations, or of a
+/// registered one.
 bool is_custom(const torch::autograd::Node& node) {
   const std::string_view type = typeid(node).name();
   return type.find("5torch8autograd9generated") == std::string_view::npos &&
+         type.find("RegisteredBackward") == std::string_view::npos &&
          dynamic_cast<const torch::autograd::CopySlices*>(&node) == nullptr &&
          dynamic_cast<const torch::autograd::CopyBackwards*>(&node) == nullptr;
 }

@@ -2,6 +2,7 @@
 
 #include <ostream>
 
+#include "capture/registered_operations.hpp"
 #include "checking/checks.hpp"
 #include "derive/enumerate.hpp"
 #include "derive/parameter_copy.hpp"
@@ -180,9 +181,16 @@ CheckReport check(Model& model, const CheckOptions& options) {
   const auto names = options.objectives.empty() ? affordable_objectives(model) : options.objectives;
   for (const auto& name : names) make_objective(name, model);
   const auto& v = suite.batch.values;
+  const bool has_rules = std::ranges::any_of(
+      detail::Energy(model, 0).record(v, detail::split_blocks(model.hidden_layer(), suite.h)).operations,
+      [](const auto& operation) { return detail::registered_rule(operation.name) != nullptr; });
   return suite.at_each_setting([&] {
     // These compare one evaluation with another, so dropout must not differ between them.
     std::optional<detail::Evaluating> evaluating(std::in_place, model);
+    if (has_rules) {
+      suite.run("registered rules", gradient_tolerance,
+                [&] { return detail::check_registered_rules(model, v, suite.h); });
+    }
     suite.run("p(h|v) and F by integration", integral_tolerance, [&] {
       return for_each_layer(model, v, suite.h, [](Model& part, const Tensor& given, const Tensor& /*h*/) {
         return detail::check_hidden_conditional(part, given);

@@ -23,6 +23,7 @@ struct Finding {
 std::string entry_name(const std::string& name, c10::IntArrayRef shape, int64_t flat_index);
 
 Finding check_gradient(Model& model, Objective& objective, const Batch& batch, Generator& generator);
+Finding check_registered_rules(Model& model, const Tensor& v, const Tensor& h);
 Finding check_visible_conditional(Model& model, const Tensor& h);
 /// Holds a loss and its gradient, with these thresholds forced, against the same as they usually run.
 void compare_when_forced(const std::vector<Threshold>& forced, const std::function<Tensor()>& loss,

@@ -181,22 +181,29 @@ void compare_paths(Derivation& derivation, const Objective& objective, const Ten
   const auto units = uniform_discrete_units(visible);
   if (units && !ModelCache::of(model)->takes_means && (samples || uses(objective, "flip_differences")) &&
       is_fast(Quantity::flip_differences)) {
-    const auto chosen = torch::randperm(units->count(), make_generator(4)).slice(0, 0, checked_units);
+    const auto count = width(model.modelled_layer()) / units->states;
+    const auto chosen = torch::randperm(count, make_generator(4)).slice(0, 0, checked_units);
     const auto columns =
         (chosen.unsqueeze(1) * units->states + torch::arange(units->states)).flatten().to(v.device());
-    finding.compare("the flips", derivation.flip_differences(v, {}).index_select(1, columns),
-                    general.flip_differences(v, *units, columns));
+    finding.compare(
+        "the flips",
+        join_blocks(derivation.block_differences(v, model.modelled_layer())).index_select(1, columns),
+        general.flip_differences(v, *units, columns));
   }
-  const bool moves_are_fast = !units && std::ranges::any_of(visible, has_steps, &Block::units) &&
-                              !ModelCache::of(model)->takes_means &&
-                              derivation.block_differences_obstacle(v.size(0)).empty();
-  for (auto block : moves_are_fast ? visible : Layer()) {
+  const bool moves_are_fast =
+      !units && std::ranges::any_of(visible, has_steps, &Block::units) &&
+      !ModelCache::of(model)->takes_means &&
+      derivation.block_differences_obstacle(v.size(0), model.modelled_layer()).empty();
+  for (const auto& whole : moves_are_fast ? model.modelled_layer() : Layer()) {
+    auto block = whole;
     if (!has_steps(block.units) || block.units.support == "pool") continue;
     block.units.shape = {std::min(block.units.count(), checked_units)};
     const auto possible =
         v.narrow(1, block.offset, block.units.width()) < count_limit(block.units).value_or(INFINITY);
-    finding.compare("the moves", derivation.block_differences(v, {block}).front() * possible,
-                    general.block_differences(v, block, 1) * possible);
+    finding.compare(
+        "the moves",
+        derivation.block_differences(v, {whole}).front().narrow(1, 0, block.units.width()) * possible,
+        general.block_differences(v, block, 1) * possible);
   }
   const auto& fits = derivation.analysis().visible;
   if (samples && !fits.empty() && !model.hidden_layer().empty() && is_fast(Quantity::visible_given) &&

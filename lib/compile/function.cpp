@@ -158,9 +158,10 @@ struct CompiledFunction::Differentiated : torch::autograd::Function<Differentiat
 };
 
 CompiledFunction::CompiledFunction(const std::shared_ptr<Program>& source, const std::vector<Expr>& inputs,
-                                   const std::vector<Output>& outputs, const Replacements& replacements)
+                                   const std::vector<Output>& outputs, const Replacements& replacements,
+                                   bool for_host)
     : source_(source) {
-  Rewriter rewrite(program_, replacements);
+  Rewriter rewrite(program_, replacements, for_host);
   for (const auto& input : inputs) {
     source_leaves_.push_back(input.node);
     leaves_.push_back(rewrite(input.node));
@@ -187,9 +188,9 @@ std::vector<Tensor> CompiledFunction::leaves_of(Constants& constants,
   auto leaves = inputs;
   for (size_t i = inputs.size(); i < leaves_.size(); ++i) {
     const auto& x = constants.recorded[slot_of(*leaves_[i]).value()];
-    const bool as_it_is = x.is_contiguous() && x.dtype() == constants.options.dtype() &&
-                          x.device() == constants.options.device() &&
-                          x.numel() == leaves_[i]->height * leaves_[i]->width;
+    const bool as_it_is =
+        x.layout() == torch::kStrided && x.is_contiguous() && x.dtype() == constants.options.dtype() &&
+        x.device() == constants.options.device() && x.numel() == leaves_[i]->height * leaves_[i]->width;
     leaves.push_back(as_it_is ? x : Evaluator(constants, 1).value(source_leaves_[i]));
   }
   return leaves;

@@ -19,7 +19,8 @@ struct Output {
 class CompiledFunction : public std::enable_shared_from_this<CompiledFunction> {
  public:
   CompiledFunction(const std::shared_ptr<Program>& source, const std::vector<Expr>& inputs,
-                   const std::vector<Output>& outputs, const Replacements& replacements = {});
+                   const std::vector<Output>& outputs, const Replacements& replacements = {},
+                   bool for_host = false);
 
   std::vector<Tensor> operator()(Constants& constants, const std::vector<Tensor>& inputs);
 

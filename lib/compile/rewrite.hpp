@@ -11,8 +11,9 @@ using Replacements = std::map<const Node*, Expr>;
 /// pointwise nodes and sums, which fuse with their neighbours.
 class Rewriter {
  public:
-  Rewriter(Program& target, Replacements replacements)
-      : target_(target), replacements_(std::move(replacements)) {}
+  /// With `for_host`, it may make nodes that run only on the CPU.
+  Rewriter(Program& target, Replacements replacements, bool for_host)
+      : target_(target), replacements_(std::move(replacements)), for_host_(for_host) {}
 
   const Node* operator()(const Node* node);
 
@@ -21,10 +22,12 @@ class Rewriter {
 
  private:
   const Node* copy(const Node& node);
+  const Node* with_indexed_sum(const Node* node);
   std::optional<Expr> without_product(const Node* x, const Node* matrix);
 
   Program& target_;
   Replacements replacements_;
+  bool for_host_;
   std::map<const Node*, const Node*> copies_;
 };
 

@@ -108,6 +108,7 @@ Analysis::Analysis(Model& model)
     numbers_per_row *= order->states * (order->gaussians ? order->gaussians->size : 1);
     test_order(model);
   }
+  structure.rests_on_contents = structure.rests_on_contents || (plan && plan->program->rests_on_contents);
   if (structure.rests_on_contents) keep_contents(Energy(model, 0).record(v, h));
 }
 
@@ -210,7 +211,7 @@ void Analysis::test_program(const Energy& energy, const Probe& tests) {
 const Costs& Analysis::costs(Quantity quantity) const {
   if (!costs_.contains(quantity)) {
     costs_[quantity] = {general_costs_.at(quantity), plan && (!layers || quantity == Quantity::visible_given)
-                                                         ? fast_cost(quantity, *plan, v.device())
+                                                         ? fast_cost(quantity, *plan)
                                                          : std::nullopt};
   }
   return costs_.at(quantity);
@@ -219,7 +220,8 @@ const Costs& Analysis::costs(Quantity quantity) const {
 std::unique_ptr<const Plan> Analysis::make_plan(const Model& model, const Record& record,
                                                 const Index& columns) const {
   return std::make_unique<const Plan>(record, model.visible_layer(), families_of(visible),
-                                      model.hidden_layer(), families_of(hidden), order, columns);
+                                      model.hidden_layer(), families_of(hidden), order, columns,
+                                      width(model.modelled_layer()));
 }
 
 bool Analysis::describes(const Record& record) const {

@@ -3,6 +3,7 @@
 #include "derive/costs.hpp"
 #include "derive/energy_structure.hpp"
 #include "derive/plan.hpp"
+#include "derive/tested_ground.hpp"
 #include "ir/evaluate.hpp"
 #include "util/thresholds.hpp"
 
@@ -63,6 +64,8 @@ struct Analysis {
   std::map<std::string, std::string> rough_verdicts;
   /// The result of `always_attracting_pole`, once that has been asked.
   std::optional<std::string> always_attracting;
+
+  mutable std::map<int, TestedGround> tested;  ///< By each of the `BatchChecks`.
 
   std::unique_ptr<const Plan> plan;
   std::string obstacle;  ///< Why there is no plan.

@@ -24,7 +24,7 @@ std::vector<std::vector<Fit>> as_only_choices(const std::vector<Fit>& fits) {
 
 }  // namespace
 
-void BatchChecks::once(int test, bool needed, const std::function<void()>& run) {
+void BatchChecks::once(int test, bool needed, const Tensor& batch, const std::function<void()>& run) {
   if (!needed || !done_.insert(test).second) return;
   const Unrecorded unrecorded;
   const Inspecting inspecting;
@@ -32,12 +32,17 @@ void BatchChecks::once(int test, bool needed, const std::function<void()>& run) 
   const torch::NoGradGuard no_gradients;
   const CheckTiming unchecked(nullptr);  // The tests stray from the data.
   auto& model = general_.energy().model();
-  const ScopedParameterCopy parameter_copy(model, analysis_.probe_type);
-  naming_model(model, run);
+  auto* ground = analysis_.plan && batch.numel() > 0 ? &analysis_.tested[test] : nullptr;
+  if (ground != nullptr && ground->covers(model, batch)) return;
+  {
+    const ScopedParameterCopy parameter_copy(model, analysis_.probe_type);
+    naming_model(model, run);
+  }
+  if (ground != nullptr) ground->add(model, batch);
 }
 
 void BatchChecks::hidden_given(const Tensor& v) {
-  once(hidden_conditional, analysis_.structure.unsettled || analysis_.structure.hidden.unsettled, [&] {
+  once(hidden_conditional, analysis_.structure.unsettled || analysis_.structure.hidden.unsettled, v, [&] {
     Probe tests(general_.energy(), analysis_.numbers_per_row, v);
     tests.require_separate_rows();
     tests.fit_hidden(as_only_choices(analysis_.hidden));
@@ -45,7 +50,7 @@ void BatchChecks::hidden_given(const Tensor& v) {
 }
 
 void BatchChecks::visible_given(const Tensor& h) {
-  once(visible_conditional, analysis_.structure.visible.unsettled, [&] {
+  once(visible_conditional, analysis_.structure.visible.unsettled, h, [&] {
     Probe(general_.energy(), analysis_.numbers_per_row, {}, h)
         .fit_visible(as_only_choices(analysis_.visible));
   });
@@ -53,7 +58,7 @@ void BatchChecks::visible_given(const Tensor& h) {
 
 void BatchChecks::derivatives(const Tensor& v, int order) {
   once(order == 1 ? first_derivative : second_derivative,
-       analysis_.structure.unsettled || analysis_.structure.smoothness.unsettled, [&] {
+       analysis_.structure.unsettled || analysis_.structure.smoothness.unsettled, v, [&] {
          const auto rows = ordinary(v).detach().to(analysis_.probe_type);
          const auto& model = general_.energy().model();
          const auto potential = [&](const Tensor& x) {

@@ -18,7 +18,7 @@ class BatchChecks {
   void derivatives(const Tensor& v, int order);
 
  private:
-  void once(int test, bool needed, const std::function<void()>& run);
+  void once(int test, bool needed, const Tensor& batch, const std::function<void()>& run);
 
   const GeneralPath& general_;
   const Analysis& analysis_;

@@ -2,6 +2,7 @@
 
 #include "capture/inspect.hpp"
 #include "capture/provenance.hpp"
+#include "compile/schedule.hpp"
 #include "derive/flips/moves.hpp"
 #include "ir/ops/rules.hpp"
 #include "model/layer.hpp"
@@ -13,8 +14,8 @@ namespace harmonium::detail {
 namespace {
 
 // In microseconds, with the backward pass.
-constexpr double per_call = 20;
-constexpr double per_number = 2e-3;
+constexpr double per_call = 15;
+constexpr double per_number = 1e-3;
 constexpr double per_product = 6e-5;  // one multiplication and addition in a matrix product
 
 /// Work that a batch needs once, and work that each of its rows needs.
@@ -32,9 +33,12 @@ Work work_of_energy(const Record& record) {
     return static_cast<double>(c10::multiply_integers(record.values[id].shape));
   };
   Work work;
-  for (const auto& operation : record.operations) {
-    work.once += per_call;
+  const auto needed = needed_operations(record);
+  for (size_t i = 0; i < needed.size(); ++i) {
+    const auto& operation = record.operations[i];
     const auto form = rule_for(record, operation).form;
+    if (!needed[i]) continue;
+    work.once += per_call * (form == Form::view ? 0.3 : 0.8);
     if (operation.outputs.empty() || form == Form::view) continue;
     const auto output = operation.outputs.front();
     const auto operands = operands_of(operation);
@@ -82,31 +86,64 @@ class ProgramCost {
     for (const auto& block : separation.natural) add(block);
   }
 
-  void add_flips(const FlipPlan& flips, bool on_cpu) {
-    add({flips.quadratic.field, flips.quadratic.matrix});
+  void add_quadratic(const Quadratic& quadratic) {
+    add({quadratic.field, quadratic.matrix});
     const auto columns = static_cast<double>(plan_.v.width);
-    if (!flips.quadratic.matrix.is_zero())
-      add_extra(2 * per_product * typical_rows * columns * columns, "two products by the couplings");
-    for (const auto& summand : flips.summands) add_moved(summand);
-    for (size_t i = 0; i < flips.hidden.size(); ++i) {
-      const auto& [slopes, pattern, moved, offset] = flips.hidden[i];
-      add(moved.values);
-      add(slopes);
-      if (moved.values.empty()) continue;
-      if (slopes.empty() || (pattern && !on_cpu))
-        add_moved(moved);
-      else
-        add_hidden_flips(flips.hidden[i], plan_.hidden_layer[i].units, on_cpu);
-    }
+    if (!quadratic.matrix.is_zero())
+      add_extra((2 * per_product * typical_rows + 3 * per_number) * columns * columns,
+                "two products by the couplings");
   }
 
-  Cost total() const {
+  void add_hidden(const HiddenFlips& flips, const Units& units) {
+    const auto& [slopes, pattern, moved, offset] = flips;
+    add(moved.values);
+    add(slopes);
+    if (moved.values.empty()) return;
+    if (slopes.empty() || (pattern && !plan_.on_host))
+      add_moved(moved);
+    else
+      add_hidden_flips(flips, units, plan_.on_host);
+  }
+
+  void add_moved(const MovedPart& part) {
+    add(part.values);
+    constexpr int64_t typical_degree = 10;
+    if (part.ridge && plan_.on_host &&
+        plan_.v.width >= typical_degree * threshold(Threshold::units_for_each_degree)) {
+      const auto terms = static_cast<double>(typical_degree * typical_rows * part.ridge->input->width);
+      return add_extra(terms * (per_product * static_cast<double>(plan_.v.width) + 10 * per_number),
+                       "about ten products for all flips, by interpolation");
+    }
+    if (part.changes) {
+      add(std::vector{*part.changes});
+      if (part.by_gradient) add_extra(0, "one gradient for all flips");
+      if (std::ranges::any_of(nodes_under({*part.changes}), &Node::is_batched))
+        add_extra(0, "one pass through what follows the first linear map for each of " +
+                         units_in(plan_.visible_layer));
+      return;
+    }
+    double time = 4 * per_number * static_cast<double>(part.values.front().width + plan_.v.width);
+    for (const auto* node : nodes_under(part.values)) time += node->inputs == 0 ? 0 : time_of(*node, false);
+    const auto passes = part.colouring.count * plan_.visible_layer.front().units.states;
+    add_extra(
+        1.3 * typical_rows * static_cast<double>(passes) * time,
+        fmt::format("one pass through part of the energy for each of {}",
+                    part.colouring.plain() ? units_in(plan_.visible_layer) : counted(passes, "colour")));
+  }
+
+  Cost total(const Replacements& replacements = {}) const {
     Work work = extra_;
     std::map<std::string, int64_t> plain;
     std::map<int64_t, int64_t, std::greater<>> batched;  // by height
-    for (const auto* node : nodes_under(roots_)) {
+    Program compiled;
+    Rewriter rewrite(compiled, replacements, plan_.on_host);
+    std::vector<Expr> roots;
+    for (const auto& root : roots_) {
+      if (root.node != nullptr) roots.emplace_back(rewrite(root.node));
+    }
+    for (const auto* node : nodes_under(roots)) {
       const auto effort = node->op->effort(*node);
-      const double time = time_of(effort) * static_cast<double>(node->height);
+      const double time = time_of(*node, true) * static_cast<double>(node->height);
       work.once += per_call * effort.calls + (node->inputs == 0 ? time : 0);
       // A batched tangent is made again in the backward pass.
       work.each_row += node->inputs == 0 ? 0 : (node->is_batched() ? 1.3 : 1) * time;
@@ -124,25 +161,23 @@ class ProgramCost {
   }
 
  private:
-  static double time_of(const Effort& effort) {
-    return per_number * effort.numbers + per_product * effort.products;
+  /// For one row and one direction. A tape fuses pointwise nodes, and takes views at no cost.
+  static double time_of(const Node& node, bool in_tape) {
+    const auto effort = node.op->effort(node);
+    const auto role = node.op->role(node);
+    const bool fused = role == OpRole::pointwise || role == OpRole::sum;
+    if (role == OpRole::call && node.as<Pointwise>() != nullptr) return 4 * per_number * effort.numbers;
+    const double share = !in_tape                                       ? 1
+                         : is_view(role)                                ? 0
+                         : !fused                                       ? 1
+                         : role == OpRole::pointwise && is_costly(node) ? 1.2
+                                                                        : 0.4;
+    return share * per_number * effort.numbers + per_product * effort.products;
   }
 
   void add_extra(double microseconds, const std::string& words) {
     extra_.once += microseconds;
     if (std::ranges::count(extra_words_, words) == 0) extra_words_.push_back(words);
-  }
-
-  void add_moved(const MovedPart& part) {
-    add(part.values);
-    double time = 4 * per_number * static_cast<double>(part.values.front().width + plan_.v.width);
-    for (const auto* node : nodes_under(part.values))
-      time += node->inputs == 0 ? 0 : time_of(node->op->effort(*node));
-    const auto passes = part.colouring.count * plan_.visible_layer.front().units.states;
-    add_extra(
-        1.3 * typical_rows * static_cast<double>(passes) * time,
-        fmt::format("one pass through part of the energy for each of {}",
-                    part.colouring.plain() ? units_in(plan_.visible_layer) : counted(passes, "colour")));
   }
 
   /// Each flip moves the input of every hidden unit that it reaches.
@@ -180,7 +215,7 @@ std::string counted(int64_t count, const std::string& thing) {
                                             : "s");
 }
 
-std::optional<Cost> fast_cost(Quantity quantity, const Plan& plan, torch::Device device) {
+std::optional<Cost> fast_cost(Quantity quantity, const Plan& plan) {
   ProgramCost cost(plan);
   if (quantity == Quantity::visible_given) {
     if (!plan.visible().path) return std::nullopt;
@@ -191,7 +226,11 @@ std::optional<Cost> fast_cost(Quantity quantity, const Plan& plan, torch::Device
   if (quantity == Quantity::free_energy) cost.add(std::vector{plan.posterior().required().free_energy});
   if (quantity == Quantity::flip_differences) {
     if (!plan.flips().path) return std::nullopt;
-    cost.add_flips(plan.flips().path.value(), is_host(device));
+    const auto& flips = plan.flips().required();
+    cost.add_quadratic(flips.quadratic);
+    for (const auto& summand : flips.summands) cost.add_moved(summand);
+    for (size_t i = 0; i < flips.hidden.size(); ++i)
+      cost.add_hidden(flips.hidden[i], plan.hidden_layer[i].units);
   }
   if (quantity == Quantity::score) {
     if (!plan.gradient().path) return std::nullopt;
@@ -203,6 +242,49 @@ std::optional<Cost> fast_cost(Quantity quantity, const Plan& plan, torch::Device
     cost.add(std::vector{terms.error, terms.variance, terms.curvature});
   }
   return cost.total();
+}
+
+Cost cost_of_values(const Plan& plan, const std::vector<Expr>& values, const Replacements& replacements) {
+  ProgramCost cost(plan);
+  cost.add(values);
+  return cost.total(replacements);
+}
+
+Cost cost_of_flips(const Plan& plan, const Quadratic& quadratic) {
+  ProgramCost cost(plan);
+  cost.add_quadratic(quadratic);
+  return cost.total();
+}
+
+Cost cost_of_flips(const Plan& plan, const MovedPart& summand) {
+  ProgramCost cost(plan);
+  cost.add_moved(summand);
+  return cost.total();
+}
+
+Cost cost_of_flips(const Plan& plan, const HiddenFlips& flips, const Units& units, bool in_logarithms) {
+  ProgramCost cost(plan);
+  cost.add_hidden(flips, units);
+  auto total = cost.total();
+  if (in_logarithms)
+    total.microseconds += 2.5 * per_number * static_cast<double>(typical_rows * plan.v.width * units.width());
+  return total;
+}
+
+StepOverhead overhead_of_step(const Record& record) {
+  const auto work = work_of_energy(record);
+  constexpr double of_any_gradient = 100;
+  return {of_any_gradient + work.on(typical_rows), work_around_terms + work.once};
+}
+
+std::string cost_of_moves(const Plan& plan, const Layer& blocks) {
+  std::string words = "one matrix product, and the hidden units' change for each move";
+  if (plan.moves().required().others.empty()) return words;
+  ProgramCost others(plan);
+  for (const auto& block : blocks) {
+    if (has_steps(block.units)) others.add(std::vector{plan.other_moves(block).required().changes});
+  }
+  return words + "; for the other terms, " + others.total().words;
 }
 
 std::map<Quantity, Cost> general_costs(const Model& model, const Record& record,

@@ -336,23 +336,46 @@ Tensor Derivation::flip_differences(const Tensor& v, const Tensor& units) {
     columns = (uploaded(units, integers).unsqueeze(1) * all->states + torch::arange(all->states, integers))
                   .flatten();
   }
-  if (path != nullptr) return path->flip_differences(v, *all, columns);
-  return general_.flip_differences(v, *all, columns.defined() ? columns : torch::arange(v.size(1), integers));
+  return flips_of_columns(path, v, columns, model_.context_width() > 0);
 }
 
-std::string Derivation::block_differences_obstacle(int64_t rows) {
+Tensor Derivation::flips_of_columns(FastPath* path, const Tensor& v, const Tensor& columns, bool of_context) {
+  const auto units = uniform_discrete_units(model_.visible_layer()).value();
+  if (path != nullptr) return path->flip_differences(v, units, columns, of_context);
+  return general_.flip_differences(
+      v, units, columns.defined() ? columns : torch::arange(v.size(1), v.options().dtype(torch::kLong)));
+}
+
+std::string Derivation::block_differences_obstacle(int64_t rows, const Layer& blocks) {
   if (auto reason = obstacle(Quantity::free_energy, rows); !reason.empty()) return reason;
-  return analysis_->plan->moves().obstacle;
+  const Unrecorded while_planning;
+  const auto& plan = *analysis_->plan;
+  if (!plan.moves().path || plan.moves().required().others.empty()) return plan.moves().obstacle;
+  for (const auto& block : blocks) {
+    const auto is_it = [&](const Block& whole) {
+      return whole.offset == block.offset && whole.units.width() == block.units.width();
+    };
+    if (!has_steps(block.units)) continue;
+    if (std::ranges::none_of(plan.visible_layer, is_it)) return "only a part of a block is to move";
+    if (!plan.other_moves(block).path) return plan.other_moves(block).obstacle;
+  }
+  return {};
 }
 
 std::vector<Tensor> Derivation::block_differences(const Tensor& v, const Layer& blocks, double step) {
-  if (const auto all = uniform_discrete_units(model_.visible_layer()); all && blocks.size() == 1) {
-    const auto& [name, units, offset] = blocks.front();
-    const bool every = units.width() == v.size(1);
-    return {flip_differences(v, every ? Tensor() : offset / units.states + torch::arange(units.count()))};
+  if (uniform_discrete_units(model_.visible_layer())) {
+    const auto first = blocks.front().offset, end = blocks.back().offset + blocks.back().units.width();
+    const auto columns =
+        end - first == v.size(1) ? Tensor() : torch::arange(first, end, v.options().dtype(torch::kLong));
+    const auto all = flips_of_columns(admit(Quantity::flip_differences, v), v, columns,
+                                      end > width(model_.modelled_layer()));
+    std::vector<Tensor> differences;
+    for (const auto& block : blocks)
+      differences.push_back(all.narrow(1, block.offset - first, block.units.width()));
+    return differences;
   }
   admit(Quantity::free_energy, v);
-  if (block_differences_obstacle(v.size(0)).empty()) return fast_->block_differences(v, blocks, step);
+  if (block_differences_obstacle(v.size(0), blocks).empty()) return fast_->block_differences(v, blocks, step);
   std::vector<Tensor> differences;
   for (const auto& block : blocks) differences.push_back(general_.block_differences(v, block, step));
   return differences;

@@ -50,7 +50,7 @@ class Derivation {
   /// `flip_differences` or, for counts, of adding `step`.
   std::vector<Tensor> block_differences(const Tensor& v, const Layer& blocks, double step = 1);
   /// Why those are not on the fast path; empty if they are.
-  std::string block_differences_obstacle(int64_t rows);
+  std::string block_differences_obstacle(int64_t rows, const Layer& blocks);
 
   /// The view that is kept under this key: a layer's number, or a negative one.
   View& view(int64_t key, const std::function<std::shared_ptr<View>(Model&)>& make);
@@ -90,6 +90,7 @@ class Derivation {
   Derivation(Model& model, Refreshed refreshed);
 
   JointTerms joint_terms(const Tensor& v);
+  Tensor flips_of_columns(FastPath* path, const Tensor& v, const Tensor& columns, bool of_context);
   void require_proved_smooth();
   void require_continuous(const Tensor& v) const;
   /// With zeros in the columns that are not scored.

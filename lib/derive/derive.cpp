@@ -98,6 +98,10 @@ Tensor flip_differences(Model& model, const Tensor& v, const Tensor& units) {
   return moves_of_kind(model, v, &Units::discrete, 1);
 }
 
+Tensor modelled_flip_differences(Model& model, const Tensor& v) {
+  return moves_of_kind(model, v, &Units::discrete, 1);
+}
+
 Tensor count_differences(Model& model, const Tensor& v, int64_t step) {
   if (std::abs(step) != 1) detail::fail("a count steps by 1 or −1, not by {}", step);
   auto blocks = detail::split_blocks(model.visible_layer(),
@@ -155,10 +159,11 @@ Explanation explain(Model& model) {
     if (analysis.layers && quantity != Quantity::visible_given) return {"refused", derivation.inexactness()};
     auto& source = quantity == Quantity::score_terms ? derivation.on_real_line() : derivation;
     const bool mixed = quantity == Quantity::flip_differences && !detail::uniform_discrete_units(visible);
-    const auto obstacle = mixed ? source.block_differences_obstacle(detail::typical_rows)
-                                : source.obstacle(quantity, detail::typical_rows);
+    const auto obstacle =
+        mixed ? source.block_differences_obstacle(detail::typical_rows, model.modelled_layer())
+              : source.obstacle(quantity, detail::typical_rows);
     if (mixed && obstacle.empty())
-      return {"fast", "", "one matrix product, and the hidden units' change for each move"};
+      return {"fast", "", detail::cost_of_moves(*source.analysis().plan, model.modelled_layer())};
     const auto& costs = source.analysis().costs(quantity);
     return {obstacle.empty() ? "fast" : "general", obstacle,
             (obstacle.empty() && costs.fast ? *costs.fast : costs.general).words};

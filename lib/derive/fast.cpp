@@ -18,9 +18,10 @@ CompiledFunction& FastPath::compiled(std::string_view name, const Describe& desc
   const auto [inputs, outputs] = describe();
   Replacements replacements;
   for (const auto& squares : pooled)
-    replacements.insert(pooled_replacement(*plan_.program, squares, plan_.v));
+    replacements.insert(pooled_replacement(*plan_.program, squares, plan_.v, constants_));
   return *plan_.compiled
-              .emplace(name, std::make_shared<CompiledFunction>(plan_.program, inputs, outputs, replacements))
+              .emplace(name, std::make_shared<CompiledFunction>(plan_.program, inputs, outputs, replacements,
+                                                                is_host(constants_.options.device())))
               .first->second;
 }
 
@@ -28,7 +29,8 @@ template <typename Describe>
 std::vector<Tensor> FastPath::run(std::string name, const Posterior& posterior,
                                   const std::vector<Tensor>& inputs, const Describe& describe,
                                   std::vector<PooledSquares> pooled) {
-  std::erase_if(pooled, [&](const PooledSquares& squares) { return !pays(squares, inputs.front()); });
+  std::erase_if(pooled,
+                [&](const PooledSquares& squares) { return !pays(squares, inputs.front(), constants_); });
   for (const auto& squares : pooled)
     name += fmt::format(", with %{} by pooled squares", squares.gram.node->id);
   const auto with_requirements = [&] {
@@ -184,6 +186,16 @@ std::vector<Tensor> FastPath::leapfrog(const std::vector<Tensor>& state, int64_t
   };
   return compiled(state[2].size(1) == 1 ? "leapfrog step" : "leapfrog step, by unit", describe)
       .iterate(constants_, state, count);
+}
+
+Tensor FastPath::run_moves(const std::string& name, const Expr& delta, const std::vector<Expr>& changes,
+                           const Tensor& v, const Tensor& steps) {
+  const auto describe = [&] {
+    auto total = number(0, delta.width);
+    for (const auto& part : changes) total = plan_.program->add(total, part);
+    return Signature{{plan_.v, delta}, {per_row(total, false)}};
+  };
+  return compiled(name, describe)(constants_, {v, steps})[0];
 }
 
 Tensor FastPath::gibbs(const Tensor& v, int64_t count, Generator& generator) {

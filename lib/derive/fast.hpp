@@ -17,7 +17,7 @@ class FastPath {
   FastPath(const Analysis& analysis, const Plan& plan, Constants constants)
       : analysis_(analysis), plan_(plan), constants_(std::move(constants)) {}
 
-  const Constants& constants() const { return constants_; }
+  Constants& constants() { return constants_; }
 
   Natural hidden_natural(const Tensor& v) { return separated(true, v, false).natural; }
   Natural visible_natural(const Tensor& h) { return separated(false, h, false).natural; }
@@ -38,8 +38,9 @@ class FastPath {
   /// The tapes of all that has been compiled so far.
   std::string tapes();
 
-  /// `columns` lists the columns wanted, in whole units; undefined for all.
-  Tensor flip_differences(const Tensor& v, const Units& units, const Tensor& columns);
+  /// `columns` lists the columns wanted, in whole units; undefined for all. `of_context` says whether any of
+  /// them may be context.
+  Tensor flip_differences(const Tensor& v, const Units& units, const Tensor& columns, bool of_context);
   /// As `Derivation::block_differences`.
   std::vector<Tensor> block_differences(const Tensor& v, const Layer& blocks, double step);
   /// Empty unless the energy is quadratic. Not differentiable.
@@ -51,6 +52,9 @@ class FastPath {
   template <typename Describe>
   CompiledFunction& compiled(std::string_view name, const Describe& describe,
                              const std::vector<PooledSquares>& pooled = {});
+  /// Runs the compiled changes under some moves. `name` must tell them from all others.
+  Tensor run_moves(const std::string& name, const Expr& delta, const std::vector<Expr>& changes,
+                   const Tensor& v, const Tensor& steps);
   /// Runs such a function, and tests the posterior's requirements.
   template <typename Describe>
   std::vector<Tensor> run(std::string name, const Posterior& posterior, const std::vector<Tensor>& inputs,

@@ -1,10 +1,12 @@
 #include "derive/plan.hpp"
 
+#include "derive/costs.hpp"
 #include "derive/score/jacobian.hpp"
 #include "ir/calculus.hpp"
 #include "ir/lower.hpp"
 #include "model/layer.hpp"
 #include "util/autograd.hpp"
+#include "util/device.hpp"
 #include "util/thresholds.hpp"
 
 namespace harmonium::detail {
@@ -28,13 +30,16 @@ std::optional<double> likely_low_state(const Units& units) {
 }  // namespace
 
 Plan::Plan(const Record& record, Layer visible_blocks, const Families& visible_families, Layer hidden_blocks,
-           const Families& hidden_families, std::shared_ptr<const Elimination> elimination, Index columns)
+           const Families& hidden_families, std::shared_ptr<const Elimination> elimination, Index columns,
+           int64_t modelled_width)
     : visible_layer(std::move(visible_blocks)),
       hidden_layer(std::move(hidden_blocks)),
+      on_host(is_host(record.values.front().tensor.device())),
       program(std::make_shared<Program>()),
       v(program->input(width(visible_layer), likely_low_state(visible_layer.front().units))),
       order(std::move(elimination)),
-      columns_(std::move(columns)) {
+      columns_(std::move(columns)),
+      modelled_width_(modelled_width) {
   for (size_t i = 0; i < hidden_layer.size(); ++i) {
     h.push_back(program->input(hidden_layer[i].units.width(), likely_low_state(hidden_layer[i].units)));
     hidden_targets_.push_back({h.back(), 0, hidden_layer[i].units, hidden_families[i]});
@@ -98,16 +103,27 @@ const Attempt<Expr>& Plan::gradient() const {
 const Attempt<ScoreTermsPlan>& Plan::score_terms() const {
   return attempt(score_terms_, [&] {
     const Var slope{program.get(), gradient().required()};
-    Jacobians jacobians(*program, v, columns_);
     const auto error =
         0.5 * (columns_.empty() ? slope : slope.gather(columns_)).labelled({"g"}, "slope").power(2).sum();
-    const auto variance = posterior().required().variance(jacobians),
-               curvature = jacobians.laplacian(adjoints_);
-    for (const auto* node : nodes_under({variance, curvature})) {
+    ScoreTermsPlan terms{error, {}, {}};
+    const SecondOrderPlanner planner{
+        *program,  v,
+        columns_,  posterior().required(),
+        adjoints_, [&](const auto& values) { return cost_of_values(*this, values).microseconds; }};
+    std::vector<Expr> natural;
+    for (const auto& statistic : planner.posterior.statistics) natural.push_back(statistic.natural);
+    for (auto& group : term_groups(*program, v, planner.posterior.rest, natural)) {
+      const auto part = planner.cheapest(group);
+      terms.variance = program->add(terms.variance, part.variance);
+      terms.curvature = program->add(terms.curvature, part.curvature);
+      std::ranges::copy(part.pooled, std::back_inserter(terms.pooled));
+      terms.by_terms.emplace_back(std::move(group), part);
+    }
+    for (const auto* node : nodes_under({terms.variance, terms.curvature})) {
       if (node->is_batched() && node->height * node->width > threshold(Threshold::largest_batched_tangent))
         throw Obstacle(fmt::format("the Jacobian of '{}' is too large to hold for one row", node->origin));
     }
-    return ScoreTermsPlan{error, variance, curvature, jacobians.pooled()};
+    return terms;
   });
 }
 
@@ -128,15 +144,21 @@ Units Plan::discrete_units() const {
 const Attempt<FlipPlan>& Plan::flips() const {
   return attempt(flips_, [&] {
     if (order) throw Obstacle("the hidden units are coupled");
-    return plan_flips(*program, v, discrete_units(), hidden().required(), hidden_layer);
+    return plan_flips(*program, v, discrete_units(), modelled_width_, hidden().required(), hidden_targets_,
+                      hidden_layer);
   });
 }
 
 const Attempt<MovePlan>& Plan::moves() const {
   return attempt(moves_, [&] {
     if (order) throw Obstacle("the hidden units are coupled");
-    return plan_moves(*program, v, hidden().required());
+    return plan_moves(*program, v, hidden().required(), hidden_targets_, hidden_layer);
   });
+}
+
+const Attempt<CompiledMoves>& Plan::other_moves(const Block& block) const {
+  return attempt(other_moves_[block.offset],
+                 [&] { return plan_other_moves(*program, v, moves().required(), block); });
 }
 
 const Attempt<Quadratic>& Plan::couplings() const {

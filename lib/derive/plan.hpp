@@ -5,7 +5,7 @@
 #include "derive/flips/flip_plan.hpp"
 #include "derive/flips/pairwise.hpp"
 #include "derive/posterior/posterior.hpp"
-#include "derive/score/pooled_squares.hpp"
+#include "derive/score/by_terms.hpp"
 #include "ir/calculus.hpp"
 
 namespace harmonium::detail {
@@ -27,7 +27,8 @@ struct ScoreTermsPlan {
   Expr error;
   Expr variance;
   Expr curvature;
-  std::vector<PooledSquares> pooled;
+  std::vector<PooledSquares> pooled{};
+  std::vector<std::pair<TermGroup, SecondOrder>> by_terms{};
 };
 
 struct ContractionPlan {
@@ -43,7 +44,8 @@ class Plan {
   /// `visible_families` is empty where p(v|h) does not factorise. Throws an Obstacle if there is no program.
   /// Unless `columns` is empty, the variance and the curvature are sums over these visible units alone.
   Plan(const Record& record, Layer visible_blocks, const Families& visible_families, Layer hidden_blocks,
-       const Families& hidden_families, std::shared_ptr<const Elimination> elimination, Index columns);
+       const Families& hidden_families, std::shared_ptr<const Elimination> elimination, Index columns,
+       int64_t modelled_width);
 
   /// For coupled units, as `plan_joint` gives it.
   const Attempt<Separation>& hidden() const;
@@ -57,11 +59,14 @@ class Plan {
   const Attempt<ScoreTermsPlan>& score_terms() const;
   const Attempt<FlipPlan>& flips() const;
   const Attempt<MovePlan>& moves() const;
+  /// For the terms that `moves` leaves to `RankOneMoves`, and one whole block.
+  const Attempt<CompiledMoves>& other_moves(const Block& block) const;
   /// The energy without h as one quadratic form in discrete units.
   const Attempt<Quadratic>& couplings() const;
 
   Layer visible_layer;
   Layer hidden_layer;
+  bool on_host;
   std::shared_ptr<Program> program;
   Expr v;
   std::vector<Expr> h;
@@ -78,6 +83,7 @@ class Plan {
   std::vector<WantedBlock> visible_targets_;
   std::vector<WantedBlock> hidden_targets_;
   Index columns_;
+  int64_t modelled_width_;
   mutable Adjoints adjoints_;  // of the expected energy
   mutable std::optional<Attempt<Separation>> hidden_;
   mutable std::optional<Attempt<Separation>> visible_;
@@ -88,6 +94,7 @@ class Plan {
   mutable std::optional<Attempt<ScoreTermsPlan>> score_terms_;
   mutable std::optional<Attempt<FlipPlan>> flips_;
   mutable std::optional<Attempt<MovePlan>> moves_;
+  mutable std::map<int64_t, std::optional<Attempt<CompiledMoves>>> other_moves_;  // By the offset.
   mutable std::optional<Attempt<Quadratic>> couplings_;
 };
 

@@ -78,6 +78,14 @@ TensorFile parse_safetensors(std::string_view bytes, const OnUnknownType& on_unk
 std::string format_safetensors(const TensorFile& file) {
   // Wider types first, which keeps every array aligned.
   std::vector<std::pair<std::string, Tensor>> arrays(file.tensors.begin(), file.tensors.end());
+  for (auto& [name, array] : arrays) {
+    constexpr int64_t largest_sparse = 1 << 28;
+    if (array.layout() == torch::kStrided) continue;
+    if (array.numel() > largest_sparse)
+      fail("the sparse '{}' is too large to save as a dense array; hold its indices and values instead",
+           name);
+    array = array.to_dense();
+  }
   std::ranges::stable_sort(arrays, std::greater(),
                            [](const auto& entry) { return entry.second.element_size(); });
   json header{{"__metadata__", file.metadata}};

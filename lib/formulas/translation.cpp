@@ -48,6 +48,9 @@ Formulas Translation::operator()(const std::vector<Expr>& values) {
 }
 
 Formula Translation::recorded(size_t id, int64_t height, int64_t width) {
+  const auto& tensor = parameters_.record.values[id].tensor;
+  if (tensor.is_complex() || tensor.layout() != torch::kStrided)
+    throw Obstacle("a complex or sparse constant has no formula");
   const auto* operation = parameters_.maker(id);
   if (operation == nullptr) return from_outside(id, height, width);
   const auto defined = parameters_.definition(id, height, width);

@@ -29,7 +29,10 @@ Effort Op::effort(const Node& node) const {
 Expr Op::rebuild(Program& program, const Node& node, const std::vector<Expr>& operands) const {
   std::vector<const Node*> nodes;
   for (const auto& x : operands) nodes.push_back(program.materialise(x));
-  return program.make(node.op, nodes, node.width, node.height);
+  // A node that knows nothing of heights takes that of its new operands.
+  const bool has_no_height =
+      node.height == 1 && std::ranges::all_of(node.operands, [](const Node* x) { return x->height == 1; });
+  return program.make(node.op, nodes, node.width, has_no_height ? 0 : node.height);
 }
 
 Expr Op::pull_back(Program& /*program*/, const Node& node, size_t /*k*/, const Expr& /*adjoint*/) const {

@@ -121,6 +121,8 @@ class Linear : public Op {
   virtual std::optional<Expr> matrix(Program& program, const Node& node) const;
   /// The column that each column copies, or −1 for a zero; null unless that is all it does.
   virtual const Index* picks() const { return nullptr; }
+  /// The column that each of the operand's is added to; null unless that is all it does.
+  virtual const Index* targets() const { return nullptr; }
 
   Expr rebuild(Program& program, const Node& node, const std::vector<Expr>& operands) const final;
   int degree(const std::vector<int>& operands) const final { return operands.front(); }

@@ -1,9 +1,8 @@
 #include "ir/parameters.hpp"
 
-#include <fmt/format.h>
 #include "capture/inspect.hpp"
 #include "ir/ops/call.hpp"
-#include "ir/ops/opaque.hpp"
+#include "ir/ops/joins.hpp"
 #include "ir/ops/rules.hpp"
 #include "util/thresholds.hpp"
 
@@ -87,18 +86,16 @@ std::optional<Expr> ParameterExpressions::definition(size_t id, int64_t height, 
   const auto& rule = rule_for(record, *operation);
   if (rule.on_matrices != nullptr) {
     const auto result = rule.on_matrices(*this, *operation);
-    return result ? std::optional(reshaped(*result, height, width)) : result;
+    return result ? std::optional(reshaped(program, *result, height, width)) : result;
   }
   if (rule.form == Form::view || rule.form == Form::copy) return rearranged(id, height, width);
   return rule.combine != nullptr || rule.form == Form::function ? entrywise(id, height, width) : std::nullopt;
 }
 
-Expr ParameterExpressions::reshaped(const Expr& x, int64_t height, int64_t width) {
+Expr reshaped(Program& program, const Expr& x, int64_t height, int64_t width) {
   if (x.width == width || x.node == nullptr) return program.repeat({x.scale, x.node, width}, false, height);
   if (x.width == height && std::min(height, width) == 1) return program.transpose(x);
-  const auto python = height == 1 ? "$0.reshape(-1)" : fmt::format("$0.reshape({}, {})", height, width);
-  return opaque(program, {"reshape", [=](const auto& in) { return in[0].reshape({height, width}); }, python},
-                {x}, width, height);
+  return with_height(program, x, height);
 }
 
 /// A view or a copy of all of its operand, in the same order or transposed.
@@ -115,7 +112,8 @@ std::optional<Expr> ParameterExpressions::rearranged(size_t id, int64_t height, 
       (without_repeats(from.tensor).is_contiguous() && without_repeats(to.tensor).is_contiguous()))
     return constant(first, height, width);
   if (before.size() != 2 || after != std::vector{before[1], before[0]}) return std::nullopt;
-  return reshaped(program.transpose(constant(first, before[0].first, before[1].first)), height, width);
+  return reshaped(program, program.transpose(constant(first, before[0].first, before[1].first)), height,
+                  width);
 }
 
 std::optional<Expr> ParameterExpressions::entrywise(size_t id, int64_t height, int64_t width) {
@@ -147,7 +145,7 @@ std::optional<Expr> ParameterExpressions::entrywise(size_t id, int64_t height, i
   const auto result = rule.combine != nullptr
                           ? rule.combine(program, x, setting_in(operation))
                           : function_node(program, record, operation, out_of_place(operation).value(), x);
-  return reshaped(program.repeat(result, false, high), height, width);
+  return reshaped(program, program.repeat(result, false, high), height, width);
 }
 
 }  // namespace harmonium::detail

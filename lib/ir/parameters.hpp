@@ -5,6 +5,9 @@
 
 namespace harmonium::detail {
 
+/// The entries of a constant, in order, as another matrix.
+Expr reshaped(Program& program, const Expr& x, int64_t height, int64_t width);
+
 /// Turns recorded values that depend on the parameters alone, such as exp(log_sigma), into nodes.
 ///
 /// A value is taken without its repeats, with its entries in order, as a matrix of the shape that is asked
@@ -31,7 +34,6 @@ class ParameterExpressions {
   bool stays_leaf(size_t id) const;
   std::optional<Expr> rearranged(size_t id, int64_t height, int64_t width);
   std::optional<Expr> entrywise(size_t id, int64_t height, int64_t width);
-  Expr reshaped(const Expr& x, int64_t height, int64_t width);
 
   std::vector<const Record::Operation*> makers_;
   std::map<std::pair<size_t, int64_t>, Expr> known_;

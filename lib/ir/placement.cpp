@@ -1,4 +1,5 @@
 #include "ir/placement.hpp"
+#include "ir/ops/contractions.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -103,7 +104,8 @@ Placed Placement::reduce(const Placed& x, c10::IntArrayRef axes, bool keep_axes,
 
 Placed Placement::sum(const Placed& x, c10::IntArrayRef axes, bool keep_axes) {
   return reduce(x, axes, keep_axes, [&](const Expr& terms, const Index& targets, int64_t width) {
-    return program_.scatter(terms, targets, width);
+    const auto products = as_matrix_products(program_, terms, targets, width, 0);
+    return products ? *products : program_.scatter(terms, targets, width);
   });
 }
 
@@ -133,10 +135,16 @@ Placed Placement::assemble(const std::vector<Placed>& parts, const Tensor& sourc
   const auto owner_of = torch::tensor(common_row(owner.take(order)));
   const auto position_of = position.take(order);
   auto total = program_.gather(number(fill, 1), index_from(torch::where(owner_of == -1, 0, -1)));
+  // Parts of one value take one gather, as the margins of circular padding do.
+  std::vector<std::pair<Expr, Tensor>> gathers;
   for (int64_t k = 0; k < std::ssize(parts); ++k) {
     const auto columns = torch::where(owner_of == k, position_of.remainder(parts[k].expr.width), -1);
-    total = program_.add(total, program_.gather(parts[k].expr, common_row(columns)));
+    const auto same = std::ranges::find(gathers, parts[k].expr, &std::pair<Expr, Tensor>::first);
+    same == gathers.end() ? void(gathers.emplace_back(parts[k].expr, columns))
+                          : void(same->second = same->second.maximum(columns));
   }
+  for (const auto& [source, columns] : gathers)
+    total = program_.add(total, program_.gather(source, common_row(columns)));
   return {total, positions_from(order, sources.sizes())};
 }
 

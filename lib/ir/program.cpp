@@ -3,6 +3,7 @@
 #include <atomic>
 #include "ir/evaluate.hpp"
 #include "ir/op.hpp"
+#include "util/autograd.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -27,7 +28,7 @@ struct RecordedConstant : Op {
   std::vector<uint64_t> settings() const override { return {slot}; }
   OpRole role(const Node& /*node*/) const override { return OpRole::leaf; }
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
-    const auto tensor = without_repeats(evaluator.recorded(slot)).to(evaluator.options());
+    const auto tensor = as_real(without_repeats(evaluator.recorded(slot))).to(evaluator.options());
     const std::array shape{node.height, node.width};
     // Never the parameter itself, whose contents may be exchanged before the backward pass, as by a cast.
     return tensor.sizes() == c10::IntArrayRef(shape) ? tensor.alias() : tensor.reshape(shape);

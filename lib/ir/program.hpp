@@ -9,6 +9,7 @@
 #include <string>
 #include <typeindex>
 
+#include <utility>
 #include "ir/selection.hpp"
 
 // A small algebra over matrices, in which an energy's structure is plain to see. A value that depends on an
@@ -88,7 +89,7 @@ class Program {
   Expr input(int64_t width, std::optional<double> low = {});
   /// A new value that a caller supplies, such as a momentum or an upstream gradient.
   Expr argument(bool rows, int64_t height, int64_t width);
-  /// The recorded value with this number.
+  /// The recorded value with this number. A complex entry takes two columns.
   Expr constant(size_t slot, int64_t height, int64_t width);
   /// The matrix with a 1 at each (index[j], j).
   Expr indicator(const Index& index, int64_t height);
@@ -129,11 +130,14 @@ class Program {
   /// Equal selections are one object.
   std::shared_ptr<const Selection> selection(const Index& index, int64_t width);
 
+  /// Whether its form depends on which entries of a buffer are zero.
+  bool rests_on_contents = false;
+
   /// The recorded values that it reads.
   const std::set<size_t>& constant_slots() const { return constant_slots_; }
   size_t size() const { return nodes_.size(); }
-  /// Names the operation that the next nodes come from.
-  void set_origin(std::string name) { origin_ = std::move(name); }
+  /// Names the operation that the next nodes come from, and returns the name that held until now.
+  std::string set_origin(std::string name) { return std::exchange(origin_, std::move(name)); }
 
  private:
   static std::shared_ptr<const Op> scaling(double factor);

@@ -42,6 +42,18 @@ bool is_injective(const Index& index) {
   return true;
 }
 
+Index starts_of_runs(const Index& index) {
+  Index starts;
+  const auto size = std::ssize(index);
+  for (int64_t j = 0; j < size;) {
+    const auto first = starts.emplace_back(j++);
+    const int64_t step = j < size && index[first] >= 0 && index[j] == index[first] + 1 ? 1 : 0;
+    while (j < size && index[j] == index[j - 1] + step) ++j;
+  }
+  starts.push_back(size);
+  return starts;
+}
+
 Index composed(const Index& outer, const Index& inner) {
   if (outer.empty() || inner.empty()) return outer.empty() ? inner : outer;
   Index result;
@@ -51,6 +63,7 @@ Index composed(const Index& outer, const Index& inner) {
 }
 
 Tensor without_repeats(const Tensor& tensor) {
+  if (tensor.layout() != torch::kStrided) return tensor.to_dense();
   Tensor compact = tensor;
   for (int64_t axis = 0; axis < tensor.dim(); ++axis) {
     if (tensor.stride(axis) == 0 && tensor.size(axis) > 1) compact = compact.narrow(axis, 0, 1);

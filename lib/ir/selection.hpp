@@ -15,10 +15,16 @@ Index index_from(const Tensor& integers);
 bool is_range(const Index& index);
 /// Whether no entry occurs twice. Negative entries stand for nothing, and do not count.
 bool is_injective(const Index& index);
+/// Where the runs start in which the index stays the same or counts up, and then its size.
+Index starts_of_runs(const Index& index);
+/// Whether those are long enough for vectors.
+inline bool has_long_runs(const Index& index) {
+  return index.size() >= 24 * (starts_of_runs(index).size() - 1);
+}
 /// outer[inner[j]]. An empty index is the identity, and −1 stays −1.
 Index composed(const Index& outer, const Index& inner);
 
-/// `tensor` with each expanded axis cut back to one entry.
+/// `tensor` with each expanded axis cut back to one entry. A sparse one becomes dense.
 Tensor without_repeats(const Tensor& tensor);
 
 /// `totals.index_add(axis, index, x)`. On a GPU that adds by atomics, in an order that varies, so this sorts

@@ -4,7 +4,7 @@
 
 #include "ir/op.hpp"
 #include "ir/ops/arithmetic.hpp"
-#include "ir/ops/opaque.hpp"
+#include "ir/ops/joins.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -20,18 +20,6 @@ struct PullBack : Op {
   size_t k;
   bool rows;
 };
-
-/// The adjoint of a node from those of its slices, by their first columns.
-Expr from_slices(Program& program, const Node& node, const Index& starts, const std::vector<Expr>& adjoints) {
-  const auto place = [starts, width = node.width](const std::vector<Tensor>& parts) {
-    auto shape = parts.front().sizes().vec();
-    shape.back() = width;
-    auto whole = parts.front().new_zeros(shape);
-    for (size_t i = 0; i < parts.size(); ++i) whole.narrow(-1, starts[i], parts[i].size(-1)).add_(parts[i]);
-    return whole;
-  };
-  return opaque(program, {"slice", place}, adjoints, node.width, node.height);
-}
 
 /// For y = (x∘c)M, where x needs no gradient and c is a constant: x′ȳ gives the gradients by both M and c,
 /// which spares the product ȳM′. Returns whether the node has that form.
@@ -79,7 +67,7 @@ std::vector<Expr> vjp(Program& program, Adjoints adjoints, const std::vector<con
   // Operands sort after their users, so the loop reaches the entries that it adds.
   for (auto& [node, adjoint] : adjoints) {
     if (slices.contains(node))
-      adjoint = program.add(adjoint, from_slices(program, *node, slices[node].first, slices[node].second));
+      adjoint = program.add(adjoint, joined(program, slices[node].second, slices[node].first, node->width));
     program.set_origin(node->origin);
     if (!adjoint.is_zero() && seed_through_scaled_product(program, *node, adjoint, varying, adjoints))
       continue;

@@ -14,10 +14,10 @@ struct FlipProblem {
   int64_t rows;
   int64_t visible;
   int64_t hidden;
-  const T* u;              // [rows, hidden]
-  const T* W;              // [visible, hidden]
-  const T* signs;          // [rows, visible]
-  bool in_charts = false;  // Even for weights that are small enough to exponentiate.
+  const T* u;                  // [rows, hidden]
+  const T* W;                  // [visible, hidden]
+  const T* signs;              // [rows, visible]
+  bool in_logarithms = false;  // Even for weights that are small enough to exponentiate.
 };
 
 constexpr int64_t tile_rows = 112;    // that a pass keeps in cache at a time

@@ -212,7 +212,7 @@ class Tile {
     }
     for (int64_t k = 0; k < 4 * width(); k += lane_count())
       hn::Store(hn::Zero(Tag<T>()), Tag<T>(), w_sums(0, 0) + k);
-    if (largest > weight_limit<T> || p_.in_charts) return add_pair_in_charts(d, tile);
+    if (largest > weight_limit<T> || p_.in_logarithms) return add_pair_in_logarithms(d, tile);
     for (int c = 0; c < 4; ++c) {
       for (int64_t k = 0; k < width(); k += 2 * lane_count()) {
         accumulate<T>(tile.seeds.data() + tile.starts[c], tile.seeds.data() + tile.starts[c + 1], odds(0) + k,
@@ -223,7 +223,7 @@ class Tile {
   }
 
   /// The same for weights of any size, with 1 in place of each power.
-  HWY_NOINLINE void add_pair_in_charts(int64_t d, const FlipSeeds<T>& tile) const {
+  HWY_NOINLINE void add_pair_in_logarithms(int64_t d, const FlipSeeds<T>& tile) const {
     std::fill_n(powers(0, 0), 4 * width(), T{1});
     for (int c = 0; c < 4; ++c) {
       for (int i = tile.starts[c]; i < tile.starts[c + 1]; ++i) {
@@ -231,10 +231,19 @@ class Tile {
         const T* u = p_.u + (row_ + b) * p_.hidden + column_;
         for (int unit = 0; unit < 2; ++unit) {
           const int negative = (c >> unit) & 1;
-          for (int64_t k = 0; k < columns_; ++k) {
-            const double input = double{u[k]} + (1 - 2 * negative) * double{weights(d + unit)[k]};
-            w_sums(unit, negative)[k] += static_cast<T>(upstream[unit] / (1 + std::exp(-input)));
-            u_sums(b)[k] += static_cast<T>(upstream[unit] / (1 + std::exp(input)) / odds(b)[k]);
+          const Tag<T> tag;
+          const auto one = hn::Set(tag, 1), sign = hn::Set(tag, static_cast<T>(1 - 2 * negative));
+          for (int64_t k = 0; k < columns_; k += lane_count()) {
+            const auto input =
+                hn::MulAdd(sign, load_padded(weights(d + unit), k, columns_), load_padded(u, k, columns_));
+            const auto lesser = lesser_odds<T>(input),
+                       share = hn::Div(hn::Set(tag, upstream[unit]), hn::Add(one, lesser));
+            const auto negative_input = hn::Lt(input, hn::Zero(tag));
+            T *by_w = w_sums(unit, negative) + k, *by_u = u_sums(b) + k;
+            hn::Store(hn::MulAdd(share, hn::IfThenElse(negative_input, lesser, one), hn::Load(tag, by_w)),
+                      tag, by_w);
+            const auto off = hn::Div(hn::IfThenElse(negative_input, one, lesser), hn::Load(tag, odds(b) + k));
+            hn::Store(hn::MulAdd(share, off, hn::Load(tag, by_u)), tag, by_u);
           }
         }
       }

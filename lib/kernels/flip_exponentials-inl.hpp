@@ -31,6 +31,13 @@ Vector<T> odds_against(Vector<T> u) {
   return hn::Exp(tag, hn::Clamp(hn::Neg(u), hn::Set(tag, -input_limit<T>), hn::Set(tag, input_limit<T>)));
 }
 
+/// exp(−|x|), but never subnormal.
+template <typename T>
+HWY_INLINE Vector<T> lesser_odds(Vector<T> x) {
+  const Tag<T> tag;
+  return hn::Exp(tag, hn::Neg(hn::Min(hn::Abs(x), hn::Set(tag, log_range<T>))));
+}
+
 template <typename T>
 constexpr T inverse_factorial(int n) {
   double value = 1;

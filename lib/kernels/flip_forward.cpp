@@ -18,17 +18,29 @@ HWY_BEFORE_NAMESPACE();
 namespace harmonium::kernels::HWY_NAMESPACE {
 namespace {
 
-double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
-
+/// For weights of any size, by softplus(x) = max(x, 0) + log(1 + exp(−|x|)). The second parts' ratios lie
+/// between ½ and 2, so a run of them takes one logarithm.
 template <typename T>
-void forward_in_charts(const FlipProblem<T>& p, int64_t d, T* sums) {
+void forward_in_logarithms(const FlipProblem<T>& p, int64_t d, T* sums) {
+  const Tag<T> tag;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(tag)), run = 64 * lanes;
+  const auto zero = hn::Zero(tag), one = hn::Set(tag, 1);
   for (int64_t b = 0; b < p.rows; ++b) {
-    double sum = 0;
-    for (int64_t k = 0; k < p.hidden; ++k) {
-      const double u = p.u[b * p.hidden + k];
-      sum += softplus(u + p.signs[b * p.visible + d] * p.W[d * p.hidden + k]) - softplus(u);
+    const auto sign = hn::Set(tag, p.signs[b * p.visible + d]);
+    auto sum = zero;
+    for (int64_t first = 0; first < p.hidden; first += run) {
+      auto above = one, below = one;
+      for (int64_t k = first; k < std::min(first + run, p.hidden); k += lanes) {
+        const auto u = load_padded(p.u + b * p.hidden, k, p.hidden);
+        const auto w = hn::Mul(sign, load_padded(p.W + d * p.hidden, k, p.hidden)), moved = hn::Add(u, w);
+        const auto rise = hn::Sub(hn::IfThenZeroElse(hn::Lt(moved, zero), moved), hn::Max(u, zero));
+        sum = hn::Add(sum, hn::IfThenElse(hn::And(hn::Gt(u, zero), hn::Gt(moved, zero)), w, rise));
+        above = hn::MulAdd(above, lesser_odds<T>(moved), above);
+        below = hn::MulAdd(below, lesser_odds<T>(u), below);
+      }
+      sum = hn::Add(sum, hn::Log(tag, hn::Div(above, below)));
     }
-    sums[b * p.visible + d] = static_cast<T>(sum);
+    sums[b * p.visible + d] = hn::ReduceSum(tag, sum);
   }
 }
 
@@ -135,8 +147,8 @@ void forward_tile(const FlipProblem<T>& p, const T* table, int64_t begin, int64_
       largest =
           std::max(largest, exponentiate(p.W + (first + i) * p.hidden, p.hidden, padded, up, up + padded));
     }
-    if (largest > weight_limit<T> || p.in_charts) {
-      for (int64_t i = 0; i < count; ++i) forward_in_charts(p, first + i, sums);
+    if (largest > weight_limit<T> || p.in_logarithms) {
+      for (int64_t i = 0; i < count; ++i) forward_in_logarithms(p, first + i, sums);
       continue;
     }
     // Every factor lies within exp(±largest).

@@ -140,7 +140,10 @@ void load_state(const torch::nn::Module& module, const NamedTensors& arrays, con
     }
   }
   const torch::NoGradGuard no_gradients;
-  for (const auto& [name, tensor] : state) tensor.copy_(arrays.at(prefix + name));
+  for (const auto& [name, tensor] : state) {
+    const auto& array = arrays.at(prefix + name);
+    tensor.copy_(array.layout() == tensor.layout() ? array : array.to_sparse(tensor.layout(), {}, {}));
+  }
 }
 
 }  // namespace harmonium::detail

@@ -9,6 +9,7 @@
 #include "harmonium/formulas.hpp"
 #include "harmonium/inference.hpp"
 #include "harmonium/measurements.hpp"
+#include "harmonium/operation.hpp"
 #include "harmonium/sampled.hpp"
 #include "python/boundary.hpp"
 
@@ -73,6 +74,23 @@ void bind_quantities(py::module_& module) {
           Unlocked());
   module.def("hidden_given", &hidden_given, Unlocked());
   module.def("visible_given", &visible_given, Unlocked());
+}
+
+template <typename Result>
+std::function<Result(const std::vector<Tensor>&)> from_python(const py::object& function) {
+  if (function.is_none()) return {};
+  return [held = hold(function)](const std::vector<Tensor>& x) {
+    return in_python([&] { return (*held)(x).template cast<Result>(); });
+  };
+}
+
+void bind_operations(py::module_& module) {
+  module.def(
+      "register_operation", [](const std::string& name, const py::object& value, const py::object& slopes) {
+        const auto operation =
+            register_operation(name, {from_python<Tensor>(value), from_python<std::vector<Tensor>>(slopes)});
+        return py::cpp_function([operation](const std::vector<Tensor>& x) { return operation(x); });
+      });
 }
 
 void bind_sampling(py::module_& module) {
@@ -169,6 +187,17 @@ void bind_inspection(py::module_& module) {
         return std::tuple(path, reason, cost);
       },
       Unlocked());
+  module.def(
+      "explain_step",
+      [](Model& model) {
+        const auto step = explain_step(model);
+        std::vector<std::tuple<std::string, std::string, double, std::string, std::string>> terms;
+        terms.reserve(step.terms.size());
+        for (const auto& [term, route, gradients, operation, remedy] : step.terms)
+          terms.emplace_back(term, route, gradients, operation, remedy);
+        return std::pair(step.gradients, terms);
+      },
+      Unlocked());
   module.def("explain_tapes", &explain_tapes, Unlocked());
   module.def("formulas_as_text", &formulas_as_text, Unlocked());
   module.def("formulas_as_latex", &formulas_as_latex, Unlocked());
@@ -187,6 +216,7 @@ void bind_inspection(py::module_& module) {
 
 void bind_derived(py::module_& module) {
   bind_quantities(module);
+  bind_operations(module);
   bind_sampling(module);
   bind_inspection(module);
 }

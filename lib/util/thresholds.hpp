@@ -11,18 +11,20 @@ namespace harmonium::detail {
 /// `threshold_table` has their values.
 enum class Threshold : uint8_t {
   // These are read at each call.
-  least_chunks,           ///< Into which work that can be split is split.
-  least_parallel_work,    ///< Elementary steps for each thread.
-  use_kernels,            ///< 0 takes LibTorch's operations in place of our own CPU kernels.
-  fuse_regions,           ///< 0 runs tapes as LibTorch's operations, one node at a time.
-  least_table_side,       ///< Rows and columns that must share the tables of a product with bits.
-  bits_for_each_one,      ///< Bits that are this sparse are multiplied by summing rows.
-  always_pool_squares,    ///< 1 shares the forms of pooled squares among the rows even where batched tangents
-                          ///< cost less.
-  largest_direct_weight,  ///< Past this, a sum over flips does not exponentiate the weights.
-  highest_degree,         ///< Of an interpolation of flips.
-  always_split_weights,   ///< 1 leaves the largest weights out of an interpolation even if they are no
-                          ///< outliers.
+  least_chunks,         ///< Into which work that can be split is split.
+  least_parallel_work,  ///< Elementary steps for each thread.
+  use_kernels,          ///< 0 takes LibTorch's operations in place of our own CPU kernels.
+  fuse_regions,         ///< 0 runs tapes as LibTorch's operations, one node at a time.
+  least_table_side,     ///< Rows and columns that must share the tables of a product with bits.
+  bits_for_each_one,    ///< Bits that are this sparse are multiplied by summing rows.
+  always_pool_squares,  ///< 1 shares the forms of pooled squares among the rows even where batched tangents
+                        ///< cost less.
+  columns_for_each_pooled_filter,  ///< Pools that are this small are summed over the pairs of their filters.
+  largest_direct_weight,           ///< Past this, a sum over flips does not exponentiate the weights.
+  highest_degree,                  ///< Of an interpolation of flips.
+  units_for_each_degree,     ///< With fewer units than this, the flips of a plain function go term by term.
+  always_split_weights,      ///< 1 leaves the largest weights out of an interpolation even if they are no
+                             ///< outliers.
   most_interpolated_states,  ///< Of a one-hot unit, since each pair of them takes a product.
   least_triangle_side,       ///< Of a symmetric matrix whose Adam moments are held as a triangle.
 
@@ -37,6 +39,9 @@ enum class Threshold : uint8_t {
   units_for_local_slopes,
   units_for_moved_inputs,
   units_for_moved_couplings,
+  units_for_local_couplings,
+  most_work_for_sparse,     ///< In percent of the work with passes, up to which Jacobians are sparse.
+  least_indexed_terms,      ///< For each row, in a sum of gathered values that takes its own kernel.
   most_routes,              ///< From v to a value. Each pair of them costs a pass.
   most_written_products,    ///< For each row, in a matrix product that is written out entry by entry.
   largest_scatter_matrix,   ///< Entries of a sum by index that may become a dense matrix.

@@ -102,8 +102,11 @@ struct Hooks : at::PrivateUse1HooksInterface {
 
 /// The same memory as a host tensor.
 Tensor on_host(const Tensor& x) {
-  return x.is_cpu() ? x
-                    : at::from_blob(x.data_ptr(), x.sizes(), x.strides(), x.options().device(torch::kCPU));
+  if (x.is_cpu()) return x;
+  auto alias = at::from_blob(x.data_ptr(), x.sizes(), x.strides(), x.options().device(torch::kCPU));
+  alias._set_conj(x.is_conj());
+  alias._set_neg(x.is_neg());
+  return alias;
 }
 
 Tensor empty(c10::IntArrayRef size, std::optional<c10::ScalarType> dtype,
@@ -317,6 +320,13 @@ torch::Device simulate() {
   memory.impl("empty_strided", empty_strided);
   memory.impl("resize_", give_size);
   memory.impl("_copy_from", copy_from);
+  // A copy is what resolves a lazy conjugate, so it cannot ask for that first.
+  static torch::Library conjugates(torch::Library::IMPL, "aten", c10::DispatchKey::Conjugate, __FILE__,
+                                   __LINE__);
+  static torch::Library negatives(torch::Library::IMPL, "aten", c10::DispatchKey::Negative, __FILE__,
+                                  __LINE__);
+  for (auto* lazy : {&conjugates, &negatives})
+    lazy->impl("_copy_from", torch::CppFunction::makeFallthrough());
   memory.impl("_copy_from_and_resize", copy_and_resize);
   memory.impl("convolution_overrideable", convolve);
   memory.impl("convolution_backward_overrideable", convolve_backwards);

@@ -50,6 +50,16 @@ Tensor squeezed(const Tensor& x, int64_t n, Improvised& p) {
 Tensor gram_of(const Tensor& factor) { return factor.mm(factor.t()); }
 Tensor attended(const Tensor& x) { return torch::scaled_dot_product_attention(x, x, x); }
 
+/// Over the columns as times. Three gates make a GRU, and four an LSTM.
+Tensor recurrent(const Tensor& x, Improvised& p, int64_t gates) {
+  const std::vector weights{p({2 * gates, 1}), p({2 * gates, 2}), p({2 * gates}), p({2 * gates})};
+  const auto first = torch::zeros({1, x.size(0), 2}, x.options()), steps = x.unsqueeze(2);
+  return (gates == 3
+              ? std::get<0>(torch::gru(steps, first, weights, true, 1, 0, false, false, true))
+              : std::get<0>(torch::lstm(steps, {first, first}, weights, true, 1, 0, false, false, true)))
+      .sum(2);
+}
+
 Tensor written(const Tensor& x, const std::function<void(const Tensor&)>& write) {
   auto copy = x.clone();
   write(copy);
@@ -219,6 +229,14 @@ void add_products(std::vector<Operation>& all) {
             torch::linalg_solve(torch::eye(n, x.options()) + x.unsqueeze(2) * x.unsqueeze(1), x.unsqueeze(2))
                 .squeeze(2));
   OPERATION("conv1d", torch::conv1d(x.unsqueeze(1), p({2, 1, 3}), p({2}), 1, 1).sum(1));
+  OPERATION("stencil", torch::conv1d(x.unsqueeze(1), p({1, 1, 3}), p({1}), 1, 1).squeeze(1));
+  OPERATION("fixed stencil",
+            squeezed(torch::conv2d(picture(x, p).slice(1, 1),
+                                   p.fixed(torch::eye(2, torch::kDouble).view({1, 1, 2, 2}))),
+                     n, p));
+  OPERATION("product by broadcasts",
+            (x.unsqueeze(2) * p({n, n})).sum(1) +
+                (x.unsqueeze(2) * p({n, n}) * x.unsqueeze(1)).sum({1, 2}).tanh().unsqueeze(1));
   OPERATION("conv2d", squeezed(torch::conv2d(picture(x, p), p({2, 1, 2, 2}), p({2}), 2, 1, 1, 2), n, p));
   OPERATION("conv_transpose2d", squeezed(torch::conv_transpose2d(picture(x, p), p({2, 1, 2, 2})), n, p));
   OPERATION("avg_pool", squeezed(torch::avg_pool2d(picture(x, p), 2), n, p));
@@ -234,6 +252,31 @@ void add_products(std::vector<Operation>& all) {
                                              {3, 3}, {2, 2}, {1, 1}, {0, 0}, {1, 1}),
                                n, p));
   OPERATION("pixel_shuffle", squeezed(torch::pixel_shuffle(wide(x, p).view({-1, 4, 2, 1}), 2), n, p));
+  OPERATION("cross product", squeezed(torch::linalg_cross(picture(x, p), picture(x, p).tanh()), n, p));
+  OPERATION("distances to points", (-((x.unsqueeze(1) - p({n, n})) * p({n, n})).square().sum(2)).exp());
+  OPERATION("pairs of particles", (x.unsqueeze(2) - x.unsqueeze(1)).square().log1p().sum(2));
+  OPERATION(
+      "a matrix for each component",
+      torch::einsum("bkd,kde->bke", {x.unsqueeze(1) - p({n, n}), p({n, n, 2})}).square().sum(2).log1p());
+  OPERATION("pools of filters", squeezed(wide(x, p).view({-1, 4, 2}).square().sum(2).log1p(), n, p));
+  OPERATION("squared reconstruction", (x - squeezed(wide(x, p).sigmoid(), n, p)).square());
+  OPERATION("products of neighbours", x * x.roll(1, 1) * x.roll(2, 1) * p({n}));
+  OPERATION("edges of a graph", x.index_add(1, torch::arange(n).flip(0), (x * x.roll(1, 1)).tanh()));
+  OPERATION("power spectrum", torch::fft_fft(x).abs().square().log1p());
+  OPERATION("filter by Fourier transform",
+            torch::fft_irfft(torch::fft_rfft(wide(x, p)) * p({5}), 8).slice(1, 0, 1) + x);
+  OPERATION(
+      "complex filters",
+      (x.to(torch::kComplexDouble).mm(torch::complex(p({n, n}), p({n, n}))) + 0.5).abs().square().log1p());
+  OPERATION("order parameter", x + torch::imag(torch::polar(x.sigmoid(), x).mean(1, true).pow(2) /
+                                               (3 + torch::polar(x.sigmoid(), -x).conj())));
+  OPERATION("complex cosine", torch::real(torch::complex(x.tanh(), x.sin()).cos()));
+  OPERATION("rows on the last axis", (1 + 0.5 * x.tanh()).t().cumprod(0).t());
+  OPERATION("product in groups", squeezed((1 + 0.5 * picture(x, p).tanh()).cumprod(3), n, p));
+  OPERATION("learned first state",
+            (p({1, n}).expand_as(x).mm(p({n, n})) + x).tanh() + p({1, n}).repeat({x.size(0), 1}));
+  OPERATION("GRU", recurrent(x, p, 3));
+  OPERATION("LSTM", recurrent(x, p, 4));
   OPERATION("detached maximum", (x - x.amax(1, true).detach()).softmax(1));
 }
 

@@ -1,12 +1,15 @@
 // The parts of the fast path that move discrete units. Each kind of term has an algorithm of its own.
 #include <torch/utils.h>
 
+#include <fmt/ranges.h>
+#include "capture/record.hpp"
 #include "derive/fast.hpp"
 #include "derive/flips/moves.hpp"
 #include "derive/flips/quadratic.hpp"
 #include "derive/flips/reevaluation.hpp"
 #include "ir/ops/project.hpp"
 #include "model/layer.hpp"
+#include "util/device.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -17,10 +20,9 @@ std::vector<Tensor> natural_of(Evaluator& evaluate, const std::vector<Expr>& blo
   return values;
 }
 
-Natural natural_of(Evaluator& evaluate, const Separation& separation) {
-  Natural natural;
-  for (const auto& block : separation.natural) natural.push_back(natural_of(evaluate, block));
-  return natural;
+/// The `delta` of `RankOneMoves`.
+Tensor steps_of_flips(const Tensor& x, const Units& units) {
+  return units.states == 1 ? torch::rsub(x, 1 + low_state(units), 2) : 1 - x;
 }
 
 }  // namespace
@@ -40,13 +42,13 @@ std::optional<Pairwise> FastPath::pairwise(const Tensor& v) {
 
 std::vector<Tensor> FastPath::block_differences(const Tensor& v, const Layer& blocks, double step) {
   auto evaluate = at(v);
-  const auto& [rest, slopes] = plan_.moves().path.value();
-  const auto natural = natural_of(evaluate, plan_.hidden().path.value());
+  const auto& [rest, slopes, others] = plan_.moves().path.value();
   const auto matrix = rest.matrix.is_zero() ? Tensor() : evaluate(rest.matrix).expand({v.size(1), v.size(1)});
   const auto gradient =
       matrix.defined() ? evaluate(rest.field) + v.mm(matrix + matrix.t()) : evaluate(rest.field);
   std::vector<Tensor> results;
-  for (const auto& [name, units, offset] : blocks) {
+  for (const auto& block : blocks) {
+    const auto& [name, units, offset] = block;
     const auto own = [&](const Tensor& x, int64_t axis) { return x.narrow(axis, offset, units.width()); };
     // A step of a count is the flip of a bit that is off, or on.
     const Moves moves(units.counts() ? torch::full_like(own(v, 1), step > 0 ? 0 : 1) : own(v, 1),
@@ -58,22 +60,34 @@ std::vector<Tensor> FastPath::block_differences(const Tensor& v, const Layer& bl
       differences = differences + moves.quadratic(square.diagonal(0, 0, 2).permute({2, 0, 1}).flatten(0, 1));
     }
     for (size_t i = 0; i < slopes.size(); ++i) {
+      if (slopes[i].empty()) continue;
       std::vector<Tensor> matrices;
       for (const auto& slope : slopes[i])
         matrices.push_back(slope.is_zero() ? Tensor()
                                            : own(evaluate(slope).expand({v.size(1), -1}), 0).contiguous());
-      const auto conditional = [block = plan_.hidden_layer[i], fit = analysis_.hidden[i]](const auto& eta) {
-        return make_conditional(block, fit, eta);
+      const auto conditional = [hidden = plan_.hidden_layer[i], fit = analysis_.hidden[i]](const auto& eta) {
+        return make_conditional(hidden, fit, eta);
       };
-      differences = differences - moves.log_normaliser(conditional, plan_.pairwise_flips[i], natural[i],
+      const auto natural = natural_of(evaluate, plan_.hidden().required().natural[i]);
+      differences = differences - moves.log_normaliser(conditional, plan_.pairwise_flips[i], natural,
                                                        matrices, std::nullopt);
+    }
+    if (!others.empty()) {
+      // A count at the end of its range stays there, since the energy may have no value beyond.
+      const auto x = own(v.detach(), 1);
+      const auto limit = count_limit(units);
+      const auto& [delta, changes] = plan_.other_moves(block).required();
+      differences =
+          differences + run_moves(fmt::format("moves of block '{}'", name), delta, {changes}, v,
+                                  limit ? (x + step).clamp(0, *limit) - x : steps_of_flips(x, units));
     }
     results.push_back(differences);
   }
   return results;
 }
 
-Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Tensor& columns) {
+Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Tensor& columns,
+                                  bool of_context) {
   auto evaluate = at(v);
   const auto& flips = plan_.flips().path.value();
   const auto& [field, matrix] = flips.quadratic;
@@ -87,12 +101,34 @@ Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Ten
         moves.linear(evaluate(field).add(slope, matrix.scale)).add(moves.quadratic(blocks), matrix.scale);
   }
   const FlipsByReevaluation moved{evaluate, plan_.v, units, columns};
-  for (const auto& summand : flips.summands)
-    differences = differences + moved.changes(summand, [](const auto& values) { return values.front(); });
+  // The compiled moves take every modelled unit, and without a tape they would store every term.
+  const bool all_at_once = !of_context && (!columns.defined() || 4 * columns.numel() > flips.delta.width) &&
+                           kernels_allowed() && !is_recording();
+  const double span = 1 - low_state(units);
+  const auto steps = [&] { return steps_of_flips(v.detach().slice(1, 0, flips.delta.width), units); };
+  const auto chosen = [&](const Tensor& all) {
+    return columns.defined() ? all.index_select(1, columns) : all;
+  };
+  std::vector<Expr> compiled_parts;
+  for (const auto& part : flips.summands) {
+    const bool interpolates = all_at_once && part.ridge && is_host(v.device());
+    if (const auto sums = interpolates ? part.ridge->changes(evaluate, steps() / span, span) : Tensor();
+        sums.defined()) {
+      differences = differences + chosen(sums);
+    } else if (part.changes && (all_at_once || (part.by_gradient && !of_context))) {
+      compiled_parts.push_back(*part.changes);
+    } else {
+      differences = differences + moved.changes(part, [](const auto& values) { return values.front(); });
+    }
+  }
 
   for (size_t i = 0; i < flips.hidden.size(); ++i) {
     const auto& [slopes, pattern, part, offset] = flips.hidden[i];
     if (part.values.empty()) continue;
+    if (all_at_once && part.changes) {
+      compiled_parts.push_back(*part.changes);
+      continue;
+    }
     const auto conditional = [block = plan_.hidden_layer[i], fit = analysis_.hidden[i]](const auto& natural) {
       return make_conditional(block, fit, natural);
     };
@@ -110,7 +146,11 @@ Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Ten
           moved.changes(part, [=](const auto& natural) { return conditional(natural)->log_normaliser(); });
     differences = differences - changes;
   }
-  return differences;
+  if (compiled_parts.empty()) return differences;
+  std::string name = "flips of";
+  for (const auto& part : compiled_parts)
+    name += part.node != nullptr ? fmt::format(" %{}", part.node->id) : "";
+  return differences + chosen(run_moves(name, flips.delta, compiled_parts, v, steps()));
 }
 
 }  // namespace harmonium::detail

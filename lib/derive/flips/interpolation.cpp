@@ -85,7 +85,8 @@ struct Series {
 };
 
 /// [degree, rows, units] in the type of `like`; undefined if the series does not converge.
-Tensor coefficients_of(const MovedNormaliser& normaliser, const Tensor& radius, const Tensor& like) {
+Tensor coefficients_of(const MovedNormaliser& normaliser, const Tensor& radius, const Tensor& like,
+                       int64_t highest_degree) {
   const double precision = like.scalar_type() == torch::kFloat ? 1e-7 : 1e-15;
   const auto pilot = [&] {
     const torch::NoGradGuard no_gradients;
@@ -93,7 +94,7 @@ Tensor coefficients_of(const MovedNormaliser& normaliser, const Tensor& radius, 
   }();
   if (!pilot.finite) return {};
   const auto first = pilot.converged ? std::max<int64_t>(4, pilot.needed) : 2 * pilot_degree;
-  for (int64_t degree = first; degree <= threshold(Threshold::highest_degree); degree += degree / 2) {
+  for (int64_t degree = first; degree <= highest_degree; degree += degree / 2) {
     const Series series(normaliser, radius, degree, precision);
     if (!series.finite) return {};
     if (series.converged)
@@ -167,7 +168,7 @@ Tensor sums_of_outliers(const MovedNormaliser& normaliser, const Flips& flips, c
   return changes.new_zeros({changes.size(0), visible}).index_add(1, columns, changes);
 }
 
-Tensor interpolate(const MovedNormaliser& normaliser, const Flips& flips) {
+Tensor interpolate(const MovedNormaliser& normaliser, const Flips& flips, int64_t highest_degree) {
   const auto owners = flips.pattern ? flips.pattern->owners : Tensor();
   const auto visible = flips.pattern ? flips.signs.size(1) : flips.slopes.size(0);
   auto slopes = flips.slopes;
@@ -186,7 +187,7 @@ Tensor interpolate(const MovedNormaliser& normaliser, const Flips& flips) {
   }
   // The gradient by the slopes is the polynomial's, whose rounding grows as the radius shrinks.
   radius = radius.clamp_min(0x1p-12);
-  const auto coefficients = coefficients_of(normaliser, radius.to(torch::kDouble), slopes);
+  const auto coefficients = coefficients_of(normaliser, radius.to(torch::kDouble), slopes, highest_degree);
   if (!coefficients.defined()) return {};
   const auto parts = chunked_polynomial_sums(coefficients, slopes / radius, owners, visible).unbind();
   auto sums = flips.signs.defined() ? torch::addcmul(parts[1], flips.signs, parts[0]) : parts[0] + parts[1];
@@ -197,11 +198,11 @@ Tensor interpolate(const MovedNormaliser& normaliser, const Flips& flips) {
 }  // namespace
 
 Tensor interpolated_flip_sums(const MakeConditional& conditional, const std::vector<Tensor>& natural,
-                              size_t moving, const Flips& flips) {
+                              size_t moving, const Flips& flips, int64_t highest_degree) {
   // The nodes may lie outside the family's domain though no flip does, and then the caller goes another way.
   const CheckTiming unchecked(nullptr);
   try {
-    return interpolate({conditional, natural, moving}, flips);
+    return interpolate({conditional, natural, moving}, flips, highest_degree);
   } catch (const Error&) {
     return {};
   } catch (const c10::Error&) {

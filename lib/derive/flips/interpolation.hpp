@@ -4,6 +4,7 @@
 
 #include "families/flip_sums.hpp"
 #include "harmonium/family.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 
@@ -15,6 +16,7 @@ using MakeConditional = std::function<std::shared_ptr<const Conditional>(const s
 /// result is undefined if no such sum is found, as when w reaches the edge of the family's domain. On the CPU
 /// only.
 Tensor interpolated_flip_sums(const MakeConditional& conditional, const std::vector<Tensor>& natural,
-                              size_t moving, const Flips& flips);
+                              size_t moving, const Flips& flips,
+                              int64_t highest_degree = threshold(Threshold::highest_degree));
 
 }  // namespace harmonium::detail

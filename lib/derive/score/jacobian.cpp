@@ -1,5 +1,6 @@
 #include "derive/score/jacobian.hpp"
 
+#include "derive/score/summed_gram.hpp"
 #include "ir/ops/arithmetic.hpp"
 #include "util/thresholds.hpp"
 
@@ -20,6 +21,11 @@ Jacobians::Jacobians(Program& program, const Expr& input, const Index& columns)
       whole_{{}, Reach(input, 1, true)},
       without_cuts_{[this](const Node* node) { return sources_of(node).is_cut; },
                     Reach(input, 1, true, [this](const Node* node) { return sources_of(node).is_cut; })} {}
+
+void Jacobians::prefer(Strategy strategy) {
+  sums_first_ = strategy == Strategy::summed;
+  if (strategy >= Strategy::sparse) sparse_.emplace(routes_, strategy == Strategy::sparse_after_filters);
+}
 
 const Jacobians::Sources& Jacobians::sources_of(const Node* node) {
   if (const auto known = sources_.find(node); known != sources_.end()) return known->second;
@@ -92,7 +98,17 @@ Expr Jacobians::whole_gram(const Expr& a, const Expr& b) {
   return gram;
 }
 
+std::optional<Expr> Jacobians::sparse_gram(const Expr& a, const Expr& b) {
+  if (!sparse_) return std::nullopt;
+  // A sparse Jacobian is not split into chunks of rows, so it may not be much larger than the energy's own
+  // values.
+  int64_t widest = 1 << 16;
+  for (const auto* node : nodes_under({a, b})) widest = std::max(widest, node->has_rows() ? node->width : 0);
+  return sparse_->gram(a, b, 8 * widest);
+}
+
 Expr Jacobians::open_gram(const Expr& a, const Expr& b) {
+  if (const auto sparse = sparse_gram(a, b)) return *sparse;
   auto cuts = sources_of(a.node).cuts;
   cuts.merge(Nodes(sources_of(b.node).cuts));
   const bool of_one_cut = a == b && sources_of(a.node).is_cut;
@@ -116,8 +132,14 @@ Expr Jacobians::open_gram(const Expr& a, const Expr& b) {
 }
 
 Expr Jacobians::gram(const Expr& a, const Expr& b) {
-  if (const auto closed = routes_.gram(a, b, {})) return *closed;
   const auto first = routes_.of(a), second = routes_.of(b);
+  // The closed form would take a sum of columns for a dense matrix.
+  const auto has_sum = [](const auto& routes) {
+    return std::ranges::any_of(routes, [](const auto& route) { return is_sum_of_groups(*route.core); });
+  };
+  const bool sparse_first =
+      sparse_ && !first.empty() && !second.empty() && (has_sum(first) || has_sum(second));
+  if (const auto closed = sparse_first ? std::nullopt : routes_.gram(a, b, {})) return *closed;
   const auto &left = first.front(), &right = second.front();
   if (first.size() > 1 || second.size() > 1 || left.picks != right.picks ||
       left.core->width != right.core->width)
@@ -135,10 +157,14 @@ Expr Jacobians::laplacian(const Adjoints& adjoints) {
     auto& tangents = pass(whole_, colouring_for(whole_, {node}));
     std::vector<Expr> moves;
     for (const auto* operand : node->operands) moves.push_back(tangents.of(operand));
+    program_.set_origin(node->origin);
     total = program_.add(total, program_.fold(node->op->hessian_form(program_, *node, adjoint, moves)));
   }
-  for (const auto& term : second_order_terms(program_, adjoints, input_))
-    total = program_.add(total, inner_product_of(program_, term.weight, gram(term.a, term.b)));
+  for (const auto& [weight, a, b] : second_order_terms(program_, adjoints, input_)) {
+    const auto summed =
+        sums_first_ && !routes_.gram(a, b, {}) ? summed_gram(routes_, weight, a, b) : std::nullopt;
+    total = program_.add(total, summed ? *summed : inner_product_of(program_, weight, gram(a, b)));
+  }
   return total;
 }
 

@@ -4,19 +4,25 @@
 
 #include "analysis/reach.hpp"
 #include "derive/score/pooled_squares.hpp"
+#include "derive/score/sparse_jacobians.hpp"
 #include "derive/score/tangents.hpp"
 #include "ir/calculus.hpp"
 
 namespace harmonium::detail {
 
 /// What is needed of Jacobians by one input, each from its cheapest form: closed (see `ClosedFormJacobians`),
-/// banded (by a `Colouring`), either of those plus low rank, or dense.
+/// banded (by a `Colouring`), either of those plus low rank, sparse, or dense.
 class Jacobians {
  public:
   /// Unless `columns` is empty, the derivatives by all other columns count as zero.
   Jacobians(Program& program, const Expr& input, const Index& columns = {});
   Jacobians(const Jacobians&) = delete;
   Jacobians& operator=(const Jacobians&) = delete;
+
+  /// What is tried for a gram that has no closed form, before passes through the rows. Which pays depends on
+  /// what the grams share, so the caller compares them.
+  enum class Strategy : uint8_t { passes, summed, sparse, sparse_after_filters };
+  void prefer(Strategy strategy);
 
   /// ∇aⱼ·∇bⱼ for each column j.
   Expr gram(const Expr& a, const Expr& b);
@@ -62,11 +68,14 @@ class Jacobians {
   /// The gram in this band, and the number of passes that it takes.
   std::pair<Expr, double> banded_gram(Band& band, const Expr& a, const Expr& b, bool build);
   Expr whole_gram(const Expr& a, const Expr& b);
+  std::optional<Expr> sparse_gram(const Expr& a, const Expr& b);
   Expr open_gram(const Expr& a, const Expr& b);
 
   Program& program_;
   Expr input_;
   ClosedFormJacobians routes_;
+  std::optional<SparseJacobians> sparse_;
+  bool sums_first_ = false;
   Band whole_;
   Band without_cuts_;
   std::map<const Node*, Sources> sources_;

@@ -7,6 +7,27 @@
 #include "util/thresholds.hpp"
 
 namespace harmonium::detail {
+namespace {
+
+/// [pools, size]: for each pool, filters among which are all that it has. Undefined if that is not few, or if
+/// P is learned, since its zeros then have gradients too.
+Tensor members_of_small_pools(const Tensor& P, int64_t columns) {
+  if (P.requires_grad()) return {};
+  const auto present = P.t() != 0;
+  const auto size = std::max<int64_t>(1, present.sum(1).max().item<int64_t>());
+  if (size * threshold(Threshold::columns_for_each_pooled_filter) > columns) return {};
+  return std::get<1>(present.to(torch::kByte).topk(size, 1));
+}
+
+/// Σₐ Σ_b tₐ t_b (C′C)ₐ_b over the pairs of filters in each pool, where t is P times the filters' `slopes`.
+Tensor gram_of_small_pools(const Tensor& slopes, const Tensor& C, const Tensor& P, const Tensor& members) {
+  const auto pairs = members.unsqueeze(2) * C.size(1) + members.unsqueeze(1);
+  const auto t = slopes.t().contiguous().index_select(0, members.flatten()).unflatten(0, members.sizes()) *
+                 P.t().gather(1, members).unsqueeze(2);  // [pools, size, rows]
+  return (C.t().mm(C).take(pairs).bmm(t) * t).sum(1).t();
+}
+
+}  // namespace
 
 std::optional<PooledSquares> as_pooled_squares(ClosedFormJacobians& routes, const Node& eta,
                                                const Expr& gram) {
@@ -32,22 +53,35 @@ std::optional<PooledSquares> as_pooled_squares(ClosedFormJacobians& routes, cons
   return PooledSquares{gram, *filters, *pools, gains.front().factor, offsets};
 }
 
-bool pays(const PooledSquares& squares, const Tensor& v) {
+bool pays(const PooledSquares& squares, const Tensor& v, Constants& constants) {
   const auto filters = squares.filters.width, pools = squares.pools.width;
-  const bool chunked = v.numel() * std::max(filters, pools) > numbers_in_a_chunk(v.device());
-  return has_own_kernels(v.device()) && (threshold(Threshold::always_pool_squares) != 0 ||
-                                         (chunked && pooled_gram_pays(v.size(0), v.size(1), filters, pools)));
+  if (!has_own_kernels(v.device())) return false;
+  if (threshold(Threshold::always_pool_squares) != 0) return true;
+  if (v.numel() * std::max(filters, pools) <= numbers_in_a_chunk(v.device())) return false;
+  return pooled_gram_pays(v.size(0), v.size(1), filters, pools) ||
+         members_of_small_pools(Evaluator(constants, 1)(squares.pools).expand({filters, -1}), v.size(1))
+             .defined();
 }
 
-Replacements::value_type pooled_replacement(Program& program, const PooledSquares& squares, const Expr& v) {
+Replacements::value_type pooled_replacement(Program& program, const PooledSquares& squares, const Expr& v,
+                                            Constants& constants) {
   const auto& [gram, filters, pools, gains, offsets] = squares;
   const auto value = [shifted = !offsets.is_zero()](const std::vector<Tensor>& x) {
     const auto C = x[1].expand({x[0].size(1), -1}), P = x[2].expand({C.size(1), -1});
+    if (const auto members = members_of_small_pools(P, C.size(0)); members.defined())
+      return gram_of_small_pools(x[4].addcmul(x[0].mm(C), x[3]), C, P, members);
     return pooled_gram(x[0], C, P * x[3].t(), shifted ? (C * x[4]).mm(P) : Tensor());
   };
+  const auto members =
+      members_of_small_pools(Evaluator(constants, 1)(pools).expand({filters.width, -1}), v.width);
+  const auto products = members.defined()
+                            ? 3 * v.width * filters.width + members.numel() * (members.size(1) + 100)
+                            : v.width * v.width * pools.width * (filters.width + 100) / 200;
   return {gram.node,
           1 / gram.scale *
-              opaque(program, {"pooled squares", value}, {v, filters, pools, gains, offsets}, gram.width)};
+              opaque(program,
+                     {.name = "pooled squares", .value = value, .products = static_cast<double>(products)},
+                     {v, filters, pools, gains, offsets}, gram.width)};
 }
 
 }  // namespace harmonium::detail

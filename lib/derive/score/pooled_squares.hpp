@@ -2,6 +2,7 @@
 
 #include "compile/rewrite.hpp"
 #include "derive/score/closed_form_jacobians.hpp"
+#include "ir/evaluate.hpp"
 
 namespace harmonium::detail {
 
@@ -20,9 +21,10 @@ std::optional<PooledSquares> as_pooled_squares(ClosedFormJacobians& routes, cons
                                                const Expr& gram);
 
 /// Whether `pooled_gram` takes fewer products than the batched tangents, for these rows.
-bool pays(const PooledSquares& squares, const Tensor& v);
+bool pays(const PooledSquares& squares, const Tensor& v, Constants& constants);
 
 /// The gram by `pooled_gram`, to take the place of its node.
-Replacements::value_type pooled_replacement(Program& program, const PooledSquares& squares, const Expr& v);
+Replacements::value_type pooled_replacement(Program& program, const PooledSquares& squares, const Expr& v,
+                                            Constants& constants);
 
 }  // namespace harmonium::detail

@@ -91,6 +91,9 @@ void require_smooth(Model& model);
 /// derivatives of the result are available.
 Tensor flip_differences(Model& model, const Tensor& v, const Tensor& units = {});
 
+/// The same for the modelled units alone, which is quicker where there is context. Its columns are zero.
+Tensor modelled_flip_differences(Model& model, const Tensor& v);
+
 /// The same for adding `step`, which is 1 or −1, to each count. It is infinite where that leaves the support.
 Tensor count_differences(Model& model, const Tensor& v, int64_t step);
 
@@ -114,6 +117,24 @@ struct Explanation {
 };
 /// What `harmonium explain` prints.
 Explanation explain(Model& model);
+
+/// The work in a step of exact score matching or of pseudo-likelihood, whichever suits the units, on 100
+/// rows. It is counted from the compiled program, and given in plain gradients: those of the energy by its
+/// parameters, as autograd takes them. Expect the measured ratio to lie within a factor of 3.
+struct StepCost {
+  /// One term of F, or several that share their work.
+  struct Term {
+    std::string term;   ///< Its outermost operations, such as "softplus(mm(v))".
+    std::string route;  ///< Such as "closed form".
+    double gradients = 0;
+    std::string operation{};  ///< For a slow term, the one that is responsible.
+    std::string remedy{};     ///< A faster spelling of that, if there is one.
+  };
+  double gradients = 0;     ///< Of the whole step.
+  std::vector<Term> terms;  ///< The costliest first. There are none if both objectives are refused.
+};
+/// What `harmonium explain` prints of each term.
+StepCost explain_step(Model& model);
 
 /// What `harmonium explain --tape` prints: the steps that the fast path runs for the free energy, and for
 /// score matching where that applies.

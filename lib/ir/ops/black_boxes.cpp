@@ -1,31 +1,18 @@
 // Any other operation on whole rows. It runs as it is, and autograd finds its derivatives, so its own
 // Jacobian is dense and the rest of the energy keeps its form.
+#include "ir/ops/black_boxes.hpp"
+
 #include <torch/utils.h>
 
 #include "capture/decompositions.hpp"
+#include "capture/inspect.hpp"
+#include "capture/rearrange.hpp"
 #include "ir/formula/python_call.hpp"
 #include "ir/ops/table.hpp"
 #include "util/autograd.hpp"
 
 namespace harmonium::detail {
 namespace {
-
-struct BoxShape {
-  Call call;
-  size_t output;
-  /// Of each operand. Where it holds rows, the first size is −1.
-  std::vector<Index> shapes;
-  bool flat;
-
-  bool holds_rows(size_t k) const { return !shapes[k].empty() && shapes[k].front() == -1; }
-
-  /// [rows, width] from operands of [rows or 1, width].
-  Tensor operator()(const std::vector<Tensor>& operands, int64_t rows) const {
-    std::vector<Tensor> shaped;
-    for (size_t k = 0; k < shapes.size(); ++k) shaped.push_back(operands[k].reshape(shapes[k]).contiguous());
-    return call(shaped, output).reshape({rows, -1});
-  }
-};
 
 /// Its operands are the operation's own, and then: for a pull-back an adjoint, for a push-forward a tangent,
 /// and for a Hessian form an adjoint and a tangent for each of the operands listed in `by`.
@@ -43,13 +30,16 @@ class BlackBox : public Op {
   }
 
   Formula formula(const Node& node, Algebra& /*algebra*/, const Formulas& x) const override {
+    if (!shape_->call)
+      throw Obstacle(fmt::format("the steps that lead to '{}' have no formulas", node.origin));
+    const auto& call = shape_->call.value();
     static const std::array<std::string, 4> uses{"value", "pull_back", "push_forward", "hessian_form"};
     const auto& use = uses.at(static_cast<size_t>(use_));
     std::vector<std::string> shapes;
     std::ranges::transform(shape_->shapes, std::back_inserter(shapes), python_tuple);
     return whole_of(
-        name_of(shape_->call) + (use_ == Use::value ? "" : " " + use), x,
-        fmt::format("_on_rows({}, [{}], \"{}\", {}, {}, {})", python_lambda(shape_->call, shape_->output),
+        name_of(call) + (use_ == Use::value ? "" : " " + use), x,
+        fmt::format("_on_rows({}, [{}], \"{}\", {}, {}, {})", python_lambda(call, shape_->output),
                     fmt::join(shapes, ", "), use, python_tuple(by_), node.height, python_operands(x.size())),
         node.height, node.width);
   }
@@ -62,17 +52,23 @@ class BlackBox : public Op {
       x[k] = node.height == 1 ? x[k].expand({rows, -1}) : x[k].expand({rows, node.height, -1}).flatten(0, 1);
     }
     const Decompositions decompositions;
-    const auto result = use_ == Use::value ? (*shape_)(x, rows) : differentiated(x, rows * node.height);
-    return node.is_batched() ? result.unflatten(0, {rows, node.height}) : flat() ? result.detach() : result;
+    auto result =
+        use_ == Use::value ? (*shape_)(x, rows * node.height) : differentiated(x, rows * node.height);
+    if (flat()) result = result.detach();
+    return node.is_batched() ? result.unflatten(0, {rows, node.height}) : result;
   }
 
   Effort effort(const Node& node) const override {
-    double numbers = 0;
+    auto numbers = static_cast<double>(shape_->inner_numbers);
     for (const auto* operand : node.operands) numbers += static_cast<double>(operand->width);
     const double repeats = use_ == Use::value ? 1 : use_ == Use::pull_back ? 3 : 6;
-    return {repeats * numbers, 2 * repeats, 0, use_ == Use::value ? nullptr : "autograd pass"};
+    return {2 * repeats * numbers, 2 * repeats, 0, use_ == Use::value ? nullptr : "autograd pass"};
   }
+  const BoxShape& shape() const { return *shape_; }
   bool flat() const override { return shape_->flat; }
+  std::optional<Links> links(const Node& /*node*/) const override {
+    return use_ == Use::value ? shape_->links : std::nullopt;
+  }
 
   Expr pull_back(Program& program, const Node& node, size_t k, const Expr& adjoint) const override {
     return extended(program, node, Use::pull_back, {static_cast<int64_t>(k)}, {adjoint},
@@ -130,36 +126,78 @@ class BlackBox : public Op {
   Index by_;
 };
 
+/// An operation along some axes of its one operand keeps the places along the others apart.
+std::optional<Links> links_along_axes(const Lowering& lowering, c10::IntArrayRef result) {
+  const auto& [record, operation] = std::tie(lowering.record, lowering.operation());
+  const auto operands = operands_of(operation);
+  if (operands.size() != 1 || rule_for(record, operation).form != Form::mix) return std::nullopt;
+  const auto axes = axes_of(record, operation);
+  if (axes.empty() || axes.front() == 0) return std::nullopt;
+  auto from = c10::IntArrayRef(record.values[operands.front()].shape).vec(), to = result.vec();
+  to[0] = from[0] /= lowering.placement.rows();
+  auto kept = from;
+  for (const auto axis : axes) kept[axis] = 1;
+  const auto groups = numbered(kept);
+  const bool same_axes = to.size() == kept.size() && at::is_expandable_to(kept, to);
+  if (!same_axes && c10::multiply_integers(to) != groups.numel()) return std::nullopt;
+  auto links = links_of_groups(Selection(index_from(groups.expand(from)), groups.numel()));
+  links.group_of = index_from(same_axes ? groups.expand(to) : groups);
+  return links;
+}
+
 }  // namespace
+
+Tensor BoxShape::operator()(const std::vector<Tensor>& operands, int64_t rows) const {
+  std::vector<Tensor> shaped;
+  for (size_t k = 0; k < shapes.size(); ++k) shaped.push_back(operands[k].reshape(shapes[k]).contiguous());
+  return run(shaped, rows).reshape({rows, -1});
+}
+
+const BoxShape* box_of(const Node& node) {
+  const auto* box = node.as<BlackBox>();
+  return box != nullptr ? &box->shape() : nullptr;
+}
+
+const Node* add_operand(Lowering& lowering, size_t id, BoxShape& box) {
+  const auto rows = lowering.placement.rows();
+  auto x = lowering.value(id);
+  auto shape = x.positions.sizes().vec();
+  const bool has_rows_first = !shape.empty() && shape[0] % rows == 0;
+  if (x.per_row && !has_rows_first) throw Obstacle("has no rule, and needs the rows on its first axis");
+  // A constant that is repeated for each row counts as rows.
+  const bool repeated = !x.per_row && has_rows_first && x.positions.stride(0) == 0;
+  if (repeated) x.positions = x.positions.narrow(0, 0, shape[0] / rows);
+  if (x.per_row || repeated) shape[0] = -1;
+  const auto* node = lowering.program.materialise(lowering.placement.in_order(x));
+  box.shapes.push_back(shape);
+  return node;
+}
+
+Placed black_box(Lowering& lowering, const BoxShape& box, const std::vector<const Node*>& operands,
+                 const Record::Value& result) {
+  const auto op = std::make_shared<BlackBox>(std::make_shared<const BoxShape>(box), BlackBox::Use::value);
+  const auto width = c10::multiply_integers(result.shape) / lowering.placement.rows();
+  return lowering.placement.by_rows(lowering.program.make(op, operands, width), result.shape);
+}
 
 Results lower_as_black_box(Lowering& lowering) {
   const auto& operation = lowering.operation();
-  const auto rows = lowering.placement.rows();
-  const auto has_rows_first = [&](c10::IntArrayRef shape) { return !shape.empty() && shape[0] % rows == 0; };
+  BoxShape box;
   std::vector<const Node*> operands;
-  std::vector<Index> shapes;
   for (const auto& ids : operation.inputs) {
-    for (const auto id : ids) {
-      auto x = lowering.value(id);
-      auto& shape = shapes.emplace_back(x.positions.sizes().vec());
-      if (x.per_row && !has_rows_first(shape))
-        throw Obstacle("has no rule, and needs the rows on its first axis");
-      // A constant that is repeated for each row counts as rows.
-      const bool repeated = !x.per_row && has_rows_first(shape) && x.positions.stride(0) == 0;
-      if (repeated) x.positions = x.positions.narrow(0, 0, shape[0] / rows);
-      if (x.per_row || repeated) shape[0] = -1;
-      operands.push_back(lowering.program.materialise(lowering.placement.in_order(x)));
-    }
+    for (const auto id : ids) operands.push_back(add_operand(lowering, id, box));
   }
   Results results;
-  for (size_t k = 0; k < operation.outputs.size(); ++k) {
-    const auto& [made, shape] = std::tie(lowering.output(k).tensor, lowering.output(k).shape);
-    if (!has_rows_first(shape) || made.numel() == 0 || made.is_complex()) break;
-    const bool flat = rule_for(lowering.record, operation).slope == Slope::flat || !made.is_floating_point();
-    const auto op = std::make_shared<BlackBox>(
-        std::make_shared<const BoxShape>(call_of(lowering), k, shapes, flat), BlackBox::Use::value);
-    results.push_back(
-        lowering.placement.by_rows(lowering.program.make(op, operands, made.numel() / rows), shape));
+  for (; box.output < operation.outputs.size(); ++box.output) {
+    const auto& [made, shape] =
+        std::tie(lowering.output(box.output).tensor, lowering.output(box.output).shape);
+    if (shape.empty() || shape[0] % lowering.placement.rows() != 0 || made.numel() == 0 || made.is_complex())
+      break;
+    box.run = [call = box.call.emplace(call_of(lowering)), k = box.output](
+                  const std::vector<Tensor>& x, int64_t /*rows*/) { return call(x, k); };
+    box.flat = rule_for(lowering.record, operation).slope == Slope::flat || !made.is_floating_point();
+    box.links = links_along_axes(lowering, shape);
+    results.push_back(black_box(lowering, box, operands, lowering.output(box.output)));
   }
   if (results.empty()) throw Obstacle("has no rule, and does not keep the rows on its first axis");
   return results;
@@ -178,12 +216,6 @@ void add_black_boxes(RuleTable& table) {
                              [](const Step&, const Ranges& x) { return Interval{x[0].low, infinite}; },
                              {},
                              Tail::linear});
-  table.add("prod cumprod", {Form::mix, Slope::smooth, [](const Step&, const Ranges& x) {
-                               return x[0].low > 0    ? Interval::positive()
-                                      : x[0].low == 0 ? Interval::not_negative()
-                                                      : Interval();
-                             }});
-  table.add("linalg_cross", {Form::mix});
   table.add("std", {Form::mix, Slope::kinked, not_negative, {}, Tail::linear});
   table.add("std_mean", {Form::mix, Slope::kinked});
   table.add("amax amin aminmax cummax cummin kthvalue max median min mode sort topk",

@@ -1,5 +1,6 @@
 // Convolutions along any number of axes, and their transposes. Padding other than zeros is a gather before
 // one.
+#include "capture/rearrange.hpp"
 #include "ir/ops/pictures.hpp"
 #include "ir/ops/table.hpp"
 #include "ir/ops/thin_convolution.hpp"
@@ -155,6 +156,40 @@ class Convolution : public Linear {
   bool transposed_;
 };
 
+/// One small filter on one channel is a sum of shifted copies, as if it had been written with `roll`. Empty
+/// for any other convolution.
+std::optional<Placed> as_stencil(Lowering& lowering) {
+  constexpr int64_t most_taps = 9, largest_picture = 1 << 16;
+  const auto& operation = lowering.operation();
+  const auto x = lowering.argument(0), weights = lowering.argument(1);
+  const auto& shape = weights.positions.sizes();
+  if (shape[0] * shape[1] > 1 || x.positions.numel() > largest_picture * lowering.placement.rows())
+    return std::nullopt;
+  const auto fixed = lowering.index(operation.inputs[1].front());
+  const auto taps =
+      fixed.defined() ? index_from(fixed.flatten().nonzero()) : index_range(0, weights.positions.numel());
+  if (taps.empty() || std::ssize(taps) > most_taps) return std::nullopt;
+  lowering.program.rests_on_contents =
+      lowering.program.rests_on_contents || std::ssize(taps) < weights.positions.numel();
+  std::optional<Placed> total;
+  for (const auto tap : taps) {
+    auto stack = operation.arguments;
+    stack[0] = numbered(x.positions.sizes(), 2, torch::kDouble);
+    stack[1] = numbered(shape).eq(tap).to(torch::kDouble);
+    stack[2] = c10::IValue();
+    lowering.handle().callBoxed(stack);
+    const auto sources = stack.front().toTensor().round().to(torch::kLong);
+    if (!sources.any().item<bool>()) return std::nullopt;
+    std::vector parts{lowering.placement.assemble({x}, sources, 0),
+                      weights.with_positions(weights.positions.flatten()[tap])};
+    if (total) parts.push_back(*total);
+    total = lowering.placement.pointwise(parts, [&program = lowering.program](const auto& y) {
+      return y.size() == 2 ? program.multiply(y[0], y[1]) : program.add(program.multiply(y[0], y[1]), y[2]);
+    });
+  }
+  return total;
+}
+
 Results lower_convolution(Lowering& lowering) {
   const auto& operation = lowering.operation();
   auto& placement = lowering.placement;
@@ -174,8 +209,10 @@ Results lower_convolution(Lowering& lowering) {
                          operation.named("groups").toInt()};
   shape.thin = as_thin(shape);
   const Convolution op(shape, transposed);
-  const auto result =
-      to->place(placement, op.of(lowering.program, from->take(placement, x), placement.in_order(weights)));
+  const auto stencil = as_stencil(lowering);
+  const auto result = stencil ? *stencil
+                              : to->place(placement, op.of(lowering.program, from->take(placement, x),
+                                                           placement.in_order(weights)));
   if (operation.inputs[2].empty()) return {result};
   const auto bias = lowering.argument(2);
   Index by_channel(to->shape.size() - 1, 1);

@@ -4,6 +4,7 @@
 #include "ir/ops/pictures.hpp"
 #include "ir/ops/table.hpp"
 #include "util/autograd.hpp"
+#include "util/thresholds.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -65,6 +66,13 @@ class FixedMap : public Linear {
   Expr apply(Program& program, const Node& /*node*/, const Expr& x) const override { return of(program, x); }
   Expr apply_transposed(Program& program, const Node& /*node*/, const Expr& y) const override {
     return FixedMap(shape_, !transposed_).of(program, y);
+  }
+  /// Pooling and its kin are local, and are better served by colours.
+  std::optional<Expr> matrix(Program& program, const Node& node) const override {
+    const auto width = node.operands[0]->width;
+    if (shape_->separable || width * node.width > threshold(Threshold::largest_scatter_matrix))
+      return std::nullopt;
+    return of(program, program.identity(width));
   }
   std::optional<Links> links(const Node& /*node*/) const override {
     const auto& [call, from, to, separable] = *shape_;

@@ -43,6 +43,14 @@ Slopes log1p_slopes(Program& program, const Call& call, const Expr& x, const Exp
   return log_slopes(program, call, plus(program, 1, x), y);
 }
 
+Slopes sin_slopes(Program& program, const Call& /*call*/, const Expr& x, const Expr& y) {
+  return {called(program, "cos", x), -1 * y};
+}
+
+Slopes cos_slopes(Program& program, const Call& /*call*/, const Expr& x, const Expr& y) {
+  return {-1 * called(program, "sin", x), -1 * y};
+}
+
 Slopes tanh_slopes(Program& program, const Call& /*call*/, const Expr& /*x*/, const Expr& y) {
   const auto slope = plus(program, 1, -1 * program.power(y, 2));
   return {slope, -2 * program.multiply(y, slope)};
@@ -123,7 +131,9 @@ void add_smooth_functions(RuleTable& table) {
   add_smooth(table, "log10", rising(std::log10), within(positive), Tail::logarithmic);
   add_smooth(table, "log1p", rising(std::log1p), within({-Interval::below_one, infinite}), Tail::logarithmic,
              log1p_slopes, kernels::Opcode::log1p);
-  add_smooth(table, "sin cos sinc special_bessel_j0 special_bessel_j1", always({-1, 1}));
+  add_smooth(table, "sin", always({-1, 1}), {}, Tail::unknown, sin_slopes);
+  add_smooth(table, "cos", always({-1, 1}), {}, Tail::unknown, cos_slopes);
+  add_smooth(table, "sinc special_bessel_j0 special_bessel_j1", always({-1, 1}));
   add_smooth(table, "tan", rising(std::tan),
              within({-std::numbers::pi / 2 + 1e-15, std::numbers::pi / 2 - 1e-15}));
   add_smooth(table, "asin", rising(std::asin), within(open_symmetric));

@@ -20,6 +20,7 @@ struct OpaqueCall : Op {
     const auto result = function.draw ? function.draw(x, *evaluator.generator) : function.value(x);
     return (flat() ? result.detach() : result).expand(shape_of(node, evaluator.row_count()));
   }
+  Effort effort(const Node& node) const override { return {Op::effort(node).numbers, 1, function.products}; }
   bool flat() const override { return function.flat; }
   std::optional<double> low_state() const override { return function.low; }
   Opaque function;
@@ -53,8 +54,10 @@ Expr opaque(Program& program, Opaque function, const std::vector<Expr>& operands
             int64_t height) {
   std::vector<const Node*> nodes;
   for (const auto& x : operands) nodes.push_back(program.materialise(x));
-  program.set_origin(function.name);
-  return program.make(std::make_shared<OpaqueCall>(std::move(function)), nodes, width, height);
+  const auto outer = program.set_origin(function.name);
+  const auto* node = program.make(std::make_shared<OpaqueCall>(std::move(function)), nodes, width, height);
+  program.set_origin(outer);
+  return node;
 }
 
 Expr labelled(Program& program, const Expr& x, const Label& label, const std::string& variable) {

@@ -18,6 +18,7 @@ struct Opaque {
   /// In the place of `value`, for a draw in a sampler's sweep. `low` is as in `Op::low_state`.
   std::function<Tensor(const std::vector<Tensor>& operands, Generator& generator)> draw{};
   std::optional<double> low{};
+  double products = 0;  ///< As in `Effort`.
 };
 
 Expr opaque(Program& program, Opaque function, const std::vector<Expr>& operands, int64_t width,

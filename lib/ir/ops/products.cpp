@@ -128,13 +128,27 @@ Results lower_added_product(Lowering& lowering) {
   })};
 }
 
+/// (a × b)ᵢ = aᵢ₊₁bᵢ₊₂ − aᵢ₊₂bᵢ₊₁
+Results lower_cross(Lowering& lowering) {
+  const auto axis = lowering.operation().named("dim").toInt();
+  std::vector<Placed> turned;
+  for (const size_t k : {0, 1}) {
+    const auto x = lowering.argument(k);
+    for (const auto steps : {-1, -2}) turned.push_back(x.with_positions(x.positions.roll(steps, axis)));
+  }
+  return {lowering.placement.pointwise(turned, [&program = lowering.program](const auto& x) {
+    return program.add(program.multiply(x[0], x[3]), -1 * program.multiply(x[1], x[2]));
+  })};
+}
+
 }  // namespace
 
 void add_products(RuleTable& table) {
   table.add("bmm", {.form = Form::product, .lower = lower_product});
   table.add("mm mv", {.form = Form::product, .lower = lower_product, .on_matrices = product_of_matrices});
-  table.add("addmm addmv baddbmm", {.form = Form::product, .lower = lower_added_product});
-  table.add("addr dot vdot _sparse_addmm", {Form::product});
+  table.add("addmm addmv baddbmm _sparse_addmm", {.form = Form::product, .lower = lower_added_product});
+  table.add("addr dot vdot", {Form::product});
+  table.add("linalg_cross", {.form = Form::mix, .lower = lower_cross});
 }
 
 Expr Program::outer(const Expr& x, const Expr& y, int64_t height) {

@@ -12,7 +12,7 @@ struct Selecting : Linear {
   explicit Selecting(std::shared_ptr<const Selection> chosen) : selection(std::move(chosen)) {}
   std::vector<uint64_t> settings() const override { return {setting_of(selection.get())}; }
   Effort effort(const Node& node) const override {
-    return {Op::effort(node).numbers * (selection->strided() ? 1 : 3), Op::effort(node).calls};
+    return {Op::effort(node).numbers * (selection->strided() ? 0.6 : 1), Op::effort(node).calls};
   }
   std::optional<Expr> vjp(Program& program, const Node& node, size_t k, const Expr& adjoint) const override {
     return pull_back(program, node, k, adjoint);
@@ -74,6 +74,7 @@ class Scatter : public Selecting {
     return program.transpose(program.indicator(selection->index(), node.width));
   }
   std::optional<Links> links(const Node& /*node*/) const override { return links_of_groups(*selection); }
+  const Index* targets() const override { return &selection->index(); }
   const Index* picks() const override { return picks_.empty() ? nullptr : &picks_; }
 
  private:
@@ -247,10 +248,25 @@ Results lower_accumulation(Lowering& lowering) {
   return {lowering.placement.accumulate(base, x, targets)};
 }
 
-Results refuse_storage(Lowering& lowering) {
-  throw Obstacle(lowering.operation().name == "reread" ? "follows a write through a view"
-                                                       : "depends on how a tensor is stored");
+/// Each entry is that of the last value that was put in its place. The others may be unknown, as after
+/// `empty`.
+Results lower_reread(Lowering& lowering) {
+  const auto moved =
+      sources_of_view({lowering.record, lowering.operation(), lowering.operation().outputs.front(), {}});
+  if (!moved) throw Obstacle("follows a write through a view of another type");
+  std::vector<Placed> parts;
+  for (int64_t first = 2; const auto id : moved->parts) {
+    const auto& value = lowering.record.values[id];
+    const auto count = c10::multiply_integers(value.shape);
+    const bool is_read = (moved->sources.ge(first) & moved->sources.lt(first + count)).any().item<bool>();
+    parts.push_back(is_read ? lowering.value(id)
+                            : Placed{number(0, 1), torch::zeros(value.shape, torch::kLong), false});
+    first += count;
+  }
+  return {lowering.placement.assemble(parts, moved->sources.contiguous(), 0)};
 }
+
+Results refuse_storage(Lowering& /*lowering*/) { throw Obstacle("depends on how a tensor is stored"); }
 
 }  // namespace
 
@@ -261,7 +277,8 @@ void add_rearrangements(RuleTable& table) {
       {.form = Form::view, .lower = lower_view});
   table.add("diagonal", {.form = Form::view, .lower = lower_view, .on_matrices = diagonal_of_matrix});
   table.add("view _reshape_alias _unsafe_view", {.form = Form::view, .lower = lower_reshape});
-  table.add("as_strided reread", {.form = Form::view, .lower = refuse_storage});
+  table.add("as_strided", {.form = Form::view, .lower = refuse_storage});
+  table.add("reread", {.form = Form::view, .lower = lower_reread});
   table.add("detach", {.form = Form::view, .lower = lower_detach});
   table.add("clone lift_fresh_copy _to_copy", {.form = Form::copy, .lower = lower_reshape});
   table.add("copy fill", {.form = Form::copy, .lower = lower_overwrite});

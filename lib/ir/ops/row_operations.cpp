@@ -143,6 +143,19 @@ Results lower_norm(Lowering& lowering) {
   }))};
 }
 
+/// A few factors are multiplied out. More run as they are.
+Results lower_prod(Lowering& lowering) {
+  constexpr int64_t most_factors = 16;
+  const AlongAxes along(lowering);
+  const auto axis = lowering.operation().named("dim");
+  if (!axis.isInt() || along.count() > most_factors) return {};
+  const auto factors = along.x.positions.split(1, axis.toInt());
+  auto product = along.x.with_positions(factors.front());
+  for (size_t k = 1; k < factors.size(); ++k)
+    product = along.multiply(product, along.x.with_positions(factors[k]));
+  return {along.result(product)};
+}
+
 Results lower_glu(Lowering& lowering) {
   const AlongAxes along(lowering);
   const auto halves = along.x.positions.chunk(2, lowering.operation().arguments[1].toInt());
@@ -167,6 +180,11 @@ void add_row_operations(RuleTable& table) {
       {.form = Form::mix, .range = always({-infinite, 0}), .tail = Tail::linear, .lower = lower_log_softmax});
   table.add("var", {.form = Form::mix, .range = not_negative, .lower = lower_variance});
   table.add("var_mean", {.form = Form::mix, .lower = lower_variance});
+  const auto keeps_sign = [](const Step&, const Ranges& x) {
+    return x[0].low > 0 ? Interval::positive() : x[0].low == 0 ? Interval::not_negative() : Interval();
+  };
+  table.add("prod", {.form = Form::mix, .range = keeps_sign, .lower = lower_prod});
+  table.add("cumprod", {.form = Form::mix, .range = keeps_sign});
   table.add("glu", {.form = Form::mix, .lower = lower_glu});
   table.add("norm linalg_vector_norm",
             {.form = Form::mix,

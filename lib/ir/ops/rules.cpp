@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "capture/inspect.hpp"
+#include "capture/registered_operations.hpp"
 #include "ir/ops/table.hpp"
 
 namespace harmonium::detail {
@@ -24,12 +25,6 @@ std::string variant_of(const Record& record, const Record::Operation& operation)
       return record.values[to].tensor.is_complex() ? "complex" : "rounding";
   }
   return name;
-}
-
-bool has_complex_values(const Record& record, const Record::Operation& operation) {
-  const auto is_complex = [&](size_t id) { return record.values[id].tensor.is_complex(); };
-  return std::ranges::any_of(operands_of(operation), is_complex) ||
-         std::ranges::any_of(operation.outputs, is_complex);
 }
 
 /// Of a function of complex numbers, for which ranges say nothing. Its kinks and poles then show on the data,
@@ -67,15 +62,16 @@ const Rule* rule_named(const std::string& name) {
 const Rule& rule_for(const Record& record, const Record::Operation& operation) {
   static const Rule fresh{Form::fresh}, custom{Form::unknown, Slope::unsettled};
   static const Rule unlisted{Form::unknown, Slope::kinked}, unlisted_function{Form::function, Slope::kinked};
-  static const Rule complex_function{Form::function, Slope::unsettled};
+  static const Rule unsettled_function{Form::function, Slope::unsettled};
   const auto* listed = rule_named(variant_of(record, operation));
   if (operands_of(operation).empty())
     return listed != nullptr && listed->form == Form::fresh ? *listed : fresh;
   if (listed != nullptr && (listed->form == Form::arithmetic || listed->form == Form::function) &&
       has_complex_values(record, operation))
-    return has_no_branch_cut(operation) ? complex_function : unlisted_function;
+    return has_no_branch_cut(operation) ? unsettled_function : unlisted_function;
   if (listed != nullptr && listed->form != Form::fresh) return *listed;
-  if (operation.name.find("::") != std::string::npos) return custom;
+  if (operation.name.find("::") != std::string::npos)
+    return registered_rule(operation.name) != nullptr ? unsettled_function : custom;
   const bool elementwise =
       listed != nullptr || out_of_place(operation).value_or(operation.handle).hasTag(at::Tag::pointwise);
   return elementwise ? unlisted_function : unlisted;

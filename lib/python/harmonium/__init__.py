@@ -33,6 +33,7 @@ from ._inspection import CheckReport, Explanation, check, explain, explain_tapes
 from ._model import Hidden, Model
 from ._native import Batch, Error, Preprocessing, Units
 from ._objective import Draws, Objective, objective, objective_names
+from ._operations import register_operation
 from ._sampling import (
     Chains,
     Conditioned,
@@ -56,7 +57,7 @@ __all__ = [
     "encode", "explain", "explain_tapes", "flip_differences", "free_energy", "hidden_given", "impute",
     "is_exact", "load", "load_data", "log_conditional", "log_likelihood", "log_partition", "model",
     "model_names", "objective", "objective_names", "one_hot", "pair_scores", "positive", "predict",
-    "prepare", "real", "reconstruct", "reconstruction_loss", "report", "require_smooth", "run", "sample",
-    "save", "score", "score_along", "score_terms", "self_check", "spin", "standard_errors", "to_units",
-    "train", "unbounded_counts", "visible_given",
+    "prepare", "real", "reconstruct", "reconstruction_loss", "register_operation", "report",
+    "require_smooth", "run", "sample", "save", "score", "score_along", "score_terms", "self_check", "spin",
+    "standard_errors", "to_units", "train", "unbounded_counts", "visible_given",
 ]  # fmt: skip

@@ -47,6 +47,16 @@ class Route(NamedTuple):
     cost: str
 
 
+class Term(NamedTuple):
+    """One term of F in a step of `sm` or `pl`. Its cost is in plain gradients of the energy."""
+
+    term: str
+    route: str
+    gradients: float
+    operation: str
+    remedy: str
+
+
 @dataclass(frozen=True, repr=False)
 class Explanation:
     """It prints as text, and a notebook shows its formulas typeset."""
@@ -60,6 +70,8 @@ class Explanation:
     assumed_smooth: bool
     formulas: str
     latex: str
+    gradients: float
+    terms: list[Term]
     _mathml: list[tuple[str, list[str], str]] = field(default_factory=list)
 
     def _summary(self) -> str:
@@ -69,6 +81,12 @@ class Explanation:
         lines += ["", "objective    path     cost of a batch"]
         for name, (path, reason, cost) in self.objectives.items():
             lines.append(f"  {name:<10} {path:<8} {cost}" + (f" ({reason})" if reason else ""))
+        if self.terms:
+            lines += ["", f"a step of sm or pl costs about {self.gradients:.1f} plain gradients"]
+        for term, route, gradients, operation, remedy in self.terms:
+            lines.append(f"  {gradients:>7.1f}  {term}: {route}")
+            lines += [f"{'':11}slow because of {operation}"] if operation else []
+            lines += [f"{'':11}{remedy}"] if remedy else []
         lines += (
             ["", "smoothness is not checked: assume_smooth vouches for it"] if self.assumed_smooth else []
         )
@@ -88,13 +106,14 @@ class Explanation:
 
 @library_call
 def explain(model: Model) -> Explanation:
-    """The families of the conditionals, the formulas, and the path and cost of each objective."""
+    """The families of the conditionals, the formulas, and the cost of each objective and term."""
     native = model._mirror()
     hidden, visible, routes, order, exact, assumed_smooth = _native.explain(native)
     costs = {
         name: Route(*map(translated, _native.explain_objective(native, objective(name, model)._mirror())))
         for name in objective_names(model)
     }
+    gradients, terms = _native.explain_step(native)
     return Explanation(
         hidden,
         visible,
@@ -105,6 +124,8 @@ def explain(model: Model) -> Explanation:
         assumed_smooth,
         translated(_native.formulas_as_text(native)),
         _native.formulas_as_latex(native),
+        gradients,
+        [Term(term, route, cost, translated(cause), remedy) for term, route, cost, cause, remedy in terms],
         [(title, parts, translated(note)) for title, parts, note in _native.formulas_as_mathml(native)],
     )
 

@@ -211,7 +211,7 @@ TEST_CASE("explain gives each quantity's cost in words") {
 
 TEST_CASE("a fast path that would be slower is not taken") {
   // Sixteen routes lead from v to one value, and each pair of them takes a product.
-  Custom branched({real(1)}, {}, {{"W", {1, 300}}}, [](Custom& m, const Tensor& v, auto&) {
+  Custom branched({real(1)}, {}, {{"W", {1, 3000}}}, [](Custom& m, const Tensor& v, auto&) {
     auto x = v.mm(m["W"]);
     for (int branch = 1; branch < 16; ++branch) x = x + (v + branch).sin().mm(m["W"] * branch);
     return (((x.tanh() * x).tanh() * x).tanh() * x).sum(1);

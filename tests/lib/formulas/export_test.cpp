@@ -92,7 +92,10 @@ size_t compare_random_exports(uint64_t first, uint64_t count) {
     } catch (const Error&) {
       continue;  // The library refuses it.
     }
-    exports.add(fmt::format("energy-{}", seed), *energy.model);
+    // A detour and a complex constant have no formulas.
+    const auto text = formulas_as_text(*energy.model);
+    if (text.find(" no formula") == std::string::npos)
+      exports.add(fmt::format("energy-{}", seed), *energy.model);
     if (seed % 10 == 0)
       exports.add(fmt::format("network-{}", seed / 10), *RandomArchitecture(seed / 10).model);
   }

@@ -97,7 +97,9 @@ TEST_CASE(
       {"conv-grbm", {{"size", 5}, {"stride", 2}}, "two convolutions"},
       {"conv-rbm", {{"size", 5}}, "one convolution, and a fused kernel for all flips"},
       {"hopfield", {}, "two matrix products"},
-      {"conv-net", {{"pool", 2}}, "four convolutions, and one more product for each of 64 directions"},
+      {"conv-net",
+       {{"pool", 2}},
+       "four convolutions, and one indexed sum, and one more product for each of 64 directions"},
   }));
   CAPTURE(name);
   for (const int64_t side : {12, 23}) {
@@ -131,7 +133,7 @@ TEST_CASE("operations across a row add a few products, and not one for each unit
 TEST_CASE("an operation with no rule falls back by itself") {
   auto model = on_pictures(real({6, 7}), [](const Tensor& x, Improvised& p) {
     return torch::conv2d(x, p({2, 1, 3, 3})).square().log1p().flatten(1).sum(1, true) +
-           (1 + 0.3 * x.flatten(1).mm(p({42, 5})).tanh()).prod(1, true);
+           (1 + 0.3 * x.flatten(1).mm(p({42, 5})).tanh()).cumprod(1).sum(1, true);
   });
   const auto route = main_route(model);
   CHECK(route.path == "fast");

@@ -119,6 +119,11 @@ void compare_with_brute_force(const RandomEnergy& energy, uint64_t seed, Tally& 
     const auto h = detail::random_states(model.hidden_layer(), 1, torch::kDouble, generator);
     CHECK(absolute_error(visible_given(model, h).mean()[0], brute_force::visible_mean(model, h)) < 1e-9);
   }
+  model.force_general_path(false);
+  std::set<std::string> routes;
+  for (const auto& term : explain_step(model).terms)
+    routes.insert(term.route.substr(0, term.route.find_first_of(":0123456789")));
+  for (const auto& route : routes) ++tally["a term's route: " + route.substr(0, route.find(" for each"))];
   const auto* quantity = name == "pl"   ? "flip_differences"
                          : name == "sm" ? "score_terms"
                          : name == "F"  ? "free_energy"
@@ -155,9 +160,10 @@ TEST_CASE("both paths agree with brute force on random energies") {
   auto tally = try_energies(0, 150);
   // Agreement means little unless the fast paths were really taken.
   for (const auto* kind :
-       {"compared sm, on both paths", "compared pl, on both paths", "compared sm, with no fast path"}) {
+       {"compared sm, on both paths", "compared pl, on both paths", "compared sm, with no fast path",
+        "a term's route: local Hessians", "a term's route: rank-one changes"}) {
     CAPTURE(kind);
-    CHECK(tally[kind] >= 5);
+    CHECK(tally[kind] >= (std::string(kind).starts_with("compared") ? 5 : 1));
   }
 }
 

@@ -43,7 +43,7 @@ TEST_CASE("a write through a view does not go unnoticed") {
 TEST_CASE("parameters that start at zero hide no structure") {
   auto model = rbm_with([](Custom& m, const Tensor& v) { return v.mm(m["W"]).square(); });
   set_all(model["W"], 0);
-  CHECK_THAT(route(model, "flip_differences"), ContainsSubstring("general"));
+  CHECK_THAT(explain(model).routes.at("flip_differences").cost, !ContainsSubstring("kernel"));
 
   Custom coupled({binary(3)}, {binary(2)}, {{"L", {2, 2}}},
                  [](Custom& m, auto& v, auto& h) { return (h["h"].mm(m["L"]) * h["h"]).sum(1) + v.sum(1); });

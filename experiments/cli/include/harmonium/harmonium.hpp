@@ -11,6 +11,7 @@
 #include "harmonium/model.hpp"
 #include "harmonium/model_file.hpp"
 #include "harmonium/objective.hpp"
+#include "harmonium/operation.hpp"
 #include "harmonium/preprocessing.hpp"
 #include "harmonium/registry.hpp"
 #include "harmonium/sampled.hpp"
