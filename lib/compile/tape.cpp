@@ -24,13 +24,18 @@ std::string names_of(const std::vector<const Node*>& nodes) {
 Tape::Tape(const Backend& backend, std::vector<const Node*> results, const Nodes& given,
            const Tracked& tracked)
     : results_(std::move(results)), steps_(schedule(results_, given, tracked)) {
+  int64_t wide = 0;
   for (const auto& [step, phase, released] : steps_) {
     kernels_.push_back(backend.compile(step));
     for (const auto* node : backend.fuses() ? step.results : step.nodes) {
-      if (node->is_batched() && !is_view(step.role))
-        largest_ = std::max(largest_, node->height * node->width);
+      if (!node->has_rows() || is_view(step.role)) continue;
+      if (node->is_batched()) largest_ = std::max(largest_, node->height * node->width);
+      if (!node->is_batched() && node->width >= 1 << 16) wide += node->width;
     }
   }
+  // Chunks run again in the backward pass, so values without directions cause them only if they are very
+  // wide.
+  largest_ = std::max(largest_, wide / 4);
 }
 
 void Tape::run(Phase phase, Frame& frame) const {

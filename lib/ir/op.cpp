@@ -32,7 +32,9 @@ Expr Op::rebuild(Program& program, const Node& node, const std::vector<Expr>& op
   // A node that knows nothing of heights takes that of its new operands.
   const bool has_no_height =
       node.height == 1 && std::ranges::all_of(node.operands, [](const Node* x) { return x->height == 1; });
-  return program.make(node.op, nodes, node.width, has_no_height ? 0 : node.height);
+  const bool keeps_width = node.as<Pointwise>() == nullptr;
+  return program.make(node.op, nodes, keeps_width ? node.width : nodes.front()->width,
+                      has_no_height ? 0 : node.height);
 }
 
 Expr Op::pull_back(Program& /*program*/, const Node& node, size_t /*k*/, const Expr& /*adjoint*/) const {

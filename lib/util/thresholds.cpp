@@ -43,6 +43,7 @@ const std::map<Threshold, ThresholdEntry>& threshold_table() {
       {units_for_local_couplings, {"units_for_local_couplings", 8, 1 << 20, fallback}},
       {most_work_for_sparse, {"most_work_for_sparse", 70, 1 << 20, large}},
       {least_indexed_terms, {"least_indexed_terms", 256, 1, large}},
+      {pairs_for_each_local_change, {"pairs_for_each_local_change", 4, 0, large}},
       {most_routes, {"most_routes", 16, 1, fallback}},
       {most_written_products, {"most_written_products", 1 << 16, 0, fallback}},
       {largest_scatter_matrix, {"largest_scatter_matrix", 1 << 20, 0, large}},

@@ -40,13 +40,14 @@ enum class Threshold : uint8_t {
   units_for_moved_inputs,
   units_for_moved_couplings,
   units_for_local_couplings,
-  most_work_for_sparse,     ///< In percent of the work with passes, up to which Jacobians are sparse.
-  least_indexed_terms,      ///< For each row, in a sum of gathered values that takes its own kernel.
-  most_routes,              ///< From v to a value. Each pair of them costs a pass.
-  most_written_products,    ///< For each row, in a matrix product that is written out entry by entry.
-  largest_scatter_matrix,   ///< Entries of a sum by index that may become a dense matrix.
-  largest_batched_tangent,  ///< Entries of one row's Jacobian. The general path needs less memory.
-  most_planned_states,      ///< Of a group of coupled hidden units; also its Gaussian units and statistics.
+  most_work_for_sparse,         ///< In percent of the work with passes, up to which Jacobians are sparse.
+  least_indexed_terms,          ///< For each row, in a sum of gathered values that takes its own kernel.
+  pairs_for_each_local_change,  ///< Of a column and a unit, in a value whose flips are listed one by one.
+  most_routes,                  ///< From v to a value. Each pair of them costs a pass.
+  most_written_products,        ///< For each row, in a matrix product that is written out entry by entry.
+  largest_scatter_matrix,       ///< Entries of a sum by index that may become a dense matrix.
+  largest_batched_tangent,      ///< Entries of one row's Jacobian. The general path needs less memory.
+  most_planned_states,  ///< Of a group of coupled hidden units; also its Gaussian units and statistics.
 };
 
 struct ThresholdEntry {

@@ -1,6 +1,7 @@
 """The gallery's energies, and other spellings of their operations, against brute force."""
 
 import itertools
+import re
 import sys
 from pathlib import Path
 from unittest import mock
@@ -13,8 +14,9 @@ from torch.testing import assert_close
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "experiments/examples/gallery"))
 
+import assorted  # noqa: E402
 import continuous  # noqa: E402, F401
-import discrete  # noqa: E402, F401
+import discrete  # noqa: E402
 from entry import GALLERY, Entry, weights  # noqa: E402
 
 
@@ -41,13 +43,21 @@ def score_matching(model, v):
 def moves(model, v):
     """The library's and the true changes in F when each modelled unit moves."""
     counts = isinstance(model, discrete.ConwayMaxwellPoisson)
-    width = v.shape[1] // 2 if isinstance(model, discrete.GatedRbm) else v.shape[1]
-    targets = v + 1 if counts else 1 + v.min() - v
-    masks = torch.eye(v.shape[1], dtype=torch.bool)[:width]
-    changes = torch.stack([plain_free_energy(model, torch.where(mask, targets, v)) for mask in masks], 1)
-    changes = changes - plain_free_energy(model, v)[:, None]
+    masks = torch.eye(v.shape[1], dtype=torch.bool)
+    moved = [torch.where(mask, v + 1 if counts else 1 + v.min() - v, v) for mask in masks]
+    if isinstance(model, assorted.SentenceField):
+        units = torch.arange(v.shape[1]) // len(model.embedding)
+        moved = [torch.where(units == unit, mask, v) for unit, mask in zip(units, masks, strict=True)]
+    changes = (
+        torch.stack([plain_free_energy(model, x) for x in moved], 1) - plain_free_energy(model, v)[:, None]
+    )
+    if isinstance(model, discrete.GatedRbm | assorted.RnnRbm):
+        loss = torch.nn.functional.softplus(-changes[:, : model.small[0]]).sum(1).mean()
+        assert_same_with_gradients(
+            model, hm.objective("pl", model)(model, v), loss
+        )  # It leaves the context alone.
     if not counts:
-        return hm.flip_differences(model, v)[:, :width], changes
+        return hm.flip_differences(model, v), changes
     return hm.count_differences(model, v, 1), changes + ((v + 1) / (20 - v)).log()  # the binomial measure
 
 
@@ -55,7 +65,8 @@ def assert_same_with_gradients(model, actual, expected):
     assert_close(actual, expected, rtol=1e-5, atol=1e-6)
     direction, parameters = torch.randn_like(actual), list(model.parameters())
     ours, theirs = (
-        torch.autograd.grad(x, parameters, direction, materialize_grads=True) for x in (actual, expected)
+        torch.autograd.grad(x, parameters, direction, retain_graph=True, materialize_grads=True)
+        for x in (actual, expected)
     )
     assert_close(ours, theirs, rtol=1e-5, atol=1e-5)
 
@@ -76,6 +87,22 @@ def test_an_entry_agrees_with_brute_force(kind):
         check_score_matching(model)
     else:
         assert_same_with_gradients(model, *moves(model, model.rows(5).double()))
+
+
+@pytest.mark.parametrize("kind", GALLERY, ids=lambda kind: kind.__name__)
+def test_the_paths_agree_at_a_size_that_takes_the_kernels(kind):
+    model = kind(*(2 * size for size in kind.small)).double()
+    v, objective = model.rows(37).double(), hm.objective(kind.objective, model)
+    fast = objective(model, v)
+    model.force_general_path()
+    assert_same_with_gradients(model, fast, objective(model, v))
+
+
+def test_the_gallerys_page_runs_and_lists_every_entry(capsys):
+    page = (Path(__file__).parents[2] / "docs/gallery.md").read_text()
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    assert f"```\n{capsys.readouterr().out}```" in page
+    assert all(f"| {kind.__doc__.replace('; ', ' | ')} |" in page for kind in GALLERY)
 
 
 SPECTRA = {

@@ -80,7 +80,9 @@ def test_a_sparse_buffer_is_saved(tmp_path):
 def test_a_recurrent_layer_is_its_equations(make):
     def term(m, v):
         steps = v.view(-1, 3, 2)
-        outputs = m.layer(steps)[0] if m.layer.batch_first else m.layer(steps.transpose(0, 1))[0].transpose(0, 1)
+        outputs = (
+            m.layer(steps)[0] if m.layer.batch_first else m.layer(steps.transpose(0, 1))[0].transpose(0, 1)
+        )
         return outputs.square().sum((1, 2))
 
     model = Summed(term)

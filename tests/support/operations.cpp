@@ -262,7 +262,7 @@ void add_products(std::vector<Operation>& all) {
   OPERATION("squared reconstruction", (x - squeezed(wide(x, p).sigmoid(), n, p)).square());
   OPERATION("products of neighbours", x * x.roll(1, 1) * x.roll(2, 1) * p({n}));
   OPERATION("edges of a graph", x.index_add(1, torch::arange(n).flip(0), (x * x.roll(1, 1)).tanh()));
-  OPERATION("power spectrum", torch::fft_fft(x).abs().square().log1p());
+  OPERATION("power spectrum", torch::fft_fft(x).abs().square().log1p() * p({n}));
   OPERATION("filter by Fourier transform",
             torch::fft_irfft(torch::fft_rfft(wide(x, p)) * p({5}), 8).slice(1, 0, 1) + x);
   OPERATION(

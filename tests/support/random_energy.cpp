@@ -117,10 +117,14 @@ RandomEnergy::RandomEnergy(uint64_t seed) {
   const auto strength = coupled ? composer.compose(visible.width(), 1, composer.pick(2)) : nullptr;
   if (coupled) description += "a coupling; ";
   if (coupled && hidden.size() == 1 && hidden[0].support == "positive") derivable = false;
+  const bool triples = visible.discrete() && composer.pick(3) == 0;
+  if (triples) description += "products of three units; ";
   model = std::make_unique<Improvised>(
       visible, hidden,
       [=](Improvised& p, const Tensor& v, const Hidden& h) {
         auto total = rest(v, p).sum(1) + 0.5 * v.square().sum(1);
+        if (triples)
+          total = total + (v * v.roll(visible.states, 1) * v.roll(2 * visible.states, 1)).mv(p({v.size(1)}));
         for (size_t i = 0; i < terms.size(); ++i)
           total = total + terms[i](v, h[i == 0 ? "h" : "g"].flatten(1), p).sum(1);
         if (!coupled) return total;

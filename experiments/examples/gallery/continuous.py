@@ -126,3 +126,82 @@ class EnergyTransformer(Entry):
         keys, queries = (torch.einsum("nbd,dhy->nhby", g, w) for w in (self.keys, self.queries))
         attention = torch.einsum("nhby,nhcy->nhbc", keys, queries)
         return 0.5 * v.square().sum(1) - torch.logsumexp(attention, 2).sum((1, 2))
+
+
+@entry
+class IndependentSubspaces(Entry):
+    """Independent subspace analysis; Hyvärinen and Hoyer 2000; 256 filters, subspaces of 4"""
+
+    small = (8,)
+
+    def __init__(self, d: int = 256) -> None:
+        super().__init__()
+        self.declare(hm.real, d)
+        self.W = weights(d, d)
+
+    def energy(self, v: Tensor, h: hm.Hidden) -> Tensor:
+        return ((v @ self.W).view(len(v), -1, 4).square().sum(2) + 0.1).sqrt().sum(1)
+
+
+@entry
+class ReconstructionError(Entry):
+    """An autoencoder's squared error; Zhai et al. 2016; 100 columns, 200 features"""
+
+    small = (6, 4)
+
+    def __init__(self, d: int = 100, k: int = 200) -> None:
+        super().__init__()
+        self.declare(hm.real, d)
+        self.W = weights(d, k)
+
+    def energy(self, v: Tensor, h: hm.Hidden) -> Tensor:
+        return (v - torch.sigmoid(v @ self.W) @ self.W.T).square().sum(1)
+
+
+@entry
+class PatchMixture(Entry):
+    """Gaussian mixture of patches; Zoran and Weiss 2011; 8 × 8, 50 components"""
+
+    small = (4, 3)
+
+    def __init__(self, d: int = 64, k: int = 50) -> None:
+        super().__init__()
+        self.declare(hm.real, d)
+        self.means, self.factors, self.logits = weights(k, d), weights(k, d, d), weights(k)
+
+    def energy(self, v: Tensor, h: hm.Hidden) -> Tensor:
+        whitened = torch.einsum("nkd,kde->nke", v[:, None] - self.means, self.factors)
+        return -torch.logsumexp(self.logits - 0.5 * whitened.square().sum(2), 1)
+
+
+@entry
+class AtomicNetwork(Entry):
+    """Networks on radial symmetry functions; Behler and Parrinello 2007; 21 atoms, 16 functions"""
+
+    small = (3, 2)
+
+    def __init__(self, n: int = 21, k: int = 16) -> None:
+        super().__init__()
+        self.declare(hm.real, 3 * n)
+        self.k, self.network = k, nn.Sequential(nn.Linear(k, 2 * k), nn.Tanh(), nn.Linear(2 * k, 1))
+
+    def energy(self, v: Tensor, h: hm.Hidden) -> Tensor:
+        x = v.view(len(v), -1, 3)
+        r = ((x[:, :, None] - x[:, None]).square().sum(3, keepdim=True) + 0.01).sqrt()
+        functions = torch.exp(-((r - torch.linspace(0, 4, self.k)) ** 2)).sum(2)
+        return 0.5 * v.square().sum(1) + torch.sum(self.network(functions), (1, 2))
+
+
+@entry
+class RecurrentField(Entry):
+    """LSTM as a sequence's energy; Hochreiter and Schmidhuber 1997; 20 steps of 2, 32 cells"""
+
+    small = (3, 2)
+
+    def __init__(self, steps: int = 20, k: int = 32) -> None:
+        super().__init__()
+        self.declare(hm.real, 2 * steps)
+        self.cells, self.out = nn.LSTM(2, k, batch_first=True), weights(k)
+
+    def energy(self, v: Tensor, h: hm.Hidden) -> Tensor:
+        return 0.5 * v.square().sum(1) + torch.sum(self.cells(v.view(len(v), -1, 2))[0] @ self.out, 1)

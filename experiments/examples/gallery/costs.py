@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 
+import assorted  # noqa: F401
 import continuous  # noqa: F401
 import discrete  # noqa: F401
 import harmonium as hm
@@ -33,7 +34,9 @@ def cost(model: Entry) -> tuple[float, float]:
     rows, objective = model.rows(ROWS), hm.objective(model.objective, model)
     step = milliseconds(lambda: objective(model, rows), model)
     has_hidden_units = bool(hm.explain(model).hidden_families)
-    return step, milliseconds(lambda: (model(rows) if has_hidden_units else model.energy(rows, {})).mean(), model)
+    return step, milliseconds(
+        lambda: (model(rows) if has_hidden_units else model.energy(rows, {})).mean(), model
+    )
 
 
 def main(text: str = "") -> None:
@@ -46,9 +49,11 @@ def main(text: str = "") -> None:
         torch.manual_seed(0)
         step, plain = cost(kind())
         ratios.append(step / plain)
-        cells = [*str(kind.__doc__).split("; "), f"`{kind.objective}`", f"{step:.1f}", f"{ratios[-1]:.0f}"]
+        cells = [*str(kind.__doc__).split("; "), f"`{kind.objective}`", f"{step:.1f}", f"{ratios[-1]:.1f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
-    print(f"\nThe median is {statistics.median(ratios):.0f}, and {sum(x > 100 for x in ratios)} cost over 100.")
+    print(
+        f"\nThe median is {statistics.median(ratios):.1f}, and {sum(x > 100 for x in ratios)} cost over 100."
+    )
 
 
 if __name__ == "__main__":

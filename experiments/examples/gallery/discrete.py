@@ -139,3 +139,18 @@ class TransformerOnBits(OnBits):
 
     def energy(self, v: Tensor, h: hm.Hidden) -> Tensor:
         return torch.mean(self.layer(v[:, :, None] * self.token + self.place), 1) @ self.out
+
+
+@entry
+class KPairwise(OnBits):
+    """K-pairwise model of a retina; Tkačik et al. 2014; 120 neurons"""
+
+    small = (5,)
+
+    def __init__(self, d: int = 120) -> None:
+        super().__init__()
+        self.declare(hm.binary, d)
+        self.J, self.V = weights(d, d), weights(d + 1)
+
+    def energy(self, v: Tensor, h: hm.Hidden) -> Tensor:
+        return -((v @ self.J) * v).sum(1) - self.V[v.sum(1).long()]

@@ -87,11 +87,9 @@ class FlipPlanner {
     return {values, colouring, colouring.plain() ? Tensor() : reach_.owners(colouring, sets)};
   }
 
-  /// Passes by colour remain the way for a lattice or a convolution, and for a few units at a time.
+  /// Passes by colour remain the way for a deep convolution, and for a few units at a time.
   void add_rank_one(MovedPart& part, const Adjoints& terms) {
-    const auto colours = part.colouring.count;
-    const bool dense = 4 * colours > units_.count();
-    if (!(dense || colours > threshold(Threshold::most_routes) / 2)) return;
+    const bool dense = 4 * part.colouring.count > units_.count();
     if (!dense && !std::ranges::all_of(terms, [&](const auto& term) { return moves_.is_local(term.first); }))
       return;
     try {

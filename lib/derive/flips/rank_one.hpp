@@ -1,5 +1,6 @@
 #pragma once
 
+#include "derive/flips/local_changes.hpp"
 #include "derive/score/jacobian.hpp"
 
 namespace harmonium::detail {
@@ -7,17 +8,17 @@ namespace harmonium::detail {
 /// What a value becomes when one column of v moves by δ, for all the moves at once and as more of the
 /// program.
 ///
-/// A value is *local* while each of its columns reads only a few units, and then costs a few copies of
-/// itself. Any other has a direction for each move. A move is a rank-one change, so a linear map of v, or of
-/// a function of each unit, gains δ times one row of its matrix and is not run again. Only what lies
-/// downstream is, and where that is elementwise the scheduler makes it a pairwise reduction.
+/// A value has `LocalChanges` while each of its columns reads only a few units. Any other has a direction for
+/// each move. A move is a rank-one change, so a linear map of v, or of a function of each unit, gains δ times
+/// one row of its matrix and is not run again. Only what lies downstream is, and where that is elementwise
+/// the scheduler makes it a pairwise reduction.
 class RankOneMoves {
  public:
   /// The columns that move are [offset, offset + count), and `delta` is [rows, count]. A one-hot unit moves
   /// to each of its `states` in turn, and its `delta` is 1 − v.
   RankOneMoves(Program& program, const Expr& v, int64_t offset, const Expr& delta, int64_t states);
 
-  bool is_local(const Node* node) { return states_ == 1 && slots_of(node).has_value(); }
+  bool is_local(const Node* node) { return local_.is_local(node); }
   /// The change in Σⱼ weightⱼ·nodeⱼ under each move, [rows, count]. Throws an Obstacle if it is too large.
   Expr change(const Expr& weight, const Node* node);
   /// The same for a term that is affine in each unit, from its gradient by v.
@@ -26,17 +27,6 @@ class RankOneMoves {
   Expr slopes(const Node* node);
 
  private:
-  /// Column j has `value[j]` when unit `units[j]` moves. Where that is −1, it has its present value.
-  struct Slot {
-    Index units;
-    Expr value;
-  };
-  /// No column has the same unit in two slots. There are none for a value that no move changes.
-  using Slots = std::vector<Slot>;
-
-  const std::optional<Slots>& slots_of(const Node* node);
-  std::optional<Slots> find_slots(const Node& node);
-  Expr operand_in_slot(const Node* operand, const Index& units);
   /// [rows, count, width], unless no move changes it.
   Expr moved(const Node* node);
   Expr find_moved(const Node& node);
@@ -44,8 +34,6 @@ class RankOneMoves {
   Expr at_present_states(const Expr& x);
   /// by_move[row, d]·matrix[d, j]
   Expr outer(const Expr& by_move, const Expr& matrix);
-  /// The matrix with a 1 at each (units[j], j).
-  Expr indicator(const Index& units);
 
   Program& program_;
   Expr v_;
@@ -53,7 +41,7 @@ class RankOneMoves {
   Expr delta_;
   int64_t states_;
   Jacobians jacobians_;
-  std::map<const Node*, std::optional<Slots>> slots_;
+  LocalChanges local_;
   std::map<const Node*, Expr> moved_;
 };
 

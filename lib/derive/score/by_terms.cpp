@@ -29,7 +29,7 @@ SecondOrder SecondOrderPlanner::cheapest(const TermGroup& group) const {
       std::ranges::none_of(group.nodes, [](const Node* node) { return is_sum_of_groups(*node); }))
     return best;
   const auto percent = static_cast<double>(threshold(Threshold::most_work_for_sparse));
-  double limit = percent / 100 * work({best.variance, best.curvature});
+  std::optional<double> limit;
   const auto is_product = [](const Node* node) {
     return node->has_rows() && node->op->role(*node) == OpRole::product;
   };
@@ -39,6 +39,7 @@ SecondOrder SecondOrderPlanner::cheapest(const TermGroup& group) const {
     if (strategy != sparse && !has_filters) continue;
     const auto other = planned(own, group.hidden, strategy);
     if (other.variance == best.variance && other.curvature == best.curvature) continue;
+    if (!limit) limit = percent / 100 * work({best.variance, best.curvature});
     const double its_work = work({other.variance, other.curvature});
     if (its_work >= limit) continue;
     best = other;

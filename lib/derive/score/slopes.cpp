@@ -1,6 +1,8 @@
 #include "derive/score/slopes.hpp"
 
 #include "families/registry.hpp"
+#include "model/layer.hpp"
+#include "model/supports.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
 

@@ -1,32 +1,6 @@
 #include "derive/score/sparse_jacobians.hpp"
 
-#include <unordered_map>
-
 namespace harmonium::detail {
-namespace {
-
-/// For each value below `count`, the places where `index` has it.
-std::vector<Index> places_by_value(const Index& index, int64_t count) {
-  std::vector<Index> places(count);
-  for (int64_t e = 0; e < std::ssize(index); ++e) places[index[e]].push_back(e);
-  return places;
-}
-
-/// Gives pairs of numbers the numbers 0, 1, … in the order in which they come.
-class PairNumbers {
- public:
-  int64_t operator()(int64_t a, int64_t b) { return numbers_.try_emplace(a << 32 | b, size()).first->second; }
-  int64_t find(int64_t a, int64_t b) const {
-    const auto found = numbers_.find(a << 32 | b);
-    return found == numbers_.end() ? -1 : found->second;
-  }
-  int64_t size() const { return std::ssize(numbers_); }
-
- private:
-  std::unordered_map<int64_t, int64_t> numbers_;
-};
-
-}  // namespace
 
 void SparseJacobians::require_room(int64_t entries) const {
   if (entries > most_entries_) throw TooDense();
@@ -37,52 +11,18 @@ SparseJacobians::Parts SparseJacobians::of(const Expr& x) {
   int64_t total = 0;
   for (const auto& [factor, core, picks] : routes_.of(x)) {
     for (const auto& inner : factor.is_zero() ? Parts() : of_core(core)) {
-      if (picks.empty()) {
-        parts.push_back({program_.multiply(program_.gather(factor, inner.columns), inner.entries),
-                         inner.columns, inner.sources});
-        require_room(total += inner.entries.width);
-        continue;
-      }
-      const auto entries_of = places_by_value(inner.columns, core->width);
-      Index taken, columns;
-      for (int64_t j = 0; j < x.width; ++j) {
-        if (picks[j] < 0) continue;
-        require_room(total += std::ssize(entries_of[picks[j]]));
-        taken.insert(taken.end(), entries_of[picks[j]].begin(), entries_of[picks[j]].end());
-        columns.resize(taken.size(), j);
-      }
-      if (taken.empty()) continue;
-      parts.push_back(
-          {program_.multiply(program_.gather(factor, columns), program_.gather(inner.entries, taken)),
-           columns, composed(inner.sources, taken)});
+      require_room(total += inner.size_when_picked(picks));
+      const auto own = picks.empty() ? inner : inner.picked(program_, picks);
+      if (!own.columns.empty()) parts.push_back(own.times(program_, factor));
     }
   }
   return parts;
 }
 
-SparseJacobians::Part SparseJacobians::merged(const Parts& parts) {
-  Part whole;
-  PairNumbers numbers;
-  std::vector<Index> places;
-  for (const auto& [entries, columns, sources] : parts) {
-    auto& own = places.emplace_back();
-    for (size_t e = 0; e < columns.size(); ++e) {
-      if (own.emplace_back(numbers(columns[e], sources[e])) < std::ssize(whole.columns)) continue;
-      whole.columns.push_back(columns[e]);
-      whole.sources.push_back(sources[e]);
-    }
-  }
-  whole.entries = number(0, numbers.size());
-  for (size_t i = 0; i < parts.size(); ++i)
-    whole.entries =
-        program_.add(whole.entries, program_.scatter(parts[i].entries, places[i], numbers.size()));
-  return whole;
-}
-
 /// Each of the operand's vectors, as a token is, has a dense block for the sources that it sees.
 SparseJacobians::Parts SparseJacobians::through_product(const Node& core, const Parts& operand) {
   const auto* matrix = core.operands[1];
-  const auto [entries, columns, sources] = merged(operand);
+  const auto [entries, columns, sources] = merged(program_, operand);
   PairNumbers lines;  // A vector and a source.
   Index places;
   Part result;
@@ -116,33 +56,17 @@ const SparseJacobians::Parts& SparseJacobians::of_core(const Node* core) {
   program_.set_origin(core->origin);
   if (parts.empty()) return cores_[core] = parts;
   if (targets == nullptr) return cores_[core] = through_product(*core, parts);
-  for (auto& part : parts) part.columns = composed(*targets, part.columns);
-  constexpr size_t most_parts = 4;
-  if (parts.size() > most_parts) parts = {merged(parts)};
-  for (auto& part : parts) part = merged({part});
-  return cores_[core] = parts;
+  return cores_[core] = summed(program_, parts, *targets);
 }
 
 Expr SparseJacobians::orthonormal_gram(const Parts& first, const Parts& second, bool same, int64_t width) {
   auto total = number(0, width);
   for (size_t k = 0; k < second.size(); ++k) {
-    const auto& right = second[k];
-    PairNumbers places;
-    for (size_t e = 0; e < right.columns.size(); ++e) places(right.columns[e], right.sources[e]);
     for (size_t i = 0; i < (same ? k + 1 : first.size()); ++i) {
-      const auto& left = first[i];
-      Index on_left, on_right;
-      for (int64_t e = 0; e < left.entries.width; ++e) {
-        if (const auto place = places.find(left.columns[e], left.sources[e]); place >= 0) {
-          on_left.push_back(e);
-          on_right.push_back(place);
-        }
-      }
-      if (on_left.empty()) continue;
-      const auto products =
-          program_.multiply(program_.gather(left.entries, on_left), program_.gather(right.entries, on_right));
-      total = program_.add(total, (same && i < k ? 2 : 1) *
-                                      program_.scatter(products, composed(left.columns, on_left), width));
+      const auto both = first[i].times(program_, second[k]);
+      if (!both.columns.empty())
+        total = program_.add(total,
+                             (same && i < k ? 2 : 1) * program_.scatter(both.entries, both.columns, width));
     }
   }
   return total;
@@ -161,7 +85,7 @@ Expr SparseJacobians::gradients_of(const Index& sources) {
 }
 
 Expr SparseJacobians::gram_after_filters(const Part& first, const Part& second, bool same, int64_t width) {
-  const auto entries_of = places_by_value(second.columns, width);
+  const auto entries_of = second.entries_by_column(width);
   PairNumbers pairs;
   Index on_left, on_right, pair_of, left_sources, right_sources, counts;
   for (int64_t e = 0; e < first.entries.width; ++e) {
@@ -199,7 +123,7 @@ std::optional<Expr> SparseJacobians::gram(const Expr& a, const Expr& b, int64_t 
     if (first.empty() || second.empty() ||
         (std::ranges::none_of(first, sees_filters) && std::ranges::none_of(second, sees_filters)))
       return orthonormal_gram(first, second, a == b, a.width);
-    return gram_after_filters(merged(first), merged(second), a == b, a.width);
+    return gram_after_filters(merged(program_, first), merged(program_, second), a == b, a.width);
   } catch (const TooDense&) {
     return std::nullopt;
   }

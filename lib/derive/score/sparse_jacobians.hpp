@@ -1,6 +1,7 @@
 #pragma once
 
 #include "derive/score/closed_form_jacobians.hpp"
+#include "derive/sparse_entries.hpp"
 
 namespace harmonium::detail {
 
@@ -28,15 +29,9 @@ class SparseJacobians {
   std::optional<Expr> gram(const Expr& a, const Expr& b, int64_t most_entries);
 
  private:
-  /// Entry e is the derivative of column `columns[e]` by coordinate `sources[e]`. The input's columns come
-  /// first.
-  struct Part {
-    Expr entries;
-    Index columns;
-    Index sources;
-  };
-  /// Their sum. Parts are kept apart while they are few, since joining them takes indexing.
-  using Parts = std::vector<Part>;
+  /// An entry is a derivative, and its source a coordinate. The input's columns are the first coordinates.
+  using Part = SparseEntries;
+  using Parts = SparseParts;
   struct TooDense {};
 
   Parts of(const Expr& x);
@@ -46,8 +41,6 @@ class SparseJacobians {
   Expr gram_after_filters(const Part& first, const Part& second, bool same, int64_t width);
   /// The gradients of these coordinates by the input, as the columns of a constant matrix.
   Expr gradients_of(const Index& sources);
-  /// One part, with one entry for each pair of a column and a source.
-  Part merged(const Parts& parts);
   void require_room(int64_t entries) const;
 
   ClosedFormJacobians& routes_;

@@ -72,8 +72,8 @@ struct Shift : Numbered {
   Tensor evaluate(const Node& node, Evaluator& evaluator) const override {
     return evaluator.value(node.operands[0]) + c;
   }
-  Expr rebuild(Program& program, const Node& node, const std::vector<Expr>& x) const override {
-    return program.add(x[0], number(c, node.width));
+  Expr rebuild(Program& program, const Node& /*node*/, const std::vector<Expr>& x) const override {
+    return program.add(x[0], number(c, x[0].width));
   }
   Expr partial(Program& /*program*/, const Node& node, size_t /*k*/) const override {
     return number(1, node.width);

@@ -12,7 +12,7 @@ struct Selecting : Linear {
   explicit Selecting(std::shared_ptr<const Selection> chosen) : selection(std::move(chosen)) {}
   std::vector<uint64_t> settings() const override { return {setting_of(selection.get())}; }
   Effort effort(const Node& node) const override {
-    return {Op::effort(node).numbers * (selection->strided() ? 0.6 : 1), Op::effort(node).calls};
+    return {Op::effort(node).numbers * (selection->strided() ? 0.8 : 1.2), Op::effort(node).calls};
   }
   std::optional<Expr> vjp(Program& program, const Node& node, size_t k, const Expr& adjoint) const override {
     return pull_back(program, node, k, adjoint);

@@ -23,5 +23,7 @@ def register_operation(
         found = slopes(*operands) if slopes else []
         return [found] if isinstance(found, Tensor) else list(found)
 
-    operation = _native.register_operation(name, lambda operands: value(*operands), listed if slopes else None)
+    operation = _native.register_operation(
+        name, lambda operands: value(*operands), listed if slopes else None
+    )
     return lambda *operands: operation(list(operands))

@@ -161,7 +161,8 @@ TEST_CASE("both paths agree with brute force on random energies") {
   // Agreement means little unless the fast paths were really taken.
   for (const auto* kind :
        {"compared sm, on both paths", "compared pl, on both paths", "compared sm, with no fast path",
-        "a term's route: local Hessians", "a term's route: rank-one changes"}) {
+        "a term's route: local Hessians", "a term's route: rank-one changes", "a term's route: local changes",
+        "a term's route: one gradient"}) {
     CAPTURE(kind);
     CHECK(tally[kind] >= (std::string(kind).starts_with("compared") ? 5 : 1));
   }
