@@ -162,6 +162,10 @@ class IndexedProducts : public Op {
 
 Expr indexed_products(Program& program, const std::vector<IndexedFactor>& factors, const Index& targets,
                       const Node& like) {
+  const auto& first = factors.front();
+  if (factors.size() == 1 && first.offset == nullptr && first.value->height == like.height &&
+      like.has_rows() && is_injective(targets))
+    return program.scatter(program.gather(first.value, first.index), targets, like.width);
   std::vector<IndexedProducts::Factor> described;
   std::vector<const Node*> operands;
   for (const auto& [value, index, offset] : factors) {

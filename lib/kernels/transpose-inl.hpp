@@ -32,6 +32,28 @@ HWY_INLINE void transpose_square(D tag, const hn::TFromD<D>* from, int64_t from_
   for (int64_t i = 0; i < side; ++i) hn::StoreU(x[i], tag, to + i * to_stride);
 }
 
+#if HWY_MAX_BYTES >= 32
+/// The same for one square above another, each in one half of the vectors.
+template <typename T>
+HWY_INLINE void transpose_two_squares(const T* from, int64_t from_stride, T* to, int64_t to_stride) {
+  constexpr int64_t side = 16 / sizeof(T);
+  const hn::FixedTag<T, 2 * side> tag;
+  const hn::Half<decltype(tag)> half;
+  std::array<hn::Vec<decltype(tag)>, side> x;
+  for (int64_t i = 0; i < side; ++i)
+    x[i] = hn::Combine(tag, hn::LoadU(half, from + (i + side) * from_stride),
+                       hn::LoadU(half, from + i * from_stride));
+  for (int64_t stage = 1; stage < side; stage *= 2) {
+    const auto before = x;
+    for (int64_t i = 0; i < side / 2; ++i) {
+      x[2 * i] = hn::InterleaveLower(tag, before[i], before[i + side / 2]);
+      x[2 * i + 1] = hn::InterleaveUpper(tag, before[i], before[i + side / 2]);
+    }
+  }
+  for (int64_t i = 0; i < side; ++i) hn::StoreU(x[i], tag, to + i * to_stride);
+}
+#endif
+
 /// to[j, i] = from[i, j] for `rows` by `columns` entries.
 template <typename T>
 HWY_INLINE void transpose(const T* from, int64_t from_stride, int64_t rows, int64_t columns, T* to,
@@ -39,7 +61,14 @@ HWY_INLINE void transpose(const T* from, int64_t from_stride, int64_t rows, int6
   const hn::CappedTag<T, 16 / sizeof(T)> tag;
   constexpr auto side = static_cast<int64_t>(hn::MaxLanes(tag));
   const int64_t whole_rows = rows / side * side, whole_columns = columns / side * side;
-  for (int64_t i = 0; i < whole_rows; i += side) {
+  int64_t done = 0;
+#if HWY_MAX_BYTES >= 32
+  for (; done + 2 * side <= rows; done += 2 * side) {
+    for (int64_t j = 0; j < whole_columns; j += side)
+      transpose_two_squares(from + done * from_stride + j, from_stride, to + j * to_stride + done, to_stride);
+  }
+#endif
+  for (int64_t i = done; i < whole_rows; i += side) {
     for (int64_t j = 0; j < whole_columns; j += side)
       transpose_square(tag, from + i * from_stride + j, from_stride, to + j * to_stride + i, to_stride);
   }

@@ -21,7 +21,7 @@ from entry import GALLERY, Entry, weights  # noqa: E402
 
 
 def plain_free_energy(model, v):
-    """By PyTorch alone. The gallery's hidden units are all one block of bits, whose count is the last argument."""
+    """By PyTorch alone. Any hidden units are one block of bits, whose count is the last argument."""
     if not hm.explain(model).hidden_families:
         return model.energy(v, {})
     states = torch.tensor(list(itertools.product([0.0, 1.0], repeat=model.small[-1])), dtype=v.dtype)
@@ -29,7 +29,7 @@ def plain_free_energy(model, v):
 
 
 def score_matching(model, v):
-    """The Laplacian is a central difference of the score, since some third derivatives of PyTorch's are wrong."""
+    """The Laplacian is a difference of scores, since some of PyTorch's third derivatives are wrong."""
 
     def slope(x):
         x = x.clone().requires_grad_()

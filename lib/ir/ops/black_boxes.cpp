@@ -59,8 +59,9 @@ class BlackBox : public Op {
   }
 
   Effort effort(const Node& node) const override {
-    auto numbers = static_cast<double>(shape_->inner_numbers);
-    for (const auto* operand : node.operands) numbers += static_cast<double>(operand->width);
+    auto numbers = static_cast<double>(shape_->inner_numbers + node.width);
+    for (const auto* operand : node.operands)
+      numbers += operand->has_rows() ? static_cast<double>(operand->width) : 0;
     const double repeats = use_ == Use::value ? 1 : use_ == Use::pull_back ? 3 : 6;
     return {2 * repeats * numbers, 2 * repeats, 0, use_ == Use::value ? nullptr : "autograd pass"};
   }

@@ -101,7 +101,9 @@ std::optional<Placed> matrix_product(Lowering& lowering, size_t first) {
     result = placement.project(b.with_positions(b.positions.mT()), program.transpose(matrix_at(first, a)));
     result.positions = result.positions.mT();
   } else {
-    const auto most_products = threshold(Threshold::most_written_products);
+    // With a constant, as for a matrix in each component of a mixture, the Jacobian has no rows to pay for.
+    const auto most_products =
+        threshold(Threshold::most_written_products) * (a.per_row && b.per_row ? 1 : 16);
     if (a.positions.numel() * b.positions.size(-1) > most_products * placement.rows() ||
         (!a.per_row && !b.per_row))
       return std::nullopt;

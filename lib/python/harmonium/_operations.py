@@ -14,9 +14,9 @@ def register_operation(
 ) -> Callable[..., Tensor]:
     """Returns an elementwise function that energies can call without losing their fast paths.
 
-    `value` takes tensors of one shape, and may leave PyTorch. `slopes` gives the derivative by each of them, in
-    terms of PyTorch's operations and of registered ones. Without it, autograd differentiates `value`.
-    `check` tests the rule.
+    `value` takes tensors of one shape, and may leave PyTorch. `slopes` gives the derivative by each of
+    them, in terms of PyTorch's operations and of registered ones. Without it, autograd differentiates
+    `value`. `check` tests the rule.
     """
 
     def listed(operands: list[Tensor]) -> list[Tensor]:
