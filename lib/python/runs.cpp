@@ -253,6 +253,26 @@ void bind_training(py::module_& module) {
     const auto summary = train(model, objective, data, options);
     return std::tuple(summary.reason, history_of(summary), summary.kept_epoch);
   });
+  module.def("train_with_own_parts", [](Model& model, Objective& objective, const MaybeTensor& validation,
+                                        const Words& flags, bool initialise, const py::object& watcher,
+                                        const py::object& given) {
+    const auto held = hold(watcher), own = hold(given);
+    const Call call;
+    auto options = watched_run(flags, held).training;
+    options.initialise = initialise;
+    if (validation) options.validation = *validation;
+    const OwnParts parts{
+        [&] { return in_python([&] { return own->attr("next_batch")().cast<MaybeTensor>(); }); },
+        [&](const std::function<Tensor()>& closure) {
+          in_python([&] { own->attr("update")(py::cpp_function([&] { return closure(); }, Unlocked())); });
+        },
+        [&](const EpochReport& step) {
+          in_python(
+              [&] { own->attr("stepped")(std::tuple(step.epoch, step.step, step.seconds, step.metrics)); });
+        }};
+    const auto summary = train(model, objective, parts, options);
+    return std::tuple(summary.reason, history_of(summary), summary.kept_epoch);
+  });
   module.def("train_run", [](const Words& flags, const std::shared_ptr<Model>& instance,
                              const py::object& watcher) {
     const auto held = hold(watcher);

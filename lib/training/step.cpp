@@ -9,12 +9,6 @@
 #include "util/random.hpp"
 
 namespace harmonium::detail {
-namespace {
-
-/// Iterate t gets a weight of about t⁹, which forgets the start without knowing the length of the run.
-double weight_in_average(int64_t step) { return 10.0 / static_cast<double>(step + 10); }
-
-}  // namespace
 
 void Trainer::update() {
   const auto index = progress_.step % batches_;

@@ -14,6 +14,8 @@ namespace harmonium::detail {
 
 std::vector<Tensor> values_of(const NamedTensors& tensors);
 NamedTensors copy_of(const NamedTensors& tensors);
+/// Iterate t gets a weight of about t⁹, which forgets the start without knowing the length of the run.
+inline double weight_in_average(int64_t step) { return 10.0 / static_cast<double>(step + 10); }
 void assign(const NamedTensors& targets, const NamedTensors& values);
 
 /// Training, one step at a time, so that its caller can checkpoint or stop between any two. All ranks

@@ -170,7 +170,7 @@ class RnnRbm(OnBits):
     def energy(self, v: Tensor, h: hm.Hidden) -> Tensor:
         now, past = self.columns_of(v, "now"), self.columns_of(v, "past")
         state = self.rnn(past.reshape(len(v), -1, len(self.W)))[1][0]
-        return -torch.sum(now * (state @ self.A), 1) - ((now @ self.W + state @ self.B) * h["h"]).sum(1)
+        return -torch.sum(now * (state @ self.A), 1) - torch.sum((now @ self.W + state @ self.B) * h["h"], 1)
 
 
 @entry

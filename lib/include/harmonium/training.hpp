@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "harmonium/data.hpp"
 #include "harmonium/objective.hpp"
 
@@ -88,6 +89,21 @@ struct TrainSummary {
 /// Trains the model in place. If training diverges, throws an Error that names the step, with the model put
 /// back to the end of the last good epoch.
 TrainSummary train(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options = {});
+
+/// A source of batches and an optimiser of your own.
+struct OwnParts {
+  /// The next batch, as `to_batch` takes it. Nothing ends the epoch, and the call after that begins the next.
+  std::function<std::optional<Dataset>()> next_batch;
+  /// One update, such as `optimiser.step(closure)`. The closure leaves fresh gradients in the parameters of
+  /// the model and the objective, and returns the loss.
+  std::function<void(const std::function<Tensor()>& closure)> update;
+  std::function<void(const EpochReport&)> on_step{};  ///< Is shown the loss of each batch, and its terms.
+};
+
+/// The same with those parts. It reads the options `epochs`, `average`, `initialise`, `validation`,
+/// `patience`, `seed`, `on_epoch` and `self_check`; the others belong to the optimiser. The model and the
+/// objective start from the first batch. An epoch's "loss" is the mean over its batches.
+TrainSummary train(Model& model, Objective& objective, const OwnParts& parts, const TrainOptions& options);
 
 /// "loss" and its terms over a whole data set. An objective with no loss to compare gives the one-step
 /// reconstruction error.

@@ -30,6 +30,7 @@ from ._derived import (
     visible_given,
 )
 from ._inspection import CheckReport, Explanation, check, explain, explain_tapes, self_check, standard_errors
+from ._laplacian import laplacian
 from ._model import Hidden, Model
 from ._native import Batch, Error, Preprocessing, Units
 from ._objective import Draws, Objective, objective, objective_names
@@ -55,9 +56,9 @@ __all__ = [
     "Samples", "ScoreTerms", "Training", "Units", "__version__", "advance", "at_most_one", "binary",
     "check", "condition_on", "contraction", "count_differences", "counts_up_to", "couplings", "decode",
     "encode", "explain", "explain_tapes", "flip_differences", "free_energy", "hidden_given", "impute",
-    "is_exact", "load", "load_data", "log_conditional", "log_likelihood", "log_partition", "model",
-    "model_names", "objective", "objective_names", "one_hot", "pair_scores", "positive", "predict",
-    "prepare", "real", "reconstruct", "reconstruction_loss", "register_operation", "report",
+    "is_exact", "laplacian", "load", "load_data", "log_conditional", "log_likelihood", "log_partition",
+    "model", "model_names", "objective", "objective_names", "one_hot", "pair_scores", "positive",
+    "predict", "prepare", "real", "reconstruct", "reconstruction_loss", "register_operation", "report",
     "require_smooth", "run", "sample", "save", "score", "score_along", "score_terms", "self_check", "spin",
     "standard_errors", "to_units", "train", "unbounded_counts", "visible_given",
 ]  # fmt: skip

@@ -13,6 +13,7 @@ from torch._dynamo import OptimizedModule
 
 from ._mirrored import Mirrored, parts
 from ._native import Error
+from ._transforms import transformed
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -72,6 +73,25 @@ def library_call(function: Callable[Arguments, Result]) -> Callable[Arguments, R
         _hold(modules)
         try:
             return function(*arguments, **keywords)
+        finally:
+            _release()
+
+    disabled: Callable[Arguments, Result] = torch.compiler.disable(call)
+    return disabled
+
+
+def differentiable_call(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For such a function that gives tensors. The transforms of `torch.func` work on it too."""
+    plain = library_call(function)
+
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if not torch._C._are_functorch_transforms_active():
+            return plain(*arguments, **keywords)
+        modules = [given for given in (*arguments, *keywords.values()) if isinstance(given, nn.Module)]
+        _hold(modules)
+        try:
+            return transformed(plain, modules, arguments, keywords)
         finally:
             _release()
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from . import _native
-from ._calls import library_call
+from ._calls import differentiable_call, library_call
 from ._mirrored import default_generator
 from ._model import Model, as_tensor
 
@@ -38,13 +38,13 @@ class ScoreTerms(NamedTuple):
     curvature: Tensor
 
 
-@library_call
+@differentiable_call
 def free_energy(model: Model, v: Any) -> Tensor:
     """F(v), the energy with the hidden units summed out, [rows]."""
     return _native.free_energy(model._mirror(), model._rows(v))
 
 
-@library_call
+@differentiable_call
 def log_partition(model: Model) -> Tensor:
     """log Z, by enumerating the layer with fewer states."""
     return _native.log_partition(model._mirror())
@@ -62,67 +62,67 @@ def visible_given(model: Model, h: Any) -> Conditionals:
     return Conditionals(_native.visible_given(model._mirror(), model._rows(h)))
 
 
-@library_call
+@differentiable_call
 def score(model: Model, v: Any) -> Tensor:
     """The gradient of log p(v), [rows, width]. Differentiable in v too."""
     return _native.score(model._mirror(), model._rows(v))
 
 
-@library_call
+@differentiable_call
 def score_along(model: Model, v: Any, directions: Any) -> tuple[Tensor, Tensor]:
     """The score, and its derivative along a direction for each row."""
     return _native.score_along(model._mirror(), model._rows(v), model._rows(directions))
 
 
-@library_call
+@differentiable_call
 def score_terms(model: Model, v: Any) -> ScoreTerms:
     """Each is [rows]. Refuses an energy that is not smooth."""
     return ScoreTerms(*_native.score_terms(model._mirror(), model._rows(v)))
 
 
-@library_call
+@differentiable_call
 def flip_differences(model: Model, v: Any, units: Tensor | None = None) -> Tensor:
     """F(v with one unit changed) - F(v), [rows, width]. `units` lists those wanted, in place of all."""
     return _native.flip_differences(model._mirror(), model._rows(v), units)
 
 
-@library_call
+@differentiable_call
 def count_differences(model: Model, v: Any, step: int) -> Tensor:
     """The same for adding `step`, which is 1 or -1, to each count."""
     return _native.count_differences(model._mirror(), model._rows(v), step)
 
 
-@library_call
+@differentiable_call
 def log_conditional(model: Model, v: Any, column: int) -> Tensor:
     """log p(unit | all other units) of a discrete unit, [rows]."""
     return _native.log_conditional(model._mirror(), model._rows(v), column)
 
 
-@library_call
+@differentiable_call
 def encode(model: Model, v: Any) -> Tensor:
     """E[h|v], the matching autoencoder's codes."""
     return _native.encode(model._mirror(), model._rows(v))
 
 
-@library_call
+@differentiable_call
 def decode(model: Model, h: Any) -> Tensor:
     """E[v|h]."""
     return _native.decode(model._mirror(), model._rows(h))
 
 
-@library_call
+@differentiable_call
 def reconstruct(model: Model, v: Any) -> Tensor:
     """Encodes, and then decodes."""
     return decode(model, encode(model, v))
 
 
-@library_call
+@differentiable_call
 def reconstruction_loss(model: Model, v: Any, h: Any) -> Tensor:
     """How far decode(model, h) is from v, [rows]."""
     return _native.reconstruction_loss(model._mirror(), model._rows(v), model._rows(h))
 
 
-@library_call
+@differentiable_call
 def contraction(model: Model, v: Any) -> Tensor:
     """The squared Frobenius norm of the encoder's Jacobian, [rows]."""
     return _native.contraction(model._mirror(), model._rows(v))

@@ -1,6 +1,7 @@
 """What models and objectives share: a module whose tensors the library holds too."""
 
 import copy
+import weakref
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -42,9 +43,18 @@ def _take_over(ours: Tensor, theirs: Tensor) -> None:
     torch._C._swap_tensor_impl(ours, theirs)
 
 
+alive: "weakref.WeakValueDictionary[int, Mirrored]" = weakref.WeakValueDictionary()
+"""By `id`, which is how a compiled graph refers to them."""
+
+
 class Mirrored(nn.Module):
     _native: Any = None
     _mirrored: tuple[tuple[dict[str, Any], str, Any], ...] = ()
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        module = super().__new__(cls)
+        alive[id(module)] = module
+        return module
 
     def _note_state(self) -> None:
         self._mirrored = tuple((table, name, table[name]) for table, name in slots(self))

@@ -11,7 +11,7 @@ from torch.nn.utils import parametrize
 from torch.overrides import TorchFunctionMode
 
 from . import _native
-from ._calls import eager, library_call
+from ._calls import differentiable_call, eager, library_call
 from ._mirrored import Mirrored, held
 from ._native import Batch, Error, Preprocessing, Units
 
@@ -149,7 +149,7 @@ class Model(Mirrored):
         self._assumed_smooth = assume
         self._reconfigure()
 
-    @library_call
+    @differentiable_call
     def forward(self, v: Tensor | Deferred) -> Tensor:
         if isinstance(v, Deferred):
             return v.work()

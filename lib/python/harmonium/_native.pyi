@@ -201,6 +201,16 @@ def train(
     watcher: object,
     /,
 ) -> tuple[str, _History, int]: ...
+def train_with_own_parts(
+    model: Model,
+    objective: Objective,
+    validation: Tensor | None,
+    flags: list[str],
+    initialise: bool,
+    watcher: object,
+    parts: object,
+    /,
+) -> tuple[str, _History, int]: ...
 def train_run(
     flags: list[str], instance: Model | None, watcher: object, /
 ) -> tuple[str, _History, int, bool, tuple[float, float] | None]: ...

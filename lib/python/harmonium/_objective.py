@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from . import _distributed, _flags, _native
-from ._calls import library_call
+from ._calls import differentiable_call, library_call
 from ._mirrored import Mirrored, default_generator
 from ._model import Model, as_tensor
 from ._native import Batch
+from ._operator import traced_loss
 
 Draws = Mapping[str, Tensor]
 
@@ -77,9 +78,19 @@ class Objective(Mirrored):
             return _distributed.inside(
                 model, self, lambda: self._loss(model.module, rows, weights, generator)
             )
+        if (
+            torch.compiler.is_dynamo_compiling()
+            and not torch.compiler.is_exporting()
+            and isinstance(model, Model)
+            and isinstance(rows, Tensor)
+            and isinstance(weights, Tensor | None)
+            and generator is None
+            and not torch.distributed.is_initialized()
+        ):
+            return traced_loss(self, model, rows, weights)
         return self._loss(model, rows, weights, generator)
 
-    @library_call
+    @differentiable_call
     def _loss(self, model: Model, rows: Any, weights: Any, generator: torch.Generator | None) -> Tensor:
         _distributed.require_synchronised(model)
         batch, native = as_batch(model, rows, weights), model._mirror()

@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from torch.optim import Adam, Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
 from . import _flags, _native, _saved
 from ._built_in import BuiltIn
 from ._calls import library_call
@@ -18,14 +21,15 @@ from ._data import Sources
 from ._derived import to_units
 from ._frames import is_frame
 from ._model import Model, as_tensor
-from ._native import Batch
+from ._native import Batch, Error
 from ._objective import BuiltInObjective, Objective, as_objective
+from ._own_parts import OwnParts, Shuffled, is_loader, rows_of, usual_epochs
 from ._saved import PathLike
 from ._wording import translated
 
 
 class Epoch(NamedTuple):
-    """Measurements after an epoch. Epoch 0 is the starting model."""
+    """Measurements after an epoch, or for `on_step` those of one batch. Epoch 0 is the starting model."""
 
     epoch: int
     step: int
@@ -106,12 +110,14 @@ def train(
     validation: Any = None,
     epochs: int | None = None,
     batch: int = 100,
-    optimiser: str = "adam",
+    optimiser: str | Optimizer = "adam",
     lr: float | None = None,
     momentum: float | None = None,
     weight_decay: float = 0,
     schedule: str = "constant",
-    average: bool = True,
+    scheduler: LRScheduler | None = None,
+    scheduler_interval: str | None = None,
+    average: bool | None = None,
     freeze: Sequence[str] = (),
     monitor: Sequence[str] = (),
     patience: int = 0,
@@ -123,12 +129,78 @@ def train(
     self_check: bool = True,
     seed: int = 0,
     on_epoch: Callable[[Epoch], object] | None = None,
+    on_step: Callable[[Epoch], object] | None = None,
 ) -> Training:
     """Trains the model in place, on rows as they are, with one-hot units as codes.
 
     The settings are the command line's flags of the same names. If training diverges or is interrupted,
     the model is put back to its last good epoch.
+
+    You may bring your own parts: a `DataLoader` or any iterable of batches for `rows`, an optimiser and
+    a scheduler of `torch.optim`, and `on_step`. The iterates are then averaged only if `average` says so,
+    and an interruption leaves the model at its last step.
     """
+    own = as_objective(objective, model)
+    held_out = None if validation is None else as_tensor(validation)
+    if is_loader(rows) or not isinstance(optimiser, str) or scheduler is not None or on_step is not None:
+        ours = dict(
+            weights=weights is not None,
+            freeze=freeze,
+            monitor=monitor,
+            lbfgs=lbfgs,
+            l2=l2,
+            l1=l1,
+            group=group,
+        )
+        ours |= dict(schedule=schedule != "constant", weight_decay=weight_decay, momentum=momentum)
+        if isinstance(optimiser, str) and optimiser == "adam":
+            optimiser = Adam(model.parameters(), lr or 1e-3)
+        else:
+            ours |= dict(lr=lr, optimiser=isinstance(optimiser, str))
+        if isinstance(optimiser, str) or any(ours.values()):
+            raise Error(
+                f"{next(name for name, given in ours.items() if given)}= is for the library's own loop; "
+                "with a loader, a scheduler or on_step, give an optimiser of torch.optim that does that"
+            )
+        # An objective's own parameters, such as the log Z of nce, are trained too.
+        known = {id(x) for listed in optimiser.param_groups for x in listed["params"]}
+        optimiser.param_groups[0]["params"] += [x for x in own.parameters() if id(x) not in known]
+        batches = rows if is_loader(rows) else Shuffled(as_tensor(rows), batch, seed)
+        parts = OwnParts(
+            model,
+            batches,
+            optimiser,
+            scheduler,
+            scheduler_interval,
+            lambda fields: on_step and on_step(Epoch(*fields)),
+        )
+
+        def after_epoch(epoch: Epoch) -> None:
+            if epoch.epoch > 0:
+                parts.schedule("epoch", epoch.metrics)
+            if on_epoch is not None:
+                on_epoch(epoch)
+
+        count = usual_epochs(batches) if epochs is None else epochs
+        flags = _flags.flags(
+            dict(epochs=count, average=bool(average), patience=patience, self_check=self_check, seed=seed)
+        )
+        if own._loaded:
+            own._started(model, Batch(to_units(model, rows_of(model, next(iter(batches))))))
+        try:
+            reason, history, kept = _native.train_with_own_parts(
+                model._in_place(),
+                own._mirror(),
+                held_out,
+                flags,
+                initialise,
+                _Watcher(on_epoch=after_epoch),
+                parts,
+            )
+        finally:
+            own._show_state()
+        return Training(model, reason, [Epoch(*epoch) for epoch in history], kept)
+
     settings = dict(
         epochs=epochs,
         batch=batch,
@@ -137,7 +209,7 @@ def train(
         momentum=momentum,
         weight_decay=weight_decay,
         schedule=schedule,
-        average=average,
+        average=average is None or average,
         freeze=freeze,
         monitor=monitor,
         patience=patience,
@@ -150,8 +222,7 @@ def train(
         for kind, given in enumerate((l2, l1, group))
         for name, strength in (given or {}).items()
     ]
-    own = as_objective(objective, model)
-    masses, held_out = (None if given is None else as_tensor(given) for given in (weights, validation))
+    masses = None if weights is None else as_tensor(weights)
     native = model._in_place()
     if own._loaded:
         own._started(model, Batch(to_units(model, as_tensor(rows)[:5000].nan_to_num())))
