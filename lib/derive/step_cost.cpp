@@ -1,6 +1,8 @@
 // Each term's route and cost, for `explain`.
 #include <torch/utils.h>
 
+#include <ranges>
+
 #include "derive/derivation.hpp"
 #include "harmonium/derive.hpp"
 #include "ir/ops/black_boxes.hpp"
@@ -44,7 +46,7 @@ std::string outline_of(const Node* node) {
   }
   std::string text = names.size() > most_names ? "…" : "v";
   names.resize(std::min(names.size(), most_names));
-  for (auto name = names.rbegin(); name != names.rend(); ++name) text = fmt::format("{}({})", *name, text);
+  for (const auto& name : std::views::reverse(names)) text = fmt::format("{}({})", name, text);
   return text;
 }
 

@@ -111,9 +111,10 @@ Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Ten
   };
   std::vector<Expr> compiled_parts;
   for (const auto& part : flips.summands) {
-    const bool interpolates = all_at_once && part.ridge && is_host(v.device());
-    if (const auto sums = interpolates ? part.ridge->changes(evaluate, steps() / span, span) : Tensor();
-        sums.defined()) {
+    Tensor sums;
+    if (part.ridge && all_at_once && is_host(v.device()))
+      sums = part.ridge->changes(evaluate, steps() / span, span);
+    if (sums.defined()) {
       differences = differences + chosen(sums);
     } else if (part.changes && (all_at_once || (part.by_gradient && !of_context))) {
       compiled_parts.push_back(*part.changes);

@@ -124,9 +124,9 @@ Explanation explain(Model& model);
 struct StepCost {
   /// One term of F, or several that share their work.
   struct Term {
-    std::string term;   ///< Its outermost operations, such as "softplus(mm(v))".
-    std::string route;  ///< Such as "closed form".
-    double gradients = 0;
+    std::string term;         ///< Its outermost operations, such as "softplus(mm(v))".
+    std::string route;        ///< Such as "closed form".
+    double gradients = 0;     ///< Its own share.
     std::string operation{};  ///< For a slow term, the one that is responsible.
     std::string remedy{};     ///< A faster spelling of that, if there is one.
   };

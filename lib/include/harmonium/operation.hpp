@@ -23,6 +23,7 @@ class RegisteredOperation {
  public:
   /// The operands are broadcast against each other.
   Tensor operator()(const std::vector<Tensor>& operands) const;
+  /// For a function of one operand.
   Tensor operator()(const Tensor& x) const { return (*this)(std::vector{x}); }
 
  private:
