@@ -56,7 +56,7 @@ def compare(name: str, network: Network, columns: int, shapes: list[tuple[int, .
     hessians = torch.func.vmap(torch.func.hessian(of_row))
 
     def by_folx(w: list[Array], rows: Array) -> Array:
-        # Its sparse Jacobians gain where a value reads up to 6 coordinates, as its manual advises.
+        # With this threshold it keeps sparse Jacobians for pairs of tokens, which read 6 coordinates.
         forward = folx.forward_laplacian(lambda row: network(jnp, w, row[None])[0], sparsity_threshold=6)
         return jax.vmap(forward)(rows).laplacian
 

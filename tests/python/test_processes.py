@@ -40,7 +40,9 @@ def as_one_of_two_ranks(rank, store):
             dist.all_gather(both, ours)
             assert torch.equal(*both), name
             if name in DRAW_NOTHING:
-                assert_close(ours, trained(alone, hm.objective(name, alone), rows), rtol=0, atol=1e-12, msg=name)
+                assert_close(
+                    ours, trained(alone, hm.objective(name, alone), rows), rtol=0, atol=1e-12, msg=name
+                )
             seen.add(name)
     assert seen > DRAW_NOTHING | {"cd", "dsm", "nce", "sml", "fpcd"}
     dist.destroy_process_group()
