@@ -49,7 +49,7 @@ class IndexedProducts : public Op {
       return static_cast<double>(count) / static_cast<double>(node.height);
     };
     return {share(numbers), 1, share(height * targets_->size() * (1 + std::ssize(node.operands))),
-            "indexed sum"};
+            node.operands.size() > 1 ? "indexed sum" : nullptr};
   }
 
   std::optional<Expr> vjp(Program& program, const Node& node, size_t k, const Expr& adjoint) const override {

@@ -97,9 +97,7 @@ TEST_CASE(
       {"conv-grbm", {{"size", 5}, {"stride", 2}}, "two convolutions"},
       {"conv-rbm", {{"size", 5}}, "one convolution, and a fused kernel for all flips"},
       {"hopfield", {}, "two matrix products"},
-      {"conv-net",
-       {{"pool", 2}},
-       "four convolutions, and one indexed sum, and one more product for each of 64 directions"},
+      {"conv-net", {{"pool", 2}}, "four convolutions, and one more product for each of 64 directions"},
   }));
   CAPTURE(name);
   for (const int64_t side : {12, 23}) {
