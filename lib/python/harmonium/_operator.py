@@ -40,7 +40,8 @@ def _loss_and_gradients(
             holders = [] if same else [place for place in places_of(modules) if place[0][place[1]] is known]
             places += holders
             changed += [variables[-1]] * len(holders)
-        _before_start.setdefault(modules[1], [x.detach() for x in modules[1].parameters()])
+        if modules[1] not in _before_start:
+            _before_start[modules[1]] = [x.detach() for x in modules[1].parameters()]
         with holding(places, changed):
             loss = modules[1]._loss(modules[0], variables[0], weights, None)
         modules[1].terms = {name: term.detach() for name, term in modules[1].terms.items()}

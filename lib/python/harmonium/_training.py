@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from torch import Tensor
 from torch.optim import Adam, Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
@@ -100,6 +101,22 @@ class _Watcher:
             raise KeyboardInterrupt("the run is saved; call it again with resume=True to go on")
 
 
+def _trained(
+    model: Model,
+    objective: Objective,
+    sample: Callable[[], Tensor],
+    train: Callable[[_native.Objective], tuple[str, list[Any], int]],
+) -> Training:
+    """An objective with a loaded state is started first, from `sample`, so that it keeps that state."""
+    if objective._loaded:
+        objective._started(model, Batch(to_units(model, sample())))
+    try:
+        reason, history, kept = train(objective._mirror())
+    finally:
+        objective._show_state()
+    return Training(model, reason, [Epoch(*epoch) for epoch in history], kept)
+
+
 @library_call
 def train(
     model: Model,
@@ -185,21 +202,15 @@ def train(
         flags = _flags.flags(
             dict(epochs=count, average=bool(average), patience=patience, self_check=self_check, seed=seed)
         )
-        if own._loaded:
-            own._started(model, Batch(to_units(model, rows_of(model, next(iter(batches))))))
-        try:
-            reason, history, kept = _native.train_with_own_parts(
-                model._in_place(),
-                own._mirror(),
-                held_out,
-                flags,
-                initialise,
-                _Watcher(on_epoch=after_epoch),
-                parts,
-            )
-        finally:
-            own._show_state()
-        return Training(model, reason, [Epoch(*epoch) for epoch in history], kept)
+        native, watcher = model._in_place(), _Watcher(on_epoch=after_epoch)
+        return _trained(
+            model,
+            own,
+            lambda: rows_of(model, next(iter(batches))),
+            lambda started: _native.train_with_own_parts(
+                native, started, held_out, flags, initialise, watcher, parts
+            ),
+        )
 
     settings = dict(
         epochs=epochs,
@@ -224,23 +235,15 @@ def train(
     ]
     masses = None if weights is None else as_tensor(weights)
     native = model._in_place()
-    if own._loaded:
-        own._started(model, Batch(to_units(model, as_tensor(rows)[:5000].nan_to_num())))
-    try:
-        reason, history, kept = _native.train(
-            native,
-            own._mirror(),
-            as_tensor(rows),
-            masses,
-            held_out,
-            _flags.flags(settings),
-            penalties,
-            initialise,
-            _Watcher(on_epoch=on_epoch),
-        )
-    finally:
-        own._show_state()
-    return Training(model, reason, [Epoch(*epoch) for epoch in history], kept)
+    table, flags, watcher = as_tensor(rows), _flags.flags(settings), _Watcher(on_epoch=on_epoch)
+    return _trained(
+        model,
+        own,
+        lambda: table[:5000].nan_to_num(),
+        lambda started: _native.train(
+            native, started, table, masses, held_out, flags, penalties, initialise, watcher
+        ),
+    )
 
 
 def _choice_flags(
