@@ -87,6 +87,14 @@ def test_an_objectives_own_parameter_is_trained():
     assert len(set(seen)) == 4
 
 
+def test_a_loaded_objective_loses_no_batch_of_a_generator():
+    model = experts()
+    started, loaded = hm.objective("nce", model), hm.objective("nce", model)
+    started(model, rows(10))
+    loaded.load_state_dict(started.state_dict())
+    assert hm.train(model, loaded, iter(rows(40).split(10))).history[-1].step == 4
+
+
 def test_mistakes_are_named():
     model, batches = experts(), list(rows(20).split(10))
     with pytest.raises(hm.Error, match="read only once"):

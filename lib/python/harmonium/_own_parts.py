@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from itertools import chain
 from typing import Any
 
 import torch
@@ -82,6 +83,12 @@ class OwnParts:
         self.model, self.batches, self.optimiser, self.scheduler = model, batches, optimiser, scheduler
         self.on_step, self.rest = on_step, iter(batches)
         self.ended = False
+
+    def first_rows(self) -> Tensor:
+        """Of the first batch, which stays in its place."""
+        first = next(self.rest)
+        self.rest = chain([first], self.rest)
+        return rows_of(self.model, first)
 
     def next_batch(self) -> Tensor | None:
         if self.ended:

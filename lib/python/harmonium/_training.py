@@ -24,7 +24,7 @@ from ._frames import is_frame
 from ._model import Model, as_tensor
 from ._native import Batch, Error
 from ._objective import BuiltInObjective, Objective, as_objective
-from ._own_parts import OwnParts, Shuffled, is_loader, rows_of, usual_epochs
+from ._own_parts import OwnParts, Shuffled, is_loader, usual_epochs
 from ._saved import PathLike
 from ._wording import translated
 
@@ -206,7 +206,7 @@ def train(
         return _trained(
             model,
             own,
-            lambda: rows_of(model, next(iter(batches))),
+            parts.first_rows,
             lambda started: _native.train_with_own_parts(
                 native, started, held_out, flags, initialise, watcher, parts
             ),
