@@ -30,6 +30,7 @@ dependencies:
   - pyarrow-core=25
   - polars=1
   - safetensors=0.*
+  - lightning=2
   - ruff=0.*
   - mypy=1.*
   - doxygen=1

@@ -1,6 +1,7 @@
 #include "harmonium/models/binned_table.hpp"
 #include "harmonium/models/centred_rbm.hpp"
 #include "harmonium/models/class_rbm.hpp"
+#include "harmonium/models/cnn.hpp"
 #include "harmonium/models/conditional_rbm.hpp"
 #include "harmonium/models/conv_grbm.hpp"
 #include "harmonium/models/conv_net.hpp"
@@ -40,8 +41,9 @@ const bool registered =
     register_model<Ising>("harmonium/ising") && register_model<Potts>("harmonium/potts") &&
     register_model<Mlp>("harmonium/mlp") && register_model<Foe>("harmonium/foe") &&
     register_model<ConvRbm>("harmonium/conv-rbm") && register_model<ConvGrbm>("harmonium/conv-grbm") &&
-    register_model<ConvNet>("harmonium/conv-net") && register_model<Hopfield>("harmonium/hopfield") &&
-    register_model<Ssrbm>("harmonium/ssrbm") && register_model<Mixture>("harmonium/mixture") &&
+    register_model<ConvNet>("harmonium/conv-net") && register_model<Cnn>("harmonium/cnn") &&
+    register_model<Hopfield>("harmonium/hopfield") && register_model<Ssrbm>("harmonium/ssrbm") &&
+    register_model<Mixture>("harmonium/mixture") &&
     register_model<FactorAnalysis>("harmonium/factor-analysis") && register_model<Dbm>("harmonium/dbm") &&
     register_model<LinearRbm>("harmonium/linear-rbm") && register_model("harmonium/table", make_table) &&
     register_model<ClassRbm>("harmonium/class-rbm") &&

@@ -14,15 +14,17 @@ class Contrastive : public Objective {
  public:
   explicit Contrastive(const Options& options)
       : steps_(options.size("k", 1)),
-        sampler_{.method = options.text("sampler", "auto"),
-                 .leapfrog_steps = options.size("leapfrog", SamplerOptions().leapfrog_steps),
-                 .temperatures = options.size("temperatures", 1),
-                 .least_beta = options.number("least_beta", SamplerOptions().least_beta)},
-        inference_{options.text("inference", "auto"), options.integer("sweeps", 0)} {}
+        sampler_(SamplerOptions::from(options)),
+        inference_{options.text("inference", "auto"), options.integer("sweeps", 0)},
+        energy_penalty_(options.number("energy_penalty", 0)) {
+    if (energy_penalty_ < 0) throw Error("option 'energy_penalty' must be 0 or more");
+  }
 
   Traits traits() const override {
-    return {
-        .uses = {"free_energy", "sampler", "infer_hidden"}, .sum_over_rows = false, .can_be_replayed = true};
+    return {.uses = {"free_energy", "sampler", "infer_hidden"},
+            .sum_over_rows = false,
+            .can_be_replayed = true,
+            .sampler = sampler_};
   }
   void require(Model& model) const override { sampler_method(model, sampler_); }
 
@@ -36,7 +38,10 @@ class Contrastive : public Objective {
     const auto energies = partial_free_energy(model, torch::cat({batch.values, samples.values}), h)
                               .split_with_sizes({batch.values.size(0), samples.values.size(0)});
     const auto gap = batch.mean(energies[0]) - samples.mean(energies[1]);
-    return {gap, {{"energy_gap", gap.detach()}}};
+    if (energy_penalty_ == 0) return {gap, {{"energy_gap", gap.detach()}}};
+    // The gap ignores a shift of F, and grows with its scale. This term holds both.
+    const auto size = batch.mean(energies[0].square()) + samples.mean(energies[1].square());
+    return {gap + energy_penalty_ * size, {{"energy_gap", gap.detach()}, {"energy_size", size.detach()}}};
   }
 
  protected:
@@ -44,6 +49,8 @@ class Contrastive : public Objective {
     exact_ = is_exact(model);
     step_size_ = register_buffer("step_size", fresh_chains(model, data.values.slice(0, 0, 1)).step_size);
   }
+
+  const SamplerOptions& sampler() const { return sampler_; }
 
   /// Chains at `v`, with the rest of their state filled in.
   Chains fresh_chains(Model& model, const Tensor& v) const {
@@ -69,50 +76,9 @@ class Contrastive : public Objective {
   int64_t steps_;
   SamplerOptions sampler_;
   InferenceOptions inference_;
+  double energy_penalty_;
   bool exact_ = true;
   Tensor step_size_;
-};
-
-/// The same with chains that are kept from step to step. Each rank moves its share of them, and learns the
-/// others after the step, so that a checkpoint suits any number of ranks.
-class Persistent : public Contrastive {
- public:
-  explicit Persistent(const Options& options) : Contrastive(options), count_(options.size("chains", 100)) {}
-
-  Draws draw(Model& model, const Batch& batch, Generator& generator) override {
-    Chains chains;
-    for (const auto& [part, kept] : kept_) chains.*part = own(kept).flatten(0, 1);
-    auto draws = run(model, batch, chains, generator);
-    for (const auto& [part, kept] : kept_) own(kept).copy_((chains.*part).unflatten(0, {-1, own_.size()}));
-    return draws;
-  }
-
-  void after_step(Model& model) override {
-    Contrastive::after_step(model);
-    if (ranks::count() == 1) return;
-    for (const auto& [part, kept] : kept_) kept.copy_(ranks::join_parts(own(kept), 1).flatten(0, 1));
-  }
-
- protected:
-  void prepare(Model& model, const Batch& data) override {
-    Contrastive::prepare(model, data);
-    ranks::require_one_each(count_, "chains", "--set objective.chains");
-    own_ = ranks::share(count_);
-    const auto rows = torch::arange(count_, data.values.options().dtype(torch::kLong)) % data.values.size(0);
-    const auto chains = fresh_chains(model, data.values.index_select(0, rows));
-    for (const auto& [name, part] :
-         {std::pair("chains", &Chains::v), {"replicas", &Chains::replicas}, {"hidden", &Chains::hidden}}) {
-      if ((chains.*part).defined()) kept_.emplace_back(part, register_buffer(name, chains.*part));
-    }
-  }
-
- private:
-  /// This rank's chains in a buffer, [temperatures, chains, width].
-  Tensor own(const Tensor& buffer) const { return own_.of(buffer.unflatten(0, {-1, count_}), 1); }
-
-  int64_t count_;
-  ranks::Share own_{};
-  std::vector<std::pair<Tensor Chains::*, Tensor>> kept_;
 };
 
 }  // namespace harmonium::objectives

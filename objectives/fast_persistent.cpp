@@ -1,8 +1,8 @@
 #include <c10/util/ScopeExit.h>
 #include <torch/utils.h>
 
-#include "contrastive.hpp"
 #include "harmonium/registry.hpp"
+#include "persistent.hpp"
 
 namespace harmonium::objectives {
 namespace {

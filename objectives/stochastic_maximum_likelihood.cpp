@@ -1,5 +1,5 @@
-#include "contrastive.hpp"
 #include "harmonium/registry.hpp"
+#include "persistent.hpp"
 
 namespace harmonium::objectives {
 namespace {

@@ -51,6 +51,20 @@ Arguments parse_words(Words words) {
   return arguments;
 }
 
+SamplerOptions Arguments::sampler(const SamplerOptions& trained) const {
+  Options options{{"sampler", "langevin"}};
+  for (const auto& [name, value] : langevin) {
+    if (!value.empty()) options.set(name, value);
+  }
+  const auto typed = SamplerOptions::from(options);
+  auto result = sampling.sampler;
+  if (result.method == "auto") result.method = trained.method;
+  result.step_size = (options.has("step_size") ? typed : trained).step_size;
+  result.noise = (options.has("noise") ? typed : trained).noise;
+  result.clamp = (options.has("clamp") ? typed : trained).clamp;
+  return result;
+}
+
 std::optional<int> parse_arguments(int argc, const char* const* argv, Arguments& arguments) {
   CLI::App app("Energy-based models, derived from their energy alone.",
                std::filesystem::path(argv[0]).filename());

@@ -22,6 +22,9 @@ struct Arguments {
   bool reconstruct = false;
   bool tape = false;
   SampleOptions sampling;
+  bool steps_given = false;
+  std::map<std::string, std::string>
+      langevin;  ///< By the names of `SamplerOptions::from`; empty if not given.
   std::string given;
   ConditioningOptions conditioning;
   double level = 0.9;
@@ -46,6 +49,8 @@ struct Arguments {
   int jobs = 0;
 
   uint64_t seed() const { return run.training.seed; }
+  /// The flags' sampler. What they leave open of Langevin dynamics comes from `trained`.
+  SamplerOptions sampler(const SamplerOptions& trained = {}) const;
 };
 
 void add_commands(CLI::App& app, Arguments& a);

@@ -51,7 +51,7 @@ void add_autoencoder(CLI::App& app, Arguments& a) {
 
 void add_sampler_flags(CLI::App* command, Arguments& a) {
   command->add_option("--sampler", a.sampling.sampler.method,
-                      "auto, gibbs, single-site, gwg, hmc, mala or mixed [auto]");
+                      "auto, gibbs, single-site, gwg, hmc, mala, mixed or langevin [auto]");
   command->add_option("--leapfrog", a.sampling.sampler.leapfrog_steps, "Steps in a trajectory of hmc [20]")
       ->check(CLI::PositiveNumber);
   command
@@ -60,6 +60,12 @@ void add_sampler_flags(CLI::App* command, Arguments& a) {
       ->check(CLI::PositiveNumber);
   command->add_option("--least-beta", a.sampling.sampler.least_beta,
                       "The hottest inverse temperature [0.05]");
+  command->add_option("--step-size", a.langevin["step_size"],
+                      "Of langevin: v moves by this times the score [0.01]");
+  command->add_option("--noise", a.langevin["noise"],
+                      "Of langevin: the deviation of each step's noise [the root of twice the step size]");
+  command->add_option("--clamp", a.langevin["clamp"],
+                      "Of langevin: LOW,HIGH, the range that the units are kept in [none]");
   command->add_flag_callback(
       "--plain", [&a] { a.sampling.temper = false; },
       "Run chains of exactly --steps, with no search for modes, whether they mix or not");
@@ -103,7 +109,8 @@ void add_sample(CLI::App& app, Arguments& a) {
       ->check(CLI::PositiveNumber)
       ->each([&a](const std::string& count) { a.conditioning.draws = std::stoll(count); });
   command->add_option("--steps", a.sampling.steps, "Transitions of each chain, at least [1000]")
-      ->check(CLI::NonNegativeNumber);
+      ->check(CLI::NonNegativeNumber)
+      ->each([&a](const std::string& /*steps*/) { a.steps_given = true; });
   add_sampler_flags(command, a);
   add_model_flags(*command, a.run);
   add_reading_flags(*command, a.run.data);

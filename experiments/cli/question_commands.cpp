@@ -40,7 +40,7 @@ Dataset whole_rows_for(SavedModel& saved, const Arguments& arguments) {
 
 Question question_of(const Arguments& arguments) {
   Question question{arguments.run.model, arguments.run.data, arguments.conditioning, arguments.seed()};
-  question.conditioning.sampler = arguments.sampling.sampler;
+  question.conditioning.sampler = arguments.sampler();
   question.conditioning.temper = arguments.sampling.temper;
   return question;
 }

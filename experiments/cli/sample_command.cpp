@@ -6,15 +6,22 @@ namespace harmonium::cli {
 namespace {
 
 Outcome write_samples(const Arguments& arguments, const SavedModel& saved, const Dataset& samples,
-                      const std::string& how) {
+                      const std::string& how, bool unadjusted) {
   const auto& out = arguments.run.out;
   ranks::on_leader([&] {
     out.ends_with(".png") ? save_png(out, draw_pictures(saved, samples.values)) : save_rows(out, samples);
   });
-  const bool plain = !arguments.sampling.temper;
-  return {{{"out", out}, {"rows", samples.rows()}, {"columns", samples.values.size(1)}, {"plain", plain}},
-          fmt::format("wrote {} {} {} to {}\n", samples.rows(), plain ? "states of plain chains" : "samples",
-                      how, out)};
+  const bool plain = !arguments.sampling.temper || unadjusted;
+  return {
+      {{"out", out},
+       {"rows", samples.rows()},
+       {"columns", samples.values.size(1)},
+       {"plain", plain},
+       {"unadjusted", unadjusted}},
+      fmt::format(
+          "wrote {} {} {} to {}\n{}", samples.rows(), plain ? "states of plain chains" : "samples", how, out,
+          unadjusted ? "The chains made no Metropolis test, so these are no samples of the model's density\n"
+                     : "")};
 }
 
 void describe_mixing(const Samples& samples, Outcome& outcome) {
@@ -23,7 +30,7 @@ void describe_mixing(const Samples& samples, Outcome& outcome) {
                          {"mixed", samples.mixed},
                          {"steps", samples.steps},
                          {"annealing_steps", samples.annealing_steps}});
-  if (std::isnan(samples.r_hat) || samples.sampler.method == "exact") return;
+  if (std::isnan(samples.r_hat) || samples.sampler.method == "exact" || samples.unadjusted()) return;
   outcome.text += fmt::format("R-hat {:.2f} and effective sample size {:.0f}, for the worst column\n",
                               samples.r_hat, samples.effective_sample_size);
   if (samples.mixed) return;
@@ -36,6 +43,7 @@ void describe_mixing(const Samples& samples, Outcome& outcome) {
 Outcome conditional_samples(const Arguments& arguments, const SavedModel& saved) {
   auto question = question_of(arguments);
   question.conditioning.steps = arguments.sampling.steps;
+  const bool unadjusted = question.conditioning.sampler.method == "langevin";
   if (arguments.given.empty()) {
     if (question.data.source.empty())
       detail::fail(
@@ -43,11 +51,11 @@ Outcome conditional_samples(const Arguments& arguments, const SavedModel& saved)
     question.conditioning.chains = arguments.sampling.temper ? 4 : 1;
     question.conditioning.steps = std::min<int64_t>(100, question.conditioning.steps);
     return write_samples(arguments, saved, continue_series(question, arguments.sampling.count),
-                         "that continue the series");
+                         "that continue the series", unadjusted);
   }
   if (!question.data.source.empty()) detail::fail("the chains start from --given; leave out --data");
   question.data.source = arguments.given;
-  return write_samples(arguments, saved, sample_given(question), "that hold the given cells");
+  return write_samples(arguments, saved, sample_given(question), "that hold the given cells", unadjusted);
 }
 
 }  // namespace
@@ -61,6 +69,11 @@ Outcome sample_command(const Arguments& arguments) {
   if (!arguments.given.empty() || saved.model->context_width() > 0)
     return conditional_samples(arguments, saved);
   auto options = arguments.sampling;
+  const auto& method = options.sampler.method;
+  const auto trained =
+      method == "auto" || method == "langevin" ? short_chains_of(run.model.params) : std::nullopt;
+  if (trained && !arguments.steps_given) options.steps = trained->steps;
+  options.sampler = arguments.sampler(trained ? trained->sampler : SamplerOptions());
   options.seed = arguments.seed();
   if (!run.data.source.empty())
     options.start = with_holes_drawn(*saved.model, load_for(saved, run.data, options.seed), options.seed);
@@ -81,7 +94,7 @@ Outcome sample_command(const Arguments& arguments) {
     how += fmt::format(" at {} temperatures down to β = {:.2g}", sampler.temperatures, sampler.least_beta);
   if (chains.annealing_steps > 0)
     how += fmt::format(", after annealing through {} temperatures,", chains.annealing_steps);
-  auto outcome = write_samples(arguments, saved, rows_of(chains), how);
+  auto outcome = write_samples(arguments, saved, rows_of(chains), how, chains.unadjusted());
   outcome.fields.update({{"sampler", sampler.method},
                          {"temperatures", std::max(sampler.temperatures, chains.annealing_steps)}});
   describe_mixing(chains, outcome);

@@ -1,6 +1,7 @@
 #include "data/patches.hpp"
 #include "harmonium/preprocessing.hpp"
 #include "rows/chunks.hpp"
+#include "rows/row_stream.hpp"
 #include "util/memory.hpp"
 #include "util/text.hpp"
 
@@ -79,22 +80,31 @@ int64_t rank_of(const Tensor& variances) {
   return (variances > 1e-10 * variances.max()).sum().item<int64_t>();
 }
 
+/// The mean and the covariance. A stream's sample may have fewer rows than columns, so all its rows are read.
+std::pair<Tensor, Tensor> moments_of(const Dataset& data) {
+  const auto centre = detail::summarise(data).mean;
+  auto sum = torch::zeros_like(centre), scatter = sum.outer(sum), total = sum.sum();
+  detail::for_each_window(data, [&](const Dataset& window) {
+    const auto weights = window.weights.defined() ? window.weights.to(torch::kDouble)
+                                                  : torch::ones({window.rows()}, torch::kDouble);
+    for (int64_t row = 0; const auto& chunk : detail::row_chunks(window.values)) {
+      const auto centred = chunk.to(torch::kDouble) - centre;
+      scatter.addmm_(centred.t() * weights.narrow(0, row, chunk.size(0)), centred);
+      if (data.stream) sum += centred.sum(0);
+      row += chunk.size(0);
+    }
+    total += weights.sum();
+  });
+  const auto shift = sum / total;
+  return {centre + shift, scatter / total - shift.outer(shift)};
+}
+
 Step fit_whitening(const Dataset& data, const std::string& kind, int64_t components, int reader) {
   if (kind != "pca" && kind != "zca") fail("cannot whiten by '{}'; choose pca or zca", kind);
   const auto columns = data.values.size(1);
   detail::require_memory(40 * std::pow(columns, 2), fmt::format("whitening {} columns", columns),
                          "use patches or fewer columns");
-  const auto mean = detail::summarise(data).mean;
-  const auto weights =
-      data.weights.defined() ? data.weights.to(torch::kDouble) : torch::ones({data.rows()}, torch::kDouble);
-  auto covariance = torch::zeros({columns, columns}, torch::kDouble);
-  int64_t row = 0;
-  for (const auto& chunk : detail::row_chunks(data.values)) {
-    const auto centred = chunk.to(torch::kDouble) - mean;
-    covariance.addmm_(centred.t() * weights.narrow(0, row, chunk.size(0)), centred);
-    row += chunk.size(0);
-  }
-  covariance /= weights.sum();
+  const auto [mean, covariance] = moments_of(data);
   auto [variances, directions] = torch::linalg_eigh(covariance);
   auto usable = rank_of(variances);
   // A column in small units looks like rounding beside one in large units. Their correlations tell the two

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "data/named.hpp"
+#include "data/npy_rows.hpp"
 #include "data/series.hpp"
 #include "data/text/cells.hpp"
 #include "data/text/table.hpp"
@@ -110,7 +111,10 @@ Raw read_source(const std::string& source, const ReadOptions& options, bool spel
   if (path.empty())
     fail("there is no file or folder '{}', and no set of that name; the sets are {}", source,
          fmt::join(keys(named_sets()), ", "));
-  if (std::filesystem::is_directory(path)) return {from_readers(&Reader::folder, path, options).value()};
+  if (std::filesystem::is_directory(path)) {
+    const auto arrays = npy_files(path);
+    return {arrays.empty() ? from_readers(&Reader::folder, path, options).value() : load_npy_rows(arrays)};
+  }
   const auto bytes = std::make_shared<std::string>(read_file(path, path.extension() == ".npy" ? 1 : 2));
   return naming_file(path, [&] { return parse_file(path, variable, bytes, options, spelled); });
 }
@@ -231,6 +235,30 @@ Dataset assign_roles(Raw raw, const ReadOptions& options) {
 bool register_reader(const Reader& reader) {
   readers().push_back(reader);
   return true;
+}
+
+std::string obstacle_to_streaming(const std::string& source, const ReadOptions& options) {
+  if (npy_files(source).empty()) return "only a .npy file that is not gzipped can be, or a folder of them";
+  for (const auto& [flag, given] : {std::pair("--transpose", options.transpose),
+                                    {"--labels", !options.labels.empty()},
+                                    {"--weights", !options.weights.empty()},
+                                    {"--drop-missing", options.drop_missing},
+                                    {"--lags", options.lags != 0}}) {
+    if (given) return fmt::format("{} needs them all in memory", flag);
+  }
+  return "";
+}
+
+Dataset stream_data(const std::string& source, const ReadOptions& options, uint64_t seed) {
+  if (const auto obstacle = obstacle_to_streaming(source, options); !obstacle.empty())
+    fail("the rows of {} cannot be streamed: {}. Leave out --stream", source, obstacle);
+  const auto with_roles = [options](const Dataset& rows, uint64_t /*seed*/) {
+    return assign_roles({rows}, options);
+  };
+  const auto raw = stream_npy_rows(npy_files(source), seed);
+  auto data = naming_file(source, [&] { return with_roles(raw, 0); });
+  data.stream = raw.stream->mapped(with_roles);
+  return data;
 }
 
 SpelledData load_with_spelling(const std::string& source, ReadOptions options) {

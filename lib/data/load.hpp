@@ -18,6 +18,11 @@ struct Reader {
 };
 bool register_reader(const Reader& reader);
 
+/// Why the source cannot be streamed with these options; empty if it can.
+std::string obstacle_to_streaming(const std::string& source, const ReadOptions& options);
+/// As `load_data`, but the rows stay on disk. `seed` draws their sample.
+Dataset stream_data(const std::string& source, const ReadOptions& options, uint64_t seed);
+
 struct SpelledData {
   Dataset data;
   /// These two are for a text table alone. `places` is like `data`, with each cell's place in

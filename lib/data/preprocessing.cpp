@@ -8,6 +8,7 @@
 #include "data/patches.hpp"
 #include "data/raw_table.hpp"
 #include "rows/chunks.hpp"
+#include "rows/row_stream.hpp"
 #include "util/random.hpp"
 
 namespace harmonium {
@@ -96,6 +97,25 @@ void transform_all(const std::vector<Step>& steps, Dataset& data, Generator& gen
   }
 }
 
+/// Each window of a stream gives its share of the patches, which then fit in memory.
+Dataset patches_from_all(const Dataset& data, int64_t side, int64_t channels, int64_t count,
+                         Generator& generator) {
+  if (!data.stream) return detail::cut_patches(data, side, channels, count, generator);
+  Dataset patches;
+  std::vector<Tensor> parts;
+  int64_t seen = 0, cut = 0;
+  detail::for_each_window(data, [&](const Dataset& window) {
+    seen += window.rows();
+    const auto due = count * seen / data.stream->rows() - cut;
+    if (due == 0) return;
+    patches = detail::cut_patches(window, side, channels, due, generator);
+    parts.push_back(patches.values);
+    cut += due;
+  });
+  patches.values = torch::cat(parts);
+  return patches;
+}
+
 /// The labels stop being labels, so that nothing classifies by features that have seen them.
 void join_labels(const Step& step, Dataset& data) {
   if (!data.labels.defined()) fail("patches have no labels; train a model that takes none");
@@ -129,6 +149,12 @@ Dataset detail::apply_steps(const Preprocessing& preprocessing, const Dataset& d
   for (int64_t column = 0; !coded && column < std::ssize(result.column_words); ++column)
     require_numbers(result, column);
   if (steps.empty()) return result;
+  if (data.stream) {
+    // Each epoch draws the steps' noise afresh.
+    result.stream = data.stream->mapped([preprocessing](const Dataset& window, uint64_t own_seed) {
+      return apply_steps(preprocessing, window, own_seed, /*in_place=*/true);
+    });
+  }
   auto generator = generator_for(seed, Stream::preprocessing);
   const auto columns = c10::multiply_integers(preprocessing.input_shape());
   const bool cuts = steps.front().kind == "patches";
@@ -136,7 +162,7 @@ Dataset detail::apply_steps(const Preprocessing& preprocessing, const Dataset& d
     const auto setting = [&](const char* name) {
       return static_cast<int64_t>(steps.front().settings.at(name));
     };
-    result = cut_patches(data, setting("side"), setting("channels"), setting("count"), generator);
+    result = patches_from_all(data, setting("side"), setting("channels"), setting("count"), generator);
     if (steps.front().settings.contains("augment")) turn_at_random(result, generator);
   }
   require_table(result);

@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include "data/load.hpp"
 #include "data/named.hpp"
 #include "data/raw_table.hpp"
 #include "data/suited_preprocessing.hpp"
@@ -10,6 +11,7 @@
 #include "files/staged_file.hpp"
 #include "model/layer.hpp"
 #include "rows/chunks.hpp"
+#include "rows/row_stream.hpp"
 #include "rows/visible_data.hpp"
 #include "util/random.hpp"
 #include "util/text.hpp"
@@ -25,7 +27,8 @@ std::string inherit(const std::string& own, const std::string& training) {
 /// As `split`, but the larger part takes over the memory of `data`, whose values are then spoilt.
 std::pair<Dataset, Dataset> split_in_place(const Dataset& data, double fraction, uint64_t seed) {
   constexpr size_t worth_sparing = size_t{1} << 26U;
-  if (!data.values.defined() || data.values.nbytes() < worth_sparing || !data.values.is_contiguous())
+  if (!data.values.defined() || data.stream || data.values.nbytes() < worth_sparing ||
+      !data.values.is_contiguous())
     return split(data, fraction, seed);
   auto numbers = data;
   numbers.values = torch::arange(data.rows());
@@ -46,7 +49,10 @@ using detail::derive_seed;
 using detail::Stream;
 
 Splits read_splits(const DataSpec& spec, uint64_t seed) {
-  Splits splits{load_data(spec.source, spec.reading), {}, {}};
+  Splits splits{spec.stream == "yes" ? detail::stream_data(spec.source, spec.reading, seed)
+                                     : load_data(spec.source, spec.reading),
+                {},
+                {}};
   const auto named = detail::find_named(spec.source);
   const auto held_out = [&](const std::string& name, std::string source, const std::string& labels,
                             const std::string& weights) {
@@ -97,7 +103,7 @@ Splits read_training_splits(DataSpec spec, uint64_t seed) {
 
 void hold_out(Splits& raw, DataSpec& spec, uint64_t seed) {
   if (!spec.validation.empty() || raw.validation.rows() > 0) return;
-  const auto rows = raw.training.rows();
+  const auto rows = all_rows(raw.training);
   // A few weighted rows are a table of counts, and not a sample.
   if (rows < (raw.training.weights.defined() ? 1000 : 20)) return;
   const auto count = std::clamp<int64_t>(rows / 10, std::min<int64_t>(rows / 5, 50), 5000);
@@ -175,7 +181,7 @@ std::string fingerprint(const std::vector<Dataset>& parts) {
 std::string checksum(const Dataset& data) {
   auto parts = data.pictures;
   parts.insert(parts.end(), {data.values, data.weights});
-  std::string digests;
+  std::string digests = data.stream ? data.stream->checksum : "";
   for (const auto& part : parts) {
     if (!part.defined()) continue;
     digests += fmt::format("{}{}", part.sizes().vec(), digest(bytes_of(part.contiguous()), "SHA256"));

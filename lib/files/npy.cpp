@@ -39,7 +39,7 @@ std::vector<int64_t> parse_shape(std::string_view text) {
 
 }  // namespace
 
-Tensor parse_npy(std::string_view bytes, const std::shared_ptr<std::string>& owner) {
+NpyHeader parse_npy_header(std::string_view bytes) {
   if (!bytes.starts_with(npy_magic)) fail("this is not a .npy array");
   const auto version = read_unsigned(bytes, 6, 1, false);
   if (version < 1 || version > 3) fail("the .npy format version is {}, and only 1 to 3 are known", version);
@@ -65,10 +65,17 @@ Tensor parse_npy(std::string_view bytes, const std::shared_ptr<std::string>& own
   auto shape = parse_shape(value_of(header, "shape"));
   const auto order = value_of(header, "fortran_order");
   if (!order.starts_with("True") && !order.starts_with("False")) fail("the .npy header's order is damaged");
-  if (order.starts_with("False"))
-    return read_array(bytes.substr(start + length), shape, type->second, big_endian, owner);
-  std::ranges::reverse(shape);
-  return reverse_axes(read_array(bytes.substr(start + length), shape, type->second, big_endian));
+  return {shape, type->second, big_endian, order.starts_with("True"), start + length};
+}
+
+Tensor NpyHeader::array(std::string_view values, const std::shared_ptr<std::string>& owner) const {
+  if (!column_major) return read_array(values, shape, type, big_endian, owner);
+  return reverse_axes(read_array(values, {shape.rbegin(), shape.rend()}, type, big_endian));
+}
+
+Tensor parse_npy(std::string_view bytes, const std::shared_ptr<std::string>& owner) {
+  const auto header = parse_npy_header(bytes);
+  return header.array(bytes.substr(header.length), owner);
 }
 
 std::string format_npy(const Tensor& array) {

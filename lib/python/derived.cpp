@@ -17,10 +17,16 @@
 namespace harmonium::python {
 namespace {
 
-using Sampler = std::tuple<std::string, int64_t, bool, int64_t, double>;
+using Sampler = std::tuple<std::string, int64_t, bool, int64_t, double, double, std::optional<double>,
+                           std::optional<std::pair<double, double>>>;
 using ChainState = std::array<MaybeTensor, 6>;
 
 SamplerOptions sampler_of(const Sampler& fields) { return std::make_from_tuple<SamplerOptions>(fields); }
+
+/// `watcher` must outlive the result.
+std::function<void(double)> progress_of(const py::handle& watcher) {
+  return [watcher](double share) { in_python([&] { watcher.attr("show")(share); }); };
+}
 
 Dataset weighted(const Tensor& values, const MaybeTensor& weights) {
   Dataset data(values);
@@ -107,12 +113,14 @@ void bind_sampling(py::module_& module) {
   module.def(
       "draw_samples",
       [](Model& model, int64_t count, int64_t steps, const Sampler& sampler, const MaybeTensor& start,
-         uint64_t seed, bool temper) {
+         uint64_t seed, bool temper, const py::handle& watcher) {
         const auto samples = draw_samples(
-            model, {count, steps, sampler_of(sampler), start ? Dataset(*start) : Dataset(), seed, temper});
+            model, {count, steps, sampler_of(sampler), start ? Dataset(*start) : Dataset(), seed, temper},
+            {.on_progress = progress_of(watcher)});
         return std::tuple(samples.v, samples.sampler.method,
                           std::max(samples.sampler.temperatures, samples.annealing_steps), samples.r_hat,
-                          samples.effective_sample_size, samples.mixed, !temper);
+                          samples.effective_sample_size, samples.mixed, !temper || samples.unadjusted(),
+                          samples.unadjusted());
       },
       Unlocked());
   module.def(
@@ -127,10 +135,13 @@ void bind_sampling(py::module_& module) {
   module.def(
       "log_likelihood",
       [](Model& model, const Tensor& rows, const MaybeTensor& weights, const std::string& method,
-         int64_t chains, int64_t temperatures, uint64_t seed) {
-        const auto result =
-            log_likelihood(model, weighted(rows, weights),
-                           {.method = method, .chains = chains, .temperatures = temperatures, .seed = seed});
+         int64_t chains, int64_t temperatures, uint64_t seed, const py::handle& watcher) {
+        const auto result = log_likelihood(model, weighted(rows, weights),
+                                           {.method = method,
+                                            .chains = chains,
+                                            .temperatures = temperatures,
+                                            .seed = seed,
+                                            .on_progress = progress_of(watcher)});
         if (!result.warning.empty()) warn(result.warning);
         return std::tuple(result.log_likelihood.value, result.log_z.value, result.log_z.error,
                           result.row_error, result.method, result.bound, result.converged, result.bracket);

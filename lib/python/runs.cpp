@@ -95,7 +95,7 @@ Observer observer_of(const Held& watcher) {
   return {
       .on_message =
           [=](const std::string& line) { in_python([&] { watcher->attr("message")(py::bytes(line)); }); },
-      .on_progress = [=](double share) { tell(watcher, "progress", share); },
+      .on_progress = [=](double share) { tell(watcher, "show", share); },
       .should_stop = [=] { return in_python([&] { return watcher->attr("should_stop")().cast<bool>(); }); }};
 }
 
@@ -248,6 +248,7 @@ void bind_training(py::module_& module) {
     if (validation) options.validation = *validation;
     for (const auto& [name, kind, strength] : penalties)
       options.penalties.push_back({name, static_cast<Penalty::Kind>(kind), strength});
+    options.on_progress = observer_of(held).on_progress;
     Dataset data(rows);
     data.weights = weights.value_or(Tensor());
     const auto summary = train(model, objective, data, options);

@@ -77,14 +77,23 @@ void refuse_first(const Dataset& data, int64_t first, int64_t columns,
   }
 }
 
+namespace {
+
+/// One quick pass settles the usual case: a finite sum has only finite terms.
+bool is_surely_finite(const Tensor& values) {
+  return !values.defined() || !values.is_floating_point() || std::isfinite(values.sum().item<double>());
+}
+
+}  // namespace
+
 bool has_holes(const Dataset& data) {
-  return data.values.defined() && data.values.is_floating_point() &&
-         std::ranges::any_of(row_chunks(data.values),
-                             [](const Tensor& x) { return x.isnan().any().item<bool>(); });
+  return !is_surely_finite(data.values) && std::ranges::any_of(row_chunks(data.values), [](const Tensor& x) {
+    return x.isnan().any().item<bool>();
+  });
 }
 
 void require_finite(const Dataset& data, bool allow_holes) {
-  if (!data.values.defined() || !data.values.is_floating_point()) return;
+  if (is_surely_finite(data.values)) return;
   refuse_first(
       data, 0, data.values.size(1),
       [&](const Tensor& x) { return allow_holes ? x.isinf() : x.isfinite().logical_not(); },

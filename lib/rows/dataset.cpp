@@ -1,4 +1,5 @@
 #include "harmonium/data.hpp"
+#include "rows/row_stream.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
 
@@ -22,6 +23,7 @@ Dataset Dataset::select(const Tensor& row_indices) const {
   for (auto* column : {&part.values, &part.labels, &part.weights, &part.source_rows}) {
     if (column->defined()) *column = column->index_select(0, row_indices.to(column->device()));
   }
+  part.stream.reset();
   part.pictures.clear();
   for (int64_t i = 0; !pictures.empty() && i < row_indices.size(0); ++i) {
     part.pictures.push_back(pictures.at(row_indices[i].item<int64_t>()));
@@ -30,10 +32,16 @@ Dataset Dataset::select(const Tensor& row_indices) const {
 }
 
 std::pair<Dataset, Dataset> split(const Dataset& data, double fraction, uint64_t seed) {
-  const auto held_out = std::llround(fraction * static_cast<double>(data.rows()));
-  if (!(fraction > 0) || held_out < 1 || held_out >= data.rows()) {
+  const auto rows = detail::all_rows(data);
+  const int64_t held_out = std::llround(fraction * static_cast<double>(rows));
+  if (!(fraction > 0) || held_out < 1 || held_out >= rows)
     detail::fail("a fraction {} of {} rows leaves one part of the split empty; choose another", fraction,
-                 data.rows());
+                 rows);
+  if (data.stream) {  // Its sample is in a random order already.
+    const auto count = std::min(held_out, data.rows() / 2);
+    auto rest = data.select(torch::arange(count, data.rows()));
+    rest.stream = data.stream->without(data.source_rows.slice(0, 0, count));
+    return {rest, data.select(torch::arange(count))};
   }
   const auto order = torch::randperm(data.rows(), detail::generator_for(seed, detail::Stream::split));
   auto numbered = data;

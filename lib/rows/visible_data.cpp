@@ -71,25 +71,36 @@ Tensor as_one_hot(const Tensor& codes, int64_t states, caffe2::TypeMeta type) {
 }  // namespace
 
 VisibleData::VisibleData(const Model& model, const Dataset& data, bool allow_holes)
-    : layer_(model.visible_layer()), options_(model.tensor_options()), values_(data.values) {
+    : layer_(model.visible_layer()),
+      options_(model.tensor_options()),
+      takes_means_(ModelCache::of(model)->takes_means),
+      allow_holes_(allow_holes) {
+  take(data);
+}
+
+VisibleData VisibleData::with_rows(const Dataset& data) const {
+  auto other = *this;
+  other.take(data);
+  return other;
+}
+
+void VisibleData::take(const Dataset& data) {
   require_table(data);
+  values_ = data.values;
   if (values_.size(1) != file_columns(layer_)) {
     fail("the data have {} columns and the model takes {}; {}", values_.size(1), file_columns(layer_),
          values_.size(0) == file_columns(layer_) ? "add --transpose"
                                                  : "give data of the kind that it was made for");
   }
   auto whole = data;
-  if (const auto holes = allow_holes && values_.is_floating_point() ? values_.isnan().cpu() : Tensor();
-      holes.defined() && holes.any().item<bool>()) {
-    holes_ = holes;
-    whole.values = values_ = filled_from_columns(values_, holes);
-  }
+  holes_ = allow_holes_ && has_holes(data) ? values_.isnan().cpu() : Tensor();
+  if (holes_.defined()) whole.values = values_ = filled_from_columns(values_, holes_);
   require_finite(whole);
   int64_t first = 0;
   for (const auto& block : layer_) {
     auto given = whole;  // A hole must not take the blame for the cell that it copies.
     if (holes_.defined()) given.values = values_.masked_fill(holes_, 1);
-    require_support(given, first, block, ModelCache::of(model)->takes_means);
+    require_support(given, first, block, takes_means_);
     first += block.units.count();
   }
   weights_ = normalised_weights(data);

@@ -10,6 +10,8 @@ class VisibleData {
   /// With `allow_holes`, a cell that is NaN starts as a random one of its column's other cells.
   VisibleData(const Model& model, const Dataset& data, bool allow_holes = false);
 
+  /// Other rows for the same units. It does not touch the model, so any thread may call it.
+  VisibleData with_rows(const Dataset& data) const;
   /// For one-hot units: each hole becomes a unit with no state on.
   VisibleData with_blank_holes() const;
 
@@ -41,10 +43,13 @@ class VisibleData {
   void set_filling(const Tensor& values) { values_.masked_scatter_(holes_, values); }
 
  private:
+  void take(const Dataset& data);
   Tensor draw_indices(int64_t count, Generator& generator) const;
 
   Layer layer_;
   torch::TensorOptions options_;
+  bool takes_means_;
+  bool allow_holes_;
   Tensor values_;
   Tensor weights_;
   Tensor holes_;  // Like `values_`, which is then a copy; undefined if there are none.

@@ -111,6 +111,8 @@ void add_training(Table& table, RunSpec& run) {
   table.add("--schedule", t.schedule, "constant, linear, cosine or inverse-sqrt [constant]",
             saved | of_layers);
   table.add("--average,!--no-average", t.average, "Save an average of the iterates [on]", saved | of_layers);
+  table.add("--ema", t.ema, "Make that an exponential moving average with this decay, such as 0.999",
+            saved | of_layers);
   table.add("--freeze", t.frozen, "A parameter to hold fixed", saved | of_layers);
   table.add("--validation", run.data.validation,
             "Data to monitor, a fraction of --data to hold out, or 'none' [a named set's own]",
@@ -164,7 +166,7 @@ void add_reading(Table& table, DataSpec& data, const std::string& source_flag) {
   auto& r = data.reading;
   table.group("Data");
   table.add(source_flag, data.source,
-            "A file, FILE:VARIABLE, a folder of PNG pictures, or a set such as mnist:test",
+            "A file, FILE:VARIABLE, a folder of PNG pictures or of .npy files, or a set such as mnist:test",
             saved | may_change);
   table.add("--transpose", r.transpose, "The file holds an example in each column", saved);
   table.add("--labels", r.labels, "A column's name or number (from 0), a variable, or a file",
@@ -251,6 +253,11 @@ void add_run(Table& table, RunSpec& run) {
            "[found]",
            saved_if_set)
       ->allow_extra_args(false);
+  table
+      .add("--stream", run.data.stream,
+           "Leave the rows of .npy files on disk: yes or no [yes if they are large]",
+           saved_if_set | may_change)
+      ->check(CLI::IsMember({"yes", "no"}));
   table.add("--bins", run.data.bins, "Cut each number into this many, which makes the model table an RBM");
   add_preprocessing(table, run.data);
 }

@@ -84,7 +84,8 @@ class WholeRows {
 bool has_likelihood(const RunInputs& inputs) {
   auto& model = *inputs.saved.model;
   const auto& name = inputs.spec.objective;
-  return !is_stack(model) && model.context_width() == 0 && name != "ae" && name != "dae" && name != "cae";
+  return !only_makes_samples(inputs.objective->traits().sampler) && !is_stack(model) &&
+         model.context_width() == 0 && name != "ae" && name != "dae" && name != "cae";
 }
 
 /// The effort for a result, where 1 is that for a look during training.
@@ -170,6 +171,10 @@ EarlyStopping attempting(const std::string& metric, const std::function<double(i
 }
 
 }  // namespace
+
+bool only_makes_samples(const SamplerOptions& sampler) {
+  return sampler.noise && *sampler.noise < 0.5 * std::sqrt(2 * sampler.step_size);
+}
 
 EarlyStopping early_stopping_for(const RunInputs& inputs) {
   auto& model = *inputs.saved.model;

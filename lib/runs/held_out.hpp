@@ -16,4 +16,8 @@ double held_out_likelihood(const RunInputs& inputs);
 /// Of the model as it is now. Nothing if it has no likelihood, or was not trained to be a density.
 std::optional<HeldOut> compare_with_trivial(const RunInputs& inputs);
 
+/// Whether Langevin chains have too little noise to tend to p(v). Training then teaches the chains to
+/// make samples, and the model's likelihood says nothing of how well.
+bool only_makes_samples(const SamplerOptions& sampler);
+
 }  // namespace harmonium::detail

@@ -13,6 +13,7 @@
 #include "model/layer.hpp"
 #include "registry/registry.hpp"
 #include "registry/trial_options.hpp"
+#include "rows/row_stream.hpp"
 #include "runs/application.hpp"
 #include "samplers/transition.hpp"
 #include "saved/model_spec.hpp"
@@ -117,7 +118,7 @@ bool checked_in_small(const RunSpec& run, const std::string& name, const Model& 
 }
 
 TrainingDefaults defaults_for(const Model& model, const Dataset& data, const std::string& objective) {
-  const auto all = model.training_defaults({data.rows(), data.values.size(1)});
+  const auto all = model.training_defaults({all_rows(data), data.values.size(1)});
   const auto rival = std::ranges::find(all.rivals, objective, &TrainingDefaults::objective);
   return rival != all.rivals.end() ? *rival : all;
 }
@@ -130,7 +131,7 @@ void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Aut
   auto& training = run.training;
   const auto offer_length = [&](int64_t steps) {
     if (training.epochs < 0 && training.batch > 0 && steps > 0)
-      training.epochs = epochs_for(steps, data.rows(), training.batch);
+      training.epochs = epochs_for(steps, all_rows(data), training.batch);
   };
   offer_length(run.steps);
   if (run.objective.empty()) run.objective = defaults.objective;
@@ -152,7 +153,8 @@ void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Aut
                                               [](const Block& block) { return is_continuous(block.units); });
   if (auto_defaults.chains && (auto_defaults.model || continuous) &&
       (run.objective == "sml" || run.objective == "pcd") && is_small(model) &&
-      !run.objective_options.has("temperatures")) {
+      !run.objective_options.has("temperatures") &&
+      Options(run.objective_options).text("sampler", "") != "langevin") {
     offer("temperatures", continuous ? 10 : 5);
     offer("least_beta", continuous ? 0.02 : 0.3);
   }

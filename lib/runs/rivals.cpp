@@ -47,8 +47,7 @@ double trial(const RunInputs& inputs, double enough, const Observer& observer) {
     } catch (const Diverged&) {
       return -INFINITY;
     }
-    observer.on_progress(static_cast<double>(trainer.step()) /
-                         static_cast<double>(std::max<int64_t>(1, trainer.total_steps())));
+    observer.on_progress(trainer.share_done());
     if (ranks::count() == 1 && observer.should_stop())
       fail("stopped while the objective was being chosen, so nothing is saved");
     if (trainer.step() < next || !std::isfinite(enough)) continue;

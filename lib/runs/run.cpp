@@ -10,12 +10,14 @@
 #include "harmonium/sampled.hpp"
 #include "ranks/sharing.hpp"
 #include "rows/chunks.hpp"
+#include "rows/row_stream.hpp"
 #include "runs/application.hpp"
 #include "runs/checkpoint.hpp"
 #include "runs/held_out.hpp"
 #include "runs/model_defaults.hpp"
 #include "runs/rivals.hpp"
 #include "runs/run_penalties.hpp"
+#include "runs/streaming.hpp"
 #include "runs/trivial_model.hpp"
 #include "saved/model_spec.hpp"
 #include "terminal/interruption.hpp"
@@ -79,7 +81,8 @@ class Run {
         trainer_(*inputs_.saved.model, *inputs_.objective, inputs_.data, training_options()),
         settings_(inputs_.settings(trainer_.options())) {
     if (!inputs_.auto_defaults.held_out || inputs_.validation.rows() == 0 || trainer_.selects() ||
-        has_penalties(spec_) || inputs_.objective->traits().updates_itself)
+        has_penalties(spec_) || only_makes_samples(inputs_.objective->traits().sampler) ||
+        inputs_.objective->traits().updates_itself)
       return;
     auto early_stopping = early_stopping_for(inputs_);
     early_stopping.stops = stops_;
@@ -94,8 +97,7 @@ class Run {
     auto saved_at = Clock::now();
     while (!trainer_.done()) {
       keeping_last_good([&] { trainer_.advance(); });
-      observer_.on_progress(static_cast<double>(trainer_.step()) /
-                            static_cast<double>(std::max<int64_t>(1, trainer_.total_steps())));
+      observer_.on_progress(trainer_.share_done());
       const auto [due, asked] = look_up(saved_at);
       if (asked || signal_ != 0) break;
       if (!due) continue;
@@ -167,11 +169,15 @@ class Run {
     const auto& steps = settings_.at("preprocessing");
     observer_.on_message(fmt::format(
         "training {} by {} on {} rows of {} columns{}, for {}{}", inputs_.saved.name, spec_.objective,
-        inputs_.data.rows(), inputs_.data.values.size(1), steps.empty() ? "" : " (" + steps + ")",
+        all_rows(inputs_.data), inputs_.data.values.size(1), steps.empty() ? "" : " (" + steps + ")",
         (trainer_.selects() && stops_) || only_lbfgs ? "up to " : "",
         only_lbfgs ? fmt::format("{} iterations of L-BFGS", options.lbfgs_iterations)
                    : fmt::format("{} epochs", options.epochs)));
     describe_data();
+    if (only_makes_samples(inputs_.objective->traits().sampler))
+      observer_.on_message(
+          "the chains have less noise than Langevin dynamics needs, so they learn to make samples, and the "
+          "energy is no density of the data");
     // An earlier run is replaced only once this one is known to be able to start.
     trainer_.advance();
     ranks::on_leader([&] { write_staged_files_in(folder_->path()); });
@@ -180,6 +186,9 @@ class Run {
   }
 
   void describe_data() const {
+    if (inputs_.data.stream)
+      observer_.on_message(fmt::format("the rows stay on disk, and are read {} at a time",
+                                       std::min(all_rows(inputs_.data), inputs_.data.stream->window_rows())));
     if (inputs_.validation.source_rows.defined())
       observer_.on_message(fmt::format("{} more rows are held out; --validation none trains on all",
                                        inputs_.validation.rows()));
@@ -294,6 +303,7 @@ RunSummary train_with_auto_defaults(const RunSpec& given, const AutoDefaults& au
   const Differentiating enabled;
   seed_default_generators(spec.training.seed, chosen_device(spec.model.device));
   if (!spec.layers.empty()) {
+    if (spec.data.stream == "yes") fail("a stack's layers need all their rows in memory; leave out --stream");
     if (spec.objective.empty()) spec.objective = "ae";
     if (const auto first = Path(spec.out) / "layer-1";
         spec.resume && std::filesystem::exists(first / "settings.json"))
@@ -304,7 +314,7 @@ RunSummary train_with_auto_defaults(const RunSpec& given, const AutoDefaults& au
       spec,
       [&](std::optional<Settings> resumed) {
         if (resumed) spec.data.reading.reader = spec_of(*resumed).data.reading.reader;
-        spec = with_bins_chosen(spec);
+        spec = with_streaming_chosen(with_bins_chosen(spec), resumed);
         if (!resumed) return with_best_objective(RunInputs(spec, auto_defaults), spec, completed(observer));
         return RunInputs(spec, AutoDefaults::from((*resumed)["defaults"]), *resumed);
       },

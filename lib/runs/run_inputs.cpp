@@ -9,6 +9,7 @@
 #include "harmonium/registry.hpp"
 #include "ranks/transport.hpp"
 #include "rows/chunks.hpp"
+#include "rows/row_stream.hpp"
 #include "runs/application.hpp"
 #include "runs/model_defaults.hpp"
 #include "runs/run_penalties.hpp"
@@ -114,7 +115,7 @@ RunInputs::RunInputs(const RunSpec& run, const AutoDefaults& open, const Setting
     const auto given = read_run_data(run, run.model, auto_defaults);
     const auto& rows = given.ready.training;
     require_table(rows);
-    auto defaults = ModelOutline(run.model).defaults({rows.rows(), rows.values.size(1)});
+    auto defaults = ModelOutline(run.model).defaults({all_rows(rows), rows.values.size(1)});
     if (!auto_defaults.model) defaults.model_options = {};
     saved = new_model(run.model, options_for(run.model, defaults, given.steps, given.ready));
     saved.preprocessing = given.steps;
@@ -148,7 +149,7 @@ void RunInputs::set_up(const RunData& given, const Settings& resumed) {
   choose_estimator(spec, *saved.model, data, auto_defaults);
   const auto& run = spec;
   objective = make_objective(run.objective, *saved.model, run.objective_options);
-  const auto defaults = saved.model->training_defaults({data.rows(), data.values.size(1)});
+  const auto defaults = saved.model->training_defaults({all_rows(data), data.values.size(1)});
   target_ = run.target.empty() && defaults.reads_labels ? "-1" : run.target;
   target_weight_ = run.target_weight < 0 ? defaults.target_weight : run.target_weight;
   if (target_.empty() && run.target_weight >= 0)
@@ -200,7 +201,7 @@ Settings RunInputs::settings(const TrainOptions& options) const {
     for (const auto& [name, value] : step.settings) text += fmt::format(" {}={}", name, value);
   }
   set("preprocessing", fmt::join(steps, ", "));
-  set("rows", data.rows());
+  set("rows", all_rows(data));
   set("dtype", saved.model->tensor_options().dtype() == torch::kDouble ? "float64" : "float32");
   if (saved.model->is_assumed_smooth()) set("assume-smooth", true);
   set("threads", at::get_num_threads());

@@ -33,8 +33,9 @@ bool suits_whole_batches(const RunInputs& inputs) {
   auto& model = *inputs.saved.model;
   constexpr int64_t most_numbers = 2'000'000;
   const auto& training = inputs.spec.training;
-  return training.epochs < 0 && training.lbfgs_iterations == 0 && parameter_numbers(model) <= most_numbers &&
-         inputs.objective->traits().sum_over_rows && is_exact(model) &&
+  return training.epochs < 0 && training.lbfgs_iterations == 0 && !inputs.data.stream &&
+         parameter_numbers(model) <= most_numbers && inputs.objective->traits().sum_over_rows &&
+         is_exact(model) &&
          (training.skip_missing || !(has_holes(inputs.data) || has_holes(inputs.validation)));
 }
 

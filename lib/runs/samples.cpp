@@ -2,6 +2,7 @@
 
 #include "checking/lints.hpp"
 #include "harmonium/measurements.hpp"
+#include "harmonium/runs.hpp"
 #include "model/modes.hpp"
 #include "rows/visible_data.hpp"
 #include "samplers/drawing.hpp"
@@ -38,8 +39,24 @@ void require_samples(Model& model, const SampleOptions& options) {
 
 }  // namespace
 
-Samples draw_samples(Model& model, const SampleOptions& options, const Observer& observer) {
+std::optional<SampleOptions> short_chains_of(const std::filesystem::path& run_folder) {
+  if (!std::filesystem::is_regular_file(run_folder / "settings.json")) return std::nullopt;
+  Options options;
+  for (const std::string_view prefix = "objective."; const auto& [name, value] : read_settings(run_folder)) {
+    if (name.starts_with(prefix)) options.set(name.substr(prefix.size()), value);
+  }
+  const double restart = options.number("restart", 0);
+  // Chains that never restart are long ones, and the model is then meant as a density.
+  if (options.text("sampler", "") != "langevin" || restart == 0) return std::nullopt;
+  return SampleOptions{.steps = std::llround(options.number("k") / restart),
+                       .sampler = SamplerOptions::from(options),
+                       .temper = false};
+}
+
+Samples draw_samples(Model& model, const SampleOptions& given, const Observer& observer) {
   using namespace detail;
+  auto options = given;
+  options.temper = options.temper && options.sampler.method != "langevin";
   const torch::NoGradGuard no_gradients;
   const Evaluating evaluating(model);
   require_samples(model, options);
@@ -88,7 +105,7 @@ Samples draw_samples(Model& model, const SampleOptions& options, const Observer&
                         drawn.mixing.r_hat.max().item<double>(),
                         drawn.mixing.effective_size.sum().item<double>(),
                         file_column_of(model.visible_layer(), drawn.mixing.unit.take(worst).item<int64_t>()),
-                        drawn.mixed.all().item<bool>(),
+                        drawn.mixed.all().item<bool>() && sampler.method != "langevin",
                         drawn.steps,
                         drawn.annealing_steps};
   if (options.temper && !samples.mixed) {

@@ -38,8 +38,9 @@ class Drawing {
     auto& model = target_.model();
     auto local = target_.own_generator(generator_);
     const auto count = target_.share(options_.chains).size(), columns = width(model.visible_layer());
-    const auto random = options_.start.defined() ? target_.share(options_.chains).of(options_.start)
-                                                 : start_chains(model, target_.rows() * count, local).v;
+    const auto random = options_.start.defined()
+                            ? target_.share(options_.chains).of(options_.start)
+                            : start_chains(model, target_.rows() * count, local, options_.sampler).v;
     const auto states =
         torch::constant_pad_nd(random, {0, target_.width() - columns}).unflatten(0, {-1, count});
     const auto v = target_.with_held(states).narrow(2, 0, columns).flatten(0, 1).contiguous();
@@ -227,6 +228,10 @@ void take_over(Drawn& all, const Drawn& some, const Tensor& index, int64_t rows)
 }  // namespace
 
 Drawn draw(Model& model, const Tensor& rows, const DrawOptions& options, Generator& generator) {
+  if (options.temper && options.sampler.method == "langevin")
+    fail(
+        "langevin makes no Metropolis test, so its chains never give true draws; choose mala, or give "
+        "--plain");
   const auto total = rows.size(0);
   const auto workloads =
       options.temper ? workloads_for(model, rows, options) : std::vector<Workload>{{options.steps}};

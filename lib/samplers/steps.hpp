@@ -31,4 +31,10 @@ Tensor leapfrog(Derivation& derivation, const Tempering& tempering, Tensor x, co
 void hamiltonian_step(Derivation& derivation, Chains& state, const Tempering& tempering, Generator& generator,
                       int64_t leapfrog_steps, int64_t adapting_rows);
 
+/// Langevin dynamics with no Metropolis test, which alone here leaves p_β only roughly unchanged.
+void langevin_step(Derivation& derivation, Chains& state, const Tempering& tempering, Generator& generator,
+                   const SamplerOptions& options);
+/// Refuses settings of Langevin dynamics that are out of range, or that another method would ignore.
+void require_langevin_options(const Layer& layer, const SamplerOptions& options);
+
 }  // namespace harmonium::detail

@@ -25,17 +25,17 @@ std::string choose_method(Derivation& derivation, const SamplerOptions& options)
                stepped = std::ranges::count_if(layer, has_steps, &Block::units);
     if (stepped == std::ssize(layer)) suitable.emplace_back("single-site");
     if (uniform_discrete_units(derivation.model().visible_layer())) suitable.emplace_back("gwg");
-    if (continuous == std::ssize(layer)) suitable.insert(suitable.end(), {"hmc", "mala"});
+    if (continuous == std::ssize(layer)) suitable.insert(suitable.end(), {"hmc", "mala", "langevin"});
     if (continuous > 0 && stepped > 0 && continuous + stepped == std::ssize(layer))
       suitable.emplace_back("mixed");
   }
   if (suitable.empty())
     fail("no sampler suits units of a support of their own when {}", derivation.analysis().visible_obstacle);
-  if (options.method == "auto") return suitable.front();
-  if (std::ranges::find(suitable, options.method) == suitable.end())
+  if (options.method != "auto" && std::ranges::find(suitable, options.method) == suitable.end())
     fail("sampler '{}' is not one that suits this model; choose from {}", options.method,
          fmt::join(suitable, ", "));
-  return options.method;
+  require_langevin_options(layer, options);
+  return options.method == "auto" ? suitable.front() : options.method;
 }
 
 /// Offers a swap between each pair of neighbouring temperatures, from the hottest down, so that a state can
@@ -142,7 +142,8 @@ void Transition::move(Chains& chains, const Tensor& beta, Generator& generator) 
   }
   if (method_ == "single-site" || method_ == "mixed") single_site_step(*mover_, chains, {beta}, generator);
   if (method_ == "gwg") gradient_step(*mover_, chains, {beta}, generator);
-  if (method_ != "single-site" && method_ != "gwg") {
+  if (method_ == "langevin") langevin_step(*mover_, chains, {beta}, generator, options_);
+  if (method_ == "hmc" || method_ == "mala" || method_ == "mixed") {
     hamiltonian_step(*mover_, chains, {beta}, generator, method_ == "mala" ? 1 : options_.leapfrog_steps,
                      options_.adapt ? chains.v.size(0) : 0);
   }

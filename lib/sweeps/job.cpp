@@ -60,8 +60,9 @@ bool carry_out(const Job& job, const Observer& observer) {
   const auto saved = open_model({.params = job.folder, .device = run.model.device, .path = run.model.path});
   run = with_model_reading(run);
   run.data.reading = reading_for(saved.preprocessing, run.data.reading);
+  auto chosen = read_settings(job.folder);
+  run.data.stream = chosen["stream"];
   if (run.objective.empty()) {
-    auto chosen = read_settings(job.folder);
     run.objective = chosen["objective"];
     run.data.validation = chosen["validation"];
   }

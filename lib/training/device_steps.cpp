@@ -15,7 +15,7 @@ DeviceSteps::DeviceSteps(const VisibleData& data, int64_t batches, const torch::
   if (resident_) order_ = cursor_.new_empty({batches, (data.rows() + batches - 1) / batches});
 }
 
-void DeviceSteps::start_epoch(const Tensor& order, const Tensor& numbers, int64_t first_batch) {
+void DeviceSteps::start_window(const Tensor& order, const Tensor& numbers, int64_t first_batch) {
   numbers_.copy_(uploaded(numbers, numbers_.options()));
   cursor_.fill_(first_batch);
   if (!resident_) return;

@@ -5,15 +5,15 @@
 
 namespace harmonium::detail {
 
-/// What changes from one training step to the next, kept on a GPU so that one graph can serve every step. An
-/// epoch's batches and numbers are uploaded at its start, and a cursor on the device moves through them.
+/// What changes from one training step to the next, kept on a GPU so that one graph can serve every step. A
+/// window's batches and numbers are uploaded at its start, and a cursor on the device moves through them.
 class DeviceSteps {
  public:
   /// The data stay on the device if they take at most half of its free memory.
   DeviceSteps(const VisibleData& data, int64_t batches, const torch::TensorOptions& options);
 
   /// `numbers` has the learning rate and the weight in the average for each batch.
-  void start_epoch(const Tensor& order, const Tensor& numbers, int64_t first_batch);
+  void start_window(const Tensor& order, const Tensor& numbers, int64_t first_batch);
   /// Seeds the device's generator from `host`, and uploads the batch unless the data are there.
   void start_step(const Tensor& rows, Generator& host);
 

@@ -16,13 +16,14 @@ namespace detail {
 namespace {
 
 /// ‖v − v̂‖², where v̂ is the autoencoder's reconstruction or, if there is none, one step of the sampler.
-Loss reconstruction_error(Model& model, const Batch& batch, Generator& generator) {
+Loss reconstruction_error(Model& model, const Batch& batch, SamplerOptions sampler, Generator& generator) {
   const torch::NoGradGuard no_gradients;
+  sampler.temperatures = 1;
   Tensor rebuilt;
   try {
     rebuilt = reconstruct(model, batch.values);
   } catch (const Error&) {
-    rebuilt = advance(model, {batch.values}, 1, generator).v;
+    rebuilt = advance(model, {batch.values}, 1, generator, sampler).v;
   }
   const auto error = batch.mean((batch.values - rebuilt).square().sum(1));
   return {error, {{"reconstruction_error", error}}};
@@ -76,7 +77,7 @@ Metrics measure(Model& model, Objective& objective, const VisibleData& data, uin
     if (comparable || pass != Pass::value) loss = objective(model, batch, generator);
     if (pass == Pass::penalised_gradient) loss.value = with_penalty(model, batch, loss.value);
     if (pass != Pass::value && loss.value.requires_grad()) (loss.value * share).backward();
-    if (!comparable) loss = reconstruction_error(model, batch, generator);
+    if (!comparable) loss = reconstruction_error(model, batch, objective.traits().sampler, generator);
     loss.terms["loss"] = loss.value;
     for (const auto& [name, value] : loss.terms) metrics[name] += share * value.item<double>();
   };

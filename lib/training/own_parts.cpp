@@ -96,7 +96,7 @@ class OwnLoop {
       objective_.after_step(model_);
       const auto parameters = average_.empty() ? NamedTensors() : distinct_parameters(model_);
       for (const auto& [name, mean] : average_)
-        mean.lerp_(parameters.at(name), weight_in_average(now_.step - 1));
+        mean.lerp_(parameters.at(name), weight_in_average(now_.step - 1, options_.ema));
     }
     now_.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
     if (parts_.on_step) parts_.on_step({now_.epoch, now_.step, now_.seconds, metrics});
@@ -162,6 +162,7 @@ TrainSummary train(Model& model, Objective& objective, const OwnParts& parts, co
   if (objective.traits().updates_itself)
     detail::fail(
         "this objective follows no gradient, so it takes no optimiser; give it all the rows at once");
+  detail::require_average(options);
   const detail::Differentiating enabled;
   detail::make_state_ordinary(model);
   return detail::OwnLoop(model, objective, parts, options).run();

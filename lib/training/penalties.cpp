@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "model/layer.hpp"
+#include "rows/row_stream.hpp"
 #include "training/symmetric.hpp"
 #include "util/fail.hpp"
 
@@ -60,7 +61,7 @@ void Shrinkage::stop_at_zeros(const Tensor& x, const Tensor& before, const Tenso
 
 double total_weight(const Dataset& data) {
   return data.weights.defined() ? data.weights.sum(torch::kDouble).item<double>()
-                                : static_cast<double>(data.rows());
+                                : static_cast<double>(all_rows(data));
 }
 
 Shrinkages shrinkages_of(Model& model, const NamedTensors& trainable, const std::vector<Penalty>& penalties,

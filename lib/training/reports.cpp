@@ -41,9 +41,10 @@ EpochReport Trainer::measure_epoch() {
     draw_holes(model_, monitored_, generator_);
     if (validation_) draw_holes(model_, *validation_, generator_);
   } else {
-    if (data_.filling().defined())
+    if (data_.filling().defined() && !windows_.streams())
       monitored_ = data_.sample(monitored_rows, generator_for(options_.seed, Stream::sample_rows));
-    constexpr int64_t steps_for_holes = 10;
+    constexpr int64_t steps_for_holes = 10;  // Only the monitored rows of a stream have holes of their own.
+    holes_.advance(model_, monitored_, torch::arange(monitored_.rows()), steps_for_holes, generator_);
     if (validation_) {
       for (const auto& rows : torch::arange(validation_->rows()).split(monitored_rows))
         holes_.advance(model_, *validation_, rows, steps_for_holes, generator_);

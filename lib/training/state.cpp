@@ -33,8 +33,9 @@ Trainer::State Trainer::state() const {
   tensors["generator/training"] = generator_.get_state();
   for (const auto& [name, generator] : default_generators(model_.tensor_options().device()))
     tensors[name] = generator.get_state();
-  for (const auto& [name, values] : {std::pair("training", data_.filling()),
+  for (const auto& [name, values] : {std::pair("training", windows_.streams() ? Tensor() : data_.filling()),
                                      {"validation", validation_ ? validation_->filling() : Tensor()},
+                                     {"monitored", monitored_.filling()},
                                      {"step_size", holes_.step_size}}) {
     if (values.defined() && !updates_itself_) tensors[fmt::format("holes/{}", name)] = values;
   }
@@ -46,15 +47,17 @@ Trainer::State Trainer::state() const {
 void Trainer::restore(const State& state) {
   const auto& tensors = state.tensors;
   progress_ = state.progress;
-  order_ = Tensor();
+  window_ = {};
   device_steps_.reset();
   try {
     restore_with_extra_state(model_, tensors, "model/", [&] { load_state(model_, tensors, "model/"); });
     restore_with_extra_state(objective_, tensors, "objective/",
                              [&] { load_state(objective_, tensors, "objective/"); });
-    if (!updates_itself_ && data_.filling().defined()) data_.set_filling(tensors.at("holes/training"));
+    if (!updates_itself_ && !windows_.streams() && data_.filling().defined())
+      data_.set_filling(tensors.at("holes/training"));
     if (!updates_itself_ && validation_ && validation_->filling().defined())
       validation_->set_filling(tensors.at("holes/validation"));
+    if (tensors.contains("holes/monitored")) monitored_.set_filling(tensors.at("holes/monitored"));
     if (tensors.contains("holes/step_size"))
       holes_.step_size = tensors.at("holes/step_size").to(model_.tensor_options());
     updater_.restore(tensors);

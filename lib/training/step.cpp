@@ -11,13 +11,13 @@
 namespace harmonium::detail {
 
 void Trainer::update() {
-  const auto index = progress_.step % batches_;
-  if (index == 0 || !order_.defined()) start_epoch();
-  const auto step = progress_.step++;
-  const auto rows = order_.slice(0, index * data_.rows() / batches_, (index + 1) * data_.rows() / batches_);
+  const auto step = progress_.step++, index = step - window_.first_step;
+  const auto rows =
+      order_.slice(0, index * data_.rows() / window_.batches, (index + 1) * data_.rows() / window_.batches);
   watch_.during([&] {
     // Every rank moves all the batch's chains, with the same draws, so none needs to be told of them.
-    constexpr int64_t steps_for_holes = 2;
+    // Those of a stream start afresh in each epoch, and so must go further.
+    const int64_t steps_for_holes = windows_.streams() ? 20 : 2;
     holes_.advance(model_, data_, rows, steps_for_holes, generator_);
     if (device_steps_) return update_on_device(*device_steps_, rows);
     ranks::together([&] {
@@ -28,22 +28,28 @@ void Trainer::update() {
     centring_.around([&] { updater_.update(step, total_steps()); });
     watch_.require_no_blow_up();
     constrain();
-    finish_step(weight_in_average(step));
+    finish_step(weight_in_average(step, options_.ema));
   });
   if (progress_.step % steps_between_checks == 0 || progress_.step % batches_ == 0) settle_checks();
 }
 
-void Trainer::start_epoch() {
-  const auto epoch = progress_.step / batches_;
-  order_ = torch::randperm(data_.rows(), generator_for(options_.seed, Stream::order, epoch));
+void Trainer::start_window() {
+  const auto window = windows_.at(progress_.step);
+  if (windows_.streams()) {
+    device_steps_.reset();
+    data_ = windows_.rows_of(window, data_);
+  }
+  window_ = window;
+  order_ = torch::randperm(data_.rows(), generator_for(options_.seed, Stream::order, window.number));
   // Ranks sum their gradients through the host, which no graph can do.
   if (Accelerator::of(device_) == nullptr || ranks::count() > 1) return;
-  if (!device_steps_) device_steps_.emplace(data_, batches_, model_.tensor_options());
+  if (!device_steps_) device_steps_.emplace(data_, window.batches, model_.tensor_options());
   std::vector<double> numbers;
-  for (auto step = epoch * batches_; step < (epoch + 1) * batches_; ++step)
-    numbers.insert(numbers.end(), {updater_.rate_at(step, total_steps()), weight_in_average(step)});
-  device_steps_->start_epoch(order_, torch::tensor(numbers, torch::kDouble).view({-1, 2}),
-                             progress_.step % batches_);
+  for (auto step = window.first_step; window.holds(step); ++step)
+    numbers.insert(numbers.end(),
+                   {updater_.rate_at(step, total_steps()), weight_in_average(step, options_.ema)});
+  device_steps_->start_window(order_, torch::tensor(numbers, torch::kDouble).view({-1, 2}),
+                              progress_.step - window.first_step);
 }
 
 /// A replay would skip the user's code, and whatever that does besides calling LibTorch. So `constrain` runs

@@ -70,15 +70,16 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
     : model_(model),
       objective_(objective),
       updates_itself_(objective.traits().updates_itself),
-      options_(resolve(options, data.rows())),
+      options_(resolve(options, all_rows(data))),
       data_(checked_rows(data)),
-      monitored_(updates_itself_
+      monitored_(updates_itself_ || data.stream
                      ? checked_rows(spread_rows(data, monitored_rows))
                      : data_.sample(monitored_rows, generator_for(options.seed, Stream::sample_rows))),
       whole_rows_(options.skip_missing ? data : Dataset()),
       validation_(options.validation.rows() > 0 ? std::optional(checked_rows(options.validation))
                                                 : std::nullopt),
-      batches_(updates_itself_ ? 1 : batches_per_epoch(data.rows(), options_.batch)),
+      batches_(updates_itself_ ? 1 : batches_per_epoch(all_rows(data), options_.batch)),
+      windows_(data, batches_, options.seed),
       frozen_(model, options.frozen),
       trainable_(set_up()),
       shrinkages_(shrinkages_of(model, trainable_, options.penalties, data)),
@@ -98,6 +99,12 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
 }
 
 VisibleData Trainer::checked_rows(const Dataset& data) const {
+  if (data.stream && (updates_itself_ || options_.lbfgs_iterations > 0 || options_.skip_missing))
+    fail(
+        "this way of training needs all the rows at once, so they cannot be streamed; give --stream no, or "
+        "use an objective such as sm or pl without --lbfgs");
+  if (data.stream && model_.context_width() > 0)
+    return {model_, data};  // No sample shows that all context is whole.
   if (!options_.skip_missing)
     return {model_, data, options_.lbfgs_iterations == 0 && HoleChains::suit(model_, objective_, data)};
   if (!can_skip_missing(model_, objective_))
@@ -118,7 +125,8 @@ NamedTensors Trainer::set_up() {
     fail(
         "this objective follows no gradient, so it takes no penalty, --weight-decay or --lbfgs; leave those "
         "out");
-  ranks::require_one_each(data_.rows() / batches_, "rows in a batch", "--batch");
+  ranks::require_one_each(windows_.streams() ? options_.batch : data_.rows() / batches_, "rows in a batch",
+                          "--batch");
   const auto sample = starting_sample(data_, options_.seed);
   if (options_.initialise) frozen_.shield([&] { model_.initialise(sample); });
   constrain();
@@ -173,6 +181,9 @@ void Trainer::advance() {
   };
   const bool starting = progress_.history.empty();
   if (starting) check_start();
+  // A stream's bad rows are no divergence, so they are read out here.
+  if (!starting && progress_.reason.empty() && !updates_itself_ && !window_.holds(progress_.step))
+    timed(&Trainer::start_window);
   try {
     if (starting) {
       report();
@@ -272,7 +283,10 @@ TrainSummary train(Model& model, Objective& objective, const Dataset& data, cons
   detail::make_state_ordinary(model);
   detail::Trainer trainer(model, objective, data, options);
   const auto finish = c10::make_scope_exit([&] { detail::load_state(model, trainer.last_good()); });
-  while (!trainer.done()) trainer.advance();
+  while (!trainer.done()) {
+    trainer.advance();
+    if (options.on_progress) options.on_progress(trainer.share_done());
+  }
   trainer.install(trainer.last_good());
   trainer.require_valid_result();
   return trainer.summary();

@@ -9,13 +9,18 @@
 #include "training/holes.hpp"
 #include "training/lbfgs.hpp"
 #include "training/updater.hpp"
+#include "training/windows.hpp"
 
 namespace harmonium::detail {
 
 std::vector<Tensor> values_of(const NamedTensors& tensors);
 NamedTensors copy_of(const NamedTensors& tensors);
-/// Iterate t gets a weight of about t⁹, which forgets the start without knowing the length of the run.
-inline double weight_in_average(int64_t step) { return 10.0 / static_cast<double>(step + 10); }
+/// How far the average moves towards the iterate of a step, counted from 0. Iterate t then weighs about t⁹,
+/// which forgets the start without knowing the length of the run, or else ema^(−t).
+inline double weight_in_average(int64_t step, double ema) {
+  const auto t = static_cast<double>(step);
+  return ema > 0 ? (1 - ema) / (1 - std::pow(ema, t + 1)) : 10 / (t + 10);
+}
 void assign(const NamedTensors& targets, const NamedTensors& values);
 
 /// Training, one step at a time, so that its caller can checkpoint or stop between any two. All ranks
@@ -51,6 +56,9 @@ class Trainer {
   const TrainOptions& options() const { return options_; }
   int64_t step() const { return progress_.step; }
   int64_t total_steps() const { return options_.epochs * batches_; }
+  double share_done() const {
+    return static_cast<double>(step()) / static_cast<double>(std::max<int64_t>(1, total_steps()));
+  }
   TrainSummary summary() const { return {progress_.reason, progress_.history, progress_.kept_epoch}; }
 
   struct Progress {
@@ -93,7 +101,7 @@ class Trainer {
   bool fine_tuning_remains() const { return options_.lbfgs_iterations > 0 && !progress_.lbfgs_done; }
   void update();
   void let_objective_update();
-  void start_epoch();
+  void start_window();
   void update_on_device(DeviceSteps& steps, const Tensor& rows);
   void differentiate(const Batch& batch, const Tensor& rows, Generator& generator);
   /// `weight` is that of this step's parameters in their average.
@@ -128,11 +136,12 @@ class Trainer {
   Objective& objective_;
   bool updates_itself_;
   TrainOptions options_;
-  VisibleData data_;
+  VisibleData data_;  // Of a stream: its sample, and from the first step on the present window.
   VisibleData monitored_;
   Dataset whole_rows_;  // For the self-check, if holes are skipped.
   std::optional<VisibleData> validation_;
   int64_t batches_;
+  Windows windows_;
   Frozen frozen_;
   NamedTensors trainable_;  // "model/NAME" and "objective/NAME"
   Shrinkages shrinkages_;
@@ -150,7 +159,8 @@ class Trainer {
   Progress progress_;
   NamedTensors average_;  // Like `trainable_`.
   NamedTensors result_;
-  Tensor order_;  // of the rows in this epoch
+  Windows::Span window_;
+  Tensor order_;  // Of its rows.
 };
 
 }  // namespace harmonium::detail

@@ -44,6 +44,14 @@ int64_t epochs_for(int64_t steps, int64_t rows, int64_t batch) {
   return std::clamp<int64_t>(steps / batches_per_epoch(rows, batch), 10, 1000);
 }
 
+void require_average(const TrainOptions& options) {
+  if (!(options.ema >= 0 && options.ema < 1))
+    fail("the moving average's decay (--ema) is {}, but must be from 0 to below 1, such as 0.999",
+         options.ema);
+  if (options.ema > 0 && !options.average)
+    fail("--ema asks for an average and --no-average for none; give one");
+}
+
 TrainOptions resolve(TrainOptions options, int64_t rows) {
   const auto require = [](bool holds, const char* name, auto value, const char* range) {
     if (!holds) fail("the {} is {}, but must be {}", name, value, range);
@@ -60,6 +68,7 @@ TrainOptions resolve(TrainOptions options, int64_t rows) {
           "0 or more");
   require(options.epochs <= 1'000'000'000, "number of epochs", options.epochs, "at most a billion");
   rate_factor(options.schedule, 0, 1);
+  require_average(options);
   if (options.patience > 0 && options.validation.rows() == 0)
     fail("early stopping needs validation data; add --validation");
 

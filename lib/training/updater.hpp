@@ -52,6 +52,8 @@ inline bool decays(const Tensor& parameter) { return parameter.dim() >= 2; }
 /// Whether the rate at a step depends on the length of the run.
 inline bool has_horizon(const std::string& schedule) { return schedule == "linear" || schedule == "cosine"; }
 
+/// Refuses a decay of the moving average that is out of range, or that would be ignored.
+void require_average(const TrainOptions& options);
 /// Refuses settings out of range, and fills in the defaults that depend on other settings.
 TrainOptions resolve(TrainOptions options, int64_t rows);
 

@@ -13,8 +13,10 @@ double usable_memory() {
   static const double bytes = [] {
     double least = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
     least = std::min(least, group_limits().bytes);
-    if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0)
-      least = std::min(least, static_cast<double>(limit.rlim_cur));
+    for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+      if (rlimit limit{}; getrlimit(resource, &limit) == 0)
+        least = std::min(least, static_cast<double>(limit.rlim_cur));
+    }
     return least;
   }();
   return bytes;

@@ -1,8 +1,10 @@
 """`train` with a loader, an optimiser and a scheduler of the user's own, against a loop written by hand."""
 
 import copy
+import sys
 
 import harmonium as hm
+import pyarrow as pa
 import pytest
 import torch
 from support import over_reals, rows
@@ -111,3 +113,37 @@ def test_mistakes_are_named():
     with pytest.raises(hm.Error, match="diverged"):
         hm.train(model, "sm", batches, optimiser=optim.SGD(model.parameters(), float("inf")))
     assert_close(model.state_dict(), before)
+
+
+def test_arrow_batches_train_as_their_numbers_do():
+    rows = torch.randn(60, 4, generator=torch.Generator().manual_seed(0))
+    vectors = pa.FixedSizeListArray.from_arrays(rows[:, 1:].flatten().numpy(), 3)
+    table = pa.table({"a": rows[:, 0].numpy(), "rest": vectors})
+
+    def trained(batches, epochs):
+        torch.manual_seed(0)
+        return hm.train(hm.model("pot", columns=4, hidden=5), "sm", batches, epochs=epochs).model.C
+
+    expected = trained(list(rows.split(20)), 2)
+    assert torch.equal(trained(table.to_batches(20), 2), expected)
+    assert torch.equal(trained(lambda: table.to_reader(20), 2), expected)
+    assert torch.equal(trained(table.to_reader(20), 1), trained(list(rows.split(20)), 1))
+    with pytest.raises(hm.Error, match="'word' holds string"):
+        trained(table.append_column("word", pa.array(["x"] * 60)).to_batches(20), 1)
+
+
+@pytest.mark.parametrize("notebook", [True, False])
+def test_long_calls_show_progress_in_a_notebook_and_not_in_a_log(notebook, monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(hm._progress, "_DELAY", 0)
+    if notebook:
+        monkeypatch.setitem(sys.modules, "ipykernel", sys)
+    model, rows = hm.model("rbm", columns=4, hidden=3), torch.rand(40, 4).round()
+    for title, call in [
+        ("training", lambda: hm.train(model, "pl", rows, epochs=2)),
+        ("training", lambda: hm.train(model, "pl", list(rows.split(10)), epochs=2)),
+        ("training", lambda: hm.run(model, rows, tmp_path, "pl", epochs=2)),
+        ("sampling", lambda: hm.sample(model, 10, 5, plain=True)),
+        ("annealing", lambda: hm.log_likelihood(model, rows, method="ais", temperatures=50)),
+    ]:
+        call()
+        assert (f"\r{title} [" in capsys.readouterr().err) == notebook

@@ -42,7 +42,8 @@ std::optional<Dataset> read_pictures(const Path& folder, const ReadOptions& opti
     return extension != ".png";
   });
   if (files.empty())
-    fail("{} holds no PNG pictures; name a file, or convert the pictures to PNG", folder.string());
+    fail("{} holds no PNG pictures and no .npy files; name a file, or convert the pictures to PNG",
+         folder.string());
   if (others > 0)
     warn(fmt::format("{} pictures in {} are not PNG and were left out", others, folder.string()));
 

@@ -12,6 +12,7 @@ void add_restoration(Report& report) {
       "Noisy, restored and clean, from left to right. The noise is the one that the model was "
       "trained with, or else a tenth of the pictures' range.");
   report.for_each_energy([&](const ReportedRun& run) {
+    run.require_density();
     if (!is_real(run.model().visible_layer().front().units)) return;
     for (size_t i = 0; i < run.pictures.size(); ++i) {
       const auto clean = run.pictures[i].to(torch::kFloat).unsqueeze(0);

@@ -5,6 +5,7 @@
 #include "data/coded_columns.hpp"
 #include "data/patches.hpp"
 #include "harmonium/autoencoder.hpp"
+#include "harmonium/measurements.hpp"
 #include "rows/visible_data.hpp"
 #include "runs/report/sections.hpp"
 
@@ -69,11 +70,22 @@ void add_filters(Report& report) {
 }
 
 void add_samples(Report& report) {
-  report.page.section("Samples", "The last states of separate chains, which ran until they had mixed.");
+  report.page.section(
+      "Samples",
+      "The last states of separate chains, which ran until they had mixed unless a note says otherwise.");
   report.for_each_energy([&](const ReportedRun& run) {
     if (Columns::of(run.saved.preprocessing)) return;  // Its columns have a section of their own.
     const int64_t count = has_pictures(run) || width(run.model().visible_layer()) > 10 ? 100 : 400;
-    const auto samples = run.samples(count, report.spec.steps, report.spec.seed);
+    auto chains = short_chains_of(run.name);
+    if (chains) {
+      std::tie(chains->count, chains->seed) = std::pair(count, report.spec.seed);
+      report.page.note(
+          fmt::format("{}: the ends of {} Langevin steps from noise, as in training. These short chains make "
+                      "no Metropolis test, so they are no samples of the model's density.",
+                      run.name, chains->steps));
+    }
+    const auto samples = chains ? draw_samples(run.model(), *chains).v
+                                : run.samples(count, report.spec.steps, report.spec.seed);
     show(report, run, "samples", raw_rows(run, some_rows(run, count)),
          run.saved.preprocessing.invert(samples), false);
   });

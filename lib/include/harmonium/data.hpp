@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -8,6 +9,10 @@
 #include "harmonium/model.hpp"
 
 namespace harmonium {
+
+namespace detail {
+class RowStream;
+}
 
 /// What the columns of an alignment are.
 struct Sites {
@@ -51,6 +56,9 @@ struct Dataset {
   std::vector<ColumnType> column_types{};  ///< Columns past its end have the default.
   /// For libsvm's format, which does not say how wide a row is: the index of the first column.
   std::optional<int64_t> first_index{};
+  /// For rows that stay on disk, as `read_splits` can leave them. `values` are then a random sample of them.
+  /// `train` goes through the whole stream, and whatever else takes a data set sees the sample.
+  std::shared_ptr<const detail::RowStream> stream{};
 
   Dataset() = default;
   /// One example for each entry of the first axis.
@@ -99,10 +107,11 @@ struct ReadOptions {
   std::string missing{};
 };
 
-/// `source` is a file, FILE:VARIABLE, a folder of PNG pictures, or a named set such as "mnist:test".
+/// `source` is a file, FILE:VARIABLE, a folder of PNG pictures or of .npy files, or a named set such as
+/// "mnist:test".
 Dataset load_data(const std::string& source, const ReadOptions& options = {});
 
-/// The rest, and a random `fraction` of the rows.
+/// The rest, and a random `fraction` of the rows. Those of a stream are at most half of its sample.
 std::pair<Dataset, Dataset> split(const Dataset& data, double fraction, uint64_t seed);
 
 /// The whole table as a model's visible units: in its type, with codes made one-hot and weights normalised.

@@ -62,7 +62,8 @@ struct SampleOptions {
   Dataset start{};
   uint64_t seed = 0;  ///< Of the starts and the moves.
   /// Start at the modes, and go on until the chains mix, with tempering where they need it. Without this they
-  /// are plain chains of exactly `steps` steps, whatever R-hat says of them.
+  /// are plain chains of exactly `steps` steps, whatever R-hat says of them. Those of "langevin" are always
+  /// plain.
   bool temper = true;
 };
 /// The diagnostics are those of the unit that mixes worst. They are NaN for plain chains of under 36 steps.
@@ -74,10 +75,16 @@ struct Samples : Chains {
   bool mixed = false;           ///< Whether the diagnostics pass. Only plain chains may be returned without.
   int64_t steps = 0;            ///< That each chain made in the end.
   int64_t annealing_steps = 0;  ///< That it made before those; 0 if the chains mixed without.
+  /// Whether they are the ends of chains with no Metropolis test, which are no samples of p(v).
+  bool unadjusted() const { return sampler.method == "langevin"; }
 };
 /// Final states, on the CPU and with one-hot units as codes. Throws an Error, which names the remedies, if
 /// the chains have not mixed after some minutes' work.
-Samples draw_samples(Model& model, const SampleOptions& options, const Observer& observer = {});
+Samples draw_samples(Model& model, const SampleOptions& given, const Observer& observer = {});
+
+/// The chains that a run with Langevin dynamics was trained to make samples with: that sampler, and as many
+/// steps as a chain lived on average. Nothing for any other run.
+std::optional<SampleOptions> short_chains_of(const std::filesystem::path& run_folder);
 
 /// The slowest path among those that the objective uses, and the cost of them all.
 Explanation::Route explain_objective(Model& model, const Objective& objective);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "harmonium/model.hpp"
+#include "harmonium/sampling.hpp"
 
 namespace harmonium {
 
@@ -43,6 +43,8 @@ class Objective : public torch::nn::Module {
     /// Whether all that changes in it from step to step lies in its tensors, and is changed in place. On a
     /// GPU, `train` may then replay a graph of a step, and not call the objective at all.
     bool can_be_replayed = false;
+    /// That of its chains. Without a loss to compare or an autoencoder, one of its steps monitors training.
+    SamplerOptions sampler{};
   };
 
   /// What it accepts and uses.

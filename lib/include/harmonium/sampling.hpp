@@ -1,8 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <utility>
 
 #include "harmonium/model.hpp"
+#include "harmonium/options.hpp"
 
 namespace harmonium {
 
@@ -10,6 +13,7 @@ namespace harmonium {
 struct SamplerOptions {
   /// "gibbs" (block), "single-site", "hmc", "mala", "mixed" for single-site and HMC in turn, or "auto" for
   /// the first of these that suits the model. "gwg" is Gibbs with gradients, for discrete units of one kind.
+  /// "langevin" makes no Metropolis test, so it is never chosen for you: its chains are biased.
   std::string method = "auto";
   int64_t leapfrog_steps = 20;  ///< In each trajectory of "hmc".
   /// Tune the step size of "hmc" and "mala" while moving. Switch it off for draws that must be exact.
@@ -18,6 +22,15 @@ struct SamplerOptions {
   /// `least_beta`.
   int64_t temperatures = 1;
   double least_beta = 0.05;  ///< The inverse temperature of the hottest replica.
+
+  /// A step of "langevin" is v ← clamp(v − step_size·∇F + noise·ε), with standard normal ε.
+  double step_size = 0.01;
+  /// Nothing for √(2·step_size), under which the chains tend to p(v) as the step shrinks.
+  std::optional<double> noise{};
+  std::optional<std::pair<double, double>> clamp{};  ///< The lowest and the highest value of a unit.
+
+  /// From the options of an objective: "sampler", "leapfrog", and the names of the other fields.
+  static SamplerOptions from(const Options& options);
 };
 
 /// The whole state of a set of Markov chains.
@@ -33,12 +46,13 @@ struct Chains {
   Tensor held{};
 };
 
-/// Chains after `steps` more transitions that leave p(v) unchanged.
+/// Chains after `steps` more transitions that leave p(v) unchanged, as all but "langevin" do.
 Chains advance(Model& model, Chains chains, int64_t steps, Generator& generator,
                const SamplerOptions& options = {});
 
-/// Chains spread widely over the visible units' support, for when there are no data to start from.
-Chains start_chains(Model& model, int64_t count, Generator& generator);
+/// Chains spread widely over the visible units' support, for when there are no data to start from. They are
+/// uniform over the sampler's `clamp`, if it has one.
+Chains start_chains(Model& model, int64_t count, Generator& generator, const SamplerOptions& options = {});
 
 /// The method that `options` leads to. Refuses one that does not suit the model.
 std::string sampler_method(Model& model, const SamplerOptions& options = {});

@@ -22,6 +22,9 @@ struct DataSpec {
 
   std::vector<std::string> kinds{};  ///< Such as "COLUMN=category", in place of what is found.
   int64_t bins = 0;  ///< Of a number, for a model that bins them; 0 for 8 to 64, by the number of rows.
+  /// "yes" leaves the training rows of .npy files on disk, and "no" loads them. If it is empty, a run streams
+  /// those that are large.
+  std::string stream{};
 };
 
 /// A part that there is none of has no rows.

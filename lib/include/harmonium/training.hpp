@@ -2,10 +2,10 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "harmonium/data.hpp"
 #include "harmonium/objective.hpp"
 
@@ -77,6 +77,9 @@ struct TrainOptions {
   /// The names of W, a and b in an energy −v′Wh − a′v − b′h over bits. Steps are then those of the same model
   /// written with v − mean(v) and h − ½, in which a step in W is no large step in the biases.
   std::vector<std::string> centred{};
+  /// Above 0, the average is an exponential moving one, in which an iterate weighs this times the next.
+  double ema = 0;
+  std::function<void(double share)> on_progress{};  ///< Told the share of the steps that is done.
 };
 
 /// How training ended.
@@ -100,7 +103,7 @@ struct OwnParts {
   std::function<void(const EpochReport&)> on_step{};  ///< Is shown the loss of each batch, and its terms.
 };
 
-/// The same with those parts. It reads the options `epochs`, `average`, `initialise`, `validation`,
+/// The same with those parts. It reads the options `epochs`, `average`, `ema`, `initialise`, `validation`,
 /// `patience`, `seed`, `on_epoch` and `self_check`; the others belong to the optimiser. The model and the
 /// objective start from the first batch. An epoch's "loss" is the mean over its batches.
 TrainSummary train(Model& model, Objective& objective, const OwnParts& parts, const TrainOptions& options);

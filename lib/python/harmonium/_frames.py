@@ -56,6 +56,25 @@ def as_table(data: Any) -> Any:
     return pa.Table.from_arrays([_arrow_column(data.iloc[:, i]) for i in range(len(names))], names)
 
 
+def as_numbers(data: Any) -> NDArray[Any]:
+    """A frame of numbers as rows. A column of lists of one length, such as embeddings, gives several."""
+    pa, table, blocks = _pyarrow(), as_table(data), []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        cells = column.combine_chunks()
+        while hasattr(cells, "value_lengths"):
+            if cells.null_count or np.ptp(cells.value_lengths().to_numpy()) > 0:
+                raise Error(f"the lists in the column {name!r} differ in length; pad them, or leave it out")
+            cells = cells.flatten()
+        if pa.types.is_boolean(cells.type) or pa.types.is_decimal(cells.type):
+            cells = cells.cast(pa.float64())
+        if not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
+            raise Error(
+                f"the column {name!r} holds {cells.type}, and not numbers; encode it, or leave it out"
+            )
+        blocks.append(cells.to_numpy(zero_copy_only=False).reshape(len(table), -1))
+    return np.concatenate(blocks, axis=1)
+
+
 def typed(kind: Any, numbers: NDArray[np.float64] | None, texts: Sequence[str | None]) -> Any:
     """The library's cells as an Arrow array of this type, or of a dictionary's values. A time is seconds."""
     pa = _pyarrow()

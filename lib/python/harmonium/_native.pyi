@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from torch import Generator, Tensor, nn
 
 _Blocks = list[tuple[str, Units]]
-_Sampler = tuple[str, int, bool, int, float]
+_Sampler = tuple[str, int, bool, int, float, float, float | None, tuple[float, float] | None]
 _Chains = tuple[Tensor, Tensor | None, Tensor | None, Tensor | None, Tensor | None, Tensor | None]
 _Route = tuple[str, str, str]
 _Checks = tuple[bool, list[tuple[str, str, str, float, float, str]], str]
@@ -122,8 +122,16 @@ def advance(
     model: Model, chains: _Chains, steps: int, generator: Generator, sampler: _Sampler, /
 ) -> _Chains: ...
 def draw_samples(
-    model: Model, count: int, steps: int, sampler: _Sampler, start: Tensor | None, seed: int, temper: bool, /
-) -> tuple[Tensor, str, int, float, float, bool, bool]: ...
+    model: Model,
+    count: int,
+    steps: int,
+    sampler: _Sampler,
+    start: Tensor | None,
+    seed: int,
+    temper: bool,
+    progress: object,
+    /,
+) -> tuple[Tensor, str, int, float, float, bool, bool, bool]: ...
 def condition_on(
     model: Model,
     v: Tensor,
@@ -144,6 +152,7 @@ def log_likelihood(
     chains: int,
     temperatures: int,
     seed: int,
+    progress: object,
     /,
 ) -> tuple[float, float, float, float, str, bool, bool, tuple[float, float]]: ...
 def standard_errors(

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer, lr_scheduler
 
+from ._frames import as_numbers, is_frame
 from ._model import Model, as_tensor
 from ._native import Error
 
@@ -17,8 +18,11 @@ def is_loader(rows: Any) -> bool:
     """Whether it gives batches, and is not itself a table of rows."""
     if isinstance(rows, list | tuple):
         first = rows[0] if rows else None
-        return getattr(first[0] if isinstance(first, list | tuple) and first else first, "ndim", 0) >= 2
-    return isinstance(rows, Iterable) and not hasattr(rows, "shape")
+        return (
+            is_frame(first)
+            or getattr(first[0] if isinstance(first, list | tuple) and first else first, "ndim", 0) >= 2
+        )
+    return callable(rows) or isinstance(rows, Iterable) and not hasattr(rows, "shape")
 
 
 class Shuffled:
@@ -35,14 +39,27 @@ class Shuffled:
         return (self.rows[part] for part in order.tensor_split(len(self)))
 
 
+class Remade:
+    """The batches of a function that is called anew for each epoch."""
+
+    def __init__(self, batches: Callable[[], Iterable[Any]]) -> None:
+        self.batches = batches
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.batches())
+
+
+def length_of(batches: Iterable[Any]) -> int | None:
+    try:
+        return len(batches) if isinstance(batches, Sized) else None
+    except TypeError:  # A DataLoader over a stream.
+        return None
+
+
 def usual_epochs(batches: Iterable[Any]) -> int:
     """Enough for 10,000 steps, but from 10 to 1,000. What has no length is read once."""
-    try:
-        return (
-            min(1000, max(10, math.ceil(10000 / max(1, len(batches))))) if isinstance(batches, Sized) else 1
-        )
-    except TypeError:  # A DataLoader over a stream.
-        return 1
+    length = length_of(batches)
+    return min(1000, max(10, math.ceil(10000 / length))) if length else 1
 
 
 def rows_of(model: Model, batch: Any) -> Tensor:
@@ -51,7 +68,8 @@ def rows_of(model: Model, batch: Any) -> Tensor:
         raise Error(
             f"a batch is a dict with the keys {list(batch)}; give its rows, or its rows and its labels"
         )
-    parts = [as_tensor(part) for part in batch[:2]] if isinstance(batch, list | tuple) else [as_tensor(batch)]
+    given = batch[:2] if isinstance(batch, list | tuple) else [batch]
+    parts = [as_tensor(as_numbers(part) if is_frame(part) else part) for part in given]
     rows, *labels = (part.detach().reshape(len(part), -1) for part in parts)
     blocks = [units for _, units in model._visible + model._context]
     if not labels or rows.shape[1] >= sum(units.width for units in blocks):

@@ -10,17 +10,25 @@ from . import _native
 from ._calls import library_call
 from ._mirrored import default_generator
 from ._model import Model, as_tensor
+from ._progress import Progress
 from ._wording import warn
 
 
 class Sampler(NamedTuple):
-    """The method is "auto", "gibbs", "single-site", "gwg", "hmc", "mala" or "mixed"."""
+    """The method is "auto", "gibbs", "single-site", "gwg", "hmc", "mala", "mixed" or "langevin".
+
+    A step of "langevin" adds `step_size` times the score and normal `noise`, by default √(2·step_size), and
+    clamps the result to a range. It makes no Metropolis test.
+    """
 
     method: str = "auto"
     leapfrog_steps: int = 20
     adapt: bool = True
     temperatures: int = 1
     least_beta: float = 0.05
+    step_size: float = 0.01
+    noise: float | None = None
+    clamp: tuple[float, float] | None = None
 
 
 class Chains(NamedTuple):
@@ -35,7 +43,10 @@ class Chains(NamedTuple):
 
 
 class Samples(NamedTuple):
-    """Only plain chains may not have `mixed`. `temperatures` is 1 if no tempering was needed."""
+    """Only plain chains may not have `mixed`. `temperatures` is 1 if no tempering was needed.
+
+    `unadjusted` chains made no Metropolis test, so their states are no samples of the model's density.
+    """
 
     values: Tensor
     method: str
@@ -44,6 +55,7 @@ class Samples(NamedTuple):
     effective_sample_size: float
     mixed: bool
     plain: bool
+    unadjusted: bool = False
 
 
 class Conditioned(NamedTuple):
@@ -89,7 +101,7 @@ def advance(
     sampler: str | Sampler = "auto",
     generator: torch.Generator | None = None,
 ) -> Chains:
-    """The chains after more transitions that leave p(v) unchanged."""
+    """The chains after more transitions that leave p(v) unchanged, as all but "langevin" do."""
     state = chains if isinstance(chains, Chains) else Chains(model._rows(chains))
     return Chains(
         *_native.advance(model._mirror(), state, steps, default_generator(generator), _sampler(sampler))
@@ -114,10 +126,13 @@ def sample(
     `model.preprocessing.invert` takes the samples to the data's units.
     """
     rows = None if start is None else as_tensor(start)
-    samples = Samples(
-        *_native.draw_samples(model._mirror(), count, steps, _sampler(sampler), rows, _seed(seed), not plain)
-    )
-    if not (samples.mixed or math.isnan(samples.r_hat)):
+    with Progress("sampling") as progress:
+        samples = Samples(
+            *_native.draw_samples(
+                model._mirror(), count, steps, _sampler(sampler), rows, _seed(seed), not plain, progress
+            )
+        )
+    if not (samples.mixed or samples.unadjusted or math.isnan(samples.r_hat)):
         warn(f"the chains have not mixed (R-hat {samples.r_hat:.2f}); leave out plain=True")
     return samples
 
@@ -165,6 +180,9 @@ def log_likelihood(
 ) -> Likelihood:
     """The mean over rows with one-hot units as codes. The method is "exact", "ais", "raise" or "auto"."""
     masses = None if weights is None else as_tensor(weights)
-    return Likelihood(
-        *_native.log_likelihood(model._mirror(), as_tensor(rows), masses, method, chains, temperatures, seed)
-    )
+    with Progress("annealing") as progress:
+        return Likelihood(
+            *_native.log_likelihood(
+                model._mirror(), as_tensor(rows), masses, method, chains, temperatures, seed, progress
+            )
+        )

@@ -24,7 +24,8 @@ from ._frames import is_frame
 from ._model import Model, as_tensor
 from ._native import Batch, Error
 from ._objective import BuiltInObjective, Objective, as_objective
-from ._own_parts import OwnParts, Shuffled, is_loader, usual_epochs
+from ._own_parts import OwnParts, Remade, Shuffled, is_loader, length_of, usual_epochs
+from ._progress import Progress
 from ._saved import PathLike
 from ._wording import translated
 
@@ -50,25 +51,30 @@ class Training:
     trivial_log_likelihood: float | None = None
 
 
-class _Watcher:
-    """What the library calls during long work."""
+class _Watcher(Progress):
+    """What the library calls during long work. A title of "" shows no progress."""
 
     def __init__(
         self,
+        title: str,
         verbose: bool = False,
         on_epoch: Callable[[Epoch], object] | None = None,
         on_progress: Callable[[float], object] | None = None,
     ) -> None:
+        super().__init__(title)
         self.verbose, self.on_epoch, self.on_progress = verbose, on_epoch, on_progress
         self.interrupted = False
 
     def message(self, line: bytes) -> None:
         if self.verbose:
+            self.erase()
             print(translated(line), file=sys.stderr, flush=True)
 
-    def progress(self, share: float) -> None:
+    def show(self, share: float) -> None:
         if self.on_progress is not None:
             self.on_progress(share)
+        elif self.title:
+            super().show(share)
 
     def epoch(self, fields: tuple[int, int, float, dict[str, float]]) -> None:
         if self.on_epoch is not None:
@@ -135,6 +141,7 @@ def train(
     scheduler: LRScheduler | None = None,
     scheduler_interval: str | None = None,
     average: bool | None = None,
+    ema: float | None = None,
     freeze: Sequence[str] = (),
     monitor: Sequence[str] = (),
     patience: int = 0,
@@ -153,9 +160,10 @@ def train(
     The settings are the command line's flags of the same names. If training diverges or is interrupted,
     the model is put back to its last good epoch.
 
-    You may bring your own parts: a `DataLoader` or any iterable of batches for `rows`, an optimiser and
-    a scheduler of `torch.optim`, and `on_step`. The iterates are then averaged only if `average` says so,
-    and an interruption leaves the model at its last step.
+    You may bring your own parts: for `rows` a `DataLoader`, any iterable of batches, or a function that
+    returns one for each epoch; an optimiser and a scheduler of `torch.optim`; and `on_step`. The iterates are
+    then averaged only if `average` or `ema` says so, and an interruption leaves the model at its last
+    step.
     """
     own = as_objective(objective, model)
     held_out = None if validation is None else as_tensor(validation)
@@ -182,14 +190,23 @@ def train(
         # An objective's own parameters, such as the log Z of nce, are trained too.
         known = {id(x) for listed in optimiser.param_groups for x in listed["params"]}
         optimiser.param_groups[0]["params"] += [x for x in own.parameters() if id(x) not in known]
-        batches = rows if is_loader(rows) else Shuffled(as_tensor(rows), batch, seed)
+        batches = (
+            Remade(rows)
+            if callable(rows)
+            else rows
+            if is_loader(rows)
+            else Shuffled(as_tensor(rows), batch, seed)
+        )
+        count = usual_epochs(batches) if epochs is None else epochs
+        each = length_of(batches)
+
+        def after_step(step: Epoch) -> None:
+            watcher.show((step.step / each if each else step.epoch - 1) / count)
+            if on_step is not None:
+                on_step(step)
+
         parts = OwnParts(
-            model,
-            batches,
-            optimiser,
-            scheduler,
-            scheduler_interval,
-            lambda fields: on_step and on_step(Epoch(*fields)),
+            model, batches, optimiser, scheduler, scheduler_interval, lambda step: after_step(Epoch(*step))
         )
 
         def after_epoch(epoch: Epoch) -> None:
@@ -198,19 +215,20 @@ def train(
             if on_epoch is not None:
                 on_epoch(epoch)
 
-        count = usual_epochs(batches) if epochs is None else epochs
+        averaging = dict(average=bool(ema) if average is None else average, ema=ema)
         flags = _flags.flags(
-            dict(epochs=count, average=bool(average), patience=patience, self_check=self_check, seed=seed)
+            dict(epochs=count, patience=patience, self_check=self_check, seed=seed) | averaging
         )
-        native, watcher = model._in_place(), _Watcher(on_epoch=after_epoch)
-        return _trained(
-            model,
-            own,
-            parts.first_rows,
-            lambda started: _native.train_with_own_parts(
-                native, started, held_out, flags, initialise, watcher, parts
-            ),
-        )
+        native = model._in_place()
+        with _Watcher("training", on_epoch=after_epoch) as watcher:
+            return _trained(
+                model,
+                own,
+                parts.first_rows,
+                lambda started: _native.train_with_own_parts(
+                    native, started, held_out, flags, initialise, watcher, parts
+                ),
+            )
 
     settings = dict(
         epochs=epochs,
@@ -221,6 +239,7 @@ def train(
         weight_decay=weight_decay,
         schedule=schedule,
         average=average is None or average,
+        ema=ema,
         freeze=freeze,
         monitor=monitor,
         patience=patience,
@@ -235,15 +254,16 @@ def train(
     ]
     masses = None if weights is None else as_tensor(weights)
     native = model._in_place()
-    table, flags, watcher = as_tensor(rows), _flags.flags(settings), _Watcher(on_epoch=on_epoch)
-    return _trained(
-        model,
-        own,
-        lambda: table[:5000].nan_to_num(),
-        lambda started: _native.train(
-            native, started, table, masses, held_out, flags, penalties, initialise, watcher
-        ),
-    )
+    table, flags = as_tensor(rows), _flags.flags(settings)
+    with _Watcher("training", on_epoch=on_epoch) as watcher:
+        return _trained(
+            model,
+            own,
+            lambda: table[:5000].nan_to_num(),
+            lambda started: _native.train(
+                native, started, table, masses, held_out, flags, penalties, initialise, watcher
+            ),
+        )
 
 
 def _choice_flags(
@@ -301,7 +321,7 @@ def run(
         flags |= _copies_as_text(folder)
         data = flags.pop("data", data)
     words = [] if config is None else _native.config_flags(Path(config).read_bytes())
-    watcher = _Watcher(verbose, on_epoch, on_progress)
+    watcher = _Watcher("training" if verbose else "", verbose, on_epoch, on_progress)
     if isinstance(model, Model):
         # These come first, so that the caller's flags win.
         path = "general" if model._paths[0] else "sampled" if model._paths[1] else None
@@ -314,6 +334,7 @@ def run(
         with (
             _saved.keeping_its_place(model),
             _saved.lending(model, objective, itself=model),
+            watcher,
             watcher.deferring_ctrl_c(),
         ):
             reason, history, kept, _, held_out = _native.train_run(words, instance, watcher)
@@ -336,9 +357,11 @@ def report(
 ) -> Path:
     """Measures runs, and shows them side by side on the page `out`. `model` is as for `load`."""
     folders = [os.fspath(folder) for folder in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
-    with Sources() as sources, _saved.lending(model):
+    with (
+        Sources() as sources,
+        _saved.lending(model),
+        _Watcher("measuring" if verbose else "", verbose) as watcher,
+    ):
         words = sources.flags(data, flags)
-        _native.write_report(
-            folders, os.fspath(out), words, list(skip), steps, os.fspath(structure), _Watcher(verbose)
-        )
+        _native.write_report(folders, os.fspath(out), words, list(skip), steps, os.fspath(structure), watcher)
     return Path(out)

@@ -48,6 +48,7 @@ void add_likelihoods(Report& report) {
   ResultTable table{{"run", "method", "log-likelihood (nats per row)", "error from the rows", "log Z",
                      "effective chains", "space"}};
   report.for_each_energy([&](const ReportedRun& run) {
+    run.require_density();
     auto options = report.spec.likelihood;
     options.seed = report.spec.seed;
     options.on_progress = report.observer.on_progress;
@@ -80,6 +81,7 @@ void add_losses(Report& report) {
   std::vector<std::map<std::string, Estimate>> losses;
   report.for_each_measured([&](const ReportedRun& run) {
     if (run.is_mixture_of_table()) return;
+    run.require_density();
     const auto routes = explain(*energies_in(run.model()).front()).routes;
     const auto suitable = objective_names(run.model());
     const bool fast = routes.at(is_discrete(run) ? "flip_differences" : "score_terms").path == "fast";
@@ -135,6 +137,7 @@ void add_denoising(Report& report) {
       "mean-field step (reconstruction), and at the most probable clean row (map).");
   auto charts = noise_charts("Denoising", "mean squared error (per unit)", "PSNR (dB)");
   report.for_each_measured([&](const ReportedRun& run) {
+    run.require_density();
     const std::vector<std::string> methods{"reconstruction", "map", "noisy"};
     std::vector<Chart::Series> lines;
     for (const auto& method : methods)

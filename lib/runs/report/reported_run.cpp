@@ -10,6 +10,7 @@
 #include "harmonium/measurements.hpp"
 #include "rows/chunks.hpp"
 #include "rows/visible_data.hpp"
+#include "runs/held_out.hpp"
 #include "runs/run_inputs.hpp"
 #include "samplers/mixture_form.hpp"
 #include "samplers/step_costs.hpp"
@@ -46,6 +47,11 @@ Dataset ReportedRun::affordable_rows(Quantity quantity, double passes, int64_t m
   constexpr double patience = 20, least_rows = 10;
   const double rows = std::max(least_rows, patience / (passes * seconds_for_a_row(quantity)));
   return data.test.select(torch::arange(std::min({data.test.rows(), most, static_cast<int64_t>(rows)})));
+}
+
+void ReportedRun::require_density() const {
+  if (const auto chains = short_chains_of(name); chains && only_makes_samples(chains->sampler))
+    fail("left out, since its chains had too little noise for the energy to be a density of the data");
 }
 
 void ReportedRun::require_time_for_scores(double rows, const std::string& remedy) const {

@@ -22,6 +22,8 @@ struct ReportedRun {
   /// The first rows to measure: `most`, or fewer if finding the quantity `passes` times for each would be
   /// slow.
   Dataset affordable_rows(Quantity quantity, double passes, int64_t most) const;
+  /// Refuses a run that only taught its chains to make samples.
+  void require_density() const;
   /// Refuses, with `remedy`, work that finds the score of this many rows and would take many minutes.
   void require_time_for_scores(double rows, const std::string& remedy) const;
   /// As `draw_samples` gives them. The costlier HMC and single-site chains make a tenth of the `steps`.
