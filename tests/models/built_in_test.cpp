@@ -64,7 +64,7 @@ TEST_CASE("every built-in model passes the check with every objective that suits
                                               {"pot", with(scores, {"ae"})},
                                               {"mcrbm", reals},
                                               {"foe", scores},
-                                              {"conv-net", scores},
+                                              {"conv-net", scores}, {"cnn", scores},
                                               {"hopfield", scores},
                                               {"mlp", scores},
                                               {"conditional-rbm", {"cd", "dsm", "sm", "ssm"}}};

@@ -161,3 +161,21 @@ def test_the_tutorial_runs(tmp_path):
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "report.html").exists()
+
+
+def test_the_page_on_pytorch_projects_runs(tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/pytorch.md").read_text(), re.DOTALL)
+    (script,) = (block for block in blocks if block.startswith("# ranks.py"))
+    blocks.remove(script)
+    (tmp_path / "ranks.py").write_text(script)
+    on_loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    for words in (
+        ["-c", "\n".join(blocks)],
+        ["-m", "torch.distributed.run", *on_loopback, "--nproc-per-node=2", "ranks.py"],
+    ):
+        environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
+        result = subprocess.run(
+            [sys.executable, *words], cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert result.returncode == 0, result.stderr
+    assert hm.load(tmp_path / "rbm.safetensors").W.shape == (8, 4)
