@@ -2,12 +2,14 @@
 #include "harmonium/models/centred_rbm.hpp"
 #include "harmonium/models/class_rbm.hpp"
 #include "harmonium/models/cnn.hpp"
+#include "harmonium/models/composition.hpp"
 #include "harmonium/models/conditional_rbm.hpp"
 #include "harmonium/models/conv_grbm.hpp"
 #include "harmonium/models/conv_net.hpp"
 #include "harmonium/models/conv_rbm.hpp"
 #include "harmonium/models/dbm.hpp"
 #include "harmonium/models/factor_analysis.hpp"
+#include "harmonium/models/fisher_bingham.hpp"
 #include "harmonium/models/foe.hpp"
 #include "harmonium/models/grbm.hpp"
 #include "harmonium/models/hopfield.hpp"
@@ -24,6 +26,7 @@
 #include "harmonium/models/sequence_rbm.hpp"
 #include "harmonium/models/ssrbm.hpp"
 #include "harmonium/models/table.hpp"
+#include "harmonium/models/torus_graph.hpp"
 #include "harmonium/registry.hpp"
 
 namespace harmonium::models {
@@ -42,8 +45,10 @@ const bool registered =
     register_model<Mlp>("harmonium/mlp") && register_model<Foe>("harmonium/foe") &&
     register_model<ConvRbm>("harmonium/conv-rbm") && register_model<ConvGrbm>("harmonium/conv-grbm") &&
     register_model<ConvNet>("harmonium/conv-net") && register_model<Cnn>("harmonium/cnn") &&
-    register_model<Hopfield>("harmonium/hopfield") && register_model<Ssrbm>("harmonium/ssrbm") &&
-    register_model<Mixture>("harmonium/mixture") &&
+    register_model<TorusGraph>("harmonium/torus-graph") &&
+    register_model<FisherBingham>("harmonium/fisher-bingham") &&
+    register_model<Composition>("harmonium/composition") && register_model<Hopfield>("harmonium/hopfield") &&
+    register_model<Ssrbm>("harmonium/ssrbm") && register_model<Mixture>("harmonium/mixture") &&
     register_model<FactorAnalysis>("harmonium/factor-analysis") && register_model<Dbm>("harmonium/dbm") &&
     register_model<LinearRbm>("harmonium/linear-rbm") && register_model("harmonium/table", make_table) &&
     register_model<ClassRbm>("harmonium/class-rbm") &&

@@ -22,7 +22,7 @@ class DenoisingScoreMatching : public Objective {
   }
 
   void require(Model& model) const override {
-    require_continuous_units(model, {"real", "positive"});
+    require_continuous_units(model, {"real", "angle", "positive"});
     require_exact(model);
     const auto route = explain(model).routes.at("score");
     if (route.path == "refused") throw Error(route.reason);

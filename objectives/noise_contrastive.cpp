@@ -35,7 +35,8 @@ class NoiseContrastive : public Objective {
     auto generator = make_generator(0);
     const auto real = log_ratio(model, data.values) - std::log(ratio_);
     const auto fake = log_ratio(model, noise_->sample(data.values.size(0), generator)) - std::log(ratio_);
-    auto low = torch::minimum(real.min(), fake.min()) - 20;
+    auto low = torch::minimum(real.min(), torch::where(fake.isneginf(), real.min(), fake).min()) -
+               20;  // Outside a region.
     auto high = torch::maximum(real.max(), fake.max()) + 20;
     for (int halving = 0; halving < 60; ++halving) {
       log_z_.copy_((low + high) / 2);

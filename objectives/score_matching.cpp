@@ -22,10 +22,11 @@ class ScoreMatching : public Objective {
     return {.uses = {"score_terms", "infer_hidden"},
             .takes_context = true,
             .only_reads_model = true,
-            .can_be_replayed = true};
+            .can_be_replayed = true,
+            .quadratic = factors_[0] > 0};
   }
   void require(Model& model) const override {
-    require_continuous_units(model, {"real", "positive"});
+    require_continuous_units(model, {"real", "positive", "angle", "interval", "sphere", "simplex", "region"});
     if (has_stepped_units(model)) require_exact(model);
     require_smooth(model);
   }
@@ -57,11 +58,13 @@ class ScoreMatching : public Objective {
     const auto v = rows.repeat({2 * pairs_, 1});
     const auto& h = draws.at("hidden");
     const auto paired = [&](const Tensor& x) { return x.unflatten(0, {2, pairs_, -1}); };
-    const auto g = paired(partial_score(model, v, h));
+    const auto slopes = partial_score(model, v, h), g = paired(slopes),
+               flow = paired(metric_times(model, v, slopes));
     const auto within = partial_score_terms(model, v, h);
-    const ScoreTerms terms{0.5 * (g[0] * g[1]).sum(2),
-                           paired(within.variance).mean(0) + 0.5 * (g[0] - g[1]).square().sum(2),
-                           paired(within.curvature).mean(0)};
+    const ScoreTerms terms{
+        0.5 * (g[0] * flow[1]).sum(2),
+        paired(within.variance).mean(0) + 0.5 * ((g[0] - g[1]) * (flow[0] - flow[1])).sum(2),
+        paired(within.curvature).mean(0)};
     // The draws depend on the parameters, which adds −Cov[ℓ, ∇F(h) + ∇F(h′)] to the gradient. Importance
     // weights, all equal at the parameters that drew them, have that gradient; n/(n − 1) makes it unbiased.
     const auto rise = paired(partial_free_energy(model, v, h) - draws.at("free_energy")).sum(0);

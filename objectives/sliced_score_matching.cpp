@@ -12,7 +12,7 @@ class SlicedScoreMatching : public Objective {
     return {.uses = {"score"}, .takes_context = true, .can_be_replayed = true};
   }
   void require(Model& model) const override {
-    require_continuous_units(model, {"real"});
+    require_continuous_units(model, {"real", "angle"});
     require_exact(model);
     require_smooth(model);
   }

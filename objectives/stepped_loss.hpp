@@ -76,8 +76,11 @@ inline void require_continuous_units(Model& model, const std::vector<std::string
   for (const auto& block : model.modelled_layer()) {
     const bool stepped = is_stepped(block) && has_continuous_units(model);
     if (stepped || std::ranges::count(supports, block.units.support) > 0) continue;
-    throw Error("it needs " + supports.front() + (supports.size() > 1 ? " or " + supports.back() : "") +
-                " visible units, and block '" + block.name + "' is " + block.units.support);
+    auto names = supports.front();
+    for (size_t i = 1; i < supports.size(); ++i)
+      names += (i + 1 < supports.size() ? ", " : " or ") + supports[i];
+    throw Error("it needs " + names + " visible units, and block '" + block.name + "' is " +
+                block.units.support);
   }
 }
 

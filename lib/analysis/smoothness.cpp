@@ -13,6 +13,7 @@ namespace harmonium::detail {
 namespace {
 
 Interval range_of_units(const Units& units) {
+  if (has_domain(units)) return {domain_of(units).range(units).first, domain_of(units).range(units).second};
   const auto& support = support_of(units);
   return {is_positive(units) ? Interval::tiny : support.low, count_limit(units).value_or(support.high)};
 }

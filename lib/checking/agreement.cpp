@@ -47,6 +47,20 @@ NamedTensors quantities(Model& model, const Explanation& routes, const Tensor& v
   return values;
 }
 
+/// Of a field over one block, within its domain: Σᵢ ∂ᵢ(fieldᵢ), less the part along each point's normal.
+Tensor divergence_along(const Block& block, const Tensor& field, const Tensor& x) {
+  const auto& [name, units, offset] = block;
+  const auto normal = domain_of(units).normal(units, x.detach().narrow(1, offset, units.width()));
+  auto total = torch::zeros({x.size(0)}, x.options());
+  for (int64_t i = 0; i < units.width(); ++i) {
+    const auto slopes = derivative(field.select(1, i), x, false).narrow(1, offset, units.width());
+    total += slopes.select(1, i);
+    if (normal.defined())
+      total -= normal.select(1, i) * by_point(units, slopes * normal).sum(2).select(1, i / units.coordinates);
+  }
+  return total;
+}
+
 }  // namespace
 
 Finding check_theorem(Model& model, const Tensor& v, const Tensor& h) {
@@ -55,7 +69,15 @@ Finding check_theorem(Model& model, const Tensor& v, const Tensor& h) {
   const auto slope = derivative(partial_free_energy(model, x, h), x, true);
   // Σ ½w(∂F)² − w∂²F − w′∂F, where the weight w is v² for positive units and 1 for real ones.
   auto direct = torch::zeros({v.size(0)}, v.options()), scored = torch::zeros_like(v);
+  const auto flow = metric_times(model, x, slope);
   for (const auto& [name, units, offset] : model.modelled_layer()) {
+    if (has_domain(units)) {
+      const auto own = [&](const Tensor& all) { return all.narrow(1, offset, units.width()); };
+      direct = direct + 0.5 * (own(slope) * own(flow)).sum(1) -
+               divergence_along({name, units, offset}, own(flow), x);
+      own(scored).fill_(1);
+      continue;
+    }
     for (auto i = offset; !has_steps(units) && i < offset + units.width(); ++i) {
       const auto first = slope.select(1, i), second = derivative(first, x, false).select(1, i),
                  own = v.select(1, i);

@@ -1,8 +1,11 @@
 #include <torch/utils.h>
 
+#include <numbers>
+
 #include "checking/checks.hpp"
 #include "derive/derivation.hpp"
 #include "derive/enumerate.hpp"
+#include "families/by_quadrature.hpp"
 #include "model/layer.hpp"
 #include "util/fail.hpp"
 
@@ -44,13 +47,43 @@ Grid whole_grid(double least, double mean, double deviation, const torch::Tensor
   return {x.unsqueeze(1), torch::zeros_like(x)};
 }
 
+/// Over the whole of a circle, an interval or the ordinary sphere; no points for a sphere of more
+/// coordinates.
+Grid domain_grid(const Units& units, const torch::TensorOptions& options) {
+  const auto circle = [&](int64_t count) {
+    return torch::arange(count, options) * (2 * std::numbers::pi / static_cast<double>(count));
+  };
+  const auto equal_shares = [](const Tensor& angles) {
+    return torch::full_like(angles, angles[1].log().item());
+  };
+  // The tanh-sinh rule on (−1, 1), as tanh s.
+  const auto u = torch::arange(-3, 3, units.coordinates > 1 ? 1.0 / 64 : 1.0 / 512, options),
+             s = std::numbers::pi / 2 * u.sinh();
+  const auto log_steps = ((u[1] - u[0]) * std::numbers::pi / 2 * u.cosh() / s.cosh().square()).log();
+  if (units.support == "interval") {
+    const double length = units.high - units.low;
+    return {(units.low + length * (2 * s).sigmoid()).unsqueeze(1), log_steps + std::log(length / 2)};
+  }
+  const auto angles = circle(units.coordinates == 3 ? 128 : 4096),
+             around = torch::stack({angles.cos(), angles.sin()}, 1);
+  if (units.coordinates < 3) return {is_angle(units) ? angles.unsqueeze(1) : around, equal_shares(angles)};
+  if (units.coordinates > 3) return {around.slice(0, 0, 0), {}};
+  const auto heights = s.tanh().view({-1, 1, 1}).expand({-1, angles.size(0), 1});
+  return {torch::cat({around / s.cosh().view({-1, 1, 1}), heights}, 2).flatten(0, 1),
+          (log_steps.unsqueeze(1) + equal_shares(angles)).flatten()};
+}
+
 /// `draws` show whether a support that the library does not know is one of whole numbers.
 Grid grid_for(const Units& units, double mean, double deviation, const Tensor& draws) {
   const auto options = draws.options();
   if (units.discrete()) {
-    const Layer one{{"", {units.support, {1}, units.states}}};
+    const Layer one{{"", single(units)}};
     return {enumerate_states(one, 0, state_count(one), options), torch::zeros({state_count(one)}, options)};
   }
+  if (is_ordered(units))
+    return {torch::arange(units.high + 1, options).unsqueeze(1),
+            torch::zeros({std::llround(units.high) + 1}, options)};
+  if (has_domain(units)) return domain_grid(units, options);
   if (!is_continuous(units) && draws.equal(draws.round()))
     return whole_grid(draws.min().item<double>() < 0 ? -HUGE_VAL : 0, mean, deviation, options);
   if (!is_positive(units)) return real_grid(mean, deviation, options);
@@ -117,9 +150,16 @@ class Integration {
       log_terms += measure.sum(1);
     const auto p = log_terms.softmax(0);
     const bool open_below = grid.points[0][0].item<double>() != 0;
-    if (!units.discrete() && (p[0] * open_below + p[-1]).item<double>() > 1e-12) return std::nullopt;
+    const bool covered = units.discrete() || is_ordered(units) || has_domain(units);
+    if (!covered && (p[0] * open_below + p[-1]).item<double>() > 1e-12) return std::nullopt;
+    // Modes that are narrow beside the whole spread fall between the points.
+    const bool may_be_narrow =
+        is_continuous(units) &&
+        (has_domain(units) || dynamic_cast<const QuadratureFamily*>(fits_[i].family.get()) != nullptr);
+    if (may_be_narrow && p.max().item<double>() > (units.coordinates == 3 ? 2e-3 : 0.03)) return std::nullopt;
 
-    const auto statistics = torch::cat(fits_[i].family->statistics(grid.points), 1);
+    const auto statistics =
+        torch::where(p.unsqueeze(1) > 0, torch::cat(fits_[i].family->statistics(grid.points), 1), 0);
     const auto means = p.matmul(statistics);
     const auto centred = statistics - means;
     const auto covariance = (centred.t() * p).mm(centred);
@@ -127,8 +167,9 @@ class Integration {
     // A moment can be far smaller than the terms of its sum, whose size is the statistic's own.
     const auto spread = [&](int64_t s) { return covariance[s][s].sqrt().item<double>(); };
     const auto size = [&](int64_t s) { return std::max({1.0, spread(s), means[s].abs().item<double>()}); };
-    finding.compare("mean " + label, of_unit(conditional.mean(), units.states).squeeze(),
-                    means.narrow(0, 0, units.states).squeeze(), size(0));
+    if (!is_angle(units))
+      finding.compare("mean " + label, of_unit(conditional.mean(), units.states).squeeze(),
+                      means.narrow(0, 0, units.states).squeeze(), size(0));
     for (int64_t s = 0; s < means.size(0); ++s) {
       const auto expected =
           of_unit(conditional.expected_statistic(s / units.states), units.states)[s % units.states];

@@ -231,7 +231,9 @@ std::function<bool(Model&)> refuse_stale_copies(Model& model) {
 
 std::string improper_density(Model& model) {
   const auto& layer = model.visible_layer();
-  const auto unbounded = [](const Block& block) { return is_continuous(block.units); };
+  const auto unbounded = [](const Block& block) {
+    return is_continuous(block.units) && !has_domain(block.units);
+  };
   if (is_stack(model) || model.context_width() > 0 || std::ranges::none_of(layer, unbounded) ||
       !std::ranges::all_of(layer,
                            [&](const Block& block) { return unbounded(block) || block.units.discrete(); }))

@@ -135,7 +135,7 @@ void compare_score_terms(Derivation& derivation, const Tensor& v, Finding& findi
   const auto all = torch::tensor(analysis.scored, torch::kLong);
   auto columns = all.to(v.device());
   if (whole_time < 2e5 || scored <= checked_units) {
-    fast = derivation.unchecked_score_terms(v);
+    fast = derivation.flat_score_terms(v);
   } else {
     const auto chosen = all.take(torch::randperm(scored, make_generator(4)).slice(0, 0, checked_units));
     const auto [few_v, few_h] = sample_states(derivation.model(), analysis.distinct_rows);
@@ -147,7 +147,7 @@ void compare_score_terms(Derivation& derivation, const Tensor& v, Finding& findi
     columns = chosen.to(v.device());
   }
   const auto general = derivation.general().score_terms(v, columns);
-  if (scored == v.size(1)) finding.compare("the error term", fast.error, general.error);
+  if (columns.size(0) == v.size(1)) finding.compare("the error term", fast.error, general.error);
   finding.compare("the variance term", fast.variance, general.variance);
   finding.compare("the curvature term", fast.curvature, general.curvature);
 }
@@ -175,8 +175,7 @@ void compare_paths(Derivation& derivation, const Objective& objective, const Ten
       !derivation.analysis().scored.empty()) {
     auto& real = derivation.on_real_line();
     if (real.obstacle(Quantity::score_terms, v.size(0)).empty())
-      compare_score_terms(real, &real == &derivation ? v : map_blocks(model.modelled_layer(), v, to_line),
-                          finding);
+      compare_score_terms(real, derivation.to_real_line(v), finding);
   }
   const auto units = uniform_discrete_units(visible);
   if (units && !ModelCache::of(model)->takes_means && (samples || uses(objective, "flip_differences")) &&

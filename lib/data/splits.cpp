@@ -145,7 +145,7 @@ Preprocessing for_real_units(const Preprocessing& preprocessing, const Layer& vi
     for (int64_t first = 0; const auto& block : visible) {
       const auto end = first + block.units.count();
       if (!is_real(block.units)) mean.slice(0, first, end).zero_();
-      if (has_steps(block.units)) deviation.slice(0, first, end).fill_(1);
+      if (has_steps(block.units) || has_domain(block.units)) deviation.slice(0, first, end).fill_(1);
       first = end;
     }
     step.arrays = {{"mean", mean}, {"deviation", deviation}};

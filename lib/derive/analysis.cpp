@@ -3,6 +3,7 @@
 #include <torch/utils.h>
 
 #include "capture/inspect.hpp"
+#include "derive/domain_form.hpp"
 #include "derive/parameter_copy.hpp"
 #include "derive/posterior/joint_terms.hpp"
 #include "derive/probe.hpp"
@@ -101,6 +102,14 @@ Analysis::Analysis(Model& model)
     if (obstacle.empty()) plan = make_plan(model, record, std::ssize(scored) < v.size(1) ? scored : Index());
   } catch (const Obstacle& found) {
     obstacle = found.what();
+  }
+  require_periodic(model, plan.get(), probe_type);
+  squared_metrics = singular_edges(model, probe_type);
+  for (const auto& block : visible_layer) {
+    // No point of a region's edge is known, but G² holds for a smooth energy too.
+    if (is_region(block.units) &&
+        !(structure.smoothness.roughness.empty() && structure.smoothness.poles.empty()))
+      squared_metrics.insert(block.offset);
   }
   general_costs_ = general_costs(model, record, hidden, visible, order.get());
   shorten_rows(model, record);

@@ -60,6 +60,9 @@ struct Analysis {
   /// The columns that the score is by: those that are modelled and continuous.
   Index scored;
 
+  /// The offsets of the blocks whose metric is squared, since the energy is singular at their edge.
+  std::set<int64_t> squared_metrics;
+
   /// Why score matching is refused, once that has been asked, by what the record shows to be rough.
   std::map<std::string, std::string> rough_verdicts;
   /// The result of `always_attracting_pole`, once that has been asked.

@@ -3,6 +3,7 @@
 #include "derive/stack.hpp"
 #include "derive/standing_record.hpp"
 #include "families/registry.hpp"
+#include "model/domains/region.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
 #include "model/naming.hpp"
@@ -207,14 +208,6 @@ Conditionals Derivation::modelled_given(const Tensor& v, const Tensor& h, const 
   return given_context_->hidden_given(torch::cat({v.slice(1, -model_.context_width()), h}, 1), beta);
 }
 
-Derivation& Derivation::on_real_line() {
-  if (analysis_->layers || !any_units(model_.visible_layer(), has_chart) ||
-      !any_units(model_.modelled_layer(), has_chart))
-    return *this;
-  if (!in_charts_) in_charts_ = std::make_unique<Derivation>(view(-2, view_in_charts));
-  return *in_charts_;
-}
-
 Tensor Derivation::hidden_free_energy(const Tensor& h) {
   auto* path = admit(Quantity::visible_given, h);
   return path != nullptr ? path->hidden_free_energy(h) : general_.hidden_free_energy(h);
@@ -237,8 +230,18 @@ Marginal Derivation::marginal(const Tensor& v) {
 }
 
 Tensor Derivation::free_energy(const Tensor& v) {
-  auto* path = admit(Quantity::free_energy, v);
-  return path != nullptr ? path->free_energy(v) : general_.free_energy(v);
+  // The energy may mean nothing outside a region, so it is not asked there.
+  Tensor inside;
+  for (const auto& [name, units, offset] : model_.visible_layer()) {
+    if (!is_region(units)) continue;
+    require_layer(analysis_->v.options(), model_.visible_layer(), v, "v");
+    const auto own = is_inside(units, v.narrow(1, offset, units.width()));
+    inside = inside.defined() ? inside & own : own;
+  }
+  const auto x = inside.defined() ? torch::where(inside, v, analysis_->v[0].detach()) : v;
+  auto* path = admit(Quantity::free_energy, x);
+  const auto energy = path != nullptr ? path->free_energy(x) : general_.free_energy(x);
+  return inside.defined() ? torch::where(inside.squeeze(1), energy, INFINITY) : energy;
 }
 
 void Derivation::require_continuous(const Tensor& v) const {
@@ -280,17 +283,8 @@ Tensor Derivation::force(const Tensor& v) {
 
 ScoreTerms Derivation::score_terms(const Tensor& v) {
   require_continuous(v);
-  auto& real = on_real_line();
-  if (&real == this) {
-    require_smooth(v);
-    return unchecked_score_terms(v);
-  }
-  auto terms = real.score_terms(map_blocks(model_.modelled_layer(), v, to_line));
-  for (const auto& [name, units, offset] : model_.modelled_layer()) {
-    if (const auto* chart = support_of(units).chart)
-      terms.curvature = terms.curvature + chart->curvature * static_cast<double>(units.width());
-  }
-  return terms;
+  require_smooth(v);
+  return unchecked_score_terms(v);
 }
 
 MeanScoreTerms Derivation::mean_score_terms(const Batch& batch, const std::array<double, 3>& factors) {
@@ -298,14 +292,15 @@ MeanScoreTerms Derivation::mean_score_terms(const Batch& batch, const std::array
   require_continuous(v);
   const bool fitting_weights = !weights.defined() || (weights.sizes() == v.sizes().slice(0, 1) &&
                                                       weights.options().type_equal(v.options()));
-  if (&on_real_line() != this || !fitting_weights) return means_of(score_terms(v), batch, factors);
+  if (&on_real_line() != this || any_units(analysis_->visible_layer, is_region) || !fitting_weights)
+    return means_of(score_terms(v), batch, factors);
   require_smooth(v);
   auto* path = admit(Quantity::score_terms, v);
   return path != nullptr ? path->mean_score_terms(batch, factors)
-                         : means_of(unchecked_score_terms(v), batch, factors);
+                         : means_of(flat_score_terms(v), batch, factors);
 }
 
-ScoreTerms Derivation::unchecked_score_terms(const Tensor& v) {
+ScoreTerms Derivation::flat_score_terms(const Tensor& v) {
   if (auto* path = admit(Quantity::score_terms, v)) return path->score_terms(v);
   const auto& scored = analysis_->scored;
   if (std::ssize(scored) == v.size(1)) return general_.score_terms(v);

@@ -43,6 +43,10 @@ class Derivation {
   MeanScoreTerms mean_score_terms(const Batch& batch, const std::array<double, 3>& factors);
   /// For a layer's view, whose whole has been found smooth.
   ScoreTerms unchecked_score_terms(const Tensor& v);
+  /// The same as if every scored unit were real.
+  ScoreTerms flat_score_terms(const Tensor& v);
+  /// G·x, for the metric under which the terms of units on a domain are taken.
+  Tensor metric_times(const Tensor& v, const Tensor& x) const;
   /// ‖∂ĥ/∂v‖²; undefined if it has no fast path.
   Tensor contraction(const Tensor& v);
   Tensor flip_differences(const Tensor& v, const Tensor& units = {});
@@ -54,8 +58,11 @@ class Derivation {
 
   /// The view that is kept under this key: a layer's number, or a negative one.
   View& view(int64_t key, const std::function<std::shared_ptr<View>(Model&)>& make);
-  /// Of the view in charts if a modelled unit has one, and otherwise this one.
+  /// Of the view in which the metric is the plain one, or this one if that is so already. It leaves out
+  /// regions, unless there is nothing else.
   Derivation& on_real_line();
+  /// Rows as that one takes them.
+  Tensor to_real_line(const Tensor& v) const;
 
   /// Why p(h|v) and F have no closed form; empty if they have.
   std::string inexactness() const;
@@ -91,6 +98,9 @@ class Derivation {
 
   JointTerms joint_terms(const Tensor& v);
   Tensor flips_of_columns(FastPath* path, const Tensor& v, const Tensor& columns, bool of_context);
+  /// With a metric that `on_real_line` makes plain, or else regions.
+  Layer scored_blocks(bool regions) const;
+  ScoreTerms region_terms(const Block& block, const Tensor& v, const Tensor& slope);
   void require_proved_smooth();
   void require_continuous(const Tensor& v) const;
   /// With zeros in the columns that are not scored.

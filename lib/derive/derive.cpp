@@ -71,6 +71,11 @@ Tensor free_energy(Model& model, const Tensor& v) {
 Tensor score(Model& model, const Tensor& v) { return Derivation(model).score(v); }
 ScoreTerms score_terms(Model& model, const Tensor& v) { return Derivation(model).score_terms(v); }
 
+Tensor metric_times(Model& model, const Tensor& v, const Tensor& x) {
+  return detail::any_units(model.visible_layer(), detail::has_domain) ? Derivation(model).metric_times(v, x)
+                                                                      : x;
+}
+
 MeanScoreTerms mean_score_terms(Model& model, const Batch& batch, const std::array<double, 3>& factors) {
   return Derivation(model).mean_score_terms(batch, factors);
 }

@@ -4,6 +4,7 @@
 #include "capture/inspect.hpp"
 #include "derive/analysis.hpp"
 #include "derive/posterior/order.hpp"
+#include "derive/posterior/own_statistics.hpp"
 #include "derive/refusals.hpp"
 #include "derive/stack.hpp"
 #include "families/registry.hpp"
@@ -74,8 +75,12 @@ std::set<Term> terms_of(const Family& family) {
 
 class LayerReader {
  public:
-  LayerReader(const UnitTrace& trace, const Layer& layer, Side side, bool opaque)
-      : layer_(layer), side_(side == Side::hidden ? "hidden" : "visible"), trace_(trace), opaque_(opaque) {}
+  LayerReader(const UnitTrace& trace, const Layer& layer, Side side, bool opaque, const Record* record)
+      : layer_(layer),
+        side_(side == Side::hidden ? "hidden" : "visible"),
+        trace_(trace),
+        opaque_(opaque),
+        record_(record) {}
 
   LayerReading read() {
     reading_.unsettled = opaque_;
@@ -103,12 +108,15 @@ class LayerReader {
     const auto families = families_for(units, side_ == "hidden");
     auto& fits = reading_.fits.emplace_back();
     std::string stray;
+    bool vague_fits = false;
     for (const auto& family : families) {
       const auto allowed = terms_of(*family);
       bool fits_all = true, vague = allowed.size() != family->probe_points().size();
       for (const auto& [term, origin] : trace_.terms) {
         if (term.block != block) continue;
         vague = vague || term.other;
+        // A function of an angle has been found periodic, and the probes count its harmonics.
+        if (is_angle(units)) continue;
         if (allowed.contains({0, term.power, term.logs, term.other, term.times_sign})) continue;
         fits_all = false;
         stray = origin;
@@ -117,8 +125,13 @@ class LayerReader {
       fits.push_back({family});
       // The trace cannot tell one function that is not a power from another.
       reading_.unsettled = reading_.unsettled || vague;
+      vague_fits = vague_fits || vague;
     }
     if (units.discrete()) fits.push_back({families.front(), true});
+    const bool vouched = !fits.empty() && !vague_fits;
+    if (const auto own =
+            record_ != nullptr && !vouched ? family_from_energy(*record_, layer_, block) : nullptr)
+      fits.push_back({own});
     if (fits.empty())
       reading_.obstacle =
           outside_message(side_, layer_[block], stray.empty() ? "" : fmt::format(", because of '{}'", stray));
@@ -128,13 +141,14 @@ class LayerReader {
   std::string side_;
   const UnitTrace& trace_;
   bool opaque_;
+  const Record* record_;  // Null unless a block may get a family of its own.
   LayerReading reading_;
 };
 
 }  // namespace
 
 LayerReading read_layer(const UnitTrace& trace, const Layer& layer, Side side, bool opaque) {
-  return LayerReader(trace, layer, side, opaque).read();
+  return LayerReader(trace, layer, side, opaque, nullptr).read();
 }
 
 States sample_states(const Model& model, int64_t rows, uint64_t seed) {
@@ -202,7 +216,8 @@ EnergyStructure::EnergyStructure(const Energy& energy, int64_t rows) {
     const bool opaque =
         unsettled ||
         hides_derivatives(provenance, side == Side::hidden ? Provenance::hidden : Provenance::visible);
-    auto reading = read_layer(trace, layer, side, opaque);
+    auto reading =
+        LayerReader(trace, layer, side, opaque, side == Side::hidden && !opaque ? &record : nullptr).read();
     if (side == Side::visible || !trace.coupling) return reading;
     if (opaque) {
       reading.obstacle += ", and a step that the record cannot see into rules out summing or sampling them";

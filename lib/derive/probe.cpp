@@ -81,7 +81,9 @@ void Probe::require_separate_rows() {
 /// Continuous states range over three orders of magnitude, since one point proves nothing about a family.
 Tensor Probe::spread_states(const Units& units) {
   const auto states = random_states(units, rows_, options_, generator_);
-  return units.discrete() ? states : states * torch::logspace(-1.5, 1.5, rows_, 10, options_).unsqueeze(1);
+  return units.discrete() || has_domain(units) || is_ordered(units)
+             ? states
+             : states * torch::logspace(-1.5, 1.5, rows_, 10, options_).unsqueeze(1);
 }
 
 /// With the units split into groups a and b, E(a,b) + E(a′,b′) = E(a′,b) + E(a,b′) unless the groups

@@ -23,6 +23,9 @@ std::string coupled_message(const std::string& side, const Block& first, const B
 }
 
 std::string outside_message(const std::string& side, const Block& block, const std::string& detail) {
+  if (side != "hidden" && has_domain(block.units))
+    return fmt::format("visible block '{}' is on the domain '{}', where units move by HMC", block.name,
+                       block.units.support);
   std::vector<std::string> names;
   for (const auto& family : families_for(block.units, side == "hidden")) names.push_back(family->name());
   return fmt::format("the conditional of {} block '{}' is outside the families for {} units ({}){}{}", side,

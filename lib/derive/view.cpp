@@ -1,5 +1,6 @@
 #include "derive/view.hpp"
 
+#include "families/registry.hpp"
 #include "model/cache.hpp"
 #include "model/layer.hpp"
 
@@ -30,24 +31,48 @@ class GivenContext : public View {
 
 class InCharts : public View {
  public:
-  explicit InCharts(Model& whole) : View(whole) {
+  InCharts(Model& whole, const Layer& scored, std::set<int64_t> squared)
+      : View(whole), squared_(std::move(squared)) {
     auto [visible, hidden] = ModelCache::layers_of(*this);
     visible = whole.visible_layer();
     hidden = whole.hidden_layer();
-    for (size_t i = 0; i < whole.modelled_layer().size(); ++i) {
-      if (has_chart(visible[i].units)) visible[i].units = real(visible[i].units.shape);
+    for (auto& block : visible) {
+      if (std::ranges::count(scored, block.offset, &Block::offset) == 0) {
+        ModelCache::of(*this)->unscored.insert(block.offset);
+      } else if (is_curved(block.units)) {
+        mapped_.push_back(block);
+        block.units = real(block.units.shape);
+      }
     }
-    ModelCache::of(*this)->scored_columns = width(whole.modelled_layer());
   }
 
   Tensor energy(const Tensor& x, const Hidden& h) override {
-    auto total = whole_.energy(map_blocks(whole_.modelled_layer(), x, from_line), h);
-    for (const auto& [name, units, offset] : whole_.modelled_layer()) {
+    auto total = whole_.energy(points_at(mapped_, squared_, x), h);
+    for (const auto& [name, units, offset] : mapped_) {
       if (has_chart(units)) total = total - log_slope(units, x.narrow(1, offset, units.width())).sum(1);
     }
     return total;
   }
+
+ private:
+  Layer mapped_;
+  std::set<int64_t> squared_;
 };
+
+/// `x` with `function(block, its columns)` in those of the blocks that are curved.
+Tensor with_curved(const Layer& blocks, const Tensor& x,
+                   const std::function<Tensor(const Block&, const Tensor&)>& function) {
+  std::vector<Tensor> parts;
+  int64_t done = 0;
+  for (const auto& block : blocks) {
+    if (!is_curved(block.units)) continue;
+    if (block.offset > done) parts.push_back(x.slice(1, done, block.offset));
+    parts.push_back(function(block, x.narrow(1, block.offset, block.units.width())));
+    done = block.offset + block.units.width();
+  }
+  if (done < x.size(1)) parts.push_back(x.slice(1, done));
+  return join_blocks(parts);
+}
 
 class WithSampledUnits : public View {
  public:
@@ -78,6 +103,26 @@ std::shared_ptr<View> view_given_context(Model& whole) { return std::make_shared
 std::shared_ptr<View> view_with_sampled_units(Model& whole) {
   return std::make_shared<WithSampledUnits>(whole);
 }
-std::shared_ptr<View> view_in_charts(Model& whole) { return std::make_shared<InCharts>(whole); }
+std::shared_ptr<View> view_in_charts(Model& whole, const Layer& scored, const std::set<int64_t>& squared) {
+  return std::make_shared<InCharts>(whole, scored, squared);
+}
+
+bool is_curved(const Units& units) { return has_chart(units) || (is_compact(units) && !is_angle(units)); }
+
+Tensor coordinates_of(const Layer& blocks, const std::set<int64_t>& squared, const Tensor& v) {
+  return with_curved(blocks, v, [&](const Block& block, const Tensor& x) {
+    const auto& units = block.units;
+    return has_chart(units) ? to_line(units, x)
+                            : domain_of(units).coordinates(units, x, squared.contains(block.offset));
+  });
+}
+
+Tensor points_at(const Layer& blocks, const std::set<int64_t>& squared, const Tensor& t) {
+  return with_curved(blocks, t, [&](const Block& block, const Tensor& x) {
+    const auto& units = block.units;
+    return has_chart(units) ? from_line(units, x)
+                            : domain_of(units).point(units, x, squared.contains(block.offset));
+  });
+}
 
 }  // namespace harmonium::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "harmonium/model.hpp"
 
@@ -26,6 +27,13 @@ std::shared_ptr<View> view_given_context(Model& whole);
 /// The same units, but coupled hidden ones are sampled even where they could be summed out.
 std::shared_ptr<View> view_with_sampled_units(Model& whole);
 
-/// Each modelled unit in the coordinate of its chart, as a positive v is log v, with the same distribution.
-std::shared_ptr<View> view_in_charts(Model& whole);
+/// The same energy with a score by these blocks alone, each in the coordinates in which its metric is the
+/// plain one. A positive v is log v, with the same distribution. `squared` is as in `Analysis`.
+std::shared_ptr<View> view_in_charts(Model& whole, const Layer& scored, const std::set<int64_t>& squared);
+/// Whether those coordinates are other than the units themselves.
+bool is_curved(const Units& units);
+/// From rows to such coordinates of the blocks, and back.
+Tensor coordinates_of(const Layer& blocks, const std::set<int64_t>& squared, const Tensor& v);
+Tensor points_at(const Layer& blocks, const std::set<int64_t>& squared, const Tensor& t);
+
 }  // namespace harmonium::detail

@@ -1,5 +1,6 @@
 #include "evaluation/log_z.hpp"
 
+#include "model/layer.hpp"
 #include "samplers/annealing.hpp"
 #include "training/measure.hpp"
 #include "util/fail.hpp"
@@ -42,6 +43,8 @@ Tensor typical_states(Target& target, const VisibleData& data, uint64_t seed, Ge
 void anneal_log_z(Model& model, const VisibleData& data, const LikelihoodOptions& options,
                   Likelihood& result) {
   ranks::require_one_each(options.chains, "chains", "--chains");
+  if (result.method == "raise" && any_units(model.visible_layer(), is_region))
+    fail("annealing back cannot see how much of its base lies outside a region; use ais");
   Target target(model, Target::free_row(model), /*shared=*/true);
   const auto path = make_annealing_path(target);
   const auto rounds = rounds_for(*path, options);

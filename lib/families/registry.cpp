@@ -1,5 +1,6 @@
 #include "families/registry.hpp"
 
+#include "families/by_quadrature.hpp"
 #include "families/counts.hpp"
 #include "families/truncated_gaussian.hpp"
 #include "model/cache.hpp"
@@ -36,7 +37,11 @@ std::vector<std::shared_ptr<const Family>> detail::families_on(const std::string
 }
 
 std::vector<std::shared_ptr<const Family>> detail::families_for(const Units& units, bool hidden) {
+  if (is_ordered(units)) return {usual_family(units)};
   auto found = families_on(units.support);
+  // Visible units on a domain move by HMC, since quadrature for each would cost more.
+  if (has_domain(units) && !hidden) return {};
+  if (is_angle(units)) std::ranges::copy(circular_families(), std::back_inserter(found));
   // Last, since it holds the statistics of several narrower families.
   if (hidden && detail::is_real(units)) found.push_back(double_rectified_family());
   if (!hidden && is_continuous(units))
@@ -44,8 +49,12 @@ std::vector<std::shared_ptr<const Family>> detail::families_for(const Units& uni
   return found;
 }
 
+std::shared_ptr<const Family> detail::usual_family(const Units& units) {
+  return is_ordered(units) ? family_of_levels(units) : families_on(units.support).front();
+}
+
 bool detail::has_base_measure(const Units& units) {
-  if (units.discrete() || is_continuous(units)) return false;
+  if (units.discrete() || is_ordered(units) || is_continuous(units)) return false;
   const auto found = families_on(units.support);
   if (found.empty()) return false;
   // Asking takes operations on the CPU, which would keep a GPU's step from being replayed.
@@ -70,14 +79,16 @@ Tensor detail::with_step_of_measure(const Tensor& differences, const Units& unit
   // binomial ones.
   const double limit = count_limit(units).value_or(0);
   const auto lower = x.detach() + std::min(step, 0.0);
-  const auto rise = (std::isfinite(limit) ? (lower + 1) / (limit - lower) : lower + 1).log();
+  const auto rise = is_ordered(units)
+                        ? torch::zeros_like(x)
+                        : (std::isfinite(limit) ? (lower + 1) / (limit - lower) : lower + 1).log();
   return torch::where((lower >= 0) & (lower < limit), differences + step * rise.nan_to_num(0, 0, 0),
                       INFINITY);
 }
 
 bool detail::is_scored(const Model& model, const Block& block) {
   const auto limit = ModelCache::of(model)->scored_columns;
-  return has_slope(block.units) &&
+  return has_slope(block.units) && !ModelCache::of(model)->unscored.contains(block.offset) &&
          block.offset < (limit > 0 ? limit : width(model.visible_layer()) - model.context_width());
 }
 

@@ -12,10 +12,15 @@ std::vector<std::shared_ptr<const Family>> families_on(const std::string& suppor
 /// support does not fix: the samplers of visible units that are real or positive see the energy alone.
 std::vector<std::shared_ptr<const Family>> families_for(const Units& units, bool hidden);
 
+/// The first family of discrete units, counts or levels.
+std::shared_ptr<const Family> usual_family(const Units& units);
+
 /// Of visible units.
 bool has_base_measure(const Units& units);
 /// Whether visible units can be moved along the slope of the energy.
-inline bool has_slope(const Units& units) { return !units.discrete() && !has_base_measure(units); }
+inline bool has_slope(const Units& units) {
+  return !units.discrete() && !units.counts() && !has_base_measure(units);
+}
 /// Whether the score is by this visible block: one that is continuous, and modelled.
 bool is_scored(const Model& model, const Block& block);
 /// F − log μ(v), so that exp(−F) is proportional to the probability of a visible layer.

@@ -123,6 +123,10 @@ ClosedForms::ClosedForms(Model& model, const Model& owner, bool guarded)
   }
   terms = attempted([&]() -> Formulas {
     if (free_energy.values.empty()) throw Obstacle(free_energy.reason);
+    for (const auto& [name, units, offset] : model.modelled_layer()) {
+      if (has_domain(units) && !is_angle(units))
+        throw Obstacle(fmt::format("they are taken in the metric of the {} block '{}'", units.support, name));
+    }
     if (auto& real = derivation.on_real_line(); &real != &derivation)
       return terms_in_charts(model, real, *algebra, v, owner);
     error_is_scaled_reconstruction =

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 
 #include "harmonium/model.hpp"
 
@@ -26,6 +27,7 @@ struct ModelCache {
   bool takes_means = false;
   /// If positive, the score is by this many visible columns only, as if the later ones were context.
   int64_t scored_columns = 0;
+  std::set<int64_t> unscored;  ///< The offsets of further blocks that it is not by.
   /// Those that the energy has been seen to write to each time that it runs.
   std::vector<Tensor> updated_buffers;
   /// Which of the numbers in the energy have been seen to change, as a temperature does.

@@ -30,7 +30,7 @@ Tensor map_blocks(const Layer& layer, const Tensor& flat,
 
 Block unit_of(const Layer& layer, int64_t column) {
   for (auto rest = column; const auto& [name, units, offset] : layer) {
-    if (rest < units.count()) return {name, {units.support, {1}, units.states}, offset + rest * units.states};
+    if (rest < units.count()) return {name, single(units), offset + rest * units.states};
     rest -= units.count();
   }
   fail("the model has no column {}", column);
@@ -42,6 +42,10 @@ Tensor states_from_codes(const Units& units, const Tensor& codes) {
 }
 
 Tensor reference_state(const Units& units, const torch::TensorOptions& options) {
+  if (has_domain(units)) {
+    auto generator = make_generator(0);
+    return random_states(units, 1, options, generator);
+  }
   auto state = from_line(units, torch::full({units.count(), units.states}, low_state(units), options));
   if (choices(units) == units.states) state.select(1, 0).fill_(1);
   return state.view({1, -1});
@@ -56,10 +60,14 @@ Tensor random_states(const Units& units, int64_t rows, const torch::TensorOption
     return random_states(units, rows, options, on_host);
   }
   Tensor states;
-  if (units.discrete() || units.states > 1) {
+  if (has_domain(units)) {
+    states = domain_of(units).spread(
+        units, Domain::Slice::whole(torch::empty({rows, units.width()}, torch::kDouble)), generator);
+  } else if (units.discrete() || units.states > 1) {
     states = states_from_codes(units, torch::randint(choices(units), shape, generator, torch::kLong));
   } else if (const auto limit = count_limit(units)) {
-    states = torch::randint(1 + static_cast<int64_t>(std::min(4.0, *limit)), shape, generator, torch::kLong);
+    states = torch::randint(1 + static_cast<int64_t>(is_ordered(units) ? *limit : std::min(4.0, *limit)),
+                            shape, generator, torch::kLong);
   } else {
     states = torch::randn(shape, generator, torch::kDouble);
     if (has_chart(units)) states = from_line(units, 0.5 * states);

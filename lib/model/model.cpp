@@ -96,6 +96,15 @@ Tensor Model::columns_of(const Tensor& v, const std::string& name) const {
   return v.narrow(1, block->offset, block->units.width());
 }
 
-void Model::hidden(const std::string& name, const Units& units) { add_block(hidden_, name, units); }
+void Model::hidden(const std::string& name, const Units& units) {
+  if (units.support == "simplex" || detail::is_region(units))
+    detail::fail("block '{}' is a {}, which only visible units can be", name, units.support);
+  auto own = units;
+  if (units.coordinates > 1) {  // A point's coordinates share one conditional, as a one-hot unit's states do.
+    own.shape.pop_back();
+    own.states = units.coordinates;
+  }
+  add_block(hidden_, name, own);
+}
 
 }  // namespace harmonium

@@ -30,6 +30,13 @@ constexpr std::array supports{
     Support{"pool", Moves::change_state, 0, 1, true},
     Support{"positive", Moves::slide, 0, HUGE_VAL, false, &exponential,
             "only positive values; for counts, add --dequantise"},
+    Support{.name = "angle", .moves = Moves::slide, .domain = detail::angle_domain},
+    Support{.name = "interval", .moves = Moves::slide, .domain = detail::interval_domain},
+    Support{.name = "sphere", .moves = Moves::slide, .domain = detail::sphere_domain},
+    Support{.name = "simplex", .moves = Moves::slide, .domain = detail::simplex_domain},
+    Support{.name = "region", .moves = Moves::slide, .domain = detail::region_domain},
+    Support{"ordered", Moves::step, 0, HUGE_VAL, false, nullptr,
+            "whole levels from 0 to {0}; if they count from 1, subtract 1"},
     Support{"count from 0", Moves::step, 0, HUGE_VAL, false, nullptr, whole_numbers},
     Support{"count from 0 to ", Moves::step, 0, HUGE_VAL, false, nullptr, whole_numbers}};
 
@@ -48,6 +55,7 @@ const Support& detail::support_of(const Units& units) {
 std::optional<double> detail::count_limit(const Units& units) {
   const auto& support = support_of(units);
   if (support.moves != Moves::step) return std::nullopt;
+  if (is_ordered(units)) return units.high;
   return parse<double>(units.support.substr(support.name.size())).value_or(support.high);
 }
 
@@ -80,6 +88,12 @@ Units unbounded_counts(c10::IntArrayRef shape) { return {"count from 0", shape.v
 Units counts_up_to(c10::IntArrayRef shape, int64_t most) {
   if (most < 1) detail::fail("counts need a limit of at least 1, not {}", most);
   return {fmt::format("count from 0 to {}", most), shape.vec()};
+}
+
+Units ordered(c10::IntArrayRef shape, int64_t levels) {
+  if (levels < 2 || levels > 10'000)
+    detail::fail("ordered units take from 2 to 10,000 levels, not {}", levels);
+  return {.support = "ordered", .shape = shape.vec(), .high = static_cast<double>(levels - 1)};
 }
 
 Units one_hot(c10::IntArrayRef shape, int64_t states) {

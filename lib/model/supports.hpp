@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "harmonium/core.hpp"
-#include "harmonium/units.hpp"
+#include "model/domains/domain.hpp"
 
 // Where units can live. Each support is one entry of the table in `supports.cpp`.
 namespace harmonium::detail {
@@ -33,13 +33,23 @@ struct Support {
       nullptr;  ///< Null for the real line itself, and for units that do not slide.
   /// What a file may hold, with a remedy. {0} stands for the last code, and {1} for the support's whole name.
   const char* takes = "";
+  const Domain& (*domain)() = nullptr;  ///< For units that slide, and are neither real nor have a chart.
 };
 
 const Support& support_of(const Units& units);
 
 inline bool is_continuous(const Units& units) { return support_of(units).moves == Support::Moves::slide; }
 inline bool has_chart(const Units& units) { return support_of(units).chart != nullptr; }
-inline bool is_real(const Units& units) { return is_continuous(units) && !has_chart(units); }
+inline bool has_domain(const Units& units) { return support_of(units).domain != nullptr; }
+inline const Domain& domain_of(const Units& units) { return support_of(units).domain(); }
+inline bool is_region(const Units& units) { return units.region != nullptr; }
+inline bool is_angle(const Units& units) { return units.support == "angle"; }
+inline bool is_ordered(const Units& units) { return units.support == "ordered"; }
+/// Whether the units have a uniform distribution.
+inline bool is_compact(const Units& units) { return has_domain(units) && !is_region(units); }
+inline bool is_real(const Units& units) {
+  return is_continuous(units) && !has_chart(units) && !has_domain(units);
+}
 inline bool is_positive(const Units& units) { return is_continuous(units) && support_of(units).low == 0; }
 /// Whether the units move by flips, by changes of state, or by steps of a count.
 inline bool has_steps(const Units& units) { return units.discrete() || units.counts(); }
@@ -65,7 +75,14 @@ inline Tensor log_slope(const Units& units, const Tensor& x) {
   return has_chart(units) ? support_of(units).chart->log_slope(x) : torch::zeros_like(x);
 }
 
-/// Marks the cells of a file that are outside the support. One-hot units are given by their codes.
+/// One of the units, as a block of its own.
+inline Units single(Units units) {
+  units.shape = {1};
+  return units;
+}
+
+/// Marks the cells of a file that are outside the support. One-hot units are given by their codes. A
+/// `Domain` judges its own.
 Tensor outside_support(const Units& units, const Tensor& cells);
 
 }  // namespace harmonium::detail

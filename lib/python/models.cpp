@@ -24,10 +24,26 @@ py::dict ordered(const torch::OrderedDict<std::string, Tensor>& tensors) {
   return named;
 }
 
+struct PythonRegion {
+  Held function;
+  Tensor operator()(const Tensor& v) const {
+    return in_python([&] { return (*function)(v).cast<Tensor>(); });
+  }
+};
+
+Units python_region(const std::vector<int64_t>& shape, const py::object& function) {
+  const PythonRegion held{hold(function)};
+  const Call call;
+  return region(shape, held);
+}
+
 void bind_units(py::module_& module) {
   using Shape = std::vector<int64_t>;
   const auto as_tuple = [](const Units& units) {
-    return std::tuple(units.support, units.shape, units.states);
+    const auto function =
+        units.region ? *units.region->function.target<PythonRegion>()->function : py::none();
+    return py::make_tuple(units.support, units.shape, units.states, units.low, units.high, units.coordinates,
+                          function);
   };
   py::class_<Units>(module, "Units", "Where a block of units lives.")
       .def_readonly("support", &Units::support)
@@ -38,17 +54,30 @@ void bind_units(py::module_& module) {
            [](const Units& units) {
              return py::str("Units({!r}, {}, {})").format(units.support, units.shape, units.states);
            })
-      .def(py::pickle(as_tuple, [](const std::tuple<std::string, Shape, int64_t>& parts) {
-        return Units{std::get<0>(parts), std::get<1>(parts), std::get<2>(parts)};
+      .def(py::pickle(as_tuple, [](const py::tuple& parts) {
+        Units units{parts[0].cast<std::string>(), parts[1].cast<Shape>(), parts[2].cast<int64_t>()};
+        if (parts.size() == 3) return units;  // As released pickles have it.
+        if (!parts[6].is_none()) return python_region(units.shape, parts[6]);
+        std::tie(units.low, units.high, units.coordinates) =
+            std::tuple(parts[3].cast<double>(), parts[4].cast<double>(), parts[5].cast<int64_t>());
+        return units;
       }));
+  module.def("region", &python_region);
+  module.def("interval",
+             [](const Shape& shape, double low, double high) { return interval(shape, low, high); });
   for (const auto& [name, make] : {std::pair("binary", &binary),
                                    {"spin", &spin},
                                    {"real", &real},
                                    {"positive", &positive},
+                                   {"angle", &angle},
                                    {"unbounded_counts", &unbounded_counts}})
     module.def(name, [make](const Shape& shape) { return make(shape); });
-  for (const auto& [name, make] :
-       {std::pair("one_hot", &one_hot), {"at_most_one", &at_most_one}, {"counts_up_to", &counts_up_to}})
+  for (const auto& [name, make] : {std::pair("one_hot", &one_hot),
+                                   {"at_most_one", &at_most_one},
+                                   {"counts_up_to", &counts_up_to},
+                                   {"ordered", &harmonium::ordered},
+                                   {"sphere", &sphere},
+                                   {"simplex", &simplex}})
     module.def(name, [make](const Shape& shape, int64_t number) { return make(shape, number); });
 
   py::class_<Batch>(module, "Batch", "Rows of visible units, with the weight of each.")

@@ -23,7 +23,18 @@ void require_support(const Dataset& data, int64_t first, const Block& block, boo
                     low_state(units)));
   } else if (has_steps(units) || has_chart(units) || units.states > 1) {
     refuse([&](const Tensor& x) { return outside_support(units, x); },
-           fmt::format(fmt::runtime(support_of(units).takes), units.states - 1, units.support));
+           fmt::format(fmt::runtime(support_of(units).takes),
+                       is_ordered(units) ? std::llround(units.high) : units.states - 1, units.support));
+  }
+}
+
+/// NaN is a hole.
+void require_domain(const Dataset& data, int64_t first, const Units& units) {
+  for (int64_t row = 0; const auto& chunk : row_chunks(data.values.narrow(1, first, units.width()))) {
+    if (const auto fault = domain_of(units).first_fault(units, chunk.to(torch::kCPU, torch::kDouble)))
+      fail("row {}, {} (counting from 0) {}", source_row(data, row + fault->row),
+           describe_column(data, first + fault->column), fault->complaint);
+    row += chunk.size(0);
   }
 }
 
@@ -98,10 +109,18 @@ void VisibleData::take(const Dataset& data) {
   require_finite(whole);
   int64_t first = 0;
   for (const auto& block : layer_) {
+    const auto& units = block.units;
     auto given = whole;  // A hole must not take the blame for the cell that it copies.
     if (holes_.defined()) given.values = values_.masked_fill(holes_, 1);
-    require_support(given, first, block, takes_means_);
-    first += block.units.count();
+    has_domain(units) ? require_domain(data, first, units)
+                      : require_support(given, first, block, takes_means_);
+    if (holes_.defined() && has_domain(units)) {  // Cells from other rows would not make a point of it.
+      const auto own = values_.narrow(1, first, units.width());
+      auto generator = make_generator(0);
+      own.copy_(domain_of(units).spread(units, {own.contiguous(), holes_.narrow(1, first, units.width())},
+                                        generator));
+    }
+    first += units.count();
   }
   weights_ = normalised_weights(data);
 }
@@ -130,6 +149,7 @@ Batch VisibleData::batch(const Tensor& row_indices) const {
     const auto part = layer_.size() == 1 ? rows : rows.narrow(1, first, block.units.count());
     const auto states = block.units.states;
     blocks.push_back(uploaded(states > 1 ? as_one_hot(part, states, options_.dtype()) : part, options_));
+    if (has_domain(block.units)) blocks.back() = domain_of(block.units).nearest(block.units, blocks.back());
     first += block.units.count();
   }
   return {join_blocks(blocks),
@@ -201,8 +221,7 @@ Tensor to_file_columns(const Layer& layer, const Tensor& v) {
 }
 
 void warn_of_awkward_data(const Model& model, const Dataset& data, bool tuned) {
-  if (std::ranges::any_of(model.visible_layer(), [](const Block& block) { return has_steps(block.units); }))
-    return;
+  if (any_units(model.visible_layer(), has_steps) || any_units(model.visible_layer(), has_domain)) return;
   const auto columns = summarise(data);
   const auto constant = (columns.least == columns.greatest).nonzero();
   if (constant.numel() > 0) {

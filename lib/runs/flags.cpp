@@ -125,6 +125,9 @@ void add_training(Table& table, RunSpec& run) {
   table.add("--patience", t.patience, "Stop after this many epochs without a better validation loss",
             saved | of_layers);
   table.add("--lbfgs", t.lbfgs_iterations, "Iterations of L-BFGS after the epochs [0]", saved | of_layers);
+  table.add("--solve", t.solve,
+            "Most passes in which to solve a loss that is quadratic; 0 for epochs [1000, where it is]",
+            saved);
   table.add("--self-check,!--no-self-check", t.self_check,
             "Test the gradient and the fast path before the first step [on]");
 }

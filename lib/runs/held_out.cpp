@@ -84,6 +84,8 @@ class WholeRows {
 bool has_likelihood(const RunInputs& inputs) {
   auto& model = *inputs.saved.model;
   const auto& name = inputs.spec.objective;
+  // Holes are filled a column at a time, which makes no point of a domain.
+  if (any_units(model.visible_layer(), has_domain) && has_holes(inputs.validation)) return false;
   return !only_makes_samples(inputs.objective->traits().sampler) && !is_stack(model) &&
          model.context_width() == 0 && name != "ae" && name != "dae" && name != "cae";
 }
@@ -220,9 +222,10 @@ std::optional<HeldOut> compare_with_trivial(const RunInputs& inputs) {
   return HeldOut{.rows = inputs.validation.rows(),
                  .log_likelihood = likelihood.log_likelihood.value + shift.value_or(0),
                  .trivial = whole.mean(log_p).value + shift.value_or(0),
-                 .trivial_name = !continuous         ? "independent units"
-                                 : layer.size() == 1 ? "a Gaussian"
-                                                     : "independent blocks",
+                 .trivial_name = !continuous                    ? "independent units"
+                                 : all_units(layer, is_compact) ? "the uniform distribution"
+                                 : layer.size() == 1            ? "a Gaussian"
+                                                                : "independent blocks",
                  .method = likelihood.method,
                  .space = shift ? "the raw data" : describe_space(steps),
                  .bound = likelihood.bound || (has_holes(inputs.validation) && !has_mixture_form(model)),

@@ -15,6 +15,7 @@
 #include "registry/trial_options.hpp"
 #include "rows/row_stream.hpp"
 #include "runs/application.hpp"
+#include "runs/run_penalties.hpp"
 #include "samplers/transition.hpp"
 #include "saved/model_spec.hpp"
 #include "training/updater.hpp"
@@ -31,6 +32,8 @@ std::string objective_by_structure(Model& model) {
   const bool discrete =
       std::ranges::all_of(model.visible_layer(), [](const Block& block) { return block.units.discrete(); });
   if (discrete) return sampler_method(model) == "gibbs" ? "sml" : "pl";
+  if (any_units(model.visible_layer(), is_ordered) && all_units(model.visible_layer(), has_steps))
+    return "pl";
   try {
     make_objective("sm", model);
     return "sm";
@@ -143,6 +146,7 @@ void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Aut
     if (training.learning_rate == 0 && training.optimiser == defaults.optimiser)
       training.learning_rate = defaults.learning_rate;
     offer_length(defaults.steps);
+    if (!has_penalties(run)) run.group = defaults.group;
     if (auto_defaults.centring) training.centred = defaults.centred;
   }
   if (training.optimiser.empty()) training.optimiser = "adam";

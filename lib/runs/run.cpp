@@ -81,8 +81,8 @@ class Run {
         trainer_(*inputs_.saved.model, *inputs_.objective, inputs_.data, training_options()),
         settings_(inputs_.settings(trainer_.options())) {
     if (!inputs_.auto_defaults.held_out || inputs_.validation.rows() == 0 || trainer_.selects() ||
-        has_penalties(spec_) || only_makes_samples(inputs_.objective->traits().sampler) ||
-        inputs_.objective->traits().updates_itself)
+        spec_.training.solve > 0 || has_penalties(spec_) ||
+        only_makes_samples(inputs_.objective->traits().sampler) || inputs_.objective->traits().updates_itself)
       return;
     auto early_stopping = early_stopping_for(inputs_);
     early_stopping.stops = stops_;
@@ -145,7 +145,9 @@ class Run {
     options.on_epoch = [this](const EpochReport& report) {
       if (spec_.training.on_epoch) spec_.training.on_epoch(report);
       constexpr int64_t most_lines = 40;
-      const auto total = trainer_.options().epochs + trainer_.options().lbfgs_iterations;
+      // A solver seldom needs a fifth of its passes.
+      const auto total =
+          trainer_.options().epochs + trainer_.options().lbfgs_iterations + trainer_.options().solve / 5;
       if (report.epoch % (1 + total / most_lines) == 0 || report.epoch == total ||
           report.metrics.contains("validation_nll"))
         observer_.on_message(describe(report));
@@ -158,21 +160,23 @@ class Run {
     free.insert(free.end(), {"started in", "ranks"});
     const auto& options = trainer_.options();
     if (!settings_.contains("columns")) free.emplace_back("columns");
-    if (!has_horizon(options.schedule) && options.lbfgs_iterations == 0) free.emplace_back("epochs");
+    if (!has_horizon(options.schedule) && trainer_.whole_passes() == 0) free.emplace_back("epochs");
     if (const auto checkpoint = spec_.resume ? shared_checkpoint(free) : std::nullopt) {
       naming_file(spec_.out, [&] { trainer_.restore(state_of(*checkpoint)); });
       ranks::on_leader([&] { write_staged_files_in(folder_->path()); });
       observer_.on_message(fmt::format("resuming at step {} of {}", trainer_.step(), trainer_.total_steps()));
       return;
     }
-    const bool only_lbfgs = options.epochs == 0 && options.lbfgs_iterations > 0;
+    const bool only_passes = options.epochs == 0 && trainer_.whole_passes() > 0;
     const auto& steps = settings_.at("preprocessing");
     observer_.on_message(fmt::format(
         "training {} by {} on {} rows of {} columns{}, for {}{}", inputs_.saved.name, spec_.objective,
         all_rows(inputs_.data), inputs_.data.values.size(1), steps.empty() ? "" : " (" + steps + ")",
-        (trainer_.selects() && stops_) || only_lbfgs ? "up to " : "",
-        only_lbfgs ? fmt::format("{} iterations of L-BFGS", options.lbfgs_iterations)
-                   : fmt::format("{} epochs", options.epochs)));
+        (trainer_.selects() && stops_) || only_passes ? "up to " : "",
+        only_passes ? fmt::format("{} {}", trainer_.whole_passes(),
+                                  options.solve > 0 ? "passes of a solver, since the loss is quadratic"
+                                                    : "iterations of L-BFGS")
+                    : fmt::format("{} epochs", options.epochs)));
     describe_data();
     if (only_makes_samples(inputs_.objective->traits().sampler))
       observer_.on_message(

@@ -4,6 +4,7 @@
 #include "harmonium/sampled.hpp"
 #include "rows/chunks.hpp"
 #include "runs/model_defaults.hpp"
+#include "training/quadratic_solver.hpp"
 #include "util/fail.hpp"
 #include "util/text.hpp"
 
@@ -37,6 +38,19 @@ bool suits_whole_batches(const RunInputs& inputs) {
          parameter_numbers(model) <= most_numbers && inputs.objective->traits().sum_over_rows &&
          is_exact(model) &&
          (training.skip_missing || !(has_holes(inputs.data) || has_holes(inputs.validation)));
+}
+
+void settle_solver(RunInputs& inputs, const std::optional<Settings>& resumed) {
+  auto& training = inputs.spec.training;
+  if (resumed && training.solve < 0) training.solve = std::max<int64_t>(0, spec_of(*resumed).training.solve);
+  training.validation = inputs.validation;
+  training = with_solver_chosen(*inputs.saved.model, *inputs.objective, inputs.data, training);
+  // With few values for each parameter the minimum overfits, and the way to it passes better models.
+  constexpr int64_t values_for_a_parameter = 25, patience = 5;
+  if (training.solve > 0 && training.patience == 0 && !has_penalties(inputs.spec) &&
+      inputs.auto_defaults.held_out && inputs.validation.rows() > 0 &&
+      inputs.data.values.numel() < values_for_a_parameter * parameter_numbers(*inputs.saved.model))
+    training.patience = patience;
 }
 
 double chosen_strength(RunInputs& inputs, size_t index, const Observer& observer) {
@@ -88,6 +102,7 @@ void settle_penalties(RunInputs& inputs, const std::optional<Settings>& resumed,
     fail("--select chooses a strength; add one that is auto, as in --l1 J=auto");
   if (!run.keep_zeros.empty() && run.model.params.empty())
     fail("--keep-zeros refits a sparse model; name it with --init");
+  settle_solver(inputs, resumed);
   if (has_penalties(run) && suits_whole_batches(inputs)) {
     run.training.epochs = 0;
     run.training.lbfgs_iterations = 300;

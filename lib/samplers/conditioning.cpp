@@ -95,7 +95,7 @@ Tensor log_conditional(Model& model, const Tensor& v, int64_t column) {
           "column {} is {}, and only a discrete unit has a conditional in closed form; choose another, or "
           "the model 'table'",
           column, units.support);
-    const Block unit{name, {units.support, {1}, units.states}, offset + rest * units.states};
+    const Block unit{name, detail::single(units), offset + rest * units.states};
     const auto differences = detail::Derivation(model).block_differences(v, {unit}).front();
     return units.states == 1 ? torch::log_sigmoid(differences).squeeze(1) : -(-differences).logsumexp(1);
   }

@@ -25,9 +25,10 @@ Tensor corrupt_rows(const Layer& layer, const Tensor& v, double level, Generator
               : (torch::rand(redrawn.sizes(), local, v.options()) * (blocks[i].amax(0) + 1)).floor();
       blocks[i] = torch::where(redrawn.repeat_interleave(units.states, 1), fresh, blocks[i]);
     } else {
-      const auto noise =
-          level * torch::randn(blocks[i].sizes(), generator_on(v.device(), generator), v.options());
-      blocks[i] = from_line(units, to_line(units, blocks[i]) + noise);
+      auto local = generator_on(v.device(), generator);
+      const auto noise = level * torch::randn(blocks[i].sizes(), local, v.options());
+      blocks[i] = has_domain(units) ? domain_of(units).perturbed(units, blocks[i], noise, local)
+                                    : from_line(units, to_line(units, blocks[i]) + noise);
     }
   }
   return join_blocks(blocks);

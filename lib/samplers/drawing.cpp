@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "model/layer.hpp"
+#include "samplers/domain_moves.hpp"
 #include "samplers/mixtures.hpp"
 #include "samplers/mode_search.hpp"
 #include "samplers/step_costs.hpp"
@@ -43,7 +44,10 @@ class Drawing {
                             : start_chains(model, target_.rows() * count, local, options_.sampler).v;
     const auto states =
         torch::constant_pad_nd(random, {0, target_.width() - columns}).unflatten(0, {-1, count});
-    const auto v = target_.with_held(states).narrow(2, 0, columns).flatten(0, 1).contiguous();
+    const auto v = (target_.holds_units() ? target_.with_domains_spread(states, local) : states)
+                       .narrow(2, 0, columns)
+                       .flatten(0, 1)
+                       .contiguous();
     const auto run = advance({.v = v, .held = target_.held(count, columns)}, options_.steps, {});
     return result(run, torch::zeros({target_.rows(), options_.chains}, torch::kDouble), false);
   }
@@ -111,14 +115,15 @@ class Drawing {
 
     sampler.adapt = false;
     MixingRecord record(target_, centres);
-    auto total = kept > 0 ? torch::zeros_like(chains.v) : chains.v.clone();
+    const auto& layer = target_.model().visible_layer();
+    auto total = for_averaging(layer, chains.v) * (kept > 0 ? 0 : 1);
     std::vector<Tensor> states;
     const auto observe = [&](const Tensor& v, const Tensor& estimate) {
       tell();
       const auto is_due = [&](int64_t times) {
         return (done - burn_in) * times / kept > (done - burn_in - 1) * times / kept;
       };
-      total += estimate / kept;
+      total += for_averaging(layer, estimate) / kept;
       if (kept >= MixingRecord::length && is_due(MixingRecord::length)) record.add(by_row(v));
       if (is_due(rounds)) states.push_back(target_.joined(by_row(v)).clone());
     };
@@ -274,7 +279,7 @@ Drawn draw(Model& model, const Tensor& rows, const DrawOptions& options, Generat
     open = open.take(all.mixing.r_hat.take(open).argsort(int64_t{0}, /*descending=*/true));
   }
   if (options.on_progress) options.on_progress(1);
-  all.mean = torch::where(rows.isnan(), all.mean, rows);
+  all.mean = from_average(model.visible_layer(), all.mean, rows);
   return all;
 }
 

@@ -22,7 +22,7 @@ ContinuousUnits::ContinuousUnits(Target& target)
     : target_(target), potential_(target.derivation()), moving_(target.free().clone()) {
   for (const auto& [name, units, offset] : target.layer()) {
     const auto own = moving_.narrow(2, offset, units.width());
-    if (has_steps(units)) own.fill_(false);
+    if (has_steps(units) || is_compact(units)) own.fill_(false);
     if (!own.any().item<bool>()) continue;
     if (!has_slope(units))
       fail(

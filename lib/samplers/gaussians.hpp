@@ -18,7 +18,8 @@ struct Gaussians {
 Tensor mapped(const Tensor& z, const Tensor& matrix);
 inline Tensor transposed(const Tensor& matrix) { return matrix.dim() == 4 ? matrix.mT() : matrix; }
 
-/// The free continuous units of a target, in the coordinates of `Potential`.
+/// The free continuous units of a target that have no uniform distribution, in the coordinates of
+/// `Potential`.
 class ContinuousUnits {
  public:
   explicit ContinuousUnits(Target& target);

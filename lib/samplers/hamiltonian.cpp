@@ -1,13 +1,14 @@
 #include "model/layer.hpp"
-#include "samplers/potential.hpp"
+#include "samplers/domain_moves.hpp"
 #include "samplers/steps.hpp"
 #include "util/value_checks.hpp"
 
 namespace harmonium::detail {
 
-Tensor leapfrog(Derivation& derivation, const Tempering& tempering, Tensor x, const Tensor& momentum,
-                const Tensor& step, int64_t count) {
-  const Potential potential(derivation, tempering.beta);
+namespace {
+
+Tensor trajectory(Derivation& derivation, const ChainPotential& potential, const Tempering& tempering,
+                  Tensor x, const Tensor& momentum, const Tensor& step, int64_t count) {
   const CheckTiming unchecked(nullptr);  // Only the ends of a trajectory need to be valid.
   auto* path = potential.is_plain() ? derivation.admit(Quantity::score, x) : nullptr;
   if (path != nullptr) {
@@ -25,9 +26,16 @@ Tensor leapfrog(Derivation& derivation, const Tempering& tempering, Tensor x, co
   return x;
 }
 
+}  // namespace
+
+Tensor leapfrog(Derivation& derivation, const Tempering& tempering, const Tensor& x, const Tensor& momentum,
+                const Tensor& step, int64_t count) {
+  return trajectory(derivation, {derivation, {x}, tempering.beta}, tempering, x, momentum, step, count);
+}
+
 void hamiltonian_step(Derivation& derivation, Chains& state, const Tempering& tempering, Generator& generator,
                       int64_t leapfrog_steps, int64_t adapting_rows) {
-  const Potential potential(derivation, tempering.beta);
+  const ChainPotential potential(derivation, state, tempering.beta);
   const auto options = state.v.options();
   const auto uniform = [&] { return torch::rand({state.v.size(0), 1}, generator, options); };
   const auto total_energy = [&](const Tensor& x, const Tensor& momentum) {
@@ -46,12 +54,13 @@ void hamiltonian_step(Derivation& derivation, Chains& state, const Tempering& te
   }
   if (stays.defined()) step = step * ~stays;
 
-  auto x = potential.position(state.v);
+  auto x = potential.position(generator);
   const auto momentum = torch::randn(x.sizes(), generator, options);
   const auto before = total_energy(x, momentum);
-  x = leapfrog(derivation, tempering, x, momentum, step, leapfrog_steps);
-  const auto gain = before - total_energy(x, momentum);
-  const auto probability = torch::where(gain.isfinite(), gain.clamp_max(0).exp(), 0);
+  x = trajectory(derivation, potential, tempering, x, momentum, step, leapfrog_steps);
+  // A chain that starts outside a region takes the first point inside.
+  const auto after = total_energy(x, momentum), gain = before - after;
+  const auto probability = torch::where(after.isfinite() & ~gain.isnan(), gain.clamp_max(0).exp(), 0);
   const auto accepted = uniform() < probability;
   state.v = torch::where(stays.defined() ? accepted & ~stays : accepted, potential.visible(x), state.v);
   state.acceptance = probability.mean();
@@ -60,6 +69,8 @@ void hamiltonian_step(Derivation& derivation, Chains& state, const Tempering& te
   if (adapting_rows == 0) return;
   state.step_size =
       state.step_size * (0.2 * (probability.slice(0, 0, adapting_rows).mean() - target_acceptance)).exp();
+  // On a flat circle every step is accepted, and the size would grow until no digit of an angle was left.
+  if (all_units(derivation.model().modelled_layer(), is_compact)) state.step_size.clamp_max_(1);
 }
 
 }  // namespace harmonium::detail

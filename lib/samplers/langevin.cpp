@@ -1,4 +1,4 @@
-#include "samplers/potential.hpp"
+#include "samplers/domain_moves.hpp"
 #include "samplers/steps.hpp"
 #include "util/fail.hpp"
 
@@ -12,7 +12,10 @@ void require_langevin_options(const Layer& layer, const SamplerOptions& options)
   }
   if (!(options.step_size > 0) || !(options.noise.value_or(0) >= 0))
     fail("Langevin dynamics needs a positive step size, and a noise of 0 or more");
+  if (any_units(layer, is_region))
+    fail("only a Metropolis test keeps chains inside a region; choose mala or hmc");
   if (!options.clamp) return;
+  if (any_units(layer, has_domain)) fail("units on a domain keep to it by themselves; leave out the clamp");
   const auto [low, high] = *options.clamp;
   if (!(low < high) || !std::isfinite(high - low))
     fail("the clamp runs from {} to {}; give two finite numbers, the lower one first", low, high);
@@ -25,8 +28,8 @@ void require_langevin_options(const Layer& layer, const SamplerOptions& options)
 
 void langevin_step(Derivation& derivation, Chains& state, const Tempering& tempering, Generator& generator,
                    const SamplerOptions& options) {
-  const Potential potential(derivation, tempering.beta);
-  const auto x = potential.position(state.v);
+  const ChainPotential potential(derivation, state, tempering.beta);
+  const auto x = potential.position(generator);
   const auto noise = torch::randn(x.sizes(), generator, x.options());
   auto v = potential.visible(x.add(potential.force(x), options.step_size)
                                  .add_(noise, options.noise.value_or(std::sqrt(2 * options.step_size))));

@@ -20,15 +20,21 @@ Tensor conditional_means(Derivation& derivation, const Block& block, const Tenso
   return x.lerp(1 + low_state(units) - x, (-differences).sigmoid());
 }
 
-/// A component is a Gaussian over the continuous units, times independent discrete units and counts.
+/// A component is a Gaussian over the continuous units, times independent discrete units and counts,
+/// times the uniform distribution on each compact domain.
 class MarginalPath : public AnnealingPath {
  public:
   explicit MarginalPath(Target& target)
-      : target_(target), derivation_(target.derivation()), continuous_(target) {
+      : target_(target),
+        derivation_(target.derivation()),
+        continuous_(target),
+        compact_(torch::zeros_like(target.free())) {
     for (const auto& block : target.layer()) {
       if (has_steps(block.units) && of_block(block, target.free()).any().item<bool>())
         stepped_.push_back(block);
+      if (is_compact(block.units)) of_block(block, compact_).copy_(of_block(block, target.free()));
     }
+    any_compact_ = compact_.any().item<bool>();
   }
 
   Base fitted(const Tensor& states) override {
@@ -42,6 +48,8 @@ class MarginalPath : public AnnealingPath {
   }
 
   Base optima(const Tensor& starts, int64_t most, Generator& generator) override {
+    // A minimum on a region's edge has no curvature to go by, and a Gaussian there would lie mostly outside.
+    if (any_units(target_.layer(), is_region)) return fitted(starts);
     const auto spread = continuous_.position(starts);
     const auto scale = (spread - spread.mean(1, true)).abs().mean(1, true);
     const auto lengths = torch::where(scale > 0, scale, 1);
@@ -104,11 +112,12 @@ class MarginalPath : public AnnealingPath {
       states = continuous_.moved(
           states, taken(gaussians.centre, components) + mapped(z, each(gaussians.root, components)));
     }
-    return target_.with_held(states);
+    return target_.with_domains_spread(states, generator, /*regions_too=*/false);
   }
 
   Tensor log_densities(const Base& base, const Tensor& states) override {
     auto stepped = states.bmm(base.parts[fields].mT()) - base.parts[normalisers].unsqueeze(1);
+    if (any_compact_) stepped = stepped - target_.log_volume().unsqueeze(2);
     if (!continuous_.any()) return stepped;
     return stepped + continuous_.log_densities(gaussians_of(base), continuous_.position(states));
   }
@@ -117,7 +126,8 @@ class MarginalPath : public AnnealingPath {
   /// it would bias them.
   void start(const Base& base, const Tensor& states, const Tensor& components) override {
     base_ = base;
-    pilots_ = continuous_.any() ? 8 : 0;
+    pilots_ = continuous_.any() || any_compact_ ? 8 : 0;
+    compact_step_size_ = torch::full({}, 0.05, states.options());
     const auto copied = (torch::arange(pilots_, components.options()) * states.size(1)).div(8, "floor");
     states_ = torch::cat({states.index_select(1, copied), states}, 1);
     step_size_ = 0.5 * continuous_.moving().sum(2, true).clamp_min(1).to(states.dtype()).pow(-0.25);
@@ -133,13 +143,15 @@ class MarginalPath : public AnnealingPath {
       states_ = swept(states_, {torch::full({1, 1}, to, target_.options()), field}, generator);
     }
     if (continuous_.any()) move_by_hmc(components, to, generator);
+    if (any_compact_) move_on_domains(to, generator);
     return gain.slice(1, pilots_);
   }
 
   Tensor states() const override { return states_.slice(1, pilots_); }
   int64_t usual_temperatures() const override { return 2000; }
   double seconds_for_a_step() const override {
-    return seconds_for_a_move(derivation_, continuous_.any() ? "mixed" : "single-site", leapfrog_steps);
+    return seconds_for_a_move(derivation_, continuous_.any() || any_compact_ ? "mixed" : "single-site",
+                              leapfrog_steps);
   }
   double seconds_for_a_climb() const override { return sweeps * seconds_for_a_step(); }
 
@@ -254,6 +266,17 @@ class MarginalPath : public AnnealingPath {
     }
   }
 
+  /// Their base is flat, so they feel βF alone.
+  void move_on_domains(double beta, Generator& generator) {
+    Chains chains{.v = states_.flatten(0, 1),
+                  .step_size = compact_step_size_,
+                  .held = (~compact_).expand_as(states_).flatten(0, 1)};
+    hamiltonian_step(derivation_, chains, {torch::full({1, 1}, beta, target_.options())}, generator,
+                     leapfrog_steps, pilots_);
+    states_ = chains.v.view_as(states_);
+    compact_step_size_ = chains.step_size;
+  }
+
   /// In the coordinates z in which the chain's component is standard normal.
   void move_by_hmc(const Tensor& components, double beta, Generator& generator) {
     const auto gaussians = gaussians_of(base_);
@@ -296,6 +319,9 @@ class MarginalPath : public AnnealingPath {
   Target& target_;
   Derivation& derivation_;
   ContinuousUnits continuous_;
+  Tensor compact_;  // Like `Target::free`: the free units on compact domains.
+  bool any_compact_ = false;
+  Tensor compact_step_size_;
   Layer stepped_;  // The blocks of discrete units and counts that have a free unit.
   Base base_{};
   Tensor states_;

@@ -53,6 +53,9 @@ Picks distinct_optima(const Tensor& scores, int64_t most, double margin,
 Tensor field_for_means(const Units& units, const Tensor& means) {
   constexpr double least = 1e-6;
   const auto log = [&](const Tensor& x) { return x.clamp_min(least).log(); };
+  // Near enough for a base: levels that are tilted by η fall off like a geometric series, from either end.
+  if (is_ordered(units))
+    return (1 / (units.high - means).clamp_min(least)).log1p() - (1 / means.clamp_min(least)).log1p();
   if (const auto limit = count_limit(units))
     return std::isfinite(*limit) ? log(means) - log(*limit - means) : log(means);
   if (choices(units) == units.states) return log(means);
@@ -68,7 +71,7 @@ Tensor smoothed_means(const Units& units, const Tensor& states) {
 }
 
 std::unique_ptr<Conditional> independent_units(const Units& units, const Tensor& field) {
-  return families_on(units.support).front()->conditional({field}, units.states);
+  return usual_family(units)->conditional({field}, units.states);
 }
 
 }  // namespace harmonium::detail

@@ -21,7 +21,8 @@ Tensor scattered_block(const Units& units, const Tensor& known, int64_t rows, in
         uniform(units.states).logit(1e-3) * (units.states > 1 ? 2 : 1 / (1 - low_state(units)));
     return independent_units(units, field.repeat({1, units.count()}))->sample(generator);
   }
-  if (!is_continuous(units)) return random_states(units, rows * count, options, generator);
+  if (!is_continuous(units) || has_domain(units))
+    return random_states(units, rows * count, options, generator);
   const auto normal = [&](int64_t columns) {
     return torch::randn({rows * count, columns}, generator, options);
   };
@@ -52,11 +53,11 @@ Tensor crossed(const Layer& layer, const Tensor& states, const Tensor& others, G
   };
   const auto share = uniform(1).square();
   std::vector<Tensor> chosen;
-  for (const auto& block : layer)
-    chosen.push_back((uniform(block.units.count()) < share)
-                         .unsqueeze(3)
-                         .expand({-1, -1, -1, block.units.states})
-                         .flatten(2));
+  for (const auto& [name, units, offset] : layer) {
+    const auto together = is_region(units) ? units.width() : std::max(units.states, units.coordinates);
+    chosen.push_back(
+        (uniform(units.width() / together) < share).unsqueeze(3).expand({-1, -1, -1, together}).flatten(2));
+  }
   return torch::where(torch::cat(chosen, 2), others, states);
 }
 
@@ -88,7 +89,9 @@ Base find_modes(Target& target, AnnealingPath& path, const Tensor& known, int64_
     count -= count / 2;
   }
   starts.push_back(scatter(count));
-  return path.optima(target.with_held(torch::cat(starts, 1)), most, local);
+  return path.optima(
+      target.holds_units() ? target.with_domains_spread(torch::cat(starts, 1), local) : torch::cat(starts, 1),
+      most, local);
 }
 
 int64_t affordable_starts(const Target& target, const AnnealingPath& path, double seconds) {

@@ -49,6 +49,10 @@ SimpleDistribution::SimpleDistribution(const Layer& layer, const Batch& data) : 
   const auto blocks = split_blocks(layer, data.values);
   for (size_t i = 0; i < layer.size(); ++i) {
     const auto& units = layer[i].units;
+    if (is_compact(units)) {
+      parts_.push_back({units, data.values.new_zeros({units.width()}), {}});
+      continue;
+    }
     // Sums `term` of the rows' shares and coordinates, without converting all rows at once.
     const auto total = [&](const auto& term) {
       const auto chunk = std::max<int64_t>(500, (1 << 21) / units.width());
@@ -68,13 +72,9 @@ SimpleDistribution::SimpleDistribution(const Layer& layer, const Batch& data) : 
       parts_.push_back({units, (counts / counts.sum(1, true)).log().to(data.values.options()), {}});
       continue;
     }
-    if (const auto limit = count_limit(units)) {
-      const auto smoothed = (mean * count + 0.5) / (count + 1);
-      parts_.push_back({units,
-                        (smoothed / (std::isfinite(*limit) ? *limit - smoothed : torch::ones_like(mean)))
-                            .log()
-                            .to(data.values.options()),
-                        {}});
+    if (count_limit(units)) {
+      parts_.push_back(
+          {units, field_for_means(units, (mean * count + 0.5) / (count + 1)).to(data.values.options()), {}});
       continue;
     }
     if (has_base_measure(units))
@@ -100,6 +100,9 @@ Tensor SimpleDistribution::sample(int64_t rows, Generator& generator) const {
       blocks.push_back(states_from_codes(units, codes).to(centre.dtype()).contiguous());
     } else if (count_limit(units)) {
       blocks.push_back(independent_units(units, centre.expand({rows, -1}))->sample(local));
+    } else if (is_compact(units)) {
+      blocks.push_back(
+          domain_of(units).spread(units, Domain::Slice::whole(centre.expand({rows, -1})), local));
     } else {
       const auto x =
           torch::addmm(centre, torch::randn({rows, centre.size(0)}, local, centre.options()), factor.t());
@@ -131,9 +134,12 @@ Tensor SimpleDistribution::log_density(const Tensor& v) const {
       if (choices(part.units) > part.units.states)
         total += part.centre.select(1, 0).sum() - low_state(part.units) * field(part).sum();
     } else if (count_limit(part.units)) {
-      total -= with_base_measure(
-          independent_units(part.units, part.centre)->log_normaliser().sum() - blocks[i].mv(part.centre),
-          {{"", part.units}}, blocks[i]);
+      total -=
+          with_base_measure(independent_units(part.units, part.centre.unsqueeze(0))->log_normaliser().sum() -
+                                blocks[i].mv(part.centre),
+                            {{"", part.units}}, blocks[i]);
+    } else if (is_compact(part.units)) {
+      total -= domain_of(part.units).log_volume(part.units, Domain::Slice::whole(part.centre)).sum();
     } else {
       total -= 0.5 * (whitened(part, blocks[i]).square() + std::log(2 * std::numbers::pi)).sum(1) +
                part.factor.diagonal().log().sum();

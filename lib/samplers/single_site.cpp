@@ -42,7 +42,7 @@ void mixed_sweep(Derivation& derivation, Chains& state, const Tempering& temperi
   state.v = state.v.clone();
   for (const auto& [name, units, first] : derivation.model().modelled_layer()) {
     for (auto offset = first; has_steps(units) && offset < first + units.width(); offset += units.states) {
-      const Block unit{name, {units.support, {1}, units.states}, offset};
+      const Block unit{name, single(units), offset};
       const auto x = state.v.narrow(1, offset, units.states);
       if (units.counts()) {
         x.copy_(kept(state, offset, x, restep(derivation, state.v, unit, tempering, generator)));

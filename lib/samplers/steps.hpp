@@ -23,7 +23,7 @@ void single_site_step(Derivation& derivation, Chains& state, const Tempering& te
 void gradient_step(Derivation& derivation, Chains& state, const Tempering& tempering, Generator& generator);
 
 /// The position after `count` leapfrog steps, which take `count` + 1 forces. Changes `momentum` in place.
-Tensor leapfrog(Derivation& derivation, const Tempering& tempering, Tensor x, const Tensor& momentum,
+Tensor leapfrog(Derivation& derivation, const Tempering& tempering, const Tensor& x, const Tensor& momentum,
                 const Tensor& step, int64_t count);
 
 /// Hamiltonian Monte Carlo; one leapfrog step makes it MALA. The step size adapts to the first

@@ -45,6 +45,27 @@ Tensor Target::free_row(const Model& model) {
 
 bool Target::moves_by_blocks() const { return suits_block_gibbs(*summed_); }
 
+Tensor Target::with_domains_spread(const Tensor& states, Generator& generator, bool regions_too) const {
+  auto result = with_held(states);
+  for (const auto& [name, units, offset] : layer()) {
+    if (!has_domain(units) || (is_region(units) && !regions_too)) continue;
+    result = result.clone();
+    const auto own = result.narrow(2, offset, units.width());
+    own.copy_(domain_of(units).spread(units, {own.contiguous(), free_.narrow(2, offset, units.width())},
+                                      generator));
+  }
+  return result;
+}
+
+Tensor Target::log_volume() const {
+  auto total = given_.new_zeros({rows(), 1});
+  for (const auto& [name, units, offset] : layer()) {
+    const auto own = [&](const Tensor& all) { return all.narrow(2, offset, units.width()); };
+    if (is_compact(units)) total += domain_of(units).log_volume(units, {own(given_), own(free_)}).sum(2);
+  }
+  return total;
+}
+
 Tensor Target::held(int64_t chains, int64_t columns) const {
   return holds_units_ ? (~free_).narrow(2, 0, columns).expand({-1, chains, -1}).flatten(0, 1) : Tensor();
 }

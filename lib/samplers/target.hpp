@@ -35,6 +35,10 @@ class Target {
   Tensor with_held(const Tensor& states) const {
     return holds_units_ ? torch::where(free_, states, given_) : states;
   }
+  /// The same, with the free units on each domain drawn anew from its base distribution, given the others.
+  Tensor with_domains_spread(const Tensor& states, Generator& generator, bool regions_too = true) const;
+  /// Of the free units that have a uniform distribution, [rows, 1].
+  Tensor log_volume() const;
   /// As `Chains::held`, for this many flat chains of each row and their first `columns`.
   Tensor held(int64_t chains, int64_t columns) const;
 

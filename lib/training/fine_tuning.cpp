@@ -3,8 +3,9 @@
 #include "ranks/sharing.hpp"
 #include "training/measure.hpp"
 #include "training/trainer.hpp"
+#include "util/fail.hpp"
 
-// The trainer's iterations of L-BFGS, on the whole data set.
+// The trainer's iterations on the whole data set: of L-BFGS, or of the solver of a quadratic.
 namespace harmonium::detail {
 
 Tensor Trainer::flat_parameters() const {
@@ -69,6 +70,48 @@ void Trainer::fine_tune() {
   progress_.lbfgs_iterations += moved ? 1 : 0;
   progress_.lbfgs_done = !moved;
   progress_.reason = moved ? "all L-BFGS iterations done" : "L-BFGS found no lower loss";
+}
+
+Tensor Trainer::smooth_gradient(const Tensor& x) {
+  set_flat_parameters(x);
+  const auto gradient = torch::zeros_like(x);
+  const auto parts = unflattened(gradient);
+  for (const auto& [name, parameter] : trainable_) parameter.mutable_grad() = torch::zeros_like(parameter);
+  measure(model_, objective_, data_, options_.seed, Pass::penalised_gradient);
+  ranks::sum_gradients(values_of(trainable_));
+  for (const auto& [name, parameter] : trainable_) {
+    const double decay = 2 * shrinkages_[name].l2 + (decays(parameter) ? options_.weight_decay : 0);
+    parts.at(name).copy_(std::exchange(parameter.mutable_grad(), {})).add_(parameter.detach(), decay);
+  }
+  return gradient;
+}
+
+void Trainer::solve() {
+  const auto gradient_at = [&](const Tensor& x) { return smooth_gradient(x); };
+  if (!solver_.started()) {
+    average_.clear();
+    install(result_);
+    progress_.epochs_since_best = 0;
+    solver_.start(flat_parameters().to(model_.tensor_options()), gradient_at);
+  }
+  QuadraticSolver::Proximal proximal;
+  if (std::ranges::any_of(shrinkages_, [](const auto& entry) { return entry.second.makes_zeros(); })) {
+    proximal = [&](const Tensor& x, double step) {
+      for (const auto& [name, values] : unflattened(x)) {
+        if (shrinkages_[name].makes_zeros())
+          shrinkages_[name].shrink(values, torch::full({}, step, x.options()));
+      }
+    };
+  }
+  const bool moved = solver_.step(gradient_at, proximal);
+  set_flat_parameters(solver_.x());
+  progress_.lbfgs_iterations += moved ? 1 : 0;
+  progress_.lbfgs_done = !moved;
+  progress_.reason = moved ? "the solver stopped before the minimum" : "the quadratic loss is solved";
+  if (moved && progress_.lbfgs_iterations == options_.solve)
+    warn(fmt::format(
+        "the loss is not at its minimum after {} passes; raise --solve, or add a penalty such as --l2",
+        options_.solve));
 }
 
 }  // namespace harmonium::detail

@@ -41,6 +41,7 @@ Trainer::State Trainer::state() const {
   }
   updater_.save(tensors);
   lbfgs_.save(tensors);
+  solver_.save(tensors);
   return {progress_, tensors};
 }
 
@@ -62,7 +63,8 @@ void Trainer::restore(const State& state) {
       holes_.step_size = tensors.at("holes/step_size").to(model_.tensor_options());
     updater_.restore(tensors);
     lbfgs_.restore(tensors);
-    if (lbfgs_.started()) average_.clear();
+    solver_.restore(tensors, device_);
+    if (lbfgs_.started() || solver_.started()) average_.clear();
     for (const auto& [name, mean] : average_) mean.copy_(tensors.at("average/" + name));
     for (const auto& [name, value] : result_) value.copy_(tensors.at("result/" + name));
     generator_.set_state(tensors.at("generator/training"));
@@ -80,7 +82,8 @@ void Trainer::restore(const State& state) {
          (progress_.step + batches_ - 1) / batches_);
   }
   // A finished run may be given more epochs.
-  if (progress_.step < total_steps() && early_reason().empty() && !lbfgs_.started()) progress_.reason.clear();
+  if (progress_.step < total_steps() && early_reason().empty() && !lbfgs_.started() && !solver_.started())
+    progress_.reason.clear();
   if (progress_.step == total_steps() && progress_.reason.empty() && !progress_.history.empty())
     progress_.reason = "all epochs done";
 }

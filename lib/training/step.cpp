@@ -5,6 +5,7 @@
 #include "compile/function.hpp"
 #include "ranks/sharing.hpp"
 #include "training/measure.hpp"
+#include "training/runaway.hpp"
 #include "training/trainer.hpp"
 #include "util/random.hpp"
 

@@ -70,7 +70,7 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
     : model_(model),
       objective_(objective),
       updates_itself_(objective.traits().updates_itself),
-      options_(resolve(options, all_rows(data))),
+      options_(resolve(with_solver_chosen(model, objective, data, options), all_rows(data))),
       data_(checked_rows(data)),
       monitored_(updates_itself_ || data.stream
                      ? checked_rows(spread_rows(data, monitored_rows))
@@ -87,7 +87,9 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
       centring_(trainable_, options.centred, data),
       watch_(trainable_, device_),
       generator_(generator_for(options.seed, Stream::training)),
-      average_(options.average && !updates_itself_ ? copy_of(trainable_) : NamedTensors()),
+      average_(options.average && !updates_itself_ && (options_.solve == 0 || options_.epochs > 0)
+                   ? copy_of(trainable_)
+                   : NamedTensors()),
       result_(copy_of(named_state(model))) {
   if (data_.filling().defined()) {
     const auto empty = data.values.isnan().all(0).nonzero();
@@ -195,10 +197,9 @@ void Trainer::advance() {
         report();
       }
     } else {
-      timed(&Trainer::fine_tune);
+      timed(options_.solve > 0 ? &Trainer::solve : &Trainer::fine_tune);
       if (!progress_.lbfgs_done) report();
-      progress_.lbfgs_done = progress_.lbfgs_done ||
-                             progress_.lbfgs_iterations >= options_.lbfgs_iterations ||
+      progress_.lbfgs_done = progress_.lbfgs_done || progress_.lbfgs_iterations >= whole_passes() ||
                              (options_.patience > 0 && progress_.epochs_since_best >= options_.patience);
     }
   } catch (const Error& error) {
@@ -262,6 +263,7 @@ void Trainer::diverge(const Error& cause) {
   } catch (const Error&) {
     pole.clear();  // The parameters are past analysing.
   }
+  if (options_.solve > 0 && pole.empty()) throw Diverged(cause.what());
   if (!pole.empty())
     throw Diverged(fmt::format("training diverged by step {}, where {}", progress_.step, pole));
   throw Diverged(fmt::format("training diverged {} step {}: {}. Lower the learning rate (--lr)",

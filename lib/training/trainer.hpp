@@ -8,6 +8,7 @@
 #include "training/early_stopping.hpp"
 #include "training/holes.hpp"
 #include "training/lbfgs.hpp"
+#include "training/quadratic_solver.hpp"
 #include "training/updater.hpp"
 #include "training/windows.hpp"
 
@@ -54,6 +55,8 @@ class Trainer {
   NamedTensors install(const NamedTensors& values);
 
   const TrainOptions& options() const { return options_; }
+  /// The most iterations of L-BFGS, or of the solver of a quadratic. `Progress` counts either.
+  int64_t whole_passes() const { return options_.lbfgs_iterations + options_.solve; }
   int64_t step() const { return progress_.step; }
   int64_t total_steps() const { return options_.epochs * batches_; }
   double share_done() const {
@@ -98,7 +101,7 @@ class Trainer {
   VisibleData checked_rows(const Dataset& data) const;
   NamedTensors set_up();
   void check_start();
-  bool fine_tuning_remains() const { return options_.lbfgs_iterations > 0 && !progress_.lbfgs_done; }
+  bool fine_tuning_remains() const { return whole_passes() > 0 && !progress_.lbfgs_done; }
   void update();
   void let_objective_update();
   void start_window();
@@ -114,6 +117,9 @@ class Trainer {
   /// Says that a pole attracts, if one does and the objective needs a smooth density.
   std::string pole_fault();
   void fine_tune();
+  void solve();
+  /// Of the loss on all rows with its smooth penalties, at the flat parameters `x`.
+  Tensor smooth_gradient(const Tensor& x);
   Lbfgs::Point evaluate_whole(const Tensor& x);
   Tensor flat_parameters() const;
   void set_flat_parameters(const Tensor& x);
@@ -149,6 +155,7 @@ class Trainer {
   Centring centring_;
   DivergenceWatch watch_;
   Lbfgs lbfgs_;
+  QuadraticSolver solver_;
   HoleChains holes_;
   Generator generator_;
   std::optional<EarlyStopping> early_stopping_;

@@ -43,6 +43,7 @@ TEST_CASE("every built-in model passes the check with every objective that suits
   const Names autoencoders{"ae", "cae", "dae"}, chains{"cd", "fpcd", "pcd", "sml"};
   const auto flips = with(chains, {"gsm", "ml", "mpf", "nce", "pl", "rm"}),
              scores = with(chains, {"dsm", "nce", "sm", "ssm"});
+  const auto curved = with(chains, {"nce", "sm"});
   const auto bits = with(flips, autoencoders), reals = with(scores, autoencoders);
   const std::map<std::string, Names> suitable{{"rbm", bits},
                                               {"centred-rbm", bits},
@@ -64,7 +65,11 @@ TEST_CASE("every built-in model passes the check with every objective that suits
                                               {"pot", with(scores, {"ae"})},
                                               {"mcrbm", reals},
                                               {"foe", scores},
-                                              {"conv-net", scores}, {"cnn", scores},
+                                              {"conv-net", scores},
+                                              {"cnn", scores},
+                                              {"torus-graph", scores},
+                                              {"fisher-bingham", curved},
+                                              {"composition", curved},
                                               {"hopfield", scores},
                                               {"mlp", scores},
                                               {"conditional-rbm", {"cd", "dsm", "sm", "ssm"}}};

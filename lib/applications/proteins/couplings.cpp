@@ -1,5 +1,7 @@
 #include <torch/utils.h>
 
+#include <numbers>
+
 #include "applications/proteins/pairs.hpp"
 #include "derive/derivation.hpp"
 #include "harmonium/derive.hpp"
@@ -63,6 +65,27 @@ Tensor explicit_couplings(Model& model) {
   return J;
 }
 
+/// The strength κ of each pair of angles, as in κ·cos(a − b): the norm of their block of J over √2. Turning
+/// angle i by π negates its (cos, sin), and so changes the slope in angle j by twice an entry of that block.
+Tensor scores_of_angles(Model& model) {
+  constexpr double quarter = std::numbers::pi / 2;
+  const auto options = model.tensor_options();
+  const auto count = width(model.visible_layer());
+  auto squares = torch::zeros({count, count}, options);
+  for (const auto& index : torch::arange(count, options.dtype(torch::kLong)).split(256)) {
+    for (const auto& [others, own] :
+         {std::pair(0.0, 0.0), {0.0, quarter}, {quarter, 0.0}, {quarter, quarter}}) {
+      const auto slopes = [&](double angle) {
+        return score(
+            model,
+            torch::full({index.size(0), count}, others, options).scatter_(1, index.unsqueeze(1), angle));
+      };
+      squares.index_add_(0, index, (slopes(own) - slopes(own + 2 * quarter)).square() / 4);
+    }
+  }
+  return ((squares + squares.t()) / 4).sqrt().fill_diagonal_(0).to(torch::kCPU, torch::kDouble);
+}
+
 void require_room_for_pairs(const Model& model) {
   const auto side = static_cast<double>(width(model.visible_layer()));
   detail::require_memory(3 * side * side * static_cast<double>(model.tensor_options().dtype().itemsize()),
@@ -93,6 +116,8 @@ Tensor detail::scores_of(const SavedModel& saved, const Dataset& rows, const Obs
   auto& model = *saved.model;
   require_room_for_pairs(model);
   const torch::NoGradGuard no_gradients;
+  if (all_units(model.visible_layer(), is_angle) && model.hidden_layer().empty())
+    return scores_of_angles(model);
   if (const auto J = explicit_couplings(model); J.defined()) return pair_scores(J);
   // The cost is that of width² free energies for each background.
   const auto side = width(model.visible_layer());

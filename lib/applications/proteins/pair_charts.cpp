@@ -59,9 +59,10 @@ void add_couplings(Report& report) {
     constexpr int64_t most_nodes = 200;
     const bool aligned = run.saved.preprocessing.origin().sites.has_value() ||
                          (units && units->states > 1 && !report.spec.structure.empty());
-    if (!units || (!aligned &&
-                   (!run.model().hidden_layer().empty() || units->states > 1 || units->count() > most_nodes)))
-      continue;
+    const auto& layer = run.model().visible_layer();
+    const bool is_network = (units ? units->states == 1 : all_units(layer, is_angle)) &&
+                            run.model().hidden_layer().empty() && width(layer) <= most_nodes;
+    if (!(units && aligned) && !is_network) continue;
     Tensor scores;
     try {
       scores = scores_of(run.saved, aligned ? Dataset() : run.data.test, report.observer);

@@ -2,25 +2,12 @@
 
 #include <fmt/format.h>
 
+#include "families/by_quadrature.hpp"
 #include "ir/calculus.hpp"
 #include "model/layer.hpp"
 
 namespace harmonium::detail {
 namespace {
-
-/// The input, or selection from one, of which `node` is an elementwise function; null if there is none.
-const Node* source_of(const Node* node, uint64_t inputs) {
-  const Node* source = nullptr;
-  const auto pointwise = [](const Node* part) { return part->as<Pointwise>() != nullptr; };
-  for (const auto* next : nodes_under({node}, pointwise)) {
-    if ((next->inputs & inputs) == 0 || pointwise(next)) continue;
-    const auto* picks = picks_of(*next);
-    const auto* root = picks != nullptr && std::ranges::min(*picks) >= 0 ? next->operands[0] : next;
-    if (!root->is_input() || source != nullptr) return nullptr;
-    source = next;
-  }
-  return source;
-}
 
 using Polynomial = std::vector<Expr>;  // Coefficients from degree 0 up; empty for "not a polynomial".
 
@@ -35,32 +22,11 @@ Polynomial times(Program& program, const Polynomial& a, const Polynomial& b) {
   return product;
 }
 
-Polynomial expand(Program& program, const Node* node, const Node* source) {
-  if (node == source) return {number(0, node->width), number(1, node->width)};
-  if ((node->inputs & source->inputs) == 0) return {expr_of(node)};
-  const auto degree = own_degree(*node, source->inputs);
-  if (degree > 2) return {};
-  std::vector<Polynomial> x;
-  std::vector<Expr> at_zero;
-  for (const auto* operand : node->operands) {
-    if (x.emplace_back(expand(program, operand, source)).empty()) return {};
-    at_zero.push_back(x.back().front());
-  }
-  if (degree == 2) return times(program, x.front(), x.back());  // a product or a square
-  Polynomial sum{node->op->rebuild(program, *node, at_zero)};
-  for (size_t k = 0; k < x.size(); ++k) {
-    sum.resize(std::max(sum.size(), x[k].size()), number(0, node->width));
-    for (size_t i = 1; i < x[k].size(); ++i)
-      sum[i] = program.add(sum[i], node->op->push_forward(program, *node, k, x[k][i]));
-  }
-  return sum;
-}
-
 /// Writes functions of one unit as c₀ + Σₛ cₛ Tₛ(x), from their values at a few points.
 class Basis {
  public:
   explicit Basis(const WantedBlock& target)
-      : discrete_(target.units.discrete()), points_(points_for(target)) {
+      : any_function_(target.units.discrete() || is_angle(target.units)), points_(points_for(target)) {
     auto columns = target.family->statistics(points_);
     columns.insert(columns.begin(), torch::ones_like(points_));
     inverse_ = torch::stack(columns, 1).inverse();
@@ -85,7 +51,7 @@ class Basis {
       const auto value = program.substitute(node, source, number(points_[a].item<double>(), node->width));
       if (value.node == nullptr && std::isfinite(value.scale)) {
         numbers[a] = value.scale;
-      } else if (value.node != nullptr && discrete_) {
+      } else if (value.node != nullptr && any_function_) {
         add(value, torch::eye(points_.size(0), torch::kDouble)[a]);
       } else {
         throw Obstacle(fmt::format("'{}' hides the statistics of a unit", node->origin));
@@ -98,6 +64,8 @@ class Basis {
  private:
   static Tensor points_for(const WantedBlock& target) {
     if (target.units.discrete()) return torch::tensor({low_state(target.units), 1.0}, torch::kDouble);
+    if (const auto* own = dynamic_cast<const QuadratureFamily*>(target.family.get()))
+      return own->fitting_points();
     const auto n = torch::arange(std::ssize(target.family->probe_points()) + 1, torch::kDouble);
     // 1, −1, 2, −2, … on the real line, where a statistic may have a kink at zero.
     return is_real(target.units) ? (1 + (n / 2).floor()) * (1 - 2 * (n % 2)) : 1 + n;
@@ -109,7 +77,7 @@ class Basis {
     return torch::where((weights - rounded).abs() < 1e-12 * weights.abs().max(), rounded, weights);
   }
 
-  bool discrete_;
+  bool any_function_;  // Whether a function may hold parameters, as cos(h − μ) does.
   Tensor points_;
   Tensor inverse_;
 };
@@ -137,6 +105,40 @@ void add_term(Program& program, const WantedBlock& target, const Node* node, con
 }
 
 }  // namespace
+
+const Node* source_of(const Node* node, uint64_t inputs) {
+  const Node* source = nullptr;
+  const auto pointwise = [](const Node* part) { return part->as<Pointwise>() != nullptr; };
+  for (const auto* next : nodes_under({node}, pointwise)) {
+    if ((next->inputs & inputs) == 0 || pointwise(next)) continue;
+    const auto* picks = picks_of(*next);
+    const auto* root = picks != nullptr && std::ranges::min(*picks) >= 0 ? next->operands[0] : next;
+    if (!root->is_input() || source != nullptr) return nullptr;
+    source = next;
+  }
+  return source;
+}
+
+Polynomial expand(Program& program, const Node* node, const Node* source) {
+  if (node == source) return {number(0, node->width), number(1, node->width)};
+  if ((node->inputs & source->inputs) == 0) return {expr_of(node)};
+  const auto degree = own_degree(*node, source->inputs);
+  if (degree > 2) return {};
+  std::vector<Polynomial> x;
+  std::vector<Expr> at_zero;
+  for (const auto* operand : node->operands) {
+    if (x.emplace_back(expand(program, operand, source)).empty()) return {};
+    at_zero.push_back(x.back().front());
+  }
+  if (degree == 2) return times(program, x.front(), x.back());  // a product or a square
+  Polynomial sum{node->op->rebuild(program, *node, at_zero)};
+  for (size_t k = 0; k < x.size(); ++k) {
+    sum.resize(std::max(sum.size(), x[k].size()), number(0, node->width));
+    for (size_t i = 1; i < x[k].size(); ++i)
+      sum[i] = program.add(sum[i], node->op->push_forward(program, *node, k, x[k][i]));
+  }
+  return sum;
+}
 
 Separation separate(Program& program, const Expr& energy, const std::vector<WantedBlock>& targets) {
   Separation result;

@@ -2,6 +2,7 @@
 
 #include "capture/replay.hpp"
 #include "derive/parameter_copy.hpp"
+#include "model/layer.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -61,7 +62,8 @@ std::string first_that_attracts(const std::map<size_t, Pull>& pulls) {
 }  // namespace
 
 std::string attracting_pole(Derivation& derivation) {
-  const auto& real = derivation.on_real_line();
+  const auto& real =
+      any_units(derivation.model().visible_layer(), has_domain) ? derivation : derivation.on_real_line();
   const auto& smoothness = real.analysis().structure.smoothness;
   return smoothness.poles.empty() && !smoothness.for_want_of_values ? ""
                                                                     : first_that_attracts(pulls_of(real));

@@ -66,10 +66,14 @@ std::string verdict_on(const Derivation& derivation, const std::string& roughnes
 void Derivation::require_smooth(const Tensor& v) {
   require_layer(analysis_->v.options(), model_.visible_layer(), v, "v");
   ++ModelCache::of(model_)->smoothness_requests;
-  if (auto& real = on_real_line(); &real != this)
-    return real.require_smooth(map_blocks(model_.modelled_layer(), v, to_line));
+  // A domain's coordinates would hide from the analysis that its units keep off the edge.
+  const bool on_domain = any_units(model_.visible_layer(), has_domain);
+  if (auto& real = on_real_line(); &real != this && !on_domain) return real.require_smooth(to_real_line(v));
   for (const auto& block : all_units(model_.visible_layer(), is_real) ? Layer() : model_.modelled_layer()) {
-    if (is_real(block.units) || (has_steps(block.units) && !analysis_->scored.empty())) continue;
+    if (is_real(block.units) || has_domain(block.units) ||
+        (has_steps(block.units) && !analysis_->scored.empty()) ||
+        (has_chart(block.units) && !analysis_->layers))
+      continue;
     fail("block '{}' is {}, and exact score matching needs a density on the whole real line; use dsm or nce",
          block.name, block.units.support);
   }

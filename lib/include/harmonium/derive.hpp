@@ -1,11 +1,11 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include <array>
 #include "harmonium/family.hpp"
 #include "harmonium/model.hpp"
 
@@ -55,7 +55,7 @@ std::pair<Tensor, Tensor> score_along(Model& model, const Tensor& v, const Tenso
 
 /// The latent-variable theorem: ½‖∇F‖² − ΔF = error + variance − curvature. Each is [rows], and a
 /// sum over the continuous units that are modelled. A positive unit is weighed by v², which is to work in log
-/// v.
+/// v. Units on a domain have its metric G inside each product, so that the sum is ½∇F′G∇F − div(G∇F).
 struct ScoreTerms {
   Tensor error;      ///< Σᵢ ½ E[∂E/∂vᵢ]²
   Tensor variance;   ///< Σᵢ var[∂E/∂vᵢ]
@@ -63,6 +63,9 @@ struct ScoreTerms {
 };
 /// Refuses as `require_smooth` does.
 ScoreTerms score_terms(Model& model, const Tensor& v);
+
+/// G·x at the rows `v`, for vectors like the score. It leaves the columns that are on no domain as they are.
+Tensor metric_times(Model& model, const Tensor& v, const Tensor& x);
 
 /// The theorem's terms over a batch. Each is a scalar.
 struct MeanScoreTerms {

@@ -20,7 +20,7 @@ class Distribution {
 };
 
 /// Fits each block alone: independent units if they are discrete or counts, a Gaussian with full covariance
-/// if they are real, and a log-normal if they are positive.
+/// if they are real or in a region, a log-normal if they are positive, and the uniform one on other domains.
 std::unique_ptr<Distribution> fit_distribution(const Layer& layer, const Batch& data);
 
 /// Rows with noise of this level. A discrete unit is drawn anew, uniformly, with that probability, and so is

@@ -90,6 +90,8 @@ struct TrainingDefaults {
   /// With `reads_tables`: a number is not binned, but becomes a standardised real unit, of the kind 'r'. The
   /// model then gets no option "rows". Where a run asks for bins, it gets the option "binned".
   bool keeps_numbers = false;
+  /// Group penalties, each as "PARAMETER=STRENGTH", for a run under `objective` that is given no penalty.
+  std::vector<std::string> group{};
 };
 
 /// Parameters, the places where units live, and an energy. Everything else is derived.

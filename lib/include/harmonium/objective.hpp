@@ -45,6 +45,9 @@ class Objective : public torch::nn::Module {
     bool can_be_replayed = false;
     /// That of its chains. Without a loss to compare or an autoencoder, one of its steps monitors training.
     SamplerOptions sampler{};
+    /// Whether its loss on continuous units is a convex quadratic in F, with no draws. Where F is linear in
+    /// the parameters, `train` then solves for them.
+    bool quadratic = false;
   };
 
   /// What it accepts and uses.

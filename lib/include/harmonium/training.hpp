@@ -79,6 +79,10 @@ struct TrainOptions {
   std::vector<std::string> centred{};
   /// Above 0, the average is an exponential moving one, in which an iterate weighs this times the next.
   double ema = 0;
+  /// Where the loss is a quadratic in the parameters, it is minimised in up to this many passes over the
+  /// rows, by conjugate gradients, or by a proximal method if a penalty makes zeros. 0 never does that. A
+  /// negative number does it in place of the epochs, if those and the optimiser are left open.
+  int64_t solve = -1;
   std::function<void(double share)> on_progress{};  ///< Told the share of the steps that is done.
 };
 

@@ -31,6 +31,12 @@ class Function : public Pointwise {
     return program.make(std::make_shared<Function>(op), nodes, width);
   }
 
+  /// Empty for a derivative.
+  std::string name() const {
+    const auto& whole = call_->handle.operator_name().name;
+    return by_.empty() ? whole.substr(whole.rfind(':') + 1) : "";
+  }
+
   std::vector<uint64_t> settings() const override {
     const bool bare = call_->arguments.size() == 1;
     std::vector all{bare ? std::hash<c10::OperatorHandle>()(call_->handle) : setting_of(call_.get())};
@@ -134,6 +140,10 @@ Call call_of(const Record& record, const Record::Operation& operation, const c10
     if (!types.empty() && call.arguments[position].isTensor()) call.arguments[position] = Tensor();
   }
   return call;
+}
+
+std::string called_name(const Node& node) {
+  return node.as<Function>() != nullptr ? node.as<Function>()->name() : "";
 }
 
 Expr function_node(Program& program, const Record& record, const Record::Operation& operation,

@@ -27,4 +27,7 @@ Expr function_node(Program& program, const Record& record, const Record::Operati
 /// The same on placed tensors.
 std::vector<Placed> lower_as_function(Lowering& lowering);
 
+/// Of the elementwise operation that the node is, such as "cos"; empty for any other node.
+std::string called_name(const Node& node);
+
 }  // namespace harmonium::detail

@@ -48,17 +48,33 @@ from ._sampling import (
 )
 from ._saved import load, save
 from ._training import Epoch, Training, report, run, train
-from ._units import at_most_one, binary, counts_up_to, one_hot, positive, real, spin, unbounded_counts
+from ._units import (
+    angle,
+    at_most_one,
+    binary,
+    counts_up_to,
+    interval,
+    one_hot,
+    ordered,
+    positive,
+    real,
+    region,
+    simplex,
+    sphere,
+    spin,
+    unbounded_counts,
+)
 
 __all__ = [
     "Batch", "Chains", "CheckReport", "Conditionals", "Conditioned", "Data", "Draws", "Epoch", "Error",
     "Explanation", "Hidden", "Likelihood", "Model", "Objective", "Prediction", "Preprocessing", "Sampler",
-    "Samples", "ScoreTerms", "Training", "Units", "__version__", "advance", "at_most_one", "binary",
-    "check", "condition_on", "contraction", "count_differences", "counts_up_to", "couplings", "decode",
-    "encode", "explain", "explain_tapes", "flip_differences", "free_energy", "hidden_given", "impute",
-    "is_exact", "laplacian", "load", "load_data", "log_conditional", "log_likelihood", "log_partition",
-    "model", "model_names", "objective", "objective_names", "one_hot", "pair_scores", "positive",
-    "predict", "prepare", "real", "reconstruct", "reconstruction_loss", "register_operation", "report",
-    "require_smooth", "run", "sample", "save", "score", "score_along", "score_terms", "self_check", "spin",
-    "standard_errors", "to_units", "train", "unbounded_counts", "visible_given",
+    "Samples", "ScoreTerms", "Training", "Units", "__version__", "advance", "angle", "at_most_one",
+    "binary", "check", "condition_on", "contraction", "count_differences", "counts_up_to", "couplings",
+    "decode", "encode", "explain", "explain_tapes", "flip_differences", "free_energy", "hidden_given",
+    "impute", "interval", "is_exact", "laplacian", "load", "load_data", "log_conditional", "log_likelihood",
+    "log_partition", "model", "model_names", "objective", "objective_names", "one_hot", "ordered",
+    "pair_scores", "positive", "predict", "prepare", "real", "reconstruct", "reconstruction_loss", "region",
+    "register_operation", "report", "require_smooth", "run", "sample", "save", "score", "score_along",
+    "score_terms", "self_check", "simplex", "sphere", "spin", "standard_errors", "to_units", "train",
+    "unbounded_counts", "visible_given",
 ]  # fmt: skip

@@ -146,6 +146,7 @@ def train(
     monitor: Sequence[str] = (),
     patience: int = 0,
     lbfgs: int = 0,
+    solve: int | None = None,
     l2: Mapping[str, float] | None = None,
     l1: Mapping[str, float] | None = None,
     group: Mapping[str, float] | None = None,
@@ -173,6 +174,7 @@ def train(
             freeze=freeze,
             monitor=monitor,
             lbfgs=lbfgs,
+            solve=solve,
             l2=l2,
             l1=l1,
             group=group,
@@ -244,6 +246,7 @@ def train(
         monitor=monitor,
         patience=patience,
         lbfgs=lbfgs,
+        solve=solve,
         self_check=self_check,
         seed=seed,
     )

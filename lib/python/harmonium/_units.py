@@ -1,7 +1,9 @@
 """Where units live. A shape is a size, or a sequence of sizes."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+from torch import Tensor
 
 from . import _native
 from ._native import Units
@@ -51,3 +53,36 @@ def unbounded_counts(shape: Shape) -> Units:
 def counts_up_to(shape: Shape, most: int) -> Units:
     """0 to `most`, with the binomial coefficient as the base measure."""
     return _native.counts_up_to(_sizes(shape), most)
+
+
+def ordered(shape: Shape, levels: int) -> Units:
+    """The levels 0 to `levels` - 1, in one column."""
+    return _native.ordered(_sizes(shape), levels)
+
+
+def angle(shape: Shape) -> Units:
+    """In radians. Data may run from -2π to 2π, and the energy must be periodic."""
+    return _native.angle(_sizes(shape))
+
+
+def interval(shape: Shape, low: float, high: float) -> Units:
+    """From `low` to `high`, with both ends."""
+    return _native.interval(_sizes(shape), low, high)
+
+
+def sphere(shape: Shape, coordinates: int) -> Units:
+    """Vectors of length 1, with a column for each coordinate. `sphere(1, 3)` is the ordinary sphere."""
+    return _native.sphere(_sizes(shape), coordinates)
+
+
+def simplex(shape: Shape, parts: int) -> Units:
+    """Parts that are 0 or more and add up to 1, with a column for each."""
+    return _native.simplex(_sizes(shape), parts)
+
+
+def region(shape: Shape, function: Callable[[Tensor], Tensor]) -> Units:
+    """Visible units that lie where `function`, from [rows, width] to [rows], is positive.
+
+    It must work in the type and on the device of its argument, and must not change.
+    """
+    return _native.region(_sizes(shape), function)

@@ -1,0 +1,94 @@
+#include "derive/posterior/own_statistics.hpp"
+
+#include "derive/posterior/separate.hpp"
+#include "families/by_quadrature.hpp"
+#include "ir/calculus.hpp"
+#include "ir/evaluate.hpp"
+#include "ir/lower.hpp"
+#include "model/supports.hpp"
+
+namespace harmonium::detail {
+namespace {
+
+using Function = std::function<Tensor(const Tensor&)>;
+
+/// `node` as a function of any array in place of `source`, of which alone it is a function.
+Function function_of(const std::shared_ptr<Program>& program, const Node* node, const Node* source) {
+  return [=](const Tensor& x) {
+    const auto rows = (x.numel() + source->width - 1) / source->width;
+    const auto flat = x.flatten(),
+               padded = torch::cat({flat, flat.slice(0, 0, 1).expand({rows * source->width - x.numel()})});
+    Constants none{program, {}, x.options()};
+    Evaluator evaluate(none, rows);
+    evaluate.set(source, padded.view({rows, -1}));
+    return evaluate(node).flatten().slice(0, 0, x.numel()).view(x.sizes());
+  };
+}
+
+bool reads_only(const Node* node, const Node* source) {
+  const auto below = nodes_under({node}, [&](const Node* part) { return part != source; });
+  return std::ranges::none_of(below, [&](const Node* part) {
+    return slot_of(*part) || (part->has_rows() && part->inputs != source->inputs);
+  });
+}
+
+/// Those that are no linear function of the earlier ones.
+std::vector<Function> independent(const std::vector<Function>& candidates, const Tensor& points) {
+  std::vector basis{torch::ones_like(points) / std::sqrt(points.numel())};
+  std::vector<Function> kept;
+  for (const auto& candidate : candidates) {
+    const auto values = candidate(points);
+    auto rest = values;
+    for (int pass = 0; pass < 2; ++pass) {
+      for (const auto& direction : basis) rest = rest - direction * direction.dot(rest);
+    }
+    if (!(rest.norm() > 1e-11 * values.norm()).item<bool>()) continue;
+    basis.push_back(rest / rest.norm());
+    kept.push_back(candidate);
+  }
+  return kept;
+}
+
+}  // namespace
+
+std::shared_ptr<const Family> family_from_energy(const Record& record, const Layer& hidden, size_t block) {
+  const auto& units = hidden[block].units;
+  if (units.states > 1 || !(is_continuous(units) || is_ordered(units))) return nullptr;
+  const auto program = std::make_shared<Program>();
+  std::vector inputs{program->input(record.values.front().shape[1])};
+  for (const auto& each : hidden) inputs.push_back(program->input(each.units.width()));
+  std::set<int64_t> powers{1};
+  std::vector<Function> candidates, others;
+  try {
+    const auto own = inputs[1 + block].node->inputs;
+    for (const auto& [node, weight] : summands_of(*program, lower(*program, record, inputs), own).weights) {
+      const auto* source = source_of(node, own);
+      if (source == nullptr) return nullptr;
+      const auto polynomial = expand(*program, node, source);
+      for (int64_t k = 2; k < std::ssize(polynomial); ++k) {
+        if (!polynomial[k].is_zero()) powers.insert(k);
+      }
+      if (!polynomial.empty()) continue;
+      if (!reads_only(node, source)) return nullptr;
+      others.push_back(function_of(program, node, source));
+    }
+  } catch (const Obstacle&) {
+    return nullptr;
+  }
+  if (is_angle(units)) {
+    candidates = {[](const Tensor& x) { return x.cos(); }, [](const Tensor& x) { return x.sin(); }};
+  } else {
+    for (const auto k : powers)
+      candidates.emplace_back([k](const Tensor& x) { return k == 1 ? x : x.pow(k); });
+  }
+  candidates.insert(candidates.end(), others.begin(), others.end());
+  const auto statistics = [functions = independent(candidates, typical_points(units))](const Tensor& x) {
+    std::vector<Tensor> values;
+    values.reserve(functions.size());
+    for (const auto& function : functions) values.push_back(function(x));
+    return values;
+  };
+  return family_with("its own potential, by quadrature", units, statistics);
+}
+
+}  // namespace harmonium::detail
