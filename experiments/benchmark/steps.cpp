@@ -1,5 +1,5 @@
-#include "samplers/steps.hpp"
 #include "baselines.hpp"
+#include "derive/moves/hmc.hpp"
 #include "samplers/annealing_path.hpp"
 #include "tables.hpp"
 

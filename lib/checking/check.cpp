@@ -45,8 +45,10 @@ Finding for_each_layer(Model& model, const Tensor& v, const Tensor& h,
   Finding worst;
   for (size_t k = 0; k < std::min(layered.size(), most_layers); ++k) {
     auto& view = layered.derivation(k).model();
-    const auto finding = check(view, layered.view(k).given(v, detail::split_blocks(model.hidden_layer(), h)),
-                               detail::join_blocks(detail::sample_states(view, v.size(0)).h));
+    const auto finding =
+        check(view, layered.view(k).given(v, detail::split_blocks(model.hidden_layer(), h)),
+              view.hidden_layer().empty() ? h.slice(1, 0, 0)
+                                          : detail::join_blocks(detail::sample_states(view, v.size(0)).h));
     if (k == 0 || !(finding.error <= worst.error)) worst = finding;
   }
   return worst;

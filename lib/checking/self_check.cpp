@@ -264,7 +264,7 @@ std::string find_fault(Model& model, Objective& objective, const Batch& rows, to
   if (is_stack(model)) return {};
   Finding paths;
   Derivation derivation(model);
-  compare_paths(derivation, objective, batch.values, paths);
+  compare_paths(derivation, objective, derivation.off_singular_edges(batch.values), paths);
   if (paths.error <= precision.tolerance) return {};
   return fmt::format(
       "the fast path disagrees with the general one in {}. Use --path general, or force_general_path(), and "

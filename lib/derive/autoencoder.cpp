@@ -44,7 +44,7 @@ Tensor encode(Model& model, const Tensor& v) {
   if (const auto* stack = dynamic_cast<const Autoencoder*>(&model)) return stack->encode(v);
   detail::Derivation derivation(model);
   if (!derivation.analysis().layers) return derivation.hidden_given(v).mean();
-  return detail::join_blocks(detail::Layered(derivation).mean_field(v).means);
+  return detail::Layered(derivation).means(v);
 }
 
 Tensor decode(Model& model, const Tensor& h) {

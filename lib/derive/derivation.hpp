@@ -63,6 +63,8 @@ class Derivation {
   Derivation& on_real_line();
   /// Rows as that one takes them.
   Tensor to_real_line(const Tensor& v) const;
+  /// The rows, with any unit that lies on a singular edge moved just inside.
+  Tensor off_singular_edges(const Tensor& v) const;
 
   /// Why p(h|v) and F have no closed form; empty if they have.
   std::string inexactness() const;

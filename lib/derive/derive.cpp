@@ -150,6 +150,8 @@ Explanation explain(Model& model) {
     detail::Layered layered(derivation);
     for (size_t k = 0; k < layered.size(); ++k) add_hidden(layered.derivation(k));
     result.order = analysis.layers->describe(model.hidden_layer());
+    for (const auto block : analysis.layers->by_hmc)
+      result.hidden_families[model.hidden_layer()[block].name] = "sampled by HMC";
     result.exact = false;
   } else {
     add_hidden(derivation);

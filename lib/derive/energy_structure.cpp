@@ -218,7 +218,9 @@ EnergyStructure::EnergyStructure(const Energy& energy, int64_t rows) {
         hides_derivatives(provenance, side == Side::hidden ? Provenance::hidden : Provenance::visible);
     auto reading =
         LayerReader(trace, layer, side, opaque, side == Side::hidden && !opaque ? &record : nullptr).read();
-    if (side == Side::visible || !trace.coupling) return reading;
+    if (side == Side::visible) return reading;
+    if (!trace.coupling)
+      return reading.obstacle.empty() || opaque ? reading : find_layers(energy, provenance, trusted);
     if (opaque) {
       reading.obstacle += ", and a step that the record cannot see into rules out summing or sampling them";
       return reading;

@@ -27,6 +27,14 @@ Tensor annealed_log_masses(Model& model, const Tensor& v, const Tensor& typical,
 
 }  // namespace
 
+Tensor annealed_free_energies(Model& model, const Tensor& v, Generator& generator) {
+  constexpr int64_t typical = 32;
+  std::vector<Tensor> parts;
+  for (const auto& rows : v.split(1 + affordable_batch(model, 1 << 14) / typical))
+    parts.push_back(-annealed_log_masses(model, rows, rows.slice(0, 0, 1).expand({typical, -1}), generator));
+  return torch::cat(parts).to(v.options());
+}
+
 Tensor free_energies_over_holes(Model& model, const Dataset& data) {
   const torch::NoGradGuard no_gradients;
   auto generator = make_generator(0);

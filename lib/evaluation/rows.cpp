@@ -32,6 +32,8 @@ Tensor over_rows(Model& model, const Dataset& data, const std::function<Tensor(c
 Tensor free_energy_or_bound(Model& model, const Tensor& v) {
   Derivation derivation(model);
   auto generator = make_generator(0);
+  if (derivation.analysis().layers && Layered(derivation).has_hmc())
+    return with_base_measure(annealed_free_energies(model, v, generator), model.visible_layer(), v);
   return with_base_measure(derivation.analysis().layers ? Layered(derivation).free_energy_bound(v, generator)
                                                         : derivation.free_energy(v),
                            model.visible_layer(), v);

@@ -164,8 +164,8 @@ std::vector<std::shared_ptr<const Family>> circular_families() {
   return families;
 }
 
-std::shared_ptr<const Family> family_of_levels(const Units& units) {
-  return family_with("tilted levels", units, [](const Tensor& x) { return std::vector{x}; });
+std::shared_ptr<const Family> tilted_family(const Units& units) {
+  return family_with("truncated exponential", units, [](const Tensor& x) { return std::vector{x}; });
 }
 
 }  // namespace harmonium::detail

@@ -40,8 +40,8 @@ Tensor typical_points(const Units& units);
 
 /// For an angle: von Mises's, and then those with more harmonics.
 std::vector<std::shared_ptr<const Family>> circular_families();
-/// exp(ηx) over ordered levels.
-std::shared_ptr<const Family> family_of_levels(const Units& units);
+/// exp(ηx) over ordered levels or an interval.
+std::shared_ptr<const Family> tilted_family(const Units& units);
 /// The family with these statistics, which is the same object whenever they have the same values.
 std::shared_ptr<const Family> family_with(const std::string& name, const Units& units,
                                           const Statistics& statistics);

@@ -41,6 +41,7 @@ std::vector<std::shared_ptr<const Family>> detail::families_for(const Units& uni
   auto found = families_on(units.support);
   // Visible units on a domain move by HMC, since quadrature for each would cost more.
   if (has_domain(units) && !hidden) return {};
+  if (units.support == "interval") found.push_back(tilted_family(units));
   if (is_angle(units)) std::ranges::copy(circular_families(), std::back_inserter(found));
   // Last, since it holds the statistics of several narrower families.
   if (hidden && detail::is_real(units)) found.push_back(double_rectified_family());
@@ -50,7 +51,7 @@ std::vector<std::shared_ptr<const Family>> detail::families_for(const Units& uni
 }
 
 std::shared_ptr<const Family> detail::usual_family(const Units& units) {
-  return is_ordered(units) ? family_of_levels(units) : families_on(units.support).front();
+  return is_ordered(units) ? tilted_family(units) : families_on(units.support).front();
 }
 
 bool detail::has_base_measure(const Units& units) {

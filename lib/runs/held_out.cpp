@@ -86,6 +86,10 @@ bool has_likelihood(const RunInputs& inputs) {
   const auto& name = inputs.spec.objective;
   // Holes are filled a column at a time, which makes no point of a domain.
   if (any_units(model.visible_layer(), has_domain) && has_holes(inputs.validation)) return false;
+  // Annealing the hidden units of each row would take longer than training.
+  if (const auto layers = is_stack(model) ? nullptr : Derivation(model).analysis().layers;
+      layers && !layers->by_hmc.empty())
+    return false;
   return !only_makes_samples(inputs.objective->traits().sampler) && !is_stack(model) &&
          model.context_width() == 0 && name != "ae" && name != "dae" && name != "cae";
 }

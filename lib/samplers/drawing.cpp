@@ -2,8 +2,8 @@
 
 #include <ranges>
 
+#include "derive/moves/domain_moves.hpp"
 #include "model/layer.hpp"
-#include "samplers/domain_moves.hpp"
 #include "samplers/mixtures.hpp"
 #include "samplers/mode_search.hpp"
 #include "samplers/step_costs.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "samplers/potential.hpp"
+#include "derive/moves/potential.hpp"
 #include "samplers/target.hpp"
 
 namespace harmonium::detail {

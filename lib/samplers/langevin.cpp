@@ -1,4 +1,4 @@
-#include "samplers/domain_moves.hpp"
+#include "derive/moves/domain_moves.hpp"
 #include "samplers/steps.hpp"
 #include "util/fail.hpp"
 
@@ -28,7 +28,7 @@ void require_langevin_options(const Layer& layer, const SamplerOptions& options)
 
 void langevin_step(Derivation& derivation, Chains& state, const Tempering& tempering, Generator& generator,
                    const SamplerOptions& options) {
-  const ChainPotential potential(derivation, state, tempering.beta);
+  const ChainPotential potential(derivation, state.v, state.held, tempering.beta);
   const auto x = potential.position(generator);
   const auto noise = torch::randn(x.sizes(), generator, x.options());
   auto v = potential.visible(x.add(potential.force(x), options.step_size)

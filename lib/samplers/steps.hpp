@@ -22,10 +22,6 @@ void single_site_step(Derivation& derivation, Chains& state, const Tempering& te
 /// unit each, which F's slope chooses.
 void gradient_step(Derivation& derivation, Chains& state, const Tempering& tempering, Generator& generator);
 
-/// The position after `count` leapfrog steps, which take `count` + 1 forces. Changes `momentum` in place.
-Tensor leapfrog(Derivation& derivation, const Tempering& tempering, const Tensor& x, const Tensor& momentum,
-                const Tensor& step, int64_t count);
-
 /// Hamiltonian Monte Carlo; one leapfrog step makes it MALA. The step size adapts to the first
 /// `adapting_rows`.
 void hamiltonian_step(Derivation& derivation, Chains& state, const Tempering& tempering, Generator& generator,

@@ -96,7 +96,8 @@ Chains Target::chains_at(const Tensor& states, Generator& generator) {
   auto h = split_blocks(model().hidden_layer(),
                         flat.new_zeros({flat.size(0), harmonium::width(model().hidden_layer())}));
   layered_->view(0).put_given(h, flat);
-  layered_->view(0).put_own(h, summed_->hidden_given(flat).sample(generator));
+  if (!summed_->model().hidden_layer().empty())
+    layered_->view(0).put_own(h, summed_->hidden_given(flat).sample(generator));
   chains.hidden = join_blocks(h);
   return chains;
 }

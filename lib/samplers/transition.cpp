@@ -78,7 +78,7 @@ Tensor held_units(const Model& model, const Chains& chains) {
 Transition::Transition(Model& model, const SamplerOptions& options) : whole_(model), options_(options) {
   if (whole_.analysis().layers) {
     layered_.emplace(whole_);
-    if (!whole_.visible_factorises()) mover_ = &layered_->derivation(0);
+    if (layered_->has_hmc() || !whole_.visible_factorises()) mover_ = &layered_->derivation(0);
   }
   method_ = choose_method(*mover_, options);
 }
@@ -97,7 +97,9 @@ std::string quickest_method(Model& model) {
 
 Tensor Transition::state_at(const Tensor& v, Tensor hidden, Generator& generator) {
   if (!layered_) return v;
-  if (!hidden.defined()) hidden = join_blocks(layered_->sample(layered_->mean_field(v), generator));
+  if (!hidden.defined())
+    hidden = join_blocks(layered_->has_hmc() ? layered_->draw(v, 1, generator)
+                                             : layered_->sample(layered_->mean_field(v), generator));
   require_layer(whole_.model(), whole_.model().hidden_layer(), hidden, "the chains' hidden units");
   if (hidden.size(0) != v.size(0))
     fail("the chains' hidden units belong to another number of chains; clear them to start afresh");

@@ -1,5 +1,7 @@
 #include "support/brute_force.hpp"
 
+#include <numbers>
+
 namespace harmonium::test::brute_force {
 namespace {
 
@@ -20,12 +22,24 @@ Grid grid_of_one(const Units& units) {
             : torch::tensor({units.support == "spin" ? -1.0 : 0.0, 1.0}, torch::kDouble).unsqueeze(1);
     return {states, torch::zeros({states.size(0)}, torch::kDouble)};
   }
-  if (units.support == "real") {
+  if (units.support == "ordered") {
+    const auto levels = torch::arange(units.high + 1, torch::kDouble);
+    return {levels.unsqueeze(1), torch::zeros_like(levels)};
+  }
+  if (units.support == "angle" || (units.support == "sphere" && units.coordinates == 2)) {
+    constexpr double step = 2 * std::numbers::pi / 48;
+    const auto x = step * torch::arange(48, torch::kDouble);
+    return {units.support == "angle" ? x.unsqueeze(1) : torch::stack({x.cos(), x.sin()}, 1),
+            torch::full_like(x, std::log(step))};
+  }
+  if (units.support == "real" || units.support == "interval") {
     // Gauss-Legendre nodes on each side of zero, where a rectified unit has its kink. They are the
     // eigenvalues of the polynomials' recurrence.
     constexpr double reach = 11;
     const auto n = torch::arange(1, 28, torch::kDouble);
     const auto [nodes, vectors] = torch::linalg_eigh((n / (4 * n * n - 1).sqrt()).diag(-1));
+    if (const double length = units.high - units.low; length > 0)
+      return {(units.low + length * (nodes + 1) / 2).unsqueeze(1), (length * vectors[0].square()).log()};
     const auto x = (nodes + 1) * reach / 2;
     return {torch::cat({-x, x}).unsqueeze(1), (reach * vectors[0].square()).log().repeat(2)};
   }
@@ -74,6 +88,11 @@ Derivatives derivatives(Model& model, const Tensor& v, double step) {
   const auto f = (values.slice(0, v.size(0)).view({4, -1, width}) - centre).unbind();
   const auto bends = (16 * (f[2] + f[1]) - (f[3] + f[0])) / (12 * step * step);
   return {(8 * (f[2] - f[1]) - (f[3] - f[0])) / (12 * step), bends.sum(1), bends};
+}
+
+Tensor bend_along(Model& model, const Tensor& v, const Tensor& direction, double step) {
+  const auto f = [&](double times) { return free_energy(model, v + times * step * direction); };
+  return (16 * (f(1) + f(-1)) - (f(2) + f(-2)) - 30 * f(0)) / (12 * step * step);
 }
 
 Tensor pseudo_likelihood(Model& model, const Tensor& v) {

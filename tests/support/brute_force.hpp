@@ -16,6 +16,8 @@ struct Derivatives {
 };
 /// By fourth-order differences.
 Derivatives derivatives(Model& model, const Tensor& v, double step);
+/// direction′(∇²F)direction, likewise.
+Tensor bend_along(Model& model, const Tensor& v, const Tensor& direction, double step);
 
 /// The mean of −Σ log p(unit | the other units).
 Tensor pseudo_likelihood(Model& model, const Tensor& v);

@@ -57,6 +57,16 @@ class Composer {
     return chosen;
   }
 
+  /// In place of real units. A sphere or a simplex is a single point.
+  Units on_domain(int64_t count, bool hidden) {
+    const auto ball = [](const Tensor& v) { return 6 - v.square().sum(1); };
+    auto chosen = std::vector{angle(count),          interval(count, -0.5, 2),
+                              ordered(count, 3),     sphere(1, hidden ? 2 : count + 1),
+                              simplex(1, count + 1), region(count, ball)}[pick(hidden ? 4 : 6)];
+    result_.description += "or rather " + chosen.support + "; ";
+    return chosen;
+  }
+
   /// The part of the energy that holds one hidden block, [rows, block width].
   std::function<Tensor(const Tensor& v, const Tensor& h, Improvised& p)> hidden_term(int64_t inputs,
                                                                                      const Units& units) {
@@ -74,7 +84,9 @@ class Composer {
       const auto u = first(v, p);
       const auto scale = 0.8 + (varies ? second(v, p) : p({units.width()})).sigmoid();
       Tensor term;
-      if (units.discrete()) {
+      if (units.support == "sphere") {
+        term = -u * h;
+      } else if (units.discrete()) {
         term = form == 0 ? 0.5 * scale * (h - u).square() : form == 1 ? (u + h).cos() : -u * h;
       } else if (units.support == "positive" && form == 0) {
         term = (2 + u.tanh().square()) * h - scale * h.log();
@@ -98,8 +110,7 @@ class Composer {
 RandomEnergy::RandomEnergy(uint64_t seed) {
   Composer composer(seed, *this);
   // The sizes are so small that they often equal each other, and the number of rows.
-  const auto visible =
-      composer.units(std::array{0, 0, 0, 1, 2, 3, 4}.at(composer.pick(7)), 1 + composer.pick(3));
+  auto visible = composer.units(std::array{0, 0, 0, 1, 2, 3, 4}.at(composer.pick(7)), 1 + composer.pick(3));
   std::vector<Units> hidden;
   bool has_grid = false;
   for (auto blocks = std::array{0, 1, 1, 1, 2}.at(composer.pick(5)); blocks > 0; --blocks) {
@@ -107,6 +118,11 @@ RandomEnergy::RandomEnergy(uint64_t seed) {
     const auto most = !hidden.empty() ? 1 : support < 2 ? (composer.pick(2) == 0 && blocks == 1 ? 2 : 1) : 3;
     hidden.push_back(composer.units(support, 1 + composer.pick(most), /*hidden=*/true));
     has_grid = has_grid || support < 2;
+  }
+  Composer domains(~seed, *this);
+  if (visible.support == "real" && domains.pick(3) == 0) visible = domains.on_domain(visible.count(), false);
+  for (auto& units : hidden) {
+    if (units.support == "real" && domains.pick(3) == 0) units = domains.on_domain(units.count(), true);
   }
   std::vector<std::function<Tensor(const Tensor&, const Tensor&, Improvised&)>> terms;
   terms.reserve(hidden.size());
@@ -121,14 +137,18 @@ RandomEnergy::RandomEnergy(uint64_t seed) {
   if (triples) description += "products of three units; ";
   model = std::make_unique<Improvised>(
       visible, hidden,
-      [=](Improvised& p, const Tensor& v, const Hidden& h) {
+      [=](Improvised& p, const Tensor& given, const Hidden& h) {
+        const auto periodic = [](const Units& units, const Tensor& x) {
+          return units.support == "angle" ? x.sin() : x;
+        };
+        const auto block = [&](size_t i) { return periodic(hidden[i], h[i == 0 ? "h" : "g"].flatten(1)); };
+        const auto v = periodic(visible, given);
         auto total = rest(v, p).sum(1) + 0.5 * v.square().sum(1);
         if (triples)
           total = total + (v * v.roll(visible.states, 1) * v.roll(2 * visible.states, 1)).mv(p({v.size(1)}));
-        for (size_t i = 0; i < terms.size(); ++i)
-          total = total + terms[i](v, h[i == 0 ? "h" : "g"].flatten(1), p).sum(1);
+        for (size_t i = 0; i < terms.size(); ++i) total = total + terms[i](v, block(i), p).sum(1);
         if (!coupled) return total;
-        const auto x = h["h"].flatten(1), y = terms.size() > 1 ? h["g"].flatten(1) : x.flip(1);
+        const auto x = block(0), y = terms.size() > 1 ? block(1) : x.flip(1);
         return total + 0.2 * strength(v, p).tanh().squeeze(1) * x.select(1, 0) * y.select(1, 0);
       },
       seed);

@@ -30,7 +30,9 @@ void LayerView::add_piece(std::vector<Piece>& pieces, Layer& layer, size_t block
   pieces.push_back(
       {block, width(layer), count,
        count == units.width() ? Tensor() : torch::tensor(columns).to(tensor_options().device())});
-  layer.push_back({name, {units.support, {count / units.states}, units.states}, width(layer)});
+  auto own = units;
+  own.shape = {count / units.states};
+  layer.push_back({name, own, width(layer)});
 }
 
 Tensor LayerView::energy(const Tensor& given, const Hidden& h) {

@@ -2,6 +2,7 @@
 
 #include <torch/utils.h>
 
+#include "derive/moves/domain_moves.hpp"
 #include "model/layer.hpp"
 #include "model/naming.hpp"
 #include "util/random.hpp"
@@ -62,7 +63,7 @@ Layered::Blocks Layered::sample(const MeanField& q, Generator& generator) {
 }
 
 void Layered::sweep(const Tensor& v, Blocks& h, Generator& generator, const Tensor& beta) {
-  for (size_t k = 0; k < size(); ++k)
+  for (size_t k = 0; k < size() && !view(k).hidden_layer().empty(); ++k)
     view(k).put_own(h, derivation(k).hidden_given(view(k).given(v, h), beta).sample(generator));
 }
 
@@ -95,10 +96,20 @@ int64_t Layered::sweeps_to_forget(const Tensor& v, Generator& generator) {
 
 Layered::Blocks Layered::draw(const Tensor& v, int64_t sweeps, Generator& generator) {
   const torch::NoGradGuard no_gradients;
+  if (has_hmc()) return draw_with_hmc(v, sweeps, generator);
   auto h = sample(mean_field(v, 2), generator);
   for (auto left = sweeps > 0 ? sweeps : sweeps_to_forget(v, generator); left > 0; --left)
     sweep(v, h, generator);
   return h;
+}
+
+Tensor Layered::means(const Tensor& v) {
+  if (!has_hmc()) return join_blocks(mean_field(v).means);
+  constexpr int64_t draws = 32;
+  auto seed = make_generator(0), generator = generator_on(v.device(), seed);
+  const auto& layer = whole_.model().hidden_layer();
+  const auto h = for_averaging(layer, join_blocks(draw(v.detach().repeat({draws, 1}), 0, generator)));
+  return from_average(layer, h.unflatten(0, {draws, -1}).mean(0), v.new_full({v.size(0), width(layer)}, NAN));
 }
 
 Tensor Layered::free_energy_bound(const Tensor& v, Generator& generator) {

@@ -14,6 +14,8 @@ class Layered {
   explicit Layered(Derivation& whole);
 
   size_t size() const { return derivations_.size(); }
+  /// Whether some blocks move by HMC. There is then no mean field, and so no bound on F.
+  bool has_hmc() const { return !whole_.analysis().layers->by_hmc.empty(); }
   LayerView& view(size_t k);
   /// Of the view of layer k. The first has F(v, h) with that layer summed out, and the model's own log Z.
   Derivation& derivation(size_t k);
@@ -29,14 +31,19 @@ class Layered {
 
   /// Redraws each layer in turn, from the conditionals of exp(−βE).
   void sweep(const Tensor& v, Blocks& h, Generator& generator, const Tensor& beta = {});
-  /// From p(h|v), by Gibbs sweeps that start at a draw from the mean field. With 0, as many as are needed.
+  /// From p(h|v), by sweeps that start at a draw from the mean field, or at random. With 0, as many as are
+  /// needed.
   Blocks draw(const Tensor& v, int64_t sweeps, Generator& generator);
+
+  /// E[h|v], flat, by mean field or else from some draws.
+  Tensor means(const Tensor& v);
 
   /// An estimate of E_q[F(v,h) + log q(h)] ≥ F(v), where q is the mean field of all layers but the first.
   Tensor free_energy_bound(const Tensor& v, Generator& generator);
 
  private:
   BlockConditionals conditionals(size_t k, const Natural& natural);
+  Blocks draw_with_hmc(const Tensor& v, int64_t sweeps, Generator& generator);
   int64_t sweeps_to_forget(const Tensor& v, Generator& generator);
 
   Derivation& whole_;

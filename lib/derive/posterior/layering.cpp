@@ -2,6 +2,7 @@
 
 #include "derive/parameter_copy.hpp"
 #include "derive/posterior/order.hpp"
+#include "families/registry.hpp"
 #include "model/layer.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
@@ -19,9 +20,27 @@ class LayerFinder {
       : energy_(energy), hidden_(energy.model().hidden_layer()), provenance_(provenance), trusted_(trusted) {}
 
   LayerReading find() const {
-    Layering layering;
+    auto by_gibbs = in_layers({});
+    std::vector<size_t> by_hmc;
+    for (size_t block = 0; !by_gibbs.layers && block < hidden_.size(); ++block) {
+      if (is_continuous(hidden_[block].units) && !has_conditional(block)) by_hmc.push_back(block);
+    }
+    return by_hmc.empty() ? by_gibbs : in_layers(by_hmc);
+  }
+
+ private:
+  /// Whether the block's units are independent given all others, and in a family.
+  bool has_conditional(size_t block) const {
+    Layering::Columns columns(hidden_.size());
+    columns[block] = index_range(0, hidden_[block].units.width());
+    return read_layer(trace_of(columns), hidden_, Side::hidden, false).obstacle.empty();
+  }
+
+  LayerReading in_layers(const std::vector<size_t>& by_hmc) const {
+    Layering layering{{}, by_hmc.empty(), by_hmc};
     LayerReading reading;
     for (const auto block : outwards()) {
+      if (std::ranges::count(by_hmc, block) > 0) continue;
       for (const auto& part : independent_parts(block)) place(layering, block, part);
       if (std::ssize(layering.layers) <= most_layers) continue;
       reading.obstacle = fmt::format(
@@ -40,11 +59,14 @@ class LayerFinder {
             layering.affine && hidden_[block].units.discrete() && !own.fits[block].front().by_differences;
       }
     }
+    if (layering.layers.empty()) layering.layers.emplace_back(hidden_.size());
+    // The plan of p(v|h) wants a family for each block, though it makes no conditional of these.
+    for (const auto block : by_hmc)
+      reading.fits[block] = {{families_for(hidden_[block].units, /*hidden=*/true).front()}};
     reading.layers = std::make_shared<const Layering>(layering);
     return reading;
   }
 
- private:
   /// Follows these units alone.
   UnitTrace trace_of(const Layering::Columns& columns) const {
     Index labels(width(hidden_), -1);
@@ -171,9 +193,10 @@ std::string Layering::describe(const Layer& hidden) const {
                                   count < hidden[block].units.count() ? fmt::format("{} of ", count) : "",
                                   hidden[block].name));
     }
-    steps.push_back(fmt::to_string(fmt::join(names, " and ")));
+    if (!names.empty()) steps.push_back(fmt::to_string(fmt::join(names, " and ")));
   }
   if (layers.size() > most_named) steps.push_back(fmt::format("{} more", layers.size() - most_named));
+  for (const auto block : by_hmc) steps.push_back(fmt::format("'{}' by HMC", hidden[block].name));
   return fmt::to_string(fmt::join(steps, ", then "));
 }
 

@@ -18,6 +18,9 @@ struct Layering {
   /// Whether the units are discrete and the energy affine in each layer. E[E] under a product of
   /// distributions is then E at their means, as mean field needs.
   bool affine = true;
+  /// The continuous blocks that are in no layer, since their conditional has no closed form. They move by
+  /// HMC, and the first layer may then be empty.
+  std::vector<size_t> by_hmc{};
 
   /// The layers, in words.
   std::string describe(const Layer& hidden) const;

@@ -29,6 +29,11 @@ Tensor Derivation::to_real_line(const Tensor& v) const {
   return coordinates_of(scored_blocks(false), analysis_->squared_metrics, v);
 }
 
+Tensor Derivation::off_singular_edges(const Tensor& v) const {
+  const auto& squared = analysis_->squared_metrics;
+  return squared.empty() ? v : points_at(scored_blocks(false), squared, to_real_line(v));
+}
+
 Tensor Derivation::metric_times(const Tensor& v, const Tensor& x) const {
   auto blocks = split_blocks(model_.visible_layer(), x);
   for (size_t i = 0; const auto& [name, units, offset] : model_.modelled_layer()) {

@@ -1,3 +1,4 @@
+#include "derive/derivation.hpp"
 #include "model/cache.hpp"
 #include "model/layer.hpp"
 #include "support/brute_force.hpp"
@@ -33,11 +34,27 @@ Tensor derived_loss(Model& model, const std::string& name, const Tensor& v) {
   return energy + (*make_objective(name, model))(model, {v}, generator).value;
 }
 
+/// ½∇F′G∇F − div(G∇F) of each row, as it is written out for each domain.
+Tensor loss_on_domain(Model& model, const Tensor& v, const Tensor& g, const Tensor& bends, double step) {
+  const auto& units = model.visible_layer().front().units;
+  const auto plain = 0.5 * g.square() - bends, along = (v * g).sum(1);
+  const auto d = static_cast<double>(v.size(1));
+  if (units.support == "interval")
+    return ((v - units.low) * (units.high - v) * plain - (units.low + units.high - 2 * v) * g).sum(1);
+  if (units.support == "region") return units.region->function(v) * plain.sum(1) + 2 * along;
+  const auto radial = brute_force::bend_along(model, v, v, step) - 0.5 * along.square();
+  return radial +
+         (units.support == "sphere" ? plain.sum(1) + (d - 1) * along : (v * plain - (1 - d * v) * g).sum(1));
+}
+
 Tensor brute_loss(Model& model, const std::string& name, const Tensor& v, double step) {
   auto energy = brute_force::free_energy(model, v).mean();
   if (name == "F") return energy;
   if (name == "pl") return energy + brute_force::pseudo_likelihood(model, v);
   const auto [gradient, laplacian, bends] = brute_force::derivatives(model, v, step);
+  if (const auto& units = model.visible_layer().front().units;
+      name == "sm" && detail::has_domain(units) && !detail::is_angle(units))
+    return energy + loss_on_domain(model, v, gradient, bends, step).mean();
   // With the weight w = v²: ½w(∂F)² − w∂²F − w′∂F.
   if (name == "sm" && model.visible_layer().front().units.support == "positive")
     return energy + (0.5 * (v * gradient).square() - v.square() * bends - 2 * v * gradient).sum(1).mean();
@@ -57,9 +74,10 @@ std::string kind_of_refusal(const std::string& message) {
 std::string loss_for(const RandomEnergy& energy, const Explanation& explanation) {
   const auto& units = energy.model->visible_layer().front().units;
   if (units.discrete()) return "pl";
+  if (units.counts()) return "F";
   const auto &terms = explanation.routes.at("score_terms"), &slope = explanation.routes.at("score");
   CAPTURE(terms.reason, slope.reason);
-  if (energy.smooth && units.support == "real") CHECK(terms.path != "refused");
+  if (energy.smooth && units.support != "positive") CHECK(terms.path != "refused");
   if (energy.has_true_score) CHECK(slope.path != "refused");
   return terms.path != "refused" ? "sm" : slope.path != "refused" ? "score" : "F";
 }
@@ -91,12 +109,16 @@ void compare_with_brute_force(const RandomEnergy& energy, uint64_t seed, Tally& 
   if (!energy.derivable && depends_on_row_count(model)) return void(++tally["depends on the number of rows"]);
   const auto name = loss_for(energy, explanation);
   CAPTURE(name);
+  // The library has squared the metric, which the tests of domains cover.
+  if (!detail::Derivation(model).analysis().squared_metrics.empty())
+    return void(++tally["singular at an edge"]);
 
   // Differences are of no use across a kink, which shows as a dependence on their step.
   Tensor v, expected;
   for (uint64_t draw = 0; draw < 4 && !expected.defined(); ++draw) {
     v = random_visible(model, 2, 4 * seed + draw);
-    if (name != "pl" && energy.description.find("faint") != std::string::npos)
+    if (name != "pl" && energy.description.find("or rather") == std::string::npos &&
+        energy.description.find("faint") != std::string::npos)
       v[0][0] = 5.1 + 0.1 * static_cast<double>(draw);
     expected = with_gradient(model, brute_loss(model, name, v, 1e-3), energy.has_true_score);
     const bool steady =
@@ -120,6 +142,10 @@ void compare_with_brute_force(const RandomEnergy& energy, uint64_t seed, Tally& 
     CHECK(absolute_error(visible_given(model, h).mean()[0], brute_force::visible_mean(model, h)) < 1e-9);
   }
   model.force_general_path(false);
+  for (const auto* layer : {&model.visible_layer(), &model.hidden_layer()}) {
+    for (const auto& block : *layer)
+      ++tally[(layer == &model.hidden_layer() ? "hidden " : "visible ") + block.units.support];
+  }
   std::set<std::string> routes;
   for (const auto& term : explain_step(model).terms)
     routes.insert(term.route.substr(0, term.route.find_first_of(":0123456789")));

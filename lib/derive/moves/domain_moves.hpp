@@ -1,14 +1,14 @@
 #pragma once
 
-#include "harmonium/sampling.hpp"
-#include "samplers/potential.hpp"
+#include "derive/moves/potential.hpp"
 
 namespace harmonium::detail {
 
 /// `Potential` for some chains, with their units on a domain at its positions too.
 class ChainPotential {
  public:
-  ChainPotential(Derivation& derivation, const Chains& chains, const Tensor& beta);
+  /// `held` marks the units that stay as they are in `v`. It and `beta` may be undefined.
+  ChainPotential(Derivation& derivation, Tensor v, const Tensor& held, const Tensor& beta);
 
   /// Whether the force is the score at x itself.
   bool is_plain() const { return charts_.is_plain() && !curved_; }

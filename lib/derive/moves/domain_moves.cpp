@@ -1,13 +1,13 @@
-#include "samplers/domain_moves.hpp"
+#include "derive/moves/domain_moves.hpp"
 
 #include "util/autograd.hpp"
 
 namespace harmonium::detail {
 
-ChainPotential::ChainPotential(Derivation& derivation, const Chains& chains, const Tensor& beta)
-    : charts_(derivation, beta), layer_(derivation.model().visible_layer()), v_(chains.v) {
+ChainPotential::ChainPotential(Derivation& derivation, Tensor v, const Tensor& held, const Tensor& beta)
+    : charts_(derivation, beta), layer_(derivation.model().visible_layer()), v_(std::move(v)) {
   if (!any_units(layer_, has_domain)) return;
-  free_ = chains.held.defined() ? ~chains.held : torch::ones_like(v_, torch::kBool);
+  free_ = held.defined() ? ~held : torch::ones_like(v_, torch::kBool);
   curved_ = std::ranges::any_of(
       layer_, [](const Block& block) { return has_domain(block.units) && is_curved(block.units); });
 }
