@@ -72,6 +72,10 @@ Lattice lattice_for(const LogDensity& log_density, double reach, bool periodic, 
             std::log(2);
     lattice.step = lattice.step / 2;
   }
+  if (lattice.count >= most && ((total - coarse).abs() > 1e-5 + 1e-14 * total.abs()).any().item<bool>())
+    warn(
+        "the quadrature of a hidden unit has not settled to five digits; smooth any kink in its potential, "
+        "or use a smaller batch");
   return lattice;
 }
 

@@ -77,8 +77,8 @@ def test_a_buffer_that_switches_on_a_quartic_is_noticed():
     v = rows()
     assert_close(model(v), -0.5 * (v @ model.W).square().sum(1) - np.log(2 * np.pi))
     model.c = model.c + 1
-    with pytest.raises(hm.Error, match="outside the families"):
-        model(v)
+    h = torch.arange(-6, 6, 0.01, dtype=torch.float64)[:, None, None]
+    assert_close(model(v), -(0.01 * (h * (v @ model.W) - h * h / 2 - h**4).exp()).sum(0).log().sum(1))
 
 
 def far(v):

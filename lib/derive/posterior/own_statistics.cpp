@@ -6,6 +6,7 @@
 #include "ir/evaluate.hpp"
 #include "ir/lower.hpp"
 #include "model/supports.hpp"
+#include "util/autograd.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -32,21 +33,38 @@ bool reads_only(const Node* node, const Node* source) {
   });
 }
 
-/// Those that are no linear function of the earlier ones.
-std::vector<Function> independent(const std::vector<Function>& candidates, const Tensor& points) {
-  std::vector basis{torch::ones_like(points) / std::sqrt(points.numel())};
+/// Those that are no linear function of the earlier ones. Empty if one differs from those only far out, as
+/// relu(h − 500) does, or only by jumps: its coefficient could not be told from slopes at ordinary points.
+std::vector<Function> independent(const std::vector<Function>& candidates, const Units& units) {
+  const Differentiating enabled;
+  const auto near = typical_points(units);
+  const auto points = has_domain(units) || is_ordered(units)
+                          ? near
+                          : torch::logspace(0, 9, 7, 10, torch::kDouble).outer(near).flatten();
+  const auto close = [&](const Tensor& x) { return x.slice(0, 0, near.size(0)); };
+  std::vector basis{torch::ones_like(points) / std::sqrt(near.numel())};
   std::vector<Function> kept;
+  std::vector<Tensor> slopes;
   for (const auto& candidate : candidates) {
-    const auto values = candidate(points);
-    auto rest = values;
+    const auto x = variable(points), values = candidate(x);
+    auto rest = values.detach(), size = rest.abs();
     for (int pass = 0; pass < 2; ++pass) {
-      for (const auto& direction : basis) rest = rest - direction * direction.dot(rest);
+      for (const auto& direction : basis) {
+        rest = rest - direction * close(direction).dot(close(rest));
+        size = size + direction.abs() * close(values.detach()).norm();
+      }
     }
-    if (!(rest.norm() > 1e-11 * values.norm()).item<bool>()) continue;
-    basis.push_back(rest / rest.norm());
+    if (!(close(rest).norm() > 1e-11 * close(values).norm()).item<bool>()) {
+      if ((rest.abs() > 1e-6 * size).any().item<bool>()) return {};
+      continue;
+    }
+    basis.push_back(rest / close(rest).norm());
     kept.push_back(candidate);
+    const auto slope = close(derivative(values, x, false));
+    slopes.push_back((slope / slope.norm()).nan_to_num(0));
   }
-  return kept;
+  return torch::linalg_svdvals(torch::stack(slopes)).min().item<double>() > 1e-11 ? kept
+                                                                                  : std::vector<Function>();
 }
 
 }  // namespace
@@ -82,7 +100,9 @@ std::shared_ptr<const Family> family_from_energy(const Record& record, const Lay
       candidates.emplace_back([k](const Tensor& x) { return k == 1 ? x : x.pow(k); });
   }
   candidates.insert(candidates.end(), others.begin(), others.end());
-  const auto statistics = [functions = independent(candidates, typical_points(units))](const Tensor& x) {
+  const auto functions = independent(candidates, units);
+  if (functions.empty()) return nullptr;
+  const auto statistics = [functions](const Tensor& x) {
     std::vector<Tensor> values;
     values.reserve(functions.size());
     for (const auto& function : functions) values.push_back(function(x));

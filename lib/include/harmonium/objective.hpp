@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "harmonium/sampling.hpp"
+#include "harmonium/model.hpp"
+#include "harmonium/sampler_options.hpp"
 
 namespace harmonium {
 

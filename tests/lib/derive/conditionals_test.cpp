@@ -60,13 +60,8 @@ TEST_CASE("a model that cannot be derived is refused by block and reason") {
     }
     return "accepted";
   };
-  CHECK_THAT(refusal({positive(2), positive(2)},
-                     [](auto&, auto&, auto& h) { return (h["h"] * h["g"]).sum(1).sqrt(); }),
-             ContainsSubstring("coupled") || ContainsSubstring("is outside the families"));
-  CHECK_THAT(
-      refusal({real(2)}, [](Custom& m, auto&,
-                            auto& h) { return (0.5 * h["h"].square() + m["W"][0] * h["h"].sin()).sum(1); }),
-      ContainsSubstring("block 'h' is outside the families"));
+  CHECK_THAT(refusal({unbounded_counts(2)}, [](auto&, auto&, auto& h) { return h["h"].square().sum(1); }),
+             ContainsSubstring("block 'h' is outside the families"));
   CHECK_THAT(refusal({real(2)}, [](Custom& m, auto& v, auto& h) { return (v.mm(m["W"]) * h["h"]).sum(1); }),
              ContainsSubstring("block 'h' cannot be normalised") && ContainsSubstring("precision"));
   CHECK_THAT(refusal({positive(2)}, [](auto&, auto&, auto& h) { return (h["h"] + 2 * h["h"].log()).sum(1); }),

@@ -262,19 +262,17 @@ TEST_CASE("coupled units under dropout see one mask in all their states") {
   CHECK(absolute_error(derived, -(1 + (-u).exp().sum(1) + (-u.sum(1) - 2).exp()).log()) < 1e-12);
 }
 
-TEST_CASE("coupled units with no closed form, or no finite integral, are refused") {
-  const auto refusal = [](const std::function<Tensor(const Tensor&, const Tensor&)>& term) {
+TEST_CASE("coupled units with no closed form are sampled, and those with no finite integral are refused") {
+  const auto order_for = [](const std::function<Tensor(const Tensor&, const Tensor&)>& term) {
     Custom model({real(1)}, {real(2)}, {{"W", {1}}}, [&](Custom&, auto& v, auto& h) {
       return 0.5 * h["h"].square().sum(1) + term(h["h"].select(1, 0), h["h"].select(1, 1)) +
              v.square().sum(1);
     });
-    explain(model);
+    return explain(model).order;
   };
-  CHECK_THROWS_WITH(refusal([](auto& a, auto& b) { return a.pow(3) * b; }),
-                    ContainsSubstring("outside the families"));
-  CHECK_THROWS_WITH(refusal([](auto& a, auto& b) { return a / b; }),
-                    ContainsSubstring("outside the families"));
-  CHECK_THROWS_WITH(refusal([](auto& a, auto& b) { return 2 * a * b; }),
+  CHECK(order_for([](auto& a, auto& b) { return a.pow(3).tanh() * b; }) == "'h' by HMC");
+  CHECK(order_for([](auto& a, auto& b) { return a / (1 + b.square()); }) == "'h' by HMC");
+  CHECK_THROWS_WITH(order_for([](auto& a, auto& b) { return 2 * a * b; }),
                     ContainsSubstring("positive definite"));
 }
 

@@ -36,7 +36,7 @@ TEST_CASE("double rectified units agree with quadrature, however they are spelle
   if (spelling % 4 == 0) CHECK(check(model, {.objectives = {visible.discrete() ? "pl" : "sm"}}));
 }
 
-TEST_CASE("a kink or a jump that a double rectified unit lacks is refused") {
+TEST_CASE("a kink or a jump that a double rectified unit lacks is not taken for one") {
   using Term = std::function<Tensor(const Tensor&)>;
   const auto term =
       GENERATE(Term([](auto& h) { return (h - 500).relu(); }), Term([](auto& h) { return h.clamp(0, 500); }),
@@ -44,7 +44,9 @@ TEST_CASE("a kink or a jump that a double rectified unit lacks is refused") {
   Custom model({binary(2)}, {real(2)}, {{"W", {2, 2}}}, [&](Custom& m, auto& v, auto& h) {
     return (h["h"].square() + term(h["h"]) - v.mm(m["W"]) * h["h"]).sum(1);
   });
-  CHECK_THROWS_WITH(explain(model), ContainsSubstring("outside the families"));
+  CHECK_THAT(explain(model).hidden_families.at("h"),
+             ContainsSubstring("by quadrature") || ContainsSubstring("by HMC"));
+  if (!term(torch::full({1}, 100.0)).any().item<bool>()) CHECK(!explain(model).exact);
 }
 
 }  // namespace harmonium::test

@@ -38,7 +38,11 @@ class Exports {
     };
     file.tensors["test/v"] = raw.defined() ? raw : v;
     if (!stack) expect("free_energy", free_energy(model, v));
-    if (fast("score_terms")) {
+    // The terms under a domain's metric have no formulas.
+    const auto has_metric = [](const Block& block) {
+      return detail::has_domain(block.units) && !detail::is_angle(block.units);
+    };
+    if (fast("score_terms") && std::ranges::none_of(model.visible_layer(), has_metric)) {
       const auto [error, variance, curvature] = score_terms(model, v);
       expect("score_terms", torch::stack({error, variance, curvature}, 1));
     }
@@ -92,9 +96,9 @@ size_t compare_random_exports(uint64_t first, uint64_t count) {
     } catch (const Error&) {
       continue;  // The library refuses it.
     }
-    // A detour and a complex constant have no formulas.
+    // A detour, a complex constant and a quadrature have no formulas.
     const auto text = formulas_as_text(*energy.model);
-    if (text.find(" no formula") == std::string::npos)
+    if (text.find(" no formula") == std::string::npos && text.find("the family '") == std::string::npos)
       exports.add(fmt::format("energy-{}", seed), *energy.model);
     if (seed % 10 == 0)
       exports.add(fmt::format("network-{}", seed / 10), *RandomArchitecture(seed / 10).model);
