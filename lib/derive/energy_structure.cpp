@@ -103,6 +103,22 @@ class LayerReader {
                            fmt::format(" by '{}'", coupling.operation));
   }
 
+  /// For a block with a potential of its own; null if its statistics cannot be read.
+  std::shared_ptr<const Family> own_family(int block) const {
+    const auto& units = layer_[block].units;
+    if (units.states > 1 || !(is_continuous(units) || is_ordered(units))) return nullptr;
+    if (auto family = family_from_energy(*record_, layer_, block)) return family;
+    std::set<int64_t> powers;
+    for (const auto& [term, origin] : trace_.terms) {
+      if (term.block != block) continue;
+      if (term.other || term.logs != 0 || term.times_sign || term.power < 1 ||
+          term.power != std::round(term.power))
+        return nullptr;
+      powers.insert(std::llround(term.power));
+    }
+    return family_of_powers(units, powers);
+  }
+
   void add_fits(int block) {
     const auto& units = layer_[block].units;
     const auto families = families_for(units, side_ == "hidden");
@@ -129,9 +145,7 @@ class LayerReader {
     }
     if (units.discrete()) fits.push_back({families.front(), true});
     const bool vouched = !fits.empty() && !vague_fits;
-    if (const auto own =
-            record_ != nullptr && !vouched ? family_from_energy(*record_, layer_, block) : nullptr)
-      fits.push_back({own});
+    if (const auto own = record_ != nullptr && !vouched ? own_family(block) : nullptr) fits.push_back({own});
     if (fits.empty())
       reading_.obstacle =
           outside_message(side_, layer_[block], stray.empty() ? "" : fmt::format(", because of '{}'", stray));
@@ -219,8 +233,11 @@ EnergyStructure::EnergyStructure(const Energy& energy, int64_t rows) {
     auto reading =
         LayerReader(trace, layer, side, opaque, side == Side::hidden && !opaque ? &record : nullptr).read();
     if (side == Side::visible) return reading;
-    if (!trace.coupling)
-      return reading.obstacle.empty() || opaque ? reading : find_layers(energy, provenance, trusted);
+    if (!trace.coupling) {
+      const bool stays = reading.obstacle.empty() || (opaque && !all_units(layer, is_continuous));
+      const auto sampled = stays ? reading : find_layers(energy, provenance, trusted, opaque);
+      return sampled.layers && !sampled.layers->by_hmc.empty() ? sampled : reading;
+    }
     if (opaque) {
       reading.obstacle += ", and a step that the record cannot see into rules out summing or sampling them";
       return reading;

@@ -63,7 +63,7 @@ Lattice lattice_for(const LogDensity& log_density, double reach, bool periodic, 
   // Halving the step squares the error, unless the density has a kink.
   auto coarse = values.slice(-1, 0, std::nullopt, 2).logsumexp(-1) + std::log(2),
        total = values.logsumexp(-1);
-  const auto most = std::clamp<int64_t>((1 << 24) / total.numel(), 256, 1 << 14);
+  const auto most = std::clamp<int64_t>((1 << 24) / total.numel(), 512, 1 << 14);
   for (; lattice.count < most; lattice.count *= 2) {
     const auto slack = std::pow(tolerance, 0.75) + 1e-14 * total.abs();
     if (!((total - coarse).abs() > slack).any().item<bool>()) break;

@@ -171,7 +171,8 @@ void bind_files(py::module_& module) {
         const auto spec = parse_run(flags).data;
         const auto raw = load_data(spec.source, detail::reading_for(steps, spec.reading)),
                    rows = steps.apply(raw);
-        auto densities = detail::log_jacobians(steps, rows).value_or(torch::zeros({}, torch::kDouble)) -
+        auto densities = detail::log_jacobians(steps, rows, model->visible_layer())
+                             .value_or(torch::zeros({}, torch::kDouble)) -
                          novelty_scores(*model, rows);
         if (const auto columns = detail::Columns::of(steps))
           densities += columns->log_density_in_bins(detail::raw_table(steps, raw));

@@ -222,7 +222,7 @@ std::optional<HeldOut> compare_with_trivial(const RunInputs& inputs) {
   const auto log_p = over_rows(model, whole.rows, [&](const Tensor& v) { return trivial->log_density(v); });
 
   const auto& steps = inputs.saved.preprocessing;
-  const auto shift = log_jacobian(steps, whole.with_holes);
+  const auto shift = log_jacobian(steps, whole.with_holes, layer);
   return HeldOut{.rows = inputs.validation.rows(),
                  .log_likelihood = likelihood.log_likelihood.value + shift.value_or(0),
                  .trivial = whole.mean(log_p).value + shift.value_or(0),

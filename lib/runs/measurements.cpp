@@ -19,7 +19,8 @@
 
 namespace harmonium {
 
-std::optional<Tensor> detail::log_jacobians(const Preprocessing& preprocessing, const Dataset& ready) {
+std::optional<Tensor> detail::log_jacobians(const Preprocessing& preprocessing, const Dataset& ready,
+                                            const Layer& visible) {
   const auto columns = c10::multiply_integers(preprocessing.input_shape());
   auto each = torch::zeros({columns}, torch::kDouble);
   double total = 0;
@@ -38,13 +39,23 @@ std::optional<Tensor> detail::log_jacobians(const Preprocessing& preprocessing, 
     if ((gains > 1e-9 * gains.max()).sum().item<int64_t>() < columns) return std::nullopt;
     total += gains.log().sum().item<double>();
   }
-  if (!has_holes(ready) || preprocessing.steps().empty())
-    return (total + each.sum()).expand({std::max<int64_t>(1, ready.rows())});
-  return total + (~ready.values.slice(1, 0, columns).isnan()).to(each.options()).mv(each);
+  const bool holes = has_holes(ready) && !preprocessing.steps().empty();
+  const auto counted = holes ? (~ready.values.slice(1, 0, columns).isnan()).to(each.options())
+                             : torch::ones({1, columns}, each.options());
+  // A whole point of a sphere or a simplex has one dimension fewer than it has columns.
+  for (int64_t first = 0; const auto& [name, units, offset] : visible) {
+    if (units.coordinates > 1 && first + units.count() <= columns) {
+      const auto points = counted.narrow(1, first, units.count()).unflatten(1, {-1, units.coordinates});
+      points.select(2, 0).sub_(points.prod(2));
+    }
+    first += units.count();
+  }
+  return (total + counted.mv(each)).expand({std::max<int64_t>(1, ready.rows())});
 }
 
-std::optional<double> detail::log_jacobian(const Preprocessing& preprocessing, const Dataset& ready) {
-  const auto each = log_jacobians(preprocessing, ready);
+std::optional<double> detail::log_jacobian(const Preprocessing& preprocessing, const Dataset& ready,
+                                           const Layer& visible) {
+  const auto each = log_jacobians(preprocessing, ready, visible);
   return each ? std::optional(mean_of(*each, ready.weights).value) : std::nullopt;
 }
 
@@ -121,7 +132,7 @@ DataLikelihood measure_likelihood(const ModelSpec& model, const DataSpec& data, 
             .training;
   DataLikelihood result{log_likelihood(*saved.model, rows, options), rows.rows(),
                         detail::describe_space(saved.preprocessing)};
-  if (const auto shift = detail::log_jacobian(saved.preprocessing, rows);
+  if (const auto shift = detail::log_jacobian(saved.preprocessing, rows, saved.model->visible_layer());
       shift && !saved.preprocessing.steps().empty())
     result.raw = result.likelihood.log_likelihood.value + *shift;
   return result;

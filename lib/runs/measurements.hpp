@@ -10,9 +10,11 @@ std::string describe_space(const Preprocessing& preprocessing);
 
 /// What to add to the log-likelihood of each preprocessed row to make it one of the raw data. A hole adds
 /// nothing. There is none if the steps lose information.
-std::optional<Tensor> log_jacobians(const Preprocessing& preprocessing, const Dataset& ready);
+std::optional<Tensor> log_jacobians(const Preprocessing& preprocessing, const Dataset& ready,
+                                    const Layer& visible = {});
 /// Their mean; without rows, that of a whole row.
-std::optional<double> log_jacobian(const Preprocessing& preprocessing, const Dataset& ready = {});
+std::optional<double> log_jacobian(const Preprocessing& preprocessing, const Dataset& ready = {},
+                                   const Layer& visible = {});
 
 /// Features for a classifier. Without validation rows, a fifth of the training rows are held out for them.
 std::pair<Dataset, Dataset> training_features(Model& model, const Dataset& training,

@@ -45,7 +45,7 @@ int64_t epochs_for(int64_t steps, int64_t rows, int64_t batch) {
 }
 
 void require_average(const TrainOptions& options) {
-  if (!(options.ema >= 0 && options.ema < 1))
+  if (!(options.ema >= 0) || options.ema >= 1)
     fail("the moving average's decay (--ema) is {}, but must be from 0 to below 1, such as 0.999",
          options.ema);
   if (options.ema > 0 && !options.average)

@@ -335,3 +335,10 @@ def test_ordered_levels_against_enumeration():
     assert hm.check(truth)
     with pytest.raises(hm.Error, match="levels from 0 to 3; if they count from 1"):
         hm.train(model, "pl", states + 1)
+
+
+def test_a_likelihood_of_percentages_is_by_the_volume_of_all_parts_but_the_last(tmp_path):
+    torch.manual_seed(0)
+    rows = torch.distributions.Dirichlet(torch.ones(3)).sample((500,))
+    run = hm.run("composition", 100 * rows, tmp_path, divide=100, verbose=False)
+    assert run.trivial_log_likelihood == pytest.approx(-math.log(100**2 / 2))

@@ -183,12 +183,16 @@ def test_the_page_on_pytorch_projects_runs(tmp_path):
 
 def test_the_page_on_domains_finds_its_three_edges(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for language, code in re.findall(r"```(python|sh)\n(.*?)```", (ROOT / "docs/domains.md").read_text(), re.DOTALL):
+    for language, code in re.findall(
+        r"```(python|sh)\n(.*?)```", (ROOT / "docs/domains.md").read_text(), re.DOTALL
+    ):
         if language == "python":
             exec(code, {})
             continue
         for line in code.splitlines():
-            subprocess.run([os.environ["HARMONIUM_COMMAND"], *line.split()[1:]], check=True, capture_output=True)
+            subprocess.run(
+                [os.environ["HARMONIUM_COMMAND"], *line.split()[1:]], check=True, capture_output=True
+            )
     edges = pd.read_csv("edges.csv").query("score > 0")
     assert list(zip(edges.i, edges.j, strict=True)) == [(1, 2), (2, 3), (3, 4)]
     assert "the strongest 3 of 3 couplings" in (tmp_path / "graph.html").read_text()

@@ -1,5 +1,7 @@
 #include "derive/posterior/layering.hpp"
 
+#include <numeric>
+
 #include "derive/parameter_copy.hpp"
 #include "derive/posterior/order.hpp"
 #include "families/registry.hpp"
@@ -19,7 +21,12 @@ class LayerFinder {
   LayerFinder(const Energy& energy, const Provenance& provenance, unsigned trusted)
       : energy_(energy), hidden_(energy.model().hidden_layer()), provenance_(provenance), trusted_(trusted) {}
 
-  LayerReading find() const {
+  LayerReading find(bool opaque) const {
+    if (opaque) {
+      std::vector<size_t> all(hidden_.size());
+      std::iota(all.begin(), all.end(), 0);
+      return in_layers(all);
+    }
     auto by_gibbs = in_layers({});
     std::vector<size_t> by_hmc;
     for (size_t block = 0; !by_gibbs.layers && block < hidden_.size(); ++block) {
@@ -50,7 +57,12 @@ class LayerFinder {
     }
     reading.fits.resize(hidden_.size());
     for (const auto& columns : layering.layers) {
-      auto own = read_layer(trace_of(columns), hidden_, Side::hidden, false);
+      auto trace = trace_of(columns);
+      // Ordered levels are summed out under any potential, which the layer's own analysis reads.
+      std::erase_if(trace.terms, [&](const auto& entry) {
+        return entry.first.block < std::ssize(hidden_) && is_ordered(hidden_[entry.first.block].units);
+      });
+      auto own = read_layer(trace, hidden_, Side::hidden, false);
       if (!own.obstacle.empty()) return own;
       for (size_t block = 0; block < hidden_.size(); ++block) {
         if (columns[block].empty()) continue;
@@ -200,8 +212,8 @@ std::string Layering::describe(const Layer& hidden) const {
   return fmt::to_string(fmt::join(steps, ", then "));
 }
 
-LayerReading find_layers(const Energy& energy, const Provenance& provenance, unsigned trusted) {
-  return LayerFinder(energy, provenance, trusted).find();
+LayerReading find_layers(const Energy& energy, const Provenance& provenance, unsigned trusted, bool opaque) {
+  return LayerFinder(energy, provenance, trusted).find(opaque);
 }
 
 }  // namespace harmonium::detail

@@ -27,7 +27,9 @@ struct Layering {
   bool operator==(const Layering&) const = default;
 };
 
-/// Layers that the record vouches for, or else a reading whose obstacle says why there are none.
-LayerReading find_layers(const Energy& energy, const Provenance& provenance, unsigned trusted);
+/// Layers that the record vouches for, or else a reading whose obstacle says why there are none. With
+/// `opaque` it vouches for nothing, and all blocks move by HMC.
+LayerReading find_layers(const Energy& energy, const Provenance& provenance, unsigned trusted,
+                         bool opaque = false);
 
 }  // namespace harmonium::detail

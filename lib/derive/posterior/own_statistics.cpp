@@ -67,32 +67,10 @@ std::vector<Function> independent(const std::vector<Function>& candidates, const
                                                                                   : std::vector<Function>();
 }
 
-}  // namespace
-
-std::shared_ptr<const Family> family_from_energy(const Record& record, const Layer& hidden, size_t block) {
-  const auto& units = hidden[block].units;
-  if (units.states > 1 || !(is_continuous(units) || is_ordered(units))) return nullptr;
-  const auto program = std::make_shared<Program>();
-  std::vector inputs{program->input(record.values.front().shape[1])};
-  for (const auto& each : hidden) inputs.push_back(program->input(each.units.width()));
-  std::set<int64_t> powers{1};
-  std::vector<Function> candidates, others;
-  try {
-    const auto own = inputs[1 + block].node->inputs;
-    for (const auto& [node, weight] : summands_of(*program, lower(*program, record, inputs), own).weights) {
-      const auto* source = source_of(node, own);
-      if (source == nullptr) return nullptr;
-      const auto polynomial = expand(*program, node, source);
-      for (int64_t k = 2; k < std::ssize(polynomial); ++k) {
-        if (!polynomial[k].is_zero()) powers.insert(k);
-      }
-      if (!polynomial.empty()) continue;
-      if (!reads_only(node, source)) return nullptr;
-      others.push_back(function_of(program, node, source));
-    }
-  } catch (const Obstacle&) {
-    return nullptr;
-  }
+std::shared_ptr<const Family> family_of(const Units& units, std::set<int64_t> powers,
+                                        const std::vector<Function>& others) {
+  powers.insert(1);
+  std::vector<Function> candidates;
   if (is_angle(units)) {
     candidates = {[](const Tensor& x) { return x.cos(); }, [](const Tensor& x) { return x.sin(); }};
   } else {
@@ -109,6 +87,38 @@ std::shared_ptr<const Family> family_from_energy(const Record& record, const Lay
     return values;
   };
   return family_with("its own potential, by quadrature", units, statistics);
+}
+
+}  // namespace
+
+std::shared_ptr<const Family> family_of_powers(const Units& units, const std::set<int64_t>& powers) {
+  return family_of(units, powers, {});
+}
+
+std::shared_ptr<const Family> family_from_energy(const Record& record, const Layer& hidden, size_t block) {
+  const auto& units = hidden[block].units;
+  const auto program = std::make_shared<Program>();
+  std::vector inputs{program->input(record.values.front().shape[1])};
+  for (const auto& each : hidden) inputs.push_back(program->input(each.units.width()));
+  std::set<int64_t> powers;
+  std::vector<Function> others;
+  try {
+    const auto own = inputs[1 + block].node->inputs;
+    for (const auto& [node, weight] : summands_of(*program, lower(*program, record, inputs), own).weights) {
+      const auto* source = source_of(node, own);
+      if (source == nullptr) return nullptr;
+      const auto polynomial = expand(*program, node, source);
+      for (int64_t k = 2; k < std::ssize(polynomial); ++k) {
+        if (!polynomial[k].is_zero()) powers.insert(k);
+      }
+      if (!polynomial.empty()) continue;
+      if (!reads_only(node, source)) return nullptr;
+      others.push_back(function_of(program, node, source));
+    }
+  } catch (const Obstacle&) {
+    return nullptr;
+  }
+  return family_of(units, powers, others);
 }
 
 }  // namespace harmonium::detail

@@ -47,15 +47,10 @@ TEST_CASE("a buffer that switches on another function of h is noticed, however i
   Custom model({real(2)}, {real(2)}, {{"W", {2, 2}}}, [&](Custom& m, auto& v, auto& h) {
     return (0.5 * h["h"].square() - h["h"] * v.mm(m["W"]) + c * h["h"].pow(4) + v.square()).sum(1);
   });
-  const bool registered = GENERATE(true, false);
-  if (registered) model.register_buffer("c", c);
+  if (GENERATE(true, false)) model.register_buffer("c", c);
   const auto v = random_visible(model, 3);
   CHECK(absolute_error(free_energy(model, v), brute_force::free_energy(model, v)) < 1e-9);
   GENERATE(true, false) ? c.fill_(1) : c.data().fill_(1);
-  if (!registered) {  // There is then no program to read the statistics from.
-    CHECK_THROWS_WITH(free_energy(model, v), ContainsSubstring("'h' by HMC"));
-    return;
-  }
   const auto h = torch::arange(-6, 6, 0.01, torch::kDouble).view({-1, 1, 1});
   const auto masses = (h * v.mm(model["W"]) - 0.5 * h.square() - h.pow(4)).logsumexp(0) + std::log(0.01);
   CHECK(absolute_error(free_energy(model, v), (v.square() - masses).sum(1)) < 1e-9);
