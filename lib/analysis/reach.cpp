@@ -79,6 +79,10 @@ std::vector<bool> Reach::find_zeros(const Node& node) {
   return zeros;
 }
 
+Index Reach::units_in(int32_t set) const {
+  return set == any_unit ? index_range(0, input_.width / states_) : Index(members_[set]->begin(), members_[set]->end());
+}
+
 bool Reach::share_a_unit(int32_t a, int32_t b) const {
   if (a == no_units || b == no_units) return false;
   const auto in_b = [&](int32_t unit) { return std::ranges::binary_search(*members_[b], unit); };

@@ -29,6 +29,8 @@ class Reach {
   Sets of(const std::vector<Expr>& values, int64_t columns = 1);
 
   static bool is_empty(int32_t set) { return set == 0; }
+  /// In order. A set that is too large to keep counts as all units.
+  Index units_in(int32_t set) const;
   bool share_a_unit(int32_t a, int32_t b) const;
 
   Colouring colouring(const Sets& sets) const;

@@ -163,6 +163,10 @@ void compare_paths(Derivation& derivation, const Objective& objective, const Ten
     for (size_t k = 0; k < std::min(layered.size(), most_layers); ++k)
       compare_paths(layered.derivation(k), objective, layered.view(k).given(v, h), finding);
   }
+  // The general path is quadratic in a tree's size. The analysis has held the tables against the energy.
+  constexpr double most_microseconds = 2e5;
+  if (const auto& analysis = derivation.analysis(); analysis.tree && !analysis.order && analysis.costs(Quantity::free_energy).general.microseconds > most_microseconds)
+    return;
   const auto& general = derivation.general();
   const auto& visible = model.visible_layer();
   const auto is_fast = [&](Quantity quantity) { return derivation.obstacle(quantity, v.size(0)).empty(); };

@@ -4,8 +4,10 @@
 
 #include "capture/inspect.hpp"
 #include "derive/domain_form.hpp"
+#include "derive/fast.hpp"
 #include "derive/parameter_copy.hpp"
-#include "derive/posterior/joint_terms.hpp"
+#include "derive/posterior/joint.hpp"
+#include "derive/posterior/tree_terms.hpp"
 #include "derive/probe.hpp"
 #include "derive/refusals.hpp"
 #include "families/registry.hpp"
@@ -82,6 +84,7 @@ Analysis::Analysis(Model& model)
       structure(first_structure(model, distinct_rows)) {
   if (!structure.hidden.obstacle.empty()) refuse_hidden(structure.hidden.obstacle);
   order = structure.hidden.order;
+  tree = structure.hidden.tree;
   layers = structure.hidden.layers;
   for (const auto& block : model.visible_layer()) {
     if (is_scored(model, block))
@@ -111,12 +114,10 @@ Analysis::Analysis(Model& model)
         !(structure.smoothness.roughness.empty() && structure.smoothness.poles.empty()))
       squared_metrics.insert(block.offset);
   }
-  general_costs_ = general_costs(model, record, hidden, visible, order.get());
+  general_costs_ = general_costs(model, record, hidden, visible, order.get(), tree.get());
   shorten_rows(model, record);
-  if (order) {
-    numbers_per_row *= order->states * (order->gaussians ? order->gaussians->size : 1);
-    test_order(model);
-  }
+  if (order) numbers_per_row *= order->states * (order->gaussians ? order->gaussians->size : 1);
+  if (eliminates()) test_order(model);
   structure.rests_on_contents = structure.rests_on_contents || (plan && plan->program->rests_on_contents);
   if (structure.rests_on_contents) keep_contents(Energy(model, 0).record(v, h));
 }
@@ -143,12 +144,31 @@ void Analysis::test_order(Model& model) const {
   const Energy energy(model, 0);
   const auto [rows, blocks] = sample_states(model, std::clamp<int64_t>((1 << 20) / numbers_per_row, 2, 32));
   const auto expected = energy(rows, blocks);
-  const auto rebuilt =
-      energy_from(joint_terms(energy, *order, hidden, rows, plan && rows_alike), *order, hidden, blocks);
+  const auto terms = [&, &rows = rows] {
+    if (order) return joint_terms(energy, *order, hidden, rows, plan && rows_alike);
+    const auto few = sample_states(model, distinct_rows);
+    const auto record = energy.record(few.v, few.h);
+    const auto own = plan ? make_plan(model, record) : nullptr;
+    return own && own->tree_tables().path ? FastPath(*this, *own, constants_of(record, own->program)).joint_terms(rows).value()
+                                          : tree_terms(energy, *tree, rows, 1);
+  }();
+  const auto rebuilt = energy_from(terms, blocks);
   const double tolerance = probe_type == torch::kDouble ? 1e-7 : 1e-2;
   if (expected.isfinite().all().item<bool>() &&
       !((rebuilt - expected).abs() <= tolerance * (1 + expected.abs().max())).all().item<bool>())
     refuse_hidden("the hidden units are coupled in another way than the energy's operations show");
+}
+
+Tensor Analysis::energy_from(const JointTerms& terms, const std::vector<Tensor>& blocks) const {
+  return order ? detail::energy_from(terms, *order, hidden, blocks) : detail::energy_from(terms, *tree, blocks);
+}
+
+Tensor Analysis::free_energy_from(const JointTerms& terms) const {
+  return order ? Joint(order, hidden, terms).free_energy() : detail::free_energy_from(terms, *tree);
+}
+
+Conditionals Analysis::conditionals_from(const JointTerms& terms) const {
+  return order ? std::make_shared<Joint>(order, hidden, terms)->conditionals() : detail::conditionals_from(terms, tree);
 }
 
 void Analysis::keep_contents(const Record& record) {
@@ -229,7 +249,7 @@ const Costs& Analysis::costs(Quantity quantity) const {
 std::unique_ptr<const Plan> Analysis::make_plan(const Model& model, const Record& record,
                                                 const Index& columns) const {
   return std::make_unique<const Plan>(record, model.visible_layer(), families_of(visible),
-                                      model.hidden_layer(), families_of(hidden), order, columns,
+                                      model.hidden_layer(), families_of(hidden), order, tree, columns,
                                       width(model.modelled_layer()));
 }
 

@@ -3,6 +3,7 @@
 #include "derive/costs.hpp"
 #include "derive/energy_structure.hpp"
 #include "derive/plan.hpp"
+#include "derive/posterior/joint_terms.hpp"
 #include "derive/tested_ground.hpp"
 #include "ir/evaluate.hpp"
 #include "util/thresholds.hpp"
@@ -29,6 +30,12 @@ struct Analysis {
 
   const Costs& costs(Quantity quantity) const;
 
+  /// Whether the hidden units are coupled, and summed out exactly. These three take their terms.
+  bool eliminates() const { return order || tree; }
+  Tensor energy_from(const JointTerms& terms, const std::vector<Tensor>& blocks) const;
+  Tensor free_energy_from(const JointTerms& terms) const;
+  Conditionals conditionals_from(const JointTerms& terms) const;
+
   Layer visible_layer;
   Layer hidden_layer;
   uint64_t thresholds = forced_planning_thresholds();
@@ -48,8 +55,10 @@ struct Analysis {
   torch::ScalarType probe_type = torch::kDouble;
 
   std::vector<Fit> hidden;
-  std::shared_ptr<const Elimination> order;                ///< Null unless the hidden units are coupled.
-  std::shared_ptr<const Layering> layers;                  ///< In its place, where they have to be sampled.
+  // These three are as in `LayerReading`, and null unless the hidden units are coupled.
+  std::shared_ptr<const Elimination> order;
+  std::shared_ptr<const HiddenTree> tree;
+  std::shared_ptr<const Layering> layers;
   mutable std::map<int64_t, std::shared_ptr<View>> views;  ///< Those that have been used.
   std::vector<Fit> visible;                                ///< Empty where p(v|h) does not factorise.
   std::string visible_obstacle;

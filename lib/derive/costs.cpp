@@ -4,6 +4,7 @@
 #include "capture/provenance.hpp"
 #include "compile/schedule.hpp"
 #include "derive/flips/moves.hpp"
+#include "derive/posterior/tree_terms.hpp"
 #include "ir/ops/rules.hpp"
 #include "model/layer.hpp"
 #include "util/device.hpp"
@@ -103,6 +104,20 @@ class ProgramCost {
       add_moved(moved);
     else
       add_hidden_flips(flips, units, plan_.on_host);
+  }
+
+  void add_tree(const TreeMoves& moves) {
+    add(moves.needed());
+    if (moves.subtrees() == nullptr) return;
+    const auto states = plan_.tree->states, targets = plan_.visible_layer.front().units.states;
+    const auto pass = [&](const Forest& forest, int64_t rows) {
+      return 8 * per_call * static_cast<double>(forest.levels.size()) +
+             5 * per_number * static_cast<double>(rows * (forest.size() + forest.edges() * states) * states);
+    };
+    const auto& copies = moves.subtrees()->forest;
+    add_extra(2 * pass(plan_.tree->forest, typical_rows) + pass(copies, typical_rows * targets),
+              copies.edges() == 0 ? "the marginals along the hidden tree" : "a pass over the hidden units that each flip reaches");
+    if (!moves.has_slopes()) add_moved({moves.needed(), moves.subtrees()->colouring, {}});
   }
 
   void add_moved(const MovedPart& part) {
@@ -220,7 +235,7 @@ std::optional<Cost> fast_cost(Quantity quantity, const Plan& plan) {
   if (quantity == Quantity::visible_given) {
     if (!plan.visible().path) return std::nullopt;
     cost.add(*plan.visible().path);
-  } else if (!plan.posterior().path) {
+  } else if (!plan.posterior().path && !(plan.tree && quantity == Quantity::flip_differences)) {
     return std::nullopt;
   }
   if (quantity == Quantity::free_energy) cost.add(std::vector{plan.posterior().required().free_energy});
@@ -229,6 +244,7 @@ std::optional<Cost> fast_cost(Quantity quantity, const Plan& plan) {
     const auto& flips = plan.flips().required();
     cost.add_quadratic(flips.quadratic);
     for (const auto& summand : flips.summands) cost.add_moved(summand);
+    if (plan.tree) cost.add_tree(plan.tree_moves(plan.flipped_block(false)).required());
     for (size_t i = 0; i < flips.hidden.size(); ++i)
       cost.add_hidden(flips.hidden[i], plan.hidden_layer[i].units);
   }
@@ -253,6 +269,12 @@ Cost cost_of_values(const Plan& plan, const std::vector<Expr>& values, const Rep
 Cost cost_of_flips(const Plan& plan, const Quadratic& quadratic) {
   ProgramCost cost(plan);
   cost.add_quadratic(quadratic);
+  return cost.total();
+}
+
+Cost cost_of_flips(const Plan& plan, const TreeMoves& moves) {
+  ProgramCost cost(plan);
+  cost.add_tree(moves);
   return cost.total();
 }
 
@@ -289,7 +311,7 @@ std::string cost_of_moves(const Plan& plan, const Layer& blocks) {
 
 std::map<Quantity, Cost> general_costs(const Model& model, const Record& record,
                                        const std::vector<Fit>& hidden, const std::vector<Fit>& visible,
-                                       const Elimination* order) {
+                                       const Elimination* order, const HiddenTree* tree) {
   const auto energy = work_of_energy(record);
   const auto units = static_cast<double>(width(model.visible_layer()));
   auto passes = 1 + passes_for(model.hidden_layer(), hidden);
@@ -297,6 +319,8 @@ std::map<Quantity, Cost> general_costs(const Model& model, const Record& record,
     const auto groups = std::ssize(order->enumerated_groups());
     passes += groups < 2 ? 0 : order->degree < 0 ? groups : order->degree + 1;
     passes = order->states * (passes + (order->gaussians ? order->gaussians->size : 0));
+  } else if (tree != nullptr) {
+    passes = evaluations_for(*tree);
   }
   const auto whole = [&](int64_t count) -> Cost {
     return {static_cast<double>(count) * energy.on(typical_rows),

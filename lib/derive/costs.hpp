@@ -28,12 +28,13 @@ constexpr double work_around_terms = 250;
 
 std::map<Quantity, Cost> general_costs(const Model& model, const Record& record,
                                        const std::vector<Fit>& hidden, const std::vector<Fit>& visible,
-                                       const Elimination* order);
+                                       const Elimination* order, const HiddenTree* tree);
 /// Empty if the plan has no path to the quantity.
 std::optional<Cost> fast_cost(Quantity quantity, const Plan& plan);
 
 Cost cost_of_values(const Plan& plan, const std::vector<Expr>& values, const Replacements& replacements = {});
 /// Of each part of a `FlipPlan`.
+Cost cost_of_flips(const Plan& plan, const TreeMoves& moves);
 Cost cost_of_flips(const Plan& plan, const Quadratic& quadratic);
 Cost cost_of_flips(const Plan& plan, const MovedPart& summand);
 /// The kernel works `in_logarithms` where the weights are large.

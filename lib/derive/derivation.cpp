@@ -161,9 +161,7 @@ JointTerms Derivation::joint_terms(const Tensor& v) {
 }
 
 Conditionals Derivation::hidden_given(const Tensor& v, const Tensor& beta) {
-  if (analysis_->order)
-    return std::make_shared<Joint>(analysis_->order, analysis_->hidden, joint_terms(v).tempered(beta))
-        ->conditionals();
+  if (analysis_->eliminates()) return analysis_->conditionals_from(joint_terms(v).tempered(beta));
   return {model_.hidden_layer(),
           make_conditionals(model_.hidden_layer(), analysis_->hidden, tempered(hidden_natural(v), beta))};
 }
@@ -336,7 +334,9 @@ Tensor Derivation::flip_differences(const Tensor& v, const Tensor& units) {
 
 Tensor Derivation::flips_of_columns(FastPath* path, const Tensor& v, const Tensor& columns, bool of_context) {
   const auto units = uniform_discrete_units(model_.visible_layer()).value();
-  if (path != nullptr) return path->flip_differences(v, units, columns, of_context);
+  const auto& plan = analysis_->plan;
+  if (path != nullptr && (!plan->tree || plan->tree_moves(plan->flipped_block(of_context)).path))
+    return path->flip_differences(v, units, columns, of_context);
   return general_.flip_differences(
       v, units, columns.defined() ? columns : torch::arange(v.size(1), v.options().dtype(torch::kLong)));
 }
@@ -345,12 +345,14 @@ std::string Derivation::block_differences_obstacle(int64_t rows, const Layer& bl
   if (auto reason = obstacle(Quantity::free_energy, rows); !reason.empty()) return reason;
   const Unrecorded while_planning;
   const auto& plan = *analysis_->plan;
-  if (!plan.moves().path || plan.moves().required().others.empty()) return plan.moves().obstacle;
+  if (!plan.moves().path) return plan.moves().obstacle;
   for (const auto& block : blocks) {
     const auto is_it = [&](const Block& whole) {
       return whole.offset == block.offset && whole.units.width() == block.units.width();
     };
     if (!has_steps(block.units)) continue;
+    if (plan.tree && !plan.tree_moves(block).path) return plan.tree_moves(block).obstacle;
+    if (plan.moves().required().others.empty()) continue;
     if (std::ranges::none_of(plan.visible_layer, is_it)) return "only a part of a block is to move";
     if (!plan.other_moves(block).path) return plan.other_moves(block).obstacle;
   }

@@ -3,6 +3,7 @@
 #include "analysis/trace.hpp"
 #include "capture/inspect.hpp"
 #include "derive/analysis.hpp"
+#include "derive/posterior/couplings.hpp"
 #include "derive/posterior/order.hpp"
 #include "derive/posterior/own_statistics.hpp"
 #include "derive/refusals.hpp"
@@ -159,6 +160,22 @@ class LayerReader {
   LayerReading reading_;
 };
 
+/// Empty if the coupled hidden units cannot be summed out.
+std::optional<LayerReading> exact_reading(const Energy& energy, const Provenance& provenance, unsigned trusted) {
+  const auto& layer = energy.model().hidden_layer();
+  const auto tree = find_tree(energy, provenance, trusted);
+  auto reading = find_order(provenance, trusted, layer);
+  if (!tree) return reading;
+  // Few states are quicker to list than to pass along a tree, and have plainer formulas.
+  constexpr int64_t few_states = 32;
+  if (!reading || reading->order->states > few_states) {
+    reading.emplace();
+    for (const auto& block : layer) reading->fits.push_back({{families_for(block.units, /*hidden=*/true).front()}});
+  }
+  reading->tree = tree;
+  return reading;
+}
+
 }  // namespace
 
 LayerReading read_layer(const UnitTrace& trace, const Layer& layer, Side side, bool opaque) {
@@ -202,7 +219,7 @@ Record tracked_record(const Energy& energy, int64_t rows, uint64_t seed) {
 
 bool LayerReading::agrees_with(const LayerReading& other) const {
   const auto same = [](const auto& a, const auto& b) { return a && b ? *a == *b : a == b; };
-  return same(order, other.order) && same(layers, other.layers) && fits == other.fits &&
+  return same(order, other.order) && same(tree, other.tree) && same(layers, other.layers) && fits == other.fits &&
          quadratic == other.quadratic && unsettled == other.unsettled;
 }
 
@@ -243,7 +260,7 @@ EnergyStructure::EnergyStructure(const Energy& energy, int64_t rows) {
       return reading;
     }
     const auto exact =
-        ModelCache::of(model)->force_sampled_path ? std::nullopt : find_order(provenance, trusted, layer);
+        ModelCache::of(model)->force_sampled_path ? std::nullopt : exact_reading(energy, provenance, trusted);
     return exact ? *exact : find_layers(energy, provenance, trusted);
   };
   hidden = read_side(Side::hidden, Provenance::fixed);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/elimination.hpp"
+#include "analysis/forest.hpp"
 #include "analysis/smoothness.hpp"
 #include "derive/energy.hpp"
 #include "derive/posterior/layering.hpp"
@@ -18,10 +19,12 @@ struct LayerReading {
 
   /// For coupled hidden units. The fits are then those given the units that it enumerates.
   std::shared_ptr<const Elimination> order;
-  /// For coupled hidden units that have no order. The fits are then those given the other layers.
+  /// For discrete ones along chains or trees. Small groups have an order too, and then this serves the flips.
+  std::shared_ptr<const HiddenTree> tree;
+  /// For coupled hidden units that have neither. The fits are then those given the other layers.
   std::shared_ptr<const Layering> layers;
 
-  bool coupled() const { return order || layers; }
+  bool coupled() const { return order || tree || layers; }
 
   /// Whatever the wording of the obstacles.
   bool agrees_with(const LayerReading& other) const;

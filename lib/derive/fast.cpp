@@ -75,6 +75,14 @@ Marginal FastPath::separated(bool of_hidden, const Tensor& given, bool with_rest
 }
 
 std::optional<JointTerms> FastPath::joint_terms(const Tensor& v) {
+  if (!plan_.order) {
+    const auto describe = [&] {
+      const auto& [rest, unary, pairs] = plan_.tree_tables().required();
+      return Signature{{plan_.v}, {per_row(rest), per_row(-1 * unary, false), {-1 * pairs}}};
+    };
+    const auto tables = compiled("the tables of the tree", describe)(constants_, {v});
+    return JointTerms{.base = tables[0], .table = tables[1], .natural = {}, .pairs = tables[2]};
+  }
   if (!plan_.hidden().path) return std::nullopt;
   auto evaluate = at(v);
   const auto& joint = plan_.hidden().path.value();
@@ -196,6 +204,17 @@ Tensor FastPath::run_moves(const std::string& name, const Expr& delta, const std
     return Signature{{plan_.v, delta}, {per_row(total, false)}};
   };
   return compiled(name, describe)(constants_, {v, steps})[0];
+}
+
+Tensor FastPath::tree_changes(Evaluator& evaluate, const Block& block, const Tensor& steps) {
+  const auto& moves = plan_.tree_moves(block).required();
+  const auto describe = [&] {
+    Signature signature{{plan_.v}, {}};
+    for (const auto& value : moves.needed()) signature.second.push_back({value});
+    return signature;
+  };
+  const auto name = fmt::format("the tree's tables, for moves of {} columns from {}", block.units.width(), block.offset);
+  return moves.changes(evaluate, compiled(name, describe)(constants_, {evaluate(plan_.v)}), steps);
 }
 
 Tensor FastPath::gibbs(const Tensor& v, int64_t count, Generator& generator) {

@@ -22,7 +22,7 @@ class FastPath {
   Natural hidden_natural(const Tensor& v) { return separated(true, v, false).natural; }
   Natural visible_natural(const Tensor& h) { return separated(false, h, false).natural; }
   Marginal marginal(const Tensor& v) { return separated(true, v, true); }
-  /// Empty if the plan does not list the states of the groups.
+  /// Empty if the plan lists neither the states of the groups nor a tree's tables.
   std::optional<JointTerms> joint_terms(const Tensor& v);
   Tensor free_energy(const Tensor& v);
   Tensor hidden_free_energy(const Tensor& h);
@@ -55,6 +55,8 @@ class FastPath {
   /// Runs the compiled changes under some moves. `name` must tell them from all others.
   Tensor run_moves(const std::string& name, const Expr& delta, const std::vector<Expr>& changes,
                    const Tensor& v, const Tensor& steps);
+  /// The change in a hidden tree's log-mass under the moves of a block.
+  Tensor tree_changes(Evaluator& evaluate, const Block& block, const Tensor& steps);
   /// Runs such a function, and tests the posterior's requirements.
   template <typename Describe>
   std::vector<Tensor> run(std::string name, const Posterior& posterior, const std::vector<Tensor>& inputs,

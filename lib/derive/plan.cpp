@@ -30,7 +30,7 @@ std::optional<double> likely_low_state(const Units& units) {
 }  // namespace
 
 Plan::Plan(const Record& record, Layer visible_blocks, const Families& visible_families, Layer hidden_blocks,
-           const Families& hidden_families, std::shared_ptr<const Elimination> elimination, Index columns,
+           const Families& hidden_families, std::shared_ptr<const Elimination> elimination, std::shared_ptr<const HiddenTree> hidden_tree, Index columns,
            int64_t modelled_width)
     : visible_layer(std::move(visible_blocks)),
       hidden_layer(std::move(hidden_blocks)),
@@ -38,6 +38,7 @@ Plan::Plan(const Record& record, Layer visible_blocks, const Families& visible_f
       program(std::make_shared<Program>()),
       v(program->input(width(visible_layer), likely_low_state(visible_layer.front().units))),
       order(std::move(elimination)),
+      tree(std::move(hidden_tree)),
       columns_(std::move(columns)),
       modelled_width_(modelled_width) {
   for (size_t i = 0; i < hidden_layer.size(); ++i) {
@@ -60,6 +61,10 @@ const Attempt<Separation>& Plan::hidden() const {
   });
 }
 
+const Attempt<TreeTables>& Plan::tree_tables() const {
+  return attempt(tree_tables_, [&] { return plan_tables(*program, energy, h, *tree); });
+}
+
 const Attempt<Separation>& Plan::visible() const {
   return attempt(visible_, [&] {
     if (visible_targets_.empty()) throw Obstacle("p(v|h) does not factorise");
@@ -69,6 +74,7 @@ const Attempt<Separation>& Plan::visible() const {
 
 const Attempt<Posterior>& Plan::posterior() const {
   return attempt(posterior_, [&] {
+    if (tree && !order) return tree_posterior(*program, v, tree_tables().required(), tree);
     if (!order)
       return independent_posterior(*program, hidden().required(), hidden_layer, hidden_targets_, "ĥ", "code");
     // One dense precision would be wasteful for many small groups.
@@ -143,6 +149,10 @@ Units Plan::discrete_units() const {
 
 const Attempt<FlipPlan>& Plan::flips() const {
   return attempt(flips_, [&] {
+    if (tree) {
+      tree_moves(flipped_block(false)).required();
+      return plan_flips(*program, v, discrete_units(), modelled_width_, {tree_tables().required().rest, {}}, {}, {}, /*beside_tree=*/true);
+    }
     if (order) throw Obstacle("the hidden units are coupled");
     return plan_flips(*program, v, discrete_units(), modelled_width_, hidden().required(), hidden_targets_,
                       hidden_layer);
@@ -151,6 +161,7 @@ const Attempt<FlipPlan>& Plan::flips() const {
 
 const Attempt<MovePlan>& Plan::moves() const {
   return attempt(moves_, [&] {
+    if (tree) return plan_moves(*program, v, {tree_tables().required().rest, {}}, {}, {});
     if (order) throw Obstacle("the hidden units are coupled");
     return plan_moves(*program, v, hidden().required(), hidden_targets_, hidden_layer);
   });
@@ -159,6 +170,19 @@ const Attempt<MovePlan>& Plan::moves() const {
 const Attempt<CompiledMoves>& Plan::other_moves(const Block& block) const {
   return attempt(other_moves_[block.offset],
                  [&] { return plan_other_moves(*program, v, moves().required(), block); });
+}
+
+const Attempt<TreeMoves>& Plan::tree_moves(const Block& block) const {
+  return attempt(tree_moves_[{block.offset, block.units.width()}], [&] {
+    const bool two_state = uniform_discrete_units(visible_layer) && block.units.states == 1;
+    return TreeMoves(*program, v, tree_tables().required(), tree, block, two_state);
+  });
+}
+
+Block Plan::flipped_block(bool with_context) const {
+  auto units = discrete_units();
+  units.shape = {(with_context ? v.width : modelled_width_) / units.states};
+  return {"", units, 0};
 }
 
 const Attempt<Quadratic>& Plan::couplings() const {

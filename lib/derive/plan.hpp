@@ -4,6 +4,7 @@
 #include "compile/function.hpp"
 #include "derive/flips/flip_plan.hpp"
 #include "derive/flips/pairwise.hpp"
+#include "derive/flips/tree_moves.hpp"
 #include "derive/posterior/posterior.hpp"
 #include "derive/score/by_terms.hpp"
 #include "ir/calculus.hpp"
@@ -44,11 +45,12 @@ class Plan {
   /// `visible_families` is empty where p(v|h) does not factorise. Throws an Obstacle if there is no program.
   /// Unless `columns` is empty, the variance and the curvature are sums over these visible units alone.
   Plan(const Record& record, Layer visible_blocks, const Families& visible_families, Layer hidden_blocks,
-       const Families& hidden_families, std::shared_ptr<const Elimination> elimination, Index columns,
+       const Families& hidden_families, std::shared_ptr<const Elimination> elimination, std::shared_ptr<const HiddenTree> hidden_tree, Index columns,
        int64_t modelled_width);
 
   /// For coupled units, as `plan_joint` gives it.
   const Attempt<Separation>& hidden() const;
+  const Attempt<TreeTables>& tree_tables() const;
   const Attempt<Separation>& visible() const;
   const Attempt<Posterior>& posterior() const;
   /// p(v|h) in the same form, where that factorises.
@@ -61,6 +63,10 @@ class Plan {
   const Attempt<MovePlan>& moves() const;
   /// For the terms that `moves` leaves to `RankOneMoves`, and one whole block.
   const Attempt<CompiledMoves>& other_moves(const Block& block) const;
+  /// Of a hidden tree, whose share `flips` and `moves` leave out.
+  const Attempt<TreeMoves>& tree_moves(const Block& block) const;
+  /// Discrete units that are all alike, as one block.
+  Block flipped_block(bool with_context) const;
   /// The energy without h as one quadratic form in discrete units.
   const Attempt<Quadratic>& couplings() const;
 
@@ -71,7 +77,8 @@ class Plan {
   Expr v;
   std::vector<Expr> h;
   Expr energy;
-  std::shared_ptr<const Elimination> order;  ///< Null unless the hidden units are coupled.
+  std::shared_ptr<const Elimination> order;  ///< This and the next are as in `Analysis`.
+  std::shared_ptr<const HiddenTree> tree;
   std::vector<JointStatistic> statistics;
   /// The functions that have been compiled so far, by what they compute.
   mutable std::map<std::string, std::shared_ptr<CompiledFunction>, std::less<>> compiled;
@@ -96,6 +103,8 @@ class Plan {
   mutable std::optional<Attempt<MovePlan>> moves_;
   mutable std::map<int64_t, std::optional<Attempt<CompiledMoves>>> other_moves_;  // By the offset.
   mutable std::optional<Attempt<Quadratic>> couplings_;
+  mutable std::optional<Attempt<TreeTables>> tree_tables_;
+  mutable std::map<std::pair<int64_t, int64_t>, std::optional<Attempt<TreeMoves>>> tree_moves_;  // By the offset and the width.
 };
 
 }  // namespace harmonium::detail

@@ -96,6 +96,7 @@ class TermCosts {
       add("the terms up to quadratic", "closed form", cost_of_flips(plan, flips.quadratic), {});
     for (const auto& part : flips.summands)
       add_part(outline_of(part.values.front().node), part, cost_of_flips(plan, part));
+    if (plan.tree) add_tree(plan, plan.flipped_block(false));
     for (size_t i = 0; const auto& hidden : flips.hidden) {
       const auto& block = plan.hidden_layer[i++];
       if (hidden.moved.values.empty()) continue;
@@ -126,6 +127,9 @@ class TermCosts {
       add(fmt::format("the hidden block '{}'", plan.hidden_layer[i].name), "rank-one changes",
           cost_of_flips(plan, flips, plan.hidden_layer[i].units), {});
     }
+    for (const auto& block : blocks) {
+      if (plan.tree && has_steps(block.units)) add_tree(plan, block);
+    }
     for (const auto& block : moves.others.empty() ? Layer() : blocks) {
       if (!has_steps(block.units)) continue;
       const MovedPart part{{}, {}, {}, plan.other_moves(block).required().changes};
@@ -140,6 +144,10 @@ class TermCosts {
     const auto& cost = derivation.analysis().costs(quantity).general;
     terms.push_back({"the whole energy", "general: " + cost.words, cost.microseconds / unit_, obstacle,
                      remedy_for(obstacle)});
+  }
+
+  void add_tree(const Plan& plan, const Block& block) {
+    add("the hidden units", "along the tree", cost_of_flips(plan, plan.tree_moves(block).required()), {});
   }
 
   void add_part(const std::string& name, const MovedPart& part, const Cost& cost) {

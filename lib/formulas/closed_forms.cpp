@@ -130,7 +130,7 @@ ClosedForms::ClosedForms(Model& model, const Model& owner, bool guarded)
     if (auto& real = derivation.on_real_line(); &real != &derivation)
       return terms_in_charts(model, real, *algebra, v, owner);
     error_is_scaled_reconstruction =
-        !decoder.values.empty() && analysis.structure.visible.quadratic && !analysis.order &&
+        !decoder.values.empty() && analysis.structure.visible.quadratic && !analysis.eliminates() &&
         std::ranges::none_of(analysis.hidden, &Fit::by_differences) &&
         std::ranges::all_of(analysis.plan->hidden().required().natural, [](const auto& eta) {
           return std::all_of(eta.begin() + 1, eta.end(), std::mem_fn(&Expr::is_constant));

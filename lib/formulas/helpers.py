@@ -85,6 +85,34 @@ def _softmax(x: Tensor, states: int, pool: bool = False) -> Tensor:
     return (x - _logsumexp(x, states, pool).repeat_interleave(states, -1)).exp()
 
 
+def _tree_messages(unary: Tensor, pairs: Tensor, parents: list[int], states: list[int]) -> list[Tensor]:
+    """For each unit along a tree, the log-mass of all at and below it, as [rows, its state, its parent's].
+
+    The roots come first, with the parent -1, and every other unit follows its parent.
+    """
+    most, roots = max(states), parents.count(-1)
+    lacking = torch.arange(most, device=unary.device) >= torch.tensor(states, device=unary.device)[:, None]
+    below = list(unary.unflatten(-1, (-1, most)).masked_fill(lacking, -1e30)[..., None].unbind(-3))
+    tables = pairs.unflatten(-1, (-1, most, most)).unbind(-3)
+    for unit in reversed(range(roots, len(parents))):
+        below[unit] = below[unit] + tables[unit - roots]
+        below[parents[unit]] = below[parents[unit]] + below[unit].logsumexp(-2)[..., None]
+    return below
+
+
+def _tree_log_mass(unary: Tensor, pairs: Tensor, parents: list[int], states: list[int]) -> Tensor:
+    roots = _tree_messages(unary, pairs, parents, states)[: parents.count(-1)]
+    return torch.stack(torch.broadcast_tensors(*roots)).logsumexp(-2).sum(0)
+
+
+def _tree_marginals(unary: Tensor, pairs: Tensor, parents: list[int], states: list[int]) -> Tensor:
+    marginals: list[Tensor] = []
+    for below, parent in zip(_tree_messages(unary, pairs, parents, states), parents, strict=True):
+        given = below.softmax(-2)
+        marginals.append(given if parent < 0 else given @ marginals[parent])
+    return torch.cat(torch.broadcast_tensors(*marginals), -2)[..., 0]
+
+
 def _trigamma(x: Tensor) -> Tensor:
     """PyTorch's own is good to nine digits only, unless x is large."""
     return torch.polygamma(1, x + 6) + (x[..., None] + torch.arange(6).to(x)).pow(-2).sum(-1)

@@ -239,7 +239,7 @@ class MarginalPath : public AnnealingPath {
   bool has_mean_field() const {
     const auto& hidden = derivation_.model().hidden_layer();
     return continuous_.any() && stepped_.empty() && !derivation_.analysis().visible.empty() &&
-           !derivation_.analysis().order && !hidden.empty() &&
+           !derivation_.analysis().eliminates() && !hidden.empty() &&
            std::ranges::all_of(hidden, &Units::discrete, &Block::units);
   }
 

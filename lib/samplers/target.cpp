@@ -8,13 +8,13 @@ namespace harmonium::detail {
 namespace {
 
 bool suits_block_gibbs(const Derivation& derivation) {
-  return !derivation.analysis().visible.empty() && !derivation.analysis().order &&
+  return !derivation.analysis().visible.empty() && !derivation.analysis().eliminates() &&
          !all_units(derivation.model().visible_layer(), is_continuous);
 }
 
 /// Summing out coupled hidden units at every move of every visible unit costs far more than sampling them.
 std::unique_ptr<Derivation> sampled_if_cheaper(Derivation& whole) {
-  if (!whole.analysis().order ||
+  if (!whole.analysis().eliminates() ||
       !std::ranges::all_of(whole.model().visible_layer(), has_steps, &Block::units))
     return nullptr;
   try {

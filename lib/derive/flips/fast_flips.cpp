@@ -72,15 +72,17 @@ std::vector<Tensor> FastPath::block_differences(const Tensor& v, const Layer& bl
       differences = differences - moves.log_normaliser(conditional, plan_.pairwise_flips[i], natural,
                                                        matrices, std::nullopt);
     }
-    if (!others.empty()) {
-      // A count at the end of its range stays there, since the energy may have no value beyond.
+    // A count at the end of its range stays there, since the energy may have no value beyond.
+    const auto steps = [&, &units = units] {
       const auto x = own(v.detach(), 1);
       const auto limit = count_limit(units);
+      return limit ? (x + step).clamp(0, *limit) - x : steps_of_flips(x, units);
+    };
+    if (!others.empty()) {
       const auto& [delta, changes] = plan_.other_moves(block).required();
-      differences =
-          differences + run_moves(fmt::format("moves of block '{}'", name), delta, {changes}, v,
-                                  limit ? (x + step).clamp(0, *limit) - x : steps_of_flips(x, units));
+      differences = differences + run_moves(fmt::format("moves of block '{}'", name), delta, {changes}, v, steps());
     }
+    if (plan_.tree) differences = differences - tree_changes(evaluate, block, steps());
     results.push_back(differences);
   }
   return results;
@@ -146,6 +148,10 @@ Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Ten
       changes =
           moved.changes(part, [=](const auto& natural) { return conditional(natural)->log_normaliser(); });
     differences = differences - changes;
+  }
+  if (plan_.tree) {
+    const auto block = plan_.flipped_block(of_context);
+    differences = differences - chosen(tree_changes(evaluate, block, steps_of_flips(v.detach().slice(1, 0, block.units.width()), units)));
   }
   if (compiled_parts.empty()) return differences;
   std::string name = "flips of";

@@ -63,7 +63,7 @@ class FlipPlanner {
         without_context_(v, units.states, false, {}, modelled_width),
         multilinear_(program, v, modelled_width == v.width ? reach_ : without_context_) {}
 
-  FlipPlan plan(const Separation& separation, const std::vector<WantedBlock>& wanted, const Layer& layer) {
+  FlipPlan plan(const Separation& separation, const std::vector<WantedBlock>& wanted, const Layer& layer, bool beside_tree) {
     FlipPlan plan;
     plan.delta = delta_;
     for (size_t i = 0; i < layer.size(); ++i) {
@@ -74,6 +74,7 @@ class FlipPlanner {
     }
     add_rest(plan,
              straighten(program_, multiplied_out(program_, separation.rest, v_), v_, low_state(units_)));
+    if (beside_tree) return plan;
     if (!obstacle_.empty() && !gains_ && plan.quadratic.matrix.is_zero()) throw Obstacle(obstacle_);
     if (plan.quadratic.matrix.is_zero()) plan.independent_units = units_by_colour();
     return plan;
@@ -259,8 +260,8 @@ CompiledMoves plan_other_moves(Program& program, const Expr& v, const MovePlan& 
 
 FlipPlan plan_flips(Program& program, const Expr& v, const Units& units, int64_t modelled_width,
                     const Separation& separation, const std::vector<WantedBlock>& hidden,
-                    const Layer& hidden_layer) {
-  return FlipPlanner(program, v, units, modelled_width).plan(separation, hidden, hidden_layer);
+                    const Layer& hidden_layer, bool beside_tree) {
+  return FlipPlanner(program, v, units, modelled_width).plan(separation, hidden, hidden_layer, beside_tree);
 }
 
 }  // namespace harmonium::detail

@@ -3,6 +3,7 @@
 #include <torch/utils.h>
 
 #include "derive/general/chunks.hpp"
+#include "derive/posterior/tree_terms.hpp"
 #include "model/layer.hpp"
 #include "util/autograd.hpp"
 #include "util/device.hpp"
@@ -62,14 +63,18 @@ Marginal GeneralPath::marginal(const Tensor& v) const {
 }
 
 JointTerms GeneralPath::joint_terms(const Tensor& v) const {
-  const auto& order = *analysis_->order;
-  const bool at_once = analysis_->plan && analysis_->rows_alike && analysis_->holds_for(energy_, v.size(0)) &&
-                       analysis_->holds_for(energy_, v.size(0) * order.states);
-  return detail::joint_terms(energy_, order, analysis_->hidden, v, at_once);
+  const auto takes = [&](int64_t states) {
+    return analysis_->plan && analysis_->rows_alike && analysis_->holds_for(energy_, v.size(0)) &&
+           analysis_->holds_for(energy_, v.size(0) * states);
+  };
+  if (const auto& order = analysis_->order)
+    return detail::joint_terms(energy_, *order, analysis_->hidden, v, takes(order->states));
+  const auto states = chunk_size(evaluations_for(*analysis_->tree), (1 << 22) / (v.size(0) * analysis_->numbers_per_row));
+  return tree_terms(energy_, *analysis_->tree, v, takes(states) ? states : 1);
 }
 
 Tensor GeneralPath::free_energy(const Tensor& v) const {
-  if (analysis_->order) return Joint(analysis_->order, analysis_->hidden, joint_terms(v)).free_energy();
+  if (analysis_->eliminates()) return analysis_->free_energy_from(joint_terms(v));
   const auto [rest, natural] = marginal(v);
   return marginalise(rest, make_conditionals(analysis_->hidden_layer, analysis_->hidden, natural));
 }
@@ -92,7 +97,7 @@ Tensor GeneralPath::over_pairs(const PairFunction& function, const std::vector<T
                                const Tensor& columns, int order) const {
   // Each derivative about doubles the intermediate results.
   constexpr int64_t numbers_per_chunk = 1 << 22;
-  int64_t evaluations = 1;
+  int64_t evaluations = analysis_->tree && !analysis_->order ? evaluations_for(*analysis_->tree) : 1;
   for (size_t i = 0; i < analysis_->hidden.size(); ++i) {
     evaluations += analysis_->hidden[i].by_differences ? analysis_->hidden_layer[i].units.width() : 1;
   }
@@ -171,7 +176,7 @@ Tensor GeneralPath::joint_variance_and_curvature(const std::vector<Tensor>& rows
     held.push_back(*part = variable(*part));
   }
   const auto moments =
-      derivatives(Joint(analysis_->order, analysis_->hidden, terms).free_energy(), held, true);
+      derivatives(analysis_->free_energy_from(terms), held, true);
   const auto dot = [&](const std::vector<Tensor>& a, const std::vector<Tensor>& b) {
     auto total = torch::zeros({x.size(0)}, x.options());
     for (size_t i = 0; i < a.size(); ++i) total = total + (a[i] * b[i]).reshape({x.size(0), -1}).sum(1);
@@ -191,10 +196,10 @@ Tensor GeneralPath::joint_variance_and_curvature(const std::vector<Tensor>& rows
 
 ScoreTerms GeneralPath::score_terms(const Tensor& v, const Tensor& columns) const {
   std::vector<Tensor> inputs{v};
-  for (const auto& block : analysis_->order ? Natural() : hidden_natural(v))
+  for (const auto& block : analysis_->eliminates() ? Natural() : hidden_natural(v))
     inputs.insert(inputs.end(), block.begin(), block.end());
   const auto terms = [](const GeneralPath& path, const auto& rows, const Tensor& column) {
-    return path.analysis_->order ? path.joint_variance_and_curvature(rows, column)
+    return path.analysis_->eliminates() ? path.joint_variance_and_curvature(rows, column)
                                  : path.variance_and_curvature(rows, column);
   };
   const auto wanted = columns.defined() ? columns : torch::arange(v.size(1), v.options().dtype(torch::kLong));

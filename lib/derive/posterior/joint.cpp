@@ -35,10 +35,7 @@ class Joint::BlockMarginal : public Conditional {
   Tensor sample(Generator& generator) const override {
     return joint_->sample(generator).narrow(1, block_.offset, block_.units.width());
   }
-  Tensor log_normaliser() const override {
-    fail("the units of block '{}' are coupled, so none has a normaliser of its own; use free_energy",
-         block_.name);
-  }
+  Tensor log_normaliser() const override { refuse_own_normaliser(block_); }
   Tensor expected_statistic(int64_t s) const override {
     return (joint_->order_->column_groups[number_].gather(joint_->probabilities()) *
             joint_->statistic_in_states(number_, s))

@@ -4,6 +4,7 @@
 
 #include "model/layer.hpp"
 #include "util/autograd.hpp"
+#include "util/fail.hpp"
 #include "util/upload.hpp"
 
 namespace harmonium::detail {
@@ -141,7 +142,7 @@ class StateEvaluation {
 }  // namespace
 
 std::vector<Tensor*> JointTerms::parts() {
-  std::vector all{&base, &table, &field, &precision};
+  std::vector all{&base, &table, &field, &precision, &pairs};
   for (auto& block : natural) {
     for (auto& eta : block) all.push_back(&eta);
   }
@@ -190,6 +191,10 @@ Tensor energy_from(const JointTerms& terms, const Elimination& order, const std:
   }
   return terms.base +
          torch::where((distances == 0) & possible_states(order, energies.device()), energies, 0).sum({1, 2});
+}
+
+void refuse_own_normaliser(const Block& block) {
+  fail("the units of block '{}' are coupled, so none has a normaliser of its own; use free_energy", block.name);
 }
 
 Tensor possible_states(const Elimination& order, torch::Device device) {

@@ -14,6 +14,7 @@ struct JointTerms {
   Natural natural;  ///< Of the independent blocks: [rows, states, width], or [1, 1, width] after the first.
   Tensor field{};   ///< [rows, states, Gaussian groups, size]
   Tensor precision{};  ///< [rows or 1, states or 1, Gaussian groups, size, size]
+  Tensor pairs{};  ///< For a `HiddenTree` alone, whose terms are those of `tree_terms.hpp`.
 
   /// The tensors that are defined.
   std::vector<Tensor*> parts();
@@ -31,6 +32,8 @@ JointTerms joint_terms(const JointEnergy& energy, const Elimination& order, cons
 /// The formula above, [rows].
 Tensor energy_from(const JointTerms& terms, const Elimination& order, const std::vector<Fit>& fits,
                    const std::vector<Tensor>& h);
+
+[[noreturn]] void refuse_own_normaliser(const Block& block);
 
 /// [states, groups]: whether a group has this state.
 Tensor possible_states(const Elimination& order, torch::Device device);

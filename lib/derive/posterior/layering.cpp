@@ -2,11 +2,10 @@
 
 #include <numeric>
 
-#include "derive/parameter_copy.hpp"
+#include "derive/posterior/couplings.hpp"
 #include "derive/posterior/order.hpp"
 #include "families/registry.hpp"
 #include "model/layer.hpp"
-#include "util/autograd.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
@@ -119,31 +118,13 @@ class LayerFinder {
     return order;
   }
 
-  /// Whether moving unit i of a block changes the energy's slope in unit j, at some random parameters.
-  Tensor seen_couplings(size_t block) const {
-    auto& model = energy_.model();
-    const ScopedParameterCopy parameter_copy(model, model.tensor_options().dtype().toScalarType());
-    parameter_copy.nudge(Nudge::away_from_zero, 1);
-    const Differentiating enabled;
-    const auto& units = hidden_[block].units;
-    const auto count = units.count();
-    auto [v, h] = sample_states(model, 1);
-    // Between 0 and 1, no unit switches another's term off.
-    auto generator = make_generator(0);
-    for (auto& x : h)
-      x = (0.2 + 0.4 * torch::rand(x.sizes(), generator)).to(x.options()).repeat({count + 1, 1});
-    h[block] += 0.3 * torch::eye(count + 1, count, v.options()).repeat_interleave(units.states, 1);
-    h[block].requires_grad_();
-    const auto slopes = derivative(energy_(v.repeat({count + 1, 1}), h), h[block], false);
-    const auto changes = (slopes.slice(0, 0, count) - slopes[count]).abs().unflatten(1, {count, -1}).amax(2);
-    const auto seen = (changes > 1e-5 * slopes.abs().max()).cpu();
-    return seen | seen.t();
-  }
-
-  /// A greedy colouring of the couplings that a trial shows. It can miss some, and is only a proposal.
+  /// A greedy colouring of the couplings that a trial shows, which is only a proposal.
   std::vector<Index> colours(size_t block) const {
     const auto& units = hidden_[block].units;
-    const auto coupled = seen_couplings(block);
+    int64_t first = 0;
+    for (size_t earlier = 0; earlier < block; ++earlier) first += hidden_[earlier].units.count();
+    const auto seen = seen_couplings(energy_, first, units.count()).narrow(1, first, units.count());
+    const auto coupled = seen | seen.t();
     std::vector<Index> parts;
     auto taken = torch::zeros({units.count(), units.count()}, torch::kBool);  // [unit, colour]
     for (int64_t unit = 0; unit < units.count(); ++unit) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "derive/posterior/joint_plan.hpp"
+#include "derive/posterior/tree_plan.hpp"
 #include "families/forms.hpp"
 
 namespace harmonium::detail {
@@ -34,6 +35,9 @@ Posterior independent_posterior(Program& program, const Separation& separation, 
 /// Of coupled units, from `plan_joint`: in each group, a mixture over its states.
 Posterior eliminated_posterior(Program& program, const Separation& joint, const Elimination& order,
                                const std::vector<WantedBlock>& targets);
+
+/// Of discrete units along chains or trees.
+Posterior tree_posterior(Program& program, const Expr& v, const TreeTables& tables, const std::shared_ptr<const HiddenTree>& tree);
 
 /// Of one block `h` in which the energy is quadratic, A − η′h + ½h′Ph. Empty if P depends on an input.
 std::optional<Posterior> gaussian_posterior(Program& program, const Expr& energy, const Expr& h,
