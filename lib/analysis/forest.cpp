@@ -91,8 +91,8 @@ std::vector<Tensor> HiddenTree::blocks_at(const Tensor& indicators) const {
   std::vector<Tensor> blocks;
   for (const auto& block : layer) {
     const double low = low_state(block.units);
-    blocks.push_back(
-        low + (1 - low) * indicators.index_select(1, table_on(indicators_of(blocks.size()), indicators.device())));
+    blocks.push_back(low + (1 - low) * indicators.index_select(
+                                           1, table_on(indicators_of(blocks.size()), indicators.device())));
   }
   return blocks;
 }

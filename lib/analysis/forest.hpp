@@ -28,13 +28,16 @@ struct Forest {
   std::vector<Index> above;
 };
 
-/// Discrete hidden units whose couplings form chains or trees. The nodes are the units of all blocks, in turn.
+/// Discrete hidden units whose couplings form chains or trees. The nodes are the units of all blocks, in
+/// turn.
 struct HiddenTree {
   HiddenTree(Layer hidden, Forest trees);
 
   /// The order, in words.
   std::string describe() const;
-  bool operator==(const HiddenTree& other) const { return forest.nodes == other.forest.nodes && forest.parents == other.forest.parents; }
+  bool operator==(const HiddenTree& other) const {
+    return forest.nodes == other.forest.nodes && forest.parents == other.forest.parents;
+  }
 
   /// Indicators of the units' states have `states` columns for each place. These are the ones that a block's
   /// columns stand for; a bit or a spin has that of its high state.

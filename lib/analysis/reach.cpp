@@ -80,7 +80,8 @@ std::vector<bool> Reach::find_zeros(const Node& node) {
 }
 
 Index Reach::units_in(int32_t set) const {
-  return set == any_unit ? index_range(0, input_.width / states_) : Index(members_[set]->begin(), members_[set]->end());
+  return set == any_unit ? index_range(0, input_.width / states_)
+                         : Index(members_[set]->begin(), members_[set]->end());
 }
 
 bool Reach::share_a_unit(int32_t a, int32_t b) const {

@@ -211,12 +211,12 @@ Finding check_hidden_conditional(Model& model, const Tensor& v) {
   if (analysis.eliminates()) {
     // A grid cannot hold many coupled units. But the terms that are integrated must add up to the energy.
     const auto h = sample_states(model, v.size(0)).h;
-    finding.compare("E from its terms",
-                    analysis.energy_from(derivation.general().joint_terms(v), h),
+    finding.compare("E from its terms", analysis.energy_from(derivation.general().joint_terms(v), h),
                     derivation.energy()(v, h));
   }
   for (int64_t row = 0; row < v.size(0); ++row) {
-    auto expected = layer.empty() || analysis.eliminates() ? std::nullopt : integration.check_row(row, finding);
+    auto expected =
+        layer.empty() || analysis.eliminates() ? std::nullopt : integration.check_row(row, finding);
     // A joint sum does not even assume that the units are independent.
     constexpr double most_bits = 14;
     if (state_bits(layer) <= most_bits) {

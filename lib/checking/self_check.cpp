@@ -165,7 +165,9 @@ void compare_paths(Derivation& derivation, const Objective& objective, const Ten
   }
   // The general path is quadratic in a tree's size. The analysis has held the tables against the energy.
   constexpr double most_microseconds = 2e5;
-  if (const auto& analysis = derivation.analysis(); analysis.tree && !analysis.order && analysis.costs(Quantity::free_energy).general.microseconds > most_microseconds)
+  if (const auto& analysis = derivation.analysis();
+      analysis.tree && !analysis.order &&
+      analysis.costs(Quantity::free_energy).general.microseconds > most_microseconds)
     return;
   const auto& general = derivation.general();
   const auto& visible = model.visible_layer();

@@ -149,8 +149,9 @@ void Analysis::test_order(Model& model) const {
     const auto few = sample_states(model, distinct_rows);
     const auto record = energy.record(few.v, few.h);
     const auto own = plan ? make_plan(model, record) : nullptr;
-    return own && own->tree_tables().path ? FastPath(*this, *own, constants_of(record, own->program)).joint_terms(rows).value()
-                                          : tree_terms(energy, *tree, rows, 1);
+    return own && own->tree_tables().path
+               ? FastPath(*this, *own, constants_of(record, own->program)).joint_terms(rows).value()
+               : tree_terms(energy, *tree, rows, 1);
   }();
   const auto rebuilt = energy_from(terms, blocks);
   const double tolerance = probe_type == torch::kDouble ? 1e-7 : 1e-2;
@@ -160,7 +161,8 @@ void Analysis::test_order(Model& model) const {
 }
 
 Tensor Analysis::energy_from(const JointTerms& terms, const std::vector<Tensor>& blocks) const {
-  return order ? detail::energy_from(terms, *order, hidden, blocks) : detail::energy_from(terms, *tree, blocks);
+  return order ? detail::energy_from(terms, *order, hidden, blocks)
+               : detail::energy_from(terms, *tree, blocks);
 }
 
 Tensor Analysis::free_energy_from(const JointTerms& terms) const {
@@ -168,7 +170,8 @@ Tensor Analysis::free_energy_from(const JointTerms& terms) const {
 }
 
 Conditionals Analysis::conditionals_from(const JointTerms& terms) const {
-  return order ? std::make_shared<Joint>(order, hidden, terms)->conditionals() : detail::conditionals_from(terms, tree);
+  return order ? std::make_shared<Joint>(order, hidden, terms)->conditionals()
+               : detail::conditionals_from(terms, tree);
 }
 
 void Analysis::keep_contents(const Record& record) {

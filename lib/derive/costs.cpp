@@ -115,8 +115,12 @@ class ProgramCost {
              5 * per_number * static_cast<double>(rows * (forest.size() + forest.edges() * states) * states);
     };
     const auto& copies = moves.subtrees()->forest;
-    add_extra(2 * pass(plan_.tree->forest, typical_rows) + pass(copies, typical_rows * targets),
-              copies.edges() == 0 ? "the marginals along the hidden tree" : "a pass over the hidden units that each flip reaches");
+    const double fused =
+        per_number * static_cast<double>(typical_rows * (copies.size() + copies.edges() * states) * states);
+    add_extra(2 * pass(plan_.tree->forest, typical_rows) +
+                  (moves.suits_kernel() && plan_.on_host ? fused : pass(copies, typical_rows * targets)),
+              copies.edges() == 0 ? "the marginals along the hidden tree"
+                                  : "a pass over the hidden units that each flip reaches");
     if (!moves.has_slopes()) add_moved({moves.needed(), moves.subtrees()->colouring, {}});
   }
 

@@ -155,7 +155,8 @@ Explanation explain(Model& model) {
     result.exact = false;
   } else {
     add_hidden(derivation);
-    if (analysis.eliminates()) result.order = analysis.order ? analysis.order->describe() : analysis.tree->describe();
+    if (analysis.eliminates())
+      result.order = analysis.order ? analysis.order->describe() : analysis.tree->describe();
   }
   const auto& visible = model.visible_layer();
   for (size_t i = 0; i < analysis.visible.size(); ++i)

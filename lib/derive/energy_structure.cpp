@@ -161,7 +161,8 @@ class LayerReader {
 };
 
 /// Empty if the coupled hidden units cannot be summed out.
-std::optional<LayerReading> exact_reading(const Energy& energy, const Provenance& provenance, unsigned trusted) {
+std::optional<LayerReading> exact_reading(const Energy& energy, const Provenance& provenance,
+                                          unsigned trusted) {
   const auto& layer = energy.model().hidden_layer();
   const auto tree = find_tree(energy, provenance, trusted);
   auto reading = find_order(provenance, trusted, layer);
@@ -170,7 +171,8 @@ std::optional<LayerReading> exact_reading(const Energy& energy, const Provenance
   constexpr int64_t few_states = 32;
   if (!reading || reading->order->states > few_states) {
     reading.emplace();
-    for (const auto& block : layer) reading->fits.push_back({{families_for(block.units, /*hidden=*/true).front()}});
+    for (const auto& block : layer)
+      reading->fits.push_back({{families_for(block.units, /*hidden=*/true).front()}});
   }
   reading->tree = tree;
   return reading;
@@ -219,8 +221,8 @@ Record tracked_record(const Energy& energy, int64_t rows, uint64_t seed) {
 
 bool LayerReading::agrees_with(const LayerReading& other) const {
   const auto same = [](const auto& a, const auto& b) { return a && b ? *a == *b : a == b; };
-  return same(order, other.order) && same(tree, other.tree) && same(layers, other.layers) && fits == other.fits &&
-         quadratic == other.quadratic && unsettled == other.unsettled;
+  return same(order, other.order) && same(tree, other.tree) && same(layers, other.layers) &&
+         fits == other.fits && quadratic == other.quadratic && unsettled == other.unsettled;
 }
 
 EnergyStructure::EnergyStructure(const Energy& energy, int64_t rows) {

@@ -213,7 +213,8 @@ Tensor FastPath::tree_changes(Evaluator& evaluate, const Block& block, const Ten
     for (const auto& value : moves.needed()) signature.second.push_back({value});
     return signature;
   };
-  const auto name = fmt::format("the tree's tables, for moves of {} columns from {}", block.units.width(), block.offset);
+  const auto name =
+      fmt::format("the tree's tables, for moves of {} columns from {}", block.units.width(), block.offset);
   return moves.changes(evaluate, compiled(name, describe)(constants_, {evaluate(plan_.v)}), steps);
 }
 

@@ -30,8 +30,8 @@ std::optional<double> likely_low_state(const Units& units) {
 }  // namespace
 
 Plan::Plan(const Record& record, Layer visible_blocks, const Families& visible_families, Layer hidden_blocks,
-           const Families& hidden_families, std::shared_ptr<const Elimination> elimination, std::shared_ptr<const HiddenTree> hidden_tree, Index columns,
-           int64_t modelled_width)
+           const Families& hidden_families, std::shared_ptr<const Elimination> elimination,
+           std::shared_ptr<const HiddenTree> hidden_tree, Index columns, int64_t modelled_width)
     : visible_layer(std::move(visible_blocks)),
       hidden_layer(std::move(hidden_blocks)),
       on_host(is_host(record.values.front().tensor.device())),
@@ -151,7 +151,8 @@ const Attempt<FlipPlan>& Plan::flips() const {
   return attempt(flips_, [&] {
     if (tree) {
       tree_moves(flipped_block(false)).required();
-      return plan_flips(*program, v, discrete_units(), modelled_width_, {tree_tables().required().rest, {}}, {}, {}, /*beside_tree=*/true);
+      return plan_flips(*program, v, discrete_units(), modelled_width_, {tree_tables().required().rest, {}},
+                        {}, {}, /*beside_tree=*/true);
     }
     if (order) throw Obstacle("the hidden units are coupled");
     return plan_flips(*program, v, discrete_units(), modelled_width_, hidden().required(), hidden_targets_,

@@ -45,8 +45,8 @@ class Plan {
   /// `visible_families` is empty where p(v|h) does not factorise. Throws an Obstacle if there is no program.
   /// Unless `columns` is empty, the variance and the curvature are sums over these visible units alone.
   Plan(const Record& record, Layer visible_blocks, const Families& visible_families, Layer hidden_blocks,
-       const Families& hidden_families, std::shared_ptr<const Elimination> elimination, std::shared_ptr<const HiddenTree> hidden_tree, Index columns,
-       int64_t modelled_width);
+       const Families& hidden_families, std::shared_ptr<const Elimination> elimination,
+       std::shared_ptr<const HiddenTree> hidden_tree, Index columns, int64_t modelled_width);
 
   /// For coupled units, as `plan_joint` gives it.
   const Attempt<Separation>& hidden() const;
@@ -104,7 +104,8 @@ class Plan {
   mutable std::map<int64_t, std::optional<Attempt<CompiledMoves>>> other_moves_;  // By the offset.
   mutable std::optional<Attempt<Quadratic>> couplings_;
   mutable std::optional<Attempt<TreeTables>> tree_tables_;
-  mutable std::map<std::pair<int64_t, int64_t>, std::optional<Attempt<TreeMoves>>> tree_moves_;  // By the offset and the width.
+  mutable std::map<std::pair<int64_t, int64_t>, std::optional<Attempt<TreeMoves>>>
+      tree_moves_;  // By the offset and the width.
 };
 
 }  // namespace harmonium::detail

@@ -29,24 +29,31 @@ CASES = {
     "network": (*CHAIN, lambda m, v, h: along(m, h["h"]) + ((v @ m.W).tanh() * h["h"].flatten(1)).sum(1)),
     "gated transitions": (
         *CHAIN,
-        lambda m, v, h: torch.einsum("nti,ntj,nt,ij->n", h["h"][:, :-1], h["h"][:, 1:], v[:, :3], m.A[:3, :3]),
+        lambda m, v, h: torch.einsum(
+            "nti,ntj,nt,ij->n", h["h"][:, :-1], h["h"][:, 1:], v[:, :3], m.A[:3, :3]
+        ),
     ),
     "a scale for each state": (
         *CHAIN,
         lambda m, v, h: (
             along(m, h["h"])
-            + ((v.unflatten(1, (4, 2)) - h["h"] @ m.A[:3, 4:6]).square() / (h["h"] @ m.A[:3, 6:]).exp()).sum((1, 2))
+            + ((v.unflatten(1, (4, 2)) - h["h"] @ m.A[:3, 4:6]).square() / (h["h"] @ m.A[:3, 6:]).exp()).sum(
+                (1, 2)
+            )
         ),
     ),
     "logarithm of a table": (
         *CHAIN,
         lambda m, v, h: (
-            local(m, v, h["h"]) - (h["h"][:, :-1] @ m.A[:3, :3].softmax(1) * h["h"][:, 1:]).sum(2).log().sum(1)
+            local(m, v, h["h"])
+            - (h["h"][:, :-1] @ m.A[:3, :3].softmax(1) * h["h"][:, 1:]).sum(2).log().sum(1)
         ),
     ),
     "steps between codes": (
         *CHAIN,
-        lambda m, v, h: (v[:, :6].unflatten(1, (3, 2)) - (h["h"] @ m.A[:3, :2]).diff(dim=1)).square().sum((1, 2)),
+        lambda m, v, h: (
+            (v[:, :6].unflatten(1, (3, 2)) - (h["h"] @ m.A[:3, :2]).diff(dim=1)).square().sum((1, 2))
+        ),
     ),
     "parents": (
         SPINS,
@@ -56,7 +63,9 @@ CASES = {
     "mask": (
         SPINS,
         "'h' along a tree of 8 units",
-        lambda m, v, h: ((h["h"] @ (m.A * (m.mask + m.mask.T)) + (v + v.roll(3, 1)) * m.W[0, :8]) * h["h"]).sum(1),
+        lambda m, v, h: (
+            (h["h"] @ (m.A * (m.mask + m.mask.T)) + (v + v.roll(3, 1)) * m.W[0, :8]) * h["h"]
+        ).sum(1),
     ),
     "any function of neighbours": (
         {"h": (hm.binary, 8)},
@@ -112,7 +121,13 @@ class Tree(hm.Model):
         for support, count, *states in self.blocks.values():
             choices = states[0] + (support is hm.at_most_one) if states else 2
             codes = torch.cartesian_prod(*[torch.arange(choices)] * count)
-            values = one_hot(codes)[..., -states[0] :] if states else 2 * codes - 1 if support is hm.spin else codes
+            values = (
+                one_hot(codes)[..., -states[0] :]
+                if states
+                else 2 * codes - 1
+                if support is hm.spin
+                else codes
+            )
             by_block.append(values.double())
         picks = torch.cartesian_prod(*[torch.arange(len(x)) for x in by_block]).view(-1, len(by_block))
         return {name: x[pick] for name, x, pick in zip(self.blocks, by_block, picks.T, strict=True)}
@@ -139,7 +154,9 @@ def moved(visible, v, column):
         x[:, site] = 0
         x[:, column] = 1
     else:
-        x[:, column] = 1 - v[:, column] if visible == "bits" else -v[:, column] if column < 3 else v[:, column] + 1
+        x[:, column] = (
+            1 - v[:, column] if visible == "bits" else -v[:, column] if column < 3 else v[:, column] + 1
+        )
     return x
 
 
@@ -208,6 +225,16 @@ def test_the_check_passes(case, visible):
     assert hm.check(model)
 
 
+def test_flips_past_the_range_of_probabilities_go_through_logarithms():
+    model = Tree("dense", "bits")
+    model.W.data *= 500
+    v = rows_of("bits", 3)
+    energies = [-model.log_masses(x).logsumexp(1) for x in [v, *(moved("bits", v, j) for j in range(8))]]
+    assert_same_with_gradients(
+        model, hm.flip_differences(model, v), torch.stack(energies[1:], 1) - energies[0][:, None]
+    )
+
+
 class Markov(hm.Model):
     """States that can only move on, as a large penalty says, with sharp emissions."""
 
@@ -245,5 +272,7 @@ def test_a_cycle_or_a_term_of_three_units_is_no_tree():
         lambda m, v, h: (h[:, 3:6] @ m.A[0, :3]).tanh(),
     ]:
         model = Tree("any function of neighbours", "real")
-        model.terms = lambda m, v, h, term=term: (h["h"][:, 1:] * h["h"][:, :-1]) @ m.A[0, 1:] + term(m, v, h["h"])
+        model.terms = lambda m, v, h, term=term: (
+            (h["h"][:, 1:] * h["h"][:, :-1]) @ m.A[0, 1:] + term(m, v, h["h"])
+        )
         assert hm.explain(model).order == "'h' over 256 states"

@@ -9,6 +9,8 @@ using Expression = std::function<Tensor(const Tensor& x, Improvised& p)>;
 
 class Composer {
  public:
+  using Term = std::function<Tensor(const Tensor& v, const Tensor& h, Improvised& p)>;
+
   Composer(uint64_t seed, RandomEnergy& result) : engine_(seed), result_(result) {}
 
   int64_t pick(int64_t count) { return static_cast<int64_t>(engine_() % count); }
@@ -67,9 +69,24 @@ class Composer {
     return chosen;
   }
 
+  /// Makes the block too long to be enumerated, and joins each of its units to an earlier one.
+  Term along_a_tree(int64_t inputs, Units& units) {
+    units.shape = {units.states > 1 ? 6 - units.states / 2 - units.states / 3 : 6};
+    const bool chain = pick(2) == 0, varies = pick(2) == 0;
+    result_.description += chain ? "lengthened to a chain; " : "enlarged to a tree; ";
+    std::vector<int64_t> parents;
+    for (int64_t child = 1; child < units.count(); ++child) parents.push_back(chain ? child - 1 : pick(child));
+    const auto edges = std::ssize(parents);
+    return [=, states = units.states, strength = compose(inputs, edges, pick(2))](
+               const Tensor& v, const Tensor& h, Improvised& p) {
+      const auto x = h.unflatten(1, {-1, states});
+      const auto products = (x.slice(1, 1) * x.index_select(1, torch::tensor(parents)).roll(1, 2)).sum(2);
+      return products * (varies ? strength(v, p).tanh() : p({edges}));
+    };
+  }
+
   /// The part of the energy that holds one hidden block, [rows, block width].
-  std::function<Tensor(const Tensor& v, const Tensor& h, Improvised& p)> hidden_term(int64_t inputs,
-                                                                                     const Units& units) {
+  Term hidden_term(int64_t inputs, const Units& units) {
     const auto first = compose(inputs, units.width(), pick(3)),
                second = compose(inputs, units.width(), pick(2));
     const bool varies = pick(2) == 0;
@@ -124,7 +141,11 @@ RandomEnergy::RandomEnergy(uint64_t seed) {
   for (auto& units : hidden) {
     if (units.support == "real" && domains.pick(3) == 0) units = domains.on_domain(units.count(), true);
   }
-  std::vector<std::function<Tensor(const Tensor&, const Tensor&, Improvised&)>> terms;
+  Composer trees(seed << 32U, *this);
+  const auto links = hidden.size() == 1 && hidden[0].discrete() && trees.pick(4) == 0
+                         ? trees.along_a_tree(visible.width(), hidden[0])
+                         : nullptr;
+  std::vector<Composer::Term> terms;
   terms.reserve(hidden.size());
   for (const auto& units : hidden) terms.push_back(composer.hidden_term(visible.width(), units));
   const auto rest = composer.compose(visible.width(), 1 + composer.pick(4), composer.pick(4));
@@ -147,6 +168,7 @@ RandomEnergy::RandomEnergy(uint64_t seed) {
         if (triples)
           total = total + (v * v.roll(visible.states, 1) * v.roll(2 * visible.states, 1)).mv(p({v.size(1)}));
         for (size_t i = 0; i < terms.size(); ++i) total = total + terms[i](v, block(i), p).sum(1);
+        if (links) total = total + links(v, block(0), p).sum(1);
         if (!coupled) return total;
         const auto x = block(0), y = terms.size() > 1 ? block(1) : x.flip(1);
         return total + 0.2 * strength(v, p).tanh().squeeze(1) * x.select(1, 0) * y.select(1, 0);

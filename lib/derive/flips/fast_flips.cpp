@@ -80,7 +80,8 @@ std::vector<Tensor> FastPath::block_differences(const Tensor& v, const Layer& bl
     };
     if (!others.empty()) {
       const auto& [delta, changes] = plan_.other_moves(block).required();
-      differences = differences + run_moves(fmt::format("moves of block '{}'", name), delta, {changes}, v, steps());
+      differences =
+          differences + run_moves(fmt::format("moves of block '{}'", name), delta, {changes}, v, steps());
     }
     if (plan_.tree) differences = differences - tree_changes(evaluate, block, steps());
     results.push_back(differences);
@@ -151,7 +152,9 @@ Tensor FastPath::flip_differences(const Tensor& v, const Units& units, const Ten
   }
   if (plan_.tree) {
     const auto block = plan_.flipped_block(of_context);
-    differences = differences - chosen(tree_changes(evaluate, block, steps_of_flips(v.detach().slice(1, 0, block.units.width()), units)));
+    differences = differences -
+                  chosen(tree_changes(evaluate, block,
+                                      steps_of_flips(v.detach().slice(1, 0, block.units.width()), units)));
   }
   if (compiled_parts.empty()) return differences;
   std::string name = "flips of";

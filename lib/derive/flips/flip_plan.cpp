@@ -63,7 +63,8 @@ class FlipPlanner {
         without_context_(v, units.states, false, {}, modelled_width),
         multilinear_(program, v, modelled_width == v.width ? reach_ : without_context_) {}
 
-  FlipPlan plan(const Separation& separation, const std::vector<WantedBlock>& wanted, const Layer& layer, bool beside_tree) {
+  FlipPlan plan(const Separation& separation, const std::vector<WantedBlock>& wanted, const Layer& layer,
+                bool beside_tree) {
     FlipPlan plan;
     plan.delta = delta_;
     for (size_t i = 0; i < layer.size(); ++i) {

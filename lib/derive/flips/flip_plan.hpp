@@ -69,8 +69,8 @@ struct FlipPlan {
       delta{};  ///< The argument of the parts' `changes`, as in `RankOneMoves`. It has no columns of context.
 };
 
-/// Throws an Obstacle if each flip would need the whole energy again. That is never so `beside_tree`, where this
-/// plans only the terms that hold no hidden unit.
+/// Throws an Obstacle if each flip would need the whole energy again. That is never so `beside_tree`, where
+/// this plans only the terms that hold no hidden unit.
 FlipPlan plan_flips(Program& program, const Expr& v, const Units& units, int64_t modelled_width,
                     const Separation& separation, const std::vector<WantedBlock>& hidden,
                     const Layer& hidden_layer, bool beside_tree = false);

@@ -1,59 +1,75 @@
 #include "derive/flips/tree_moves.hpp"
 
+#include "capture/record.hpp"
 #include "derive/flips/subprogram.hpp"
+#include "derive/flips/tree_flip_sums.hpp"
 #include "derive/posterior/separate.hpp"
 #include "derive/score/jacobian.hpp"
 #include "model/layer.hpp"
+#include "util/thresholds.hpp"
 #include "util/upload.hpp"
 
 // A move has an axis of its own, before the rows: the state that a one-hot unit goes to, or else one entry.
 namespace harmonium::detail {
 namespace {
 
-/// The changes in one table for the copies, [copies, ..., moves, rows], from its slopes along the colours of the
-/// columns. `x` is [units, states, rows]: the present states of one-hot units, or else the steps.
-Tensor changes_by_slopes(const Subtrees& subtrees, const Tensor& slopes, const Tensor& x, int64_t K, bool of_pairs) {
+/// The changes in one table for the copies, [copies, ..., moves, rows], from its slopes along the colours of
+/// the columns. `x` is [units, states, rows]: the present states of one-hot units, or else the steps.
+Tensor changes_by_slopes(const Subtrees& subtrees, const Tensor& slopes, const Tensor& x, int64_t K,
+                         bool of_pairs) {
   const auto moves = x.size(1), colours = subtrees.colouring.count;
-  const auto by_colour = slopes.expand({colours * moves, -1}).reshape({colours, moves, -1, of_pairs ? K * K : K});
+  const auto by_colour =
+      slopes.expand({colours * moves, -1}).reshape({colours, moves, -1, of_pairs ? K * K : K});
   const auto own = subtrees.changes(by_colour.permute({0, 2, 3, 1}), of_pairs);
   const auto owners = table_on(subtrees.owners, x.device()).slice(0, of_pairs ? subtrees.forest.roots() : 0);
   const auto given = x.index_select(0, owners);
-  const auto changes = moves == 1 ? own.unsqueeze(3) * given.unsqueeze(1) : own.unsqueeze(3) - own.bmm(given).unsqueeze(2);
+  const auto changes =
+      moves == 1 ? own.unsqueeze(3) * given.unsqueeze(1) : own.unsqueeze(3) - own.bmm(given).unsqueeze(2);
   return of_pairs ? changes.unflatten(1, {K, K}) : changes;
 }
 
 /// The rows with all units of each colour moved, [colours · moves · rows, width], from `v` as [width, rows].
 Tensor rows_by_colour(const Colouring& colouring, const Tensor& v, int64_t offset, const Tensor& x) {
   const auto moves = x.size(1), width = x.size(0) * moves;
-  const auto chosen = table_on(colouring.colour_of, v.device()) == torch::arange(colouring.count, v.options().dtype(torch::kLong)).unsqueeze(1);
+  const auto chosen = table_on(colouring.colour_of, v.device()) ==
+                      torch::arange(colouring.count, v.options().dtype(torch::kLong)).unsqueeze(1);
   const auto by_row = x.permute({2, 0, 1});
   const auto steps = moves == 1 ? by_row : torch::eye(moves, v.options()).view({moves, 1, 1, moves}) - by_row;
   const auto shifts = (chosen.view({colouring.count, 1, 1, -1, 1}) * steps).flatten(3);
-  return (v.t() + torch::constant_pad_nd(shifts, {offset, v.size(0) - offset - width})).flatten(0, 2).contiguous();
+  return (v.t() + torch::constant_pad_nd(shifts, {offset, v.size(0) - offset - width}))
+      .flatten(0, 2)
+      .contiguous();
 }
 
 }  // namespace
 
-TreeMoves::TreeMoves(Program& program, const Expr& v, const TreeTables& tables, std::shared_ptr<const HiddenTree> tree,
-                     Block block, bool all_two_state)
+TreeMoves::TreeMoves(Program& program, const Expr& v, const TreeTables& tables,
+                     std::shared_ptr<const HiddenTree> tree, Block block, bool all_two_state)
     : v_(v), tree_(std::move(tree)), block_(std::move(block)), needed_{tables.unary, tables.pairs} {
   const auto& units = block_.units;
   const auto shift = program.input(units.width());
-  const auto shifted = program.add(v, program.scatter(shift, index_range(block_.offset, shift.width), v.width));
+  const auto shifted =
+      program.add(v, program.scatter(shift, index_range(block_.offset, shift.width), v.width));
   auto moved = needed_;
   for (auto& table : moved)
-    table = program.substitute(all_two_state ? straighten(program, table, v, low_state(units)) : table, v.node, shifted);
+    table = program.substitute(all_two_state ? straighten(program, table, v, low_state(units)) : table,
+                               v.node, shifted);
   Reach reach(shift, units.states, false);
-  const auto is_reached = [&](const Expr& table) { return !std::ranges::all_of(reach.of({table}), Reach::is_empty); };
+  const auto is_reached = [&](const Expr& table) {
+    return !std::ranges::all_of(reach.of({table}), Reach::is_empty);
+  };
   if (std::ranges::none_of(moved, is_reached)) return;
   subtrees_ = std::make_shared<const Subtrees>(*tree_, reach, moved[0], moved[1]);
   moves_pairs_ = is_reached(moved[1]);
   if (!moves_pairs_) moved.pop_back();
 
-  if (std::ranges::any_of(moved, [&](const Expr& table) { return beyond_degree(table, shift, 1) != nullptr; })) return;
+  if (std::ranges::any_of(moved,
+                          [&](const Expr& table) { return beyond_degree(table, shift, 1) != nullptr; }))
+    return;
   Colouring of_columns{{}, subtrees_->colouring.count * units.states};
   for (const auto colour : subtrees_->colouring.colour_of)
-    std::ranges::copy(index_range(colour * units.states, units.states), std::back_inserter(of_columns.colour_of));
+    std::ranges::copy(index_range(colour * units.states, units.states),
+                      std::back_inserter(of_columns.colour_of));
   Jacobians jacobians(program, shift);
   for (auto& table : moved) table = jacobians.along(of_columns, table);
   if (std::ranges::all_of(moved, &Expr::is_constant)) std::ranges::copy(moved, std::back_inserter(needed_));
@@ -64,7 +80,16 @@ Tensor TreeMoves::changes(Evaluator& evaluate, const std::vector<Tensor>& values
   const auto v = evaluate(v_).detach();
   const auto K = tree_->states, moves = block_.units.states, count = block_.units.count();
   const auto whole = log_marginals(tree_->forest, potentials_of(*tree_, values[0], values[1]));
-  const auto x = (moves == 1 ? steps : v.narrow(1, block_.offset, steps.size(1))).t().contiguous().view({count, moves, -1});
+  const auto x = (moves == 1 ? steps : v.narrow(1, block_.offset, steps.size(1)))
+                     .t()
+                     .contiguous()
+                     .view({count, moves, -1});
+  if (suits_kernel() && is_host(v.device()) && kernels_allowed() && !is_recording()) {
+    const auto slopes = values[2].expand({subtrees_->colouring.count, -1}).unflatten(1, {-1, K});
+    if (const auto sums = tree_flip_sums(*subtrees_, whole, subtrees_->changes(slopes, false), x.squeeze(1));
+        sums.defined())
+      return sums.t();
+  }
   std::vector inputs{x, whole.unary, whole.pairs};
   const auto& forest = subtrees_->forest;
   auto numbers = (forest.size() + forest.edges() * K) * K * moves;
@@ -81,7 +106,8 @@ Tensor TreeMoves::changes(Evaluator& evaluate, const std::vector<Tensor>& values
     const Subprogram run(evaluate.program(), {needed_.begin(), needed_.begin() + (moves_pairs_ ? 2 : 1)},
                          [](const Node* node) { return node->has_rows() && !node->is_input(); });
     inputs.push_back(v.t());
-    for (const auto* node : run.given()) inputs.push_back(evaluate.value(node).slice(0, 0, node->is_input() ? 0 : INT64_MAX));
+    for (const auto* node : run.given())
+      inputs.push_back(evaluate.value(node).slice(0, 0, node->is_input() ? 0 : INT64_MAX));
     numbers += subtrees_->colouring.count * moves * std::max(run.largest(), v.size(1));
     const auto position = std::ranges::find(run.given(), v_.node) - run.given().begin();
     changes_in = [=, subtrees = subtrees_, offset = block_.offset](const std::vector<Tensor>& in) {
@@ -94,7 +120,8 @@ Tensor TreeMoves::changes(Evaluator& evaluate, const std::vector<Tensor>& values
       auto after = tables_at(rows_by_colour(subtrees->colouring, in[3], offset, in[0]));
       for (size_t i = 0; i < after.size(); ++i) {
         const auto change = after[i].unflatten(0, {-1, moves, in[0].size(2)}) - before[i];
-        const auto by_colour = change.permute({0, 3, 1, 2}).unflatten(1, i == 0 ? Index{-1, K} : Index{-1, K, K});
+        const auto by_colour =
+            change.permute({0, 3, 1, 2}).unflatten(1, i == 0 ? Index{-1, K} : Index{-1, K, K});
         after[i] = subtrees->changes(by_colour, i == 1);
       }
       return Potentials{after[0], after.size() > 1 ? after[1] : Tensor()};

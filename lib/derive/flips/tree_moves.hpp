@@ -16,6 +16,7 @@ class TreeMoves {
   /// What `changes` needs the values of: the two tables, and their slopes if those are constant.
   const std::vector<Expr>& needed() const { return needed_; }
   bool has_slopes() const { return needed_.size() > 2; }
+  bool suits_kernel() const { return has_slopes() && !moves_pairs_ && block_.units.states == 1; }
   /// Null if the block reaches no table.
   const Subtrees* subtrees() const { return subtrees_.get(); }
 

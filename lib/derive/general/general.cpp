@@ -69,7 +69,8 @@ JointTerms GeneralPath::joint_terms(const Tensor& v) const {
   };
   if (const auto& order = analysis_->order)
     return detail::joint_terms(energy_, *order, analysis_->hidden, v, takes(order->states));
-  const auto states = chunk_size(evaluations_for(*analysis_->tree), (1 << 22) / (v.size(0) * analysis_->numbers_per_row));
+  const auto states =
+      chunk_size(evaluations_for(*analysis_->tree), (1 << 22) / (v.size(0) * analysis_->numbers_per_row));
   return tree_terms(energy_, *analysis_->tree, v, takes(states) ? states : 1);
 }
 
@@ -175,8 +176,7 @@ Tensor GeneralPath::joint_variance_and_curvature(const std::vector<Tensor>& rows
     moving.push_back(*part);
     held.push_back(*part = variable(*part));
   }
-  const auto moments =
-      derivatives(analysis_->free_energy_from(terms), held, true);
+  const auto moments = derivatives(analysis_->free_energy_from(terms), held, true);
   const auto dot = [&](const std::vector<Tensor>& a, const std::vector<Tensor>& b) {
     auto total = torch::zeros({x.size(0)}, x.options());
     for (size_t i = 0; i < a.size(); ++i) total = total + (a[i] * b[i]).reshape({x.size(0), -1}).sum(1);
@@ -200,7 +200,7 @@ ScoreTerms GeneralPath::score_terms(const Tensor& v, const Tensor& columns) cons
     inputs.insert(inputs.end(), block.begin(), block.end());
   const auto terms = [](const GeneralPath& path, const auto& rows, const Tensor& column) {
     return path.analysis_->eliminates() ? path.joint_variance_and_curvature(rows, column)
-                                 : path.variance_and_curvature(rows, column);
+                                        : path.variance_and_curvature(rows, column);
   };
   const auto wanted = columns.defined() ? columns : torch::arange(v.size(1), v.options().dtype(torch::kLong));
   const auto sums = over_pairs(terms, inputs, wanted, 2).sum(1);

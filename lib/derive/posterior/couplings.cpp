@@ -46,17 +46,21 @@ class TreeFinder {
 
  private:
   UnitTrace trace_of(const Index& label_of_unit) const {
-    return trace_hidden(provenance_, trusted_, energy_.model().hidden_layer(), composed(label_of_unit, units_));
+    return trace_hidden(provenance_, trusted_, energy_.model().hidden_layer(),
+                        composed(label_of_unit, units_));
   }
 
   /// A few units at a time, since the first few of a dense layer already close a cycle.
   std::optional<Forest> by_trial() const {
     std::set<std::pair<int64_t, int64_t>> edges;
     std::optional<Forest> forest;
-    for (int64_t first = 0, rows = 4; first < count_; first += rows, rows = std::min<int64_t>(4 * rows, 256)) {
-      const auto seen = index_from(seen_couplings(energy_, first, std::min(rows, count_ - first)).nonzero().flatten());
+    for (int64_t first = 0, rows = 4; first < count_;
+         first += rows, rows = std::min<int64_t>(4 * rows, 256)) {
+      const auto seen =
+          index_from(seen_couplings(energy_, first, std::min(rows, count_ - first)).nonzero().flatten());
       for (size_t i = 0; i < seen.size(); i += 2) {
-        if (const auto a = first + seen[i], b = seen[i + 1]; a != b) edges.emplace(std::min(a, b), std::max(a, b));
+        if (const auto a = first + seen[i], b = seen[i + 1]; a != b)
+          edges.emplace(std::min(a, b), std::max(a, b));
       }
       forest = Forest::of_edges(count_, {edges.begin(), edges.end()});
       if (!forest) break;
@@ -112,7 +116,8 @@ Tensor seen_couplings(const Energy& energy, int64_t first, int64_t count) {
   for (auto& block : blocks) block = block.contiguous();
   const auto slopes = derivative(energy(v.repeat({count + 1, 1}), blocks), h, false).cpu();
   const auto seen = (slopes.slice(0, 0, count) - slopes[count]).abs() > 1e-5 * slopes.abs().max();
-  return torch::zeros({count, columns.back() + 1}, torch::kInt).index_add_(1, units, seen.to(torch::kInt)) > 0;
+  return torch::zeros({count, columns.back() + 1}, torch::kInt).index_add_(1, units, seen.to(torch::kInt)) >
+         0;
 }
 
 std::shared_ptr<const HiddenTree> find_tree(const Energy& energy, const Provenance& provenance,

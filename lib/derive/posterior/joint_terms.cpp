@@ -194,7 +194,8 @@ Tensor energy_from(const JointTerms& terms, const Elimination& order, const std:
 }
 
 void refuse_own_normaliser(const Block& block) {
-  fail("the units of block '{}' are coupled, so none has a normaliser of its own; use free_energy", block.name);
+  fail("the units of block '{}' are coupled, so none has a normaliser of its own; use free_energy",
+       block.name);
 }
 
 Tensor possible_states(const Elimination& order, torch::Device device) {

@@ -14,7 +14,7 @@ struct JointTerms {
   Natural natural;  ///< Of the independent blocks: [rows, states, width], or [1, 1, width] after the first.
   Tensor field{};   ///< [rows, states, Gaussian groups, size]
   Tensor precision{};  ///< [rows or 1, states or 1, Gaussian groups, size, size]
-  Tensor pairs{};  ///< For a `HiddenTree` alone, whose terms are those of `tree_terms.hpp`.
+  Tensor pairs{};      ///< For a `HiddenTree` alone, whose terms are those of `tree_terms.hpp`.
 
   /// The tensors that are defined.
   std::vector<Tensor*> parts();

@@ -37,7 +37,8 @@ Posterior eliminated_posterior(Program& program, const Separation& joint, const 
                                const std::vector<WantedBlock>& targets);
 
 /// Of discrete units along chains or trees.
-Posterior tree_posterior(Program& program, const Expr& v, const TreeTables& tables, const std::shared_ptr<const HiddenTree>& tree);
+Posterior tree_posterior(Program& program, const Expr& v, const TreeTables& tables,
+                         const std::shared_ptr<const HiddenTree>& tree);
 
 /// Of one block `h` in which the energy is quadratic, A − η′h + ½h′Ph. Empty if P depends on an input.
 std::optional<Posterior> gaussian_posterior(Program& program, const Expr& energy, const Expr& h,

@@ -28,7 +28,9 @@ struct Subtrees::Copies {
   void add(int64_t unit, const Index& reached) {
     std::set<int64_t, std::greater<>> open;
     std::map<int64_t, int64_t> open_in_tree;
-    const auto enter = [&](int64_t place) { open_in_tree[root_of(place)] += open.insert(place).second ? 1 : 0; };
+    const auto enter = [&](int64_t place) {
+      open_in_tree[root_of(place)] += open.insert(place).second ? 1 : 0;
+    };
     for (const auto j : reached) {
       const auto place = j < whole.size() ? j : j - whole.edges();
       enter(place);
@@ -37,7 +39,8 @@ struct Subtrees::Copies {
     std::multimap<int64_t, int64_t> children;  // The copies that wait for the number of this place's.
     for (; !open.empty(); open.erase(open.begin())) {
       const auto place = *open.begin(), copy = std::ssize(parents), edge = place - whole.roots();
-      for (auto [child, end] = children.equal_range(place); child != end; ++child) parents[child->second] = copy;
+      for (auto [child, end] = children.equal_range(place); child != end; ++child)
+        parents[child->second] = copy;
       const auto source = [&](int64_t j, int64_t count, int64_t entry) {
         return std::ranges::binary_search(reached, j) ? colouring.colour_of[unit] * count + entry
                                                       : colouring.count * count;
@@ -78,6 +81,12 @@ Subtrees::Subtrees(const Copies& copies)
     original_edges_.push_back(originals_[place] - copies.whole.roots());
     sources_[1].push_back(copies.sources[1][forest.nodes[place]]);
   }
+  const auto units = torch::tensor(owners), order = units.argsort(/*stable=*/true, 0, false);
+  const auto parents = torch::tensor(composed(index_from(order.argsort()), forest.parents));
+  const auto tables = torch::tensor(originals_) - copies.whole.roots() * (parents >= 0);
+  const auto counts = units.bincount({}, std::ssize(colouring.colour_of));
+  by_owner = {order, torch::constant_pad_nd(counts.cumsum(0), {1, 0}), parents.take(order),
+              tables.take(order)};
 }
 
 Potentials Subtrees::marginals(const Potentials& whole) const {
@@ -99,7 +108,8 @@ Tensor in_row_chunks(const TensorFunction& function, const std::vector<Tensor>& 
   if (chunk >= rows) return function(inputs);
   std::vector<std::vector<Tensor>> chunks((rows + chunk - 1) / chunk, inputs);
   for (size_t i = 0; i < with_rows; ++i) {
-    for (size_t k = 0; const auto& part : inputs[i].size(-1) > 1 ? inputs[i].split(chunk, -1) : std::vector<Tensor>())
+    for (size_t k = 0;
+         const auto& part : inputs[i].size(-1) > 1 ? inputs[i].split(chunk, -1) : std::vector<Tensor>())
       chunks[k++][i] = part;
   }
   std::vector<Tensor> results;

@@ -100,8 +100,9 @@ Tensor draw_along(const Forest& forest, const Potentials& marginals, Generator& 
   const auto states = marginals.unary.size(1);
   auto local = generator_on(marginals.unary.device(), generator);
   // The largest of the log-probabilities, each plus Gumbel noise, has their distribution.
-  const auto waits =
-      torch::empty(marginals.unary.sizes(), marginals.unary.options()).exponential_(1, local).clamp_min_(1e-30);
+  const auto waits = torch::empty(marginals.unary.sizes(), marginals.unary.options())
+                         .exponential_(1, local)
+                         .clamp_min_(1e-30);
   const ByLevel own(forest, {-waits.log(), marginals.pairs.detach()});
   std::vector codes{(marginals.unary.detach().narrow(0, 0, forest.roots()) + own.unary[0]).argmax(1, true)};
   for (size_t level = 1; level < forest.levels.size(); ++level) {

@@ -16,7 +16,8 @@ Potentials potentials_of(const HiddenTree& tree, const Tensor& unary, const Tens
 
 /// log Σ exp of the potentials over all states, [rows].
 Tensor log_mass(const Forest& forest, const Potentials& potentials);
-/// The same for each tree, [roots, ...]. The sums are not rescaled, so the potentials must be near normalised.
+/// The same for each tree, [roots, ...]. The sums are not rescaled, so the potentials must be near
+/// normalised.
 Tensor log_mass_by_tree(const Forest& forest, const Potentials& potentials);
 
 /// The distribution as log p(s_place), and log p(s_child | s_parent) for each row.

@@ -1,5 +1,5 @@
-// The energy is written in x, the indicators of the hidden units' states. Each of its terms then gives its share of
-// the tables from a few settings of all units at once, however many units there are.
+// The energy is written in x, the indicators of the hidden units' states. Each of its terms then gives its
+// share of the tables from a few settings of all units at once, however many units there are.
 #include "derive/posterior/tree_plan.hpp"
 
 #include <fmt/format.h>
@@ -24,7 +24,8 @@ class SideBySide {
     constexpr int64_t widest = 1 << 25;
     if (x.node == nullptr) return number(x.scale, count_ * x.width);
     if (count_ * x.width > widest)
-      throw Obstacle(fmt::format("'{}' is too large to hold for each state of the hidden units", x.node->origin));
+      throw Obstacle(
+          fmt::format("'{}' is too large to hold for each state of the hidden units", x.node->origin));
     if (!known_.contains(x.node)) known_[x.node] = find(*x.node);
     return x.scale * known_.at(x.node);
   }
@@ -56,7 +57,8 @@ class SideBySide {
     auto total = number(0, count_ * node.width);
     for (int64_t copy = 0; copy < count_; ++copy, operands.clear()) {
       for (const auto* x : node.operands)
-        operands.push_back(moves(x) ? program_.gather(of(x), index_range(copy * x->width, x->width)) : expr_of(x));
+        operands.push_back(moves(x) ? program_.gather(of(x), index_range(copy * x->width, x->width))
+                                    : expr_of(x));
       total = program_.add(total, program_.scatter(node.op->rebuild(program_, node, operands),
                                                    index_range(copy * node.width, node.width), total.width));
     }
@@ -84,7 +86,8 @@ class TablePlanner {
     for (size_t block = 0; block < h.size(); ++block) {
       const double low = low_state(tree_.layer[block].units);
       const auto high = program_.gather(x_, tree_.indicators_of(block));
-      energy = program_.substitute(energy, h[block].node, program_.add((1 - low) * high, number(low, high.width)));
+      energy =
+          program_.substitute(energy, h[block].node, program_.add((1 - low) * high, number(low, high.width)));
     }
     const auto [rest, weights] = summands_of(program_, -1 * energy, x_.node->inputs);
     tables_.rest = -1 * rest;
@@ -126,8 +129,8 @@ class TablePlanner {
     return all;
   }
 
-  /// For a term whose columns each read one unit, or two neighbours. With the even depths in one state and the
-  /// odd ones in another, each column shows one entry of a table.
+  /// For a term whose columns each read one unit, or two neighbours. With the even depths in one state and
+  /// the odd ones in another, each column shows one entry of a table.
   void add_by_columns(const Expr& term, const Reach::Sets& sets, bool has_pairs) {
     const auto count = has_pairs ? states_ * states_ : states_;
     const auto state_at = [&](int64_t setting, int64_t place) {
@@ -153,8 +156,9 @@ class TablePlanner {
     if (has_pairs) add_pairs(program_.scatter(values, pairs, tables_.pairs.width));
   }
 
-  /// For c + g·x + ½x′Hx. Where y has the units of every third depth in state t, Hy at a unit of the next depth is
-  /// column t of the block that joins it to its parent, and at a unit of that depth itself, of its own block.
+  /// For c + g·x + ½x′Hx. Where y has the units of every third depth in state t, Hy at a unit of the next
+  /// depth is column t of the block that joins it to its parent, and at a unit of that depth itself, of its
+  /// own block.
   void add_quadratic(const Expr& term) {
     const auto slope_of = [&](const Expr& value, const Expr& adjoint) {
       Adjoints adjoints;
@@ -168,7 +172,8 @@ class TablePlanner {
     const auto state_at = [&](int64_t setting, int64_t place) {
       return forest_.depths[place] % 3 == setting / states_ ? setting % states_ : -1;
     };
-    const auto products = SideBySide(program_, y, settings(3 * states_, state_at)).of(at_zero(slope_of(slope, y)));
+    const auto products =
+        SideBySide(program_, y, settings(3 * states_, state_at)).of(at_zero(slope_of(slope, y)));
     Index own, pairs;
     for (int64_t place = 0; place < forest_.size(); ++place) {
       const auto entry = [&](int64_t depth, int64_t s, int64_t t) {
@@ -195,7 +200,8 @@ class TablePlanner {
 
 }  // namespace
 
-TreeTables plan_tables(Program& program, const Expr& energy, const std::vector<Expr>& h, const HiddenTree& tree) {
+TreeTables plan_tables(Program& program, const Expr& energy, const std::vector<Expr>& h,
+                       const HiddenTree& tree) {
   return TablePlanner(program, tree).plan(energy, h);
 }
 

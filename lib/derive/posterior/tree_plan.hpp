@@ -13,6 +13,7 @@ struct TreeTables {
 };
 
 /// `h` has the input of each hidden block. Throws an Obstacle if the program does not show the tables.
-TreeTables plan_tables(Program& program, const Expr& energy, const std::vector<Expr>& h, const HiddenTree& tree);
+TreeTables plan_tables(Program& program, const Expr& energy, const std::vector<Expr>& h,
+                       const HiddenTree& tree);
 
 }  // namespace harmonium::detail

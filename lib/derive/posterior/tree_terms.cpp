@@ -12,7 +12,8 @@ Tensor parents_of_edges(const Forest& forest, torch::Device device) {
   return table_on(forest.parents, device).slice(0, forest.roots());
 }
 
-/// Hidden states in which at most two units have left state 0, and where each entry of the tables is among them.
+/// Hidden states in which at most two units have left state 0, and where each entry of the tables is among
+/// them.
 struct MovedStates {
   explicit MovedStates(const HiddenTree& tree) {
     const auto& forest = tree.forest;
@@ -72,8 +73,10 @@ JointTerms tree_terms(const JointEnergy& energy, const HiddenTree& tree, const T
   for (int64_t first = 0; first < count; first += at_once) {
     // The last batch is filled up, so that all have one size.
     const auto own = moves.index_select(0, torch::arange(first, first + at_once, moves.options()) % count);
-    const auto codes = own.new_zeros({at_once, tree.forest.size()}).scatter(1, own.slice(1, 0, 2), own.slice(1, 2));
-    auto h = tree.blocks_at(v.new_zeros({at_once, codes.size(1), K}).scatter(2, codes.unsqueeze(2), 1).flatten(1));
+    const auto codes =
+        own.new_zeros({at_once, tree.forest.size()}).scatter(1, own.slice(1, 0, 2), own.slice(1, 2));
+    auto h =
+        tree.blocks_at(v.new_zeros({at_once, codes.size(1), K}).scatter(2, codes.unsqueeze(2), 1).flatten(1));
     for (auto& block : h) block = block.unsqueeze(1).expand({-1, rows, -1}).flatten(0, 1).contiguous();
     parts.push_back(energy(repeated, h).view({at_once, rows}));
   }

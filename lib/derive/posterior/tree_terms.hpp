@@ -3,8 +3,8 @@
 #include "derive/posterior/joint_terms.hpp"
 #include "derive/posterior/sum_product.hpp"
 
-// Hidden units along chains or trees. Their `JointTerms` are E = base + Σ table[place, s] + Σ pairs[edge, s, t],
-// with the tables laid out as for `potentials_of`.
+// Hidden units along chains or trees. Their `JointTerms` are E = base + Σ table[place, s] + Σ pairs[edge, s,
+// t], with the tables laid out as for `potentials_of`.
 namespace harmonium::detail {
 
 /// The evaluations of the energy that `tree_terms` takes.

@@ -160,10 +160,12 @@ TEST_CASE("an export carries the preprocessing, every family and any name") {
 }
 
 TEST_CASE("an export carries hidden units along a tree") {
-  Custom model({binary(3)}, {one_hot(4, 3), spin(4)}, {{"W", {3, 4}}, {"A", {3, 3}}}, [](Custom& m, auto& v, auto& hidden) {
-    const auto &h = hidden["h"], &g = hidden["g"];
-    return (h.slice(1, 1).matmul(m["A"]) * h.slice(1, 0, -1)).sum({1, 2}) + (g * (v.mm(m["W"]) + h.select(2, 1))).sum(1);
-  });
+  Custom model({binary(3)}, {one_hot(4, 3), spin(4)}, {{"W", {3, 4}}, {"A", {3, 3}}},
+               [](Custom& m, auto& v, auto& hidden) {
+                 const auto &h = hidden["h"], &g = hidden["g"];
+                 return (h.slice(1, 1).matmul(m["A"]) * h.slice(1, 0, -1)).sum({1, 2}) +
+                        (g * (v.mm(m["W"]) + h.select(2, 1))).sum(1);
+               });
   REQUIRE(explain(model).order == "'h' and 'g' along a tree of 8 units");
   Exports exports;
   exports.add("tree", model);

@@ -146,6 +146,7 @@ void compare_with_brute_force(const RandomEnergy& energy, uint64_t seed, Tally& 
     for (const auto& block : *layer)
       ++tally[(layer == &model.hidden_layer() ? "hidden " : "visible ") + block.units.support];
   }
+  if (detail::Derivation(model).analysis().tree) ++tally["hidden units along a tree"];
   std::set<std::string> routes;
   for (const auto& term : explain_step(model).terms)
     routes.insert(term.route.substr(0, term.route.find_first_of(":0123456789")));
