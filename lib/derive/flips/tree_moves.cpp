@@ -6,7 +6,7 @@
 #include "derive/posterior/separate.hpp"
 #include "derive/score/jacobian.hpp"
 #include "model/layer.hpp"
-#include "util/thresholds.hpp"
+#include "util/device.hpp"
 #include "util/upload.hpp"
 
 // A move has an axis of its own, before the rows: the state that a one-hot unit goes to, or else one entry.
@@ -84,7 +84,7 @@ Tensor TreeMoves::changes(Evaluator& evaluate, const std::vector<Tensor>& values
                      .t()
                      .contiguous()
                      .view({count, moves, -1});
-  if (suits_kernel() && is_host(v.device()) && kernels_allowed() && !is_recording()) {
+  if (suits_kernel() && has_own_kernels(v.device()) && !is_recording()) {
     const auto slopes = values[2].expand({subtrees_->colouring.count, -1}).unflatten(1, {-1, K});
     if (const auto sums = tree_flip_sums(*subtrees_, whole, subtrees_->changes(slopes, false), x.squeeze(1));
         sums.defined())
