@@ -6,6 +6,7 @@
 #include "harmonium/models/conditional_rbm.hpp"
 #include "harmonium/models/conv_grbm.hpp"
 #include "harmonium/models/conv_net.hpp"
+#include "harmonium/models/conv_pyramid.hpp"
 #include "harmonium/models/conv_rbm.hpp"
 #include "harmonium/models/dbm.hpp"
 #include "harmonium/models/factor_analysis.hpp"
@@ -19,6 +20,7 @@
 #include "harmonium/models/mixture.hpp"
 #include "harmonium/models/mlp.hpp"
 #include "harmonium/models/mpot.hpp"
+#include "harmonium/models/over_levels.hpp"
 #include "harmonium/models/poisson_rbm.hpp"
 #include "harmonium/models/pot.hpp"
 #include "harmonium/models/potts.hpp"
@@ -37,14 +39,20 @@ std::shared_ptr<Model> make_table(const Options& options) {
   return std::make_shared<Table>(options);
 }
 
+template <typename Plain, typename OverLevels>
+std::shared_ptr<Model> make_with_or_without_levels(const Options& options) {
+  if (LevelSteps::are_wanted_by(options)) return std::make_shared<OverLevels>(options);
+  return std::make_shared<Plain>(options);
+}
+
 const bool registered =
-    register_model<Rbm>("harmonium/rbm") && register_model<CentredRbm>("harmonium/centred-rbm") &&
+    register_model("harmonium/rbm", make_with_or_without_levels<Rbm, RbmOverLevels>) && register_model<CentredRbm>("harmonium/centred-rbm") &&
     register_model<Grbm>("harmonium/grbm") && register_model<Mpot>("harmonium/mpot") &&
     register_model<Pot>("harmonium/pot") && register_model<Mcrbm>("harmonium/mcrbm") &&
     register_model<Ising>("harmonium/ising") && register_model<Potts>("harmonium/potts") &&
-    register_model<Mlp>("harmonium/mlp") && register_model<Foe>("harmonium/foe") &&
+    register_model("harmonium/mlp", make_with_or_without_levels<Mlp, MlpOverLevels>) && register_model<Foe>("harmonium/foe") &&
     register_model<ConvRbm>("harmonium/conv-rbm") && register_model<ConvGrbm>("harmonium/conv-grbm") &&
-    register_model<ConvNet>("harmonium/conv-net") && register_model<Cnn>("harmonium/cnn") &&
+    register_model<ConvNet>("harmonium/conv-net") && register_model<Cnn>("harmonium/cnn") && register_model<ConvPyramid>("harmonium/conv-pyramid") &&
     register_model<TorusGraph>("harmonium/torus-graph") &&
     register_model<FisherBingham>("harmonium/fisher-bingham") &&
     register_model<Composition>("harmonium/composition") && register_model<Hopfield>("harmonium/hopfield") &&

@@ -1,6 +1,6 @@
 #include "harmonium/registry.hpp"
 #include "harmonium/sampled.hpp"
-#include "stepped_loss.hpp"
+#include "level_loss.hpp"
 
 namespace harmonium::objectives {
 namespace {
@@ -10,30 +10,37 @@ namespace {
 /// The term ∇F·ε/σ gives the gradient a variance of order 1/σ². Where σ is small beside the data's spread,
 /// each row is therefore taken with both ε and −ε. That term is then a difference quotient, which tends to
 /// score matching's curvature.
+///
+/// A model that reads a level of noise is fitted at all of its levels, and not at one σ.
 class DenoisingScoreMatching : public Objective {
  public:
   explicit DenoisingScoreMatching(const Options& options)
-      : sigma_(options.number("sigma", 0.3)), antithetic_below_(options.number("antithetic_below", 0.25)) {
+      : sigma_(options.number("sigma", 0.3)), sigma_given_(options.has("sigma")), antithetic_below_(options.number("antithetic_below", 0.25)) {
     if (sigma_ <= 0) throw Error("option 'sigma' is the noise's standard deviation, and must be positive");
   }
 
   Traits traits() const override {
-    return {.uses = {"score"}, .takes_context = true, .can_be_replayed = true};
+    return {.uses = {"score"}, .takes_context = true, .can_be_replayed = true, .over_levels = over_levels_};
   }
 
   void require(Model& model) const override {
     require_continuous_units(model, {"real", "angle", "positive"});
     require_exact(model);
+    if (model.reads_level() && sigma_given_)
+      throw Error("the model's own levels set the noise; leave out the option 'sigma'");
     const auto route = explain(model).routes.at("score");
     if (route.path == "refused") throw Error(route.reason);
   }
 
   Draws draw(Model& model, const Batch& batch, Generator& generator) override {
-    return {{"noise", on_continuous_units(
-                          model, torch::randn(batch.values.sizes(), generator, batch.values.options()))}};
+    Draws draws{{"noise", gaussian_noise(model, batch, generator)}};
+    if (over_levels_) draws["levels"] = draw_levels(model, batch.values.size(0), generator);
+    if (over_levels_ && antithetic_) draws["opposite"] = -draws["noise"];
+    return draws;
   }
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {
+    if (over_levels_) return loss_over_levels(model, batch, draws, 0);
     const auto& noise = draws.at("noise");
     const auto shifted = [&](double step) {
       const auto v = batch.values.add(noise, step);
@@ -70,14 +77,17 @@ class DenoisingScoreMatching : public Objective {
     const auto variances = on_continuous_units(model, (x - x.mean(0)).square()).mean(0);
     const double spread =
         std::sqrt(variances.sum().item<double>() / std::max(1.0, (variances > 0).sum().item<double>()));
-    antithetic_ = sigma_ < antithetic_below_ * (spread > 0 ? spread : 1);
+    over_levels_ = model.reads_level();
+    antithetic_ = (over_levels_ ? model.level_range().lowest : sigma_) < antithetic_below_ * (spread > 0 ? spread : 1);
   }
 
  private:
   double sigma_;
+  bool sigma_given_;
   double antithetic_below_;  // σ over the data's spread
   Tensor positive_;
   bool antithetic_ = false;
+  bool over_levels_ = false;
 };
 
 const bool dsm_registered = register_objective<DenoisingScoreMatching>("harmonium/dsm");

@@ -37,6 +37,12 @@ Outcome loglik_command(const Arguments& arguments) {
     outcome.text +=
         fmt::format("                {} of the raw data\n", readable(Estimate{*raw, result.log_z.error}));
   }
+  if (const auto own = result.own_log_z; own && result.method != "own") {
+    const Estimate gap{own->value - result.log_z.value, std::hypot(own->error, result.log_z.error)};
+    outcome.fields.update({{"own_log_z", own->value}, {"own_log_likelihood", minus_energy - own->value}});
+    outcome.text += fmt::format("the model's own normalisation has log Z = {:.3f}, which is off by {}\n",
+                                own->value, readable(gap));
+  }
   outcome.text += fmt::format("the {} rows add a standard error of {:.2g}\n", rows, result.row_error);
   if (result.effective_sample_size > 0) {
     outcome.text += fmt::format(

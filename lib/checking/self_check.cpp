@@ -10,7 +10,9 @@
 #include "derive/stack.hpp"
 #include "families/registry.hpp"
 #include "harmonium/derive.hpp"
+#include "harmonium/levels.hpp"
 #include "model/layer.hpp"
+#include "model/levels.hpp"
 #include "model/modes.hpp"
 #include "model/naming.hpp"
 #include "util/autograd.hpp"
@@ -271,6 +273,11 @@ std::string find_fault(Model& model, Objective& objective, const Batch& rows, to
   Finding paths;
   Derivation derivation(model);
   compare_paths(derivation, objective, derivation.off_singular_edges(batch.values), paths);
+  if (objective.traits().over_levels) {
+    Derivation over_levels(view_over_levels(model, uses(objective, "slopes_at")));
+    const auto coordinates = level_coordinate(model, draw_levels(model, batch.values.size(0), generator));
+    compare_paths(over_levels, objective, with_level_column(model, batch.values, coordinates), paths);
+  }
   if (paths.error <= precision.tolerance) return {};
   return fmt::format(
       "the fast path disagrees with the general one in {}. Use --path general, or force_general_path(), and "

@@ -1,8 +1,13 @@
 #include "derive/view.hpp"
 
+#include <c10/util/ScopeExit.h>
+
+#include <ranges>
+
 #include "families/registry.hpp"
 #include "model/cache.hpp"
 #include "model/layer.hpp"
+#include "model/levels.hpp"
 
 namespace harmonium::detail {
 namespace {
@@ -84,6 +89,27 @@ class WithSampledUnits : public View {
   Tensor energy(const Tensor& v, const Hidden& h) override { return whole_.energy(v, h); }
 };
 
+class OverLevels : public View {
+ public:
+  OverLevels(Model& whole, bool scored) : View(whole) {
+    constexpr auto name = "level of noise";
+    const auto modelled = whole.modelled_layer();
+    for (const auto& block : modelled) visible(block.name, block.units);
+    scored ? visible(name, real(1)) : context(name, real(1));
+    for (const auto& block : whole.visible_layer() | std::views::drop(modelled.size()))
+      context(block.name, block.units);
+    ModelCache::layers_of(*this).second = whole.hidden_layer();
+  }
+
+  Tensor energy(const Tensor& x, const Hidden& h) override {
+    auto& levels = ModelCache::of(whole_)->levels;
+    const auto own = level_at(whole_, x.narrow(1, width(whole_.modelled_layer()), 1));
+    const auto put_back =
+        c10::make_scope_exit([&, before = std::exchange(levels, own)] { levels = before; });
+    return whole_.energy(without_level_column(whole_, x), h);
+  }
+};
+
 }  // namespace
 
 View::View(Model& whole) : whole_(whole) {
@@ -103,6 +129,29 @@ std::shared_ptr<View> view_given_context(Model& whole) { return std::make_shared
 std::shared_ptr<View> view_with_sampled_units(Model& whole) {
   return std::make_shared<WithSampledUnits>(whole);
 }
+
+View& view_over_levels(Model& whole, bool scored) {
+  require_levels(whole);
+  auto& cache = *ModelCache::of(whole);
+  auto& view = cache.level_views.at(scored ? 1 : 0);
+  if (!view) view = std::make_shared<OverLevels>(whole, scored);
+  view->follow();
+  view->force_sampled_path(cache.force_sampled_path);
+  ModelCache::of(*view)->unchanged = cache.unchanged;
+  return *view;
+}
+
+Tensor with_level_column(const Model& whole, const Tensor& v, const Tensor& coordinates) {
+  const auto modelled = width(whole.modelled_layer());
+  return torch::cat({v.slice(-1, 0, modelled), coordinates, v.slice(-1, modelled)}, -1);
+}
+
+Tensor without_level_column(const Model& whole, const Tensor& x) {
+  const auto modelled = width(whole.modelled_layer());
+  const auto before = x.slice(-1, 0, modelled);
+  return whole.context_width() == 0 ? before : torch::cat({before, x.slice(-1, modelled + 1)}, -1);
+}
+
 std::shared_ptr<View> view_in_charts(Model& whole, const Layer& scored, const std::set<int64_t>& squared) {
   return std::make_shared<InCharts>(whole, scored, squared);
 }

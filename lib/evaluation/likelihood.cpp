@@ -9,6 +9,7 @@
 #include "families/registry.hpp"
 #include "harmonium/sampled.hpp"
 #include "model/layer.hpp"
+#include "model/levels.hpp"
 #include "model/modes.hpp"
 #include "rows/chunks.hpp"
 #include "samplers/mixture_form.hpp"
@@ -127,9 +128,14 @@ Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOpt
   const auto form = mixture_form(model);
   Likelihood result{
       options.method == "auto" ? (form || enumerable(model) ? "exact" : "ais") : options.method, {}, {}};
-  if (result.method != "exact" && result.method != "ais" && result.method != "raise") {
-    fail("there is no method '{}'; choose exact, ais or raise", result.method);
+  if (result.method != "exact" && result.method != "ais" && result.method != "raise" && result.method != "own") {
+    fail("there is no method '{}'; choose exact, ais, raise or own", result.method);
   }
+  const auto& base = options.base_data.rows() > 0 ? options.base_data : data;
+  if (is_trained_over_levels(model))
+    result.own_log_z = log_z_at_highest_level(model, VisibleData(model, base, /*allow_holes=*/true), options.seed);
+  if (result.method == "own" && !result.own_log_z)
+    fail("only a model that was trained over levels of noise has a normalisation of its own; use ais");
   if (const auto fault = improper_density(model); !fault.empty())
     fail("there is no likelihood, since {}", fault);
   require_declared_measures(model, data);
@@ -142,8 +148,13 @@ Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOpt
   if (exact) {
     result.log_z = {*exact, 0};
     result.bracket = {*exact, *exact};
+  } else if (const auto own = result.method == "own" ? result.own_log_z : std::nullopt) {
+    result.log_z = *own;
+    result.bracket = {own->value - 2 * own->error, own->value + 2 * own->error};
+    result.warning =
+        "the model's own normalisation is only as good as its training, and the error bar leaves that out; "
+        "check it with the method ais";
   } else {
-    const auto& base = options.base_data.rows() > 0 ? options.base_data : data;
     anneal_log_z(model, VisibleData(model, base, /*allow_holes=*/true), options, result);
   }
   result.log_likelihood = {-energy.value - result.log_z.value, result.log_z.error};

@@ -1,5 +1,10 @@
 #include "evaluation/log_z.hpp"
 
+#include <numbers>
+
+#include "derive/energy_structure.hpp"
+#include "harmonium/distribution.hpp"
+#include "harmonium/levels.hpp"
 #include "model/layer.hpp"
 #include "samplers/annealing.hpp"
 #include "training/measure.hpp"
@@ -39,6 +44,32 @@ Tensor typical_states(Target& target, const VisibleData& data, uint64_t seed, Ge
 }
 
 }  // namespace
+
+Estimate log_z_at_highest_level(Model& model, const VisibleData& data, uint64_t seed) {
+  constexpr int64_t draws = 2000;
+  const auto& layer = model.visible_layer();
+  const double level = model.level_range().highest;
+  auto generator = generator_for(seed, Stream::measuring);
+  auto local = generator_on(model.tensor_options().device(), generator);
+  const auto x = data.draw(5 * draws, generator);
+  Tensor y, log_q;
+  if (any_units(layer, has_steps)) {
+    const auto noisy = fit_distribution(layer, {corrupt_rows(layer, x, level, local)});
+    y = noisy->sample(draws, local);
+    log_q = noisy->log_density(y);
+  } else {
+    const auto variance = x.var(0, false) + level * level;
+    const auto noise = torch::randn({draws, x.size(1)}, local, x.options());
+    y = x.mean(0).addcmul(variance.sqrt(), noise);
+    log_q = -0.5 * (noise.square() + (2 * std::numbers::pi * variance).log()).sum(1);
+  }
+  std::vector<Tensor> energies;
+  for (const auto& part : y.split(affordable_batch(model, draws)))
+    energies.push_back(free_energy_at(model, part, torch::full_like(part.slice(1, 0, 1), level)));
+  const auto log_weights = -(torch::cat(energies) + log_q).cpu().to(torch::kDouble);
+  return {log_weights.logsumexp(0).item<double>() - std::log(draws),
+          log_weights.softmax(0).std().item<double>() * std::sqrt(draws)};
+}
 
 void anneal_log_z(Model& model, const VisibleData& data, const LikelihoodOptions& options,
                   Likelihood& result) {

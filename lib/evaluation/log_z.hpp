@@ -10,4 +10,8 @@ namespace harmonium::detail {
 void anneal_log_z(Model& model, const VisibleData& data, const LikelihoodOptions& options,
                   Likelihood& result);
 
+/// log Z at the highest level of noise, by importance sampling from independent units with the moments that
+/// the noisy data have there.
+Estimate log_z_at_highest_level(Model& model, const VisibleData& data, uint64_t seed);
+
 }  // namespace harmonium::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <set>
 
@@ -9,6 +10,7 @@ namespace harmonium::detail {
 
 struct Analysis;
 class StandingRecord;
+class View;
 
 /// What the library remembers about one model between calls.
 struct ModelCache {
@@ -37,6 +39,10 @@ struct ModelCache {
   /// Set while no code that could change the energy has run since it was last looked at.
   bool unchanged = false;
   std::shared_ptr<StandingRecord> standing;
+  /// Of each row, while a view calls the energy; undefined for the present level.
+  Tensor levels;
+  /// Those in which the level is context, and in which it is modelled.
+  std::array<std::shared_ptr<View>, 2> level_views;
   /// The latest first. Keeping a few spares a new analysis each time that the mode or the type changes back.
   std::vector<std::shared_ptr<Analysis>> analyses;
 };

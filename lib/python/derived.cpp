@@ -8,6 +8,7 @@
 #include "harmonium/derive.hpp"
 #include "harmonium/formulas.hpp"
 #include "harmonium/inference.hpp"
+#include "harmonium/levels.hpp"
 #include "harmonium/measurements.hpp"
 #include "harmonium/operation.hpp"
 #include "harmonium/sampled.hpp"
@@ -41,6 +42,21 @@ void bind_quantities(py::module_& module) {
                                        {"decode", &decode},
                                        {"contraction", &contraction}})
     module.def(name, function, Unlocked());
+  for (const auto& [name, function] : {std::pair("free_energy_at", &free_energy_at),
+                                       {"score_at", &score_at},
+                                       {"flip_differences_at", &flip_differences_at}})
+    module.def(name, function, Unlocked());
+  module.def(
+      "slopes_at",
+      [](Model& model, const Tensor& v, const Tensor& levels) {
+        const auto [slope, by_level] = slopes_at(model, v, levels);
+        return std::pair(slope, by_level);
+      },
+      Unlocked());
+  module.def(
+      "draw_levels",
+      [](Model& model, int64_t rows, Generator generator) { return draw_levels(model, rows, generator); },
+      Unlocked());
   module.def("log_partition", &log_partition, Unlocked());
   module.def("score_along", &score_along, Unlocked());
   module.def("count_differences", &count_differences, Unlocked());
@@ -144,7 +160,8 @@ void bind_sampling(py::module_& module) {
                                             .on_progress = progress_of(watcher)});
         if (!result.warning.empty()) warn(result.warning);
         return std::tuple(result.log_likelihood.value, result.log_z.value, result.log_z.error,
-                          result.row_error, result.method, result.bound, result.converged, result.bracket);
+                          result.row_error, result.method, result.bound, result.converged, result.bracket,
+ result.own_log_z ? std::optional(result.own_log_z->value) : std::nullopt);
       },
       Unlocked());
   module.def(

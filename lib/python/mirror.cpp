@@ -132,7 +132,8 @@ class PythonModel : public WholeMirror<Model> {
       last_rows_ = v.getIntrusivePtr();
       // TorchScript would fuse the steps of a part that has run a few times.
       const torch::jit::GraphOptimizerEnabledGuard as_written(false);
-      return returned<Tensor>(module().attr("_energy")(v, blocks, repeats), "energy()", "a tensor");
+      const auto& levels = detail::ModelCache::of(*this)->levels;
+      return returned<Tensor>(module().attr("_energy")(v, blocks, repeats, levels), "energy()", "a tensor");
     });
   }
 
@@ -168,7 +169,8 @@ class PythonObjective : public WholeMirror<Objective> {
       : WholeMirror(own),
         traits_{.supports = own.attr("supports").cast<std::vector<std::string>>(),
                 .sum_over_rows = own.attr("sum_over_rows").cast<bool>(),
-                .takes_context = own.attr("takes_context").cast<bool>()} {}
+                .takes_context = own.attr("takes_context").cast<bool>(),
+                .over_levels = own.attr("over_levels").cast<bool>()} {}
 
   Traits traits() const override { return traits_; }
 

@@ -1,6 +1,7 @@
 #include "derive/energy_structure.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/registry.hpp"
+#include "model/levels.hpp"
 #include "python/mirror.hpp"
 #include "registry/registry.hpp"
 #include "util/thresholds.hpp"
@@ -105,12 +106,17 @@ void bind_model(py::module_& module) {
     for (const auto& block : layer) named.emplace_back(block.name, block.units);
     return named;
   };
+  module.def("level_state", [](double lowest, double highest) { return detail::new_level_state({lowest, highest}); });
   bind_module<Model>(module, "Model")
       .def(py::init(&mirror_model))
       .def("visible", [=](const Model& model) { return blocks(model.visible_layer()); })
       .def("modelled", [=](const Model& model) { return blocks(model.modelled_layer()); })
       .def("hidden", [=](const Model& model) { return blocks(model.hidden_layer()); })
       .def("is_assumed_smooth", &Model::is_assumed_smooth)
+      .def("level_range",
+           [](const Model& model) { return std::pair(model.level_range().lowest, model.level_range().highest); })
+      .def("present_level", &Model::present_level)
+      .def("set_level", &Model::set_level)
       .def("take_analyses_from",
            [](Model& model, const Model& other) {
              detail::ModelCache::of(model)->analyses = detail::ModelCache::of(other)->analyses;

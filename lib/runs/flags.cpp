@@ -163,6 +163,11 @@ void add_model(Table& table, RunSpec& run, const std::string& params_flag) {
   table.add("--assume-smooth", model.assume_smooth,
             "Vouch that the energy is smooth enough for score matching, where that cannot be proved",
             may_change);
+  table
+      .add("--noise-level", model.noise_level,
+           "For an energy that reads one: the level to work at, in the model's own units [the lowest]",
+           saved_if_set)
+      ->check(CLI::PositiveNumber);
 }
 
 void add_reading(Table& table, DataSpec& data, const std::string& source_flag) {

@@ -27,6 +27,8 @@ namespace {
 
 /// Likelihood where chains are cheap or nothing else applies, and otherwise an estimator without chains.
 std::string objective_by_structure(Model& model) {
+  if (model.reads_level() && is_exact(model))
+    return model.visible_layer().front().units.discrete() ? "score-entropy" : "dual";
   if (model.context_width() > 0) return "cd";
   if (!is_exact(model)) return "sml";
   const bool discrete =
@@ -46,7 +48,9 @@ std::string objective_by_structure(Model& model) {
 
 ModelOutline::ModelOutline(const ModelSpec& model, bool may_draw) {
   const FixedDraws aside(may_draw ? std::nullopt : std::optional<uint64_t>(0));
-  for (const auto& given : {Options(), model.options}) {
+  Options fewest;
+  if (model.options.has("levels")) fewest.set("levels", model.options.given().at("levels"));
+  for (const auto& given : {fewest, model.options}) {
     try {
       const auto name = model_name(model);
       instance = make_model(name, trial_options(name, given));
@@ -79,6 +83,23 @@ RunSpec with_bins_chosen(RunSpec run) {
   if (binned && run.model.params.empty() && ModelOutline(run.model).defaults().keeps_numbers)
     run.model.options.set("binned", true);
   return run;
+}
+
+ModelSpec with_levels_chosen(const RunSpec& run, const std::map<std::string, std::string>& resumed) {
+  auto with_levels = run.model;
+  if (with_levels.options.has("levels")) return with_levels;
+  with_levels.options.set("levels", true);
+  if (resumed.contains("model")) return resumed.contains("model.levels") ? with_levels : run.model;
+  if (run.objective.empty()) return ModelOutline(run.model).defaults().over_levels ? with_levels : run.model;
+  try {
+    if (!objective_for_any_model(run.objective, Options(run.objective_options))->traits().over_levels)
+      return run.model;
+    const FixedDraws aside(0);
+    trial_options(model_name(with_levels), with_levels.options);
+    return with_levels;
+  } catch (const Error&) {
+    return run.model;  // It has no such option. Any other fault shows again later.
+  }
 }
 
 int64_t parameter_numbers(const Model& model) {

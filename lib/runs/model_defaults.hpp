@@ -24,6 +24,10 @@ RunSpec with_model_reading(RunSpec run);
 /// did.
 RunSpec with_bins_chosen(RunSpec run);
 
+/// The run's model. One that has the option "levels" gets it where that is its default and no objective is
+/// named, where the objective needs it, or where the resumed run had it.
+ModelSpec with_levels_chosen(const RunSpec& run, const std::map<std::string, std::string>& resumed);
+
 /// Fills in the objective, its options, the learning rate and the epochs, where they are open.
 void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const AutoDefaults& auto_defaults);
 

@@ -115,9 +115,10 @@ RunInputs::RunInputs(const RunSpec& run, const AutoDefaults& open, const Setting
     const auto given = read_run_data(run, run.model, auto_defaults);
     const auto& rows = given.ready.training;
     require_table(rows);
-    auto defaults = ModelOutline(run.model).defaults({all_rows(rows), rows.values.size(1)});
+    const auto model = with_levels_chosen(run, resumed);
+    auto defaults = ModelOutline(model).defaults({all_rows(rows), rows.values.size(1)});
     if (!auto_defaults.model) defaults.model_options = {};
-    saved = new_model(run.model, options_for(run.model, defaults, given.steps, given.ready));
+    saved = new_model(model, options_for(model, defaults, given.steps, given.ready));
     saved.preprocessing = given.steps;
     set_up(given, resumed);
     return;
@@ -166,7 +167,7 @@ void RunInputs::set_up(const RunData& given, const Settings& resumed) {
     }
   }
   for (const auto& application : applications()) application->settle(*this);
-  const bool denoising = run.objective == "dsm" || run.objective == "harmonium/dsm";
+  const bool denoising = (run.objective == "dsm" || run.objective == "harmonium/dsm") && !saved.model->reads_level();
   const auto& used = run.objective_options.used();
   saved.training_noise = denoising && used.contains("sigma") ? parse<double>(used.at("sigma")).value() : 0;
 }
@@ -184,6 +185,8 @@ Settings RunInputs::settings(const TrainOptions& options) const {
   set("model", saved.name.substr(saved.name.rfind('/') + 1));
   for (const auto& [name, value] : saved.options.used()) set("model." + name, value);
   for (const auto& [name, value] : spec.objective_options.used()) set("objective." + name, value);
+  if (saved.model->reads_level() && !spec.objective_options.has("sigma") && settings["objective"].ends_with("dsm"))
+    settings.erase("objective.sigma");  // The model's levels take its place.
   for (size_t k = 0; k < run.layers.size(); ++k) {
     for (const auto& [name, value] : run.layers[k].given())
       set(fmt::format("layer{}.{}", k + 1, name), value);

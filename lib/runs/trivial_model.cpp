@@ -37,18 +37,21 @@ bool become_independent(Model& model, const Distribution& trivial) {
   return false;
 }
 
-/// A Gaussian is the model with all parameters zero, if that is standard normal, after the right whitening.
+/// A Gaussian is the model with all parameters zero, if that is standard normal under its level of noise,
+/// after the right whitening.
 bool become_gaussian(SavedModel& saved, const Distribution& trivial) {
   auto steps = saved.preprocessing.steps();
   auto generator = make_generator(0);
   const auto v = random_states(saved.model->visible_layer(), 64, saved.model->tensor_options(), generator);
-  if (steps.empty() || steps.back().kind != "zca" || !has_density(*saved.model, v, -0.5 * v.square().sum(1)))
+  const double spread = std::hypot(1, saved.model->reads_level() ? saved.model->present_level() : 0);
+  if (steps.empty() || steps.back().kind != "zca" ||
+      !has_density(*saved.model, v, -0.5 * (v / spread).square().sum(1)))
     return false;
   auto& arrays = steps.back().arrays;
   const auto fitted = [&](const char* name) {
     return trivial.state().at(name).to(arrays.at("mean").options());
   };
-  const auto [axes, deviations, unused] = torch::linalg_svd(fitted("factor0"));
+  const auto [axes, deviations, unused] = torch::linalg_svd(fitted("factor0") / spread);
   arrays["mean"] = arrays["mean"] + fitted("centre0").matmul(arrays["backward"]);
   arrays["forward"] = arrays["forward"].mm((axes / deviations).mm(axes.t()));
   arrays["backward"] = (axes * deviations).mm(axes.t()).mm(arrays["backward"]);

@@ -12,6 +12,7 @@ struct Base {
   /// The power p in β = 1 − (1 − t)ᵖ. A higher one crowds the steps towards the model.
   double crowding;
   Tensor step_size{};  ///< That suits HMC inside the components; undefined if no unit is continuous.
+  bool over_levels = false;  ///< Whether it stands at the highest level of noise.
 
   int64_t size() const { return log_weights.size(1); }
 };
@@ -52,8 +53,9 @@ std::unique_ptr<AnnealingPath> make_gibbs_path(Target& target);
 /// Single-site Gibbs and HMC on F.
 std::unique_ptr<AnnealingPath> make_marginal_path(Target& target);
 
-inline std::unique_ptr<AnnealingPath> make_annealing_path(Target& target) {
-  return target.moves_by_blocks() ? make_gibbs_path(target) : make_marginal_path(target);
-}
+/// The one that suits. For an energy that was trained over levels of noise, the broad base's path leads down
+/// those.
+std::unique_ptr<AnnealingPath> make_annealing_path(Target& target);
+bool anneals_over_levels(const Target& target);
 
 }  // namespace harmonium::detail

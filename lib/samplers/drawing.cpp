@@ -198,6 +198,17 @@ std::vector<Workload> workloads_for(Model& model, const Tensor& rows, const Draw
   const auto steps = std::max(shortest, options.steps);
   const double first = move * static_cast<double>(options.chains * steps);
   std::vector<Workload> workloads;
+  if (rows.size(0) == 1 && anneals_over_levels(target)) {
+    // The levels reach modes that a search misses, and they give each draw a chain of its own.
+    constexpr int64_t last_steps = 9;
+    const auto wanted = std::max(least_population, options.draws);
+    for (const int64_t times : {1, 4, 16}) {
+      const auto length = times * std::max(shortest, options.steps / 8);
+      workloads.push_back(
+          {last_steps, length, wanted, 3 * static_cast<double>(length * wanted) * path->seconds_for_a_step()});
+    }
+    return workloads;
+  }
   for (const int64_t times : {1, 4, 16, 64})
     workloads.push_back({times * steps, 0, 0, static_cast<double>(times) * first});
   for (auto length = path->usual_temperatures() / 64; length <= 4 * path->usual_temperatures(); length *= 4) {

@@ -41,6 +41,7 @@ void apply_flags(Model& model, const ModelSpec& spec) {
     part->force_sampled_path(spec.path == "sampled");
     if (spec.assume_smooth) part->assume_smooth();
   }
+  if (spec.noise_level != 0) model.set_level(spec.noise_level);
 }
 
 SavedModel open_saved_model(const ModelSpec& spec) {

@@ -16,6 +16,7 @@
 #include "model/naming.hpp"
 #include "ranks/sharing.hpp"
 #include "rows/chunks.hpp"
+#include "training/cluster_weights.hpp"
 #include "training/measure.hpp"
 #include "training/runaway.hpp"
 #include "util/autograd.hpp"
@@ -254,6 +255,9 @@ std::string Trainer::pole_fault() {
 
 void Trainer::require_valid_result() {
   if (const auto fault = pole_fault(); !fault.empty()) fail("training has ended where {}", fault);
+  if (!options_.self_check || options_.skip_missing || !ranks::leads() || data_.filling().defined()) return;
+  const auto fault = misweighed_clusters(model_, objective_, starting_sample(data_, options_.seed), options_.seed);
+  if (!fault.empty()) warn(fault);
 }
 
 void Trainer::diverge(const Error& cause) {

@@ -4,9 +4,11 @@
 
 #include "applications/pictures/tiles.hpp"
 #include "data/patches.hpp"
+#include "harmonium/levels.hpp"
 #include "harmonium/registry.hpp"
 #include "model/cache.hpp"
 #include "model/layer.hpp"
+#include "model/levels.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
@@ -88,7 +90,7 @@ PicturePrior::PicturePrior(const SavedModel& saved, int64_t wanted_side) : model
     model_ = std::move(larger);
     shape_ = {shape_[0], side, side};
   }
-  derivation_.emplace(*model_);
+  if (!levels_) derivation_.emplace(*model_);
 }
 
 void PicturePrior::read_preprocessing(const SavedModel& saved) {
@@ -101,6 +103,11 @@ void PicturePrior::read_preprocessing(const SavedModel& saved) {
   const auto map = apply(whitens ? torch::eye(pixels, torch::kDouble) : torch::ones_like(offset)) - offset;
   offset_ = offset.to(options());
   map_ = (whitens ? map : map[0]).to(options());
+  if (is_trained_over_levels(*model_) && !whitens && map.eq(map[0][0]).all().item<bool>()) {
+    const auto [lowest, highest] = model_->level_range();
+    const auto unit = map[0][0].abs().item<double>();
+    levels_ = {lowest / unit, highest / unit};
+  }
   // Noise that was white after whitening is not white in a picture, so such a model serves as a plain prior.
   training_noise_ = whitens ? torch::zeros({}, options()) : saved.training_noise / map_.abs();
   if (training_noise_.numel() == 1) return;
@@ -108,12 +115,15 @@ void PicturePrior::read_preprocessing(const SavedModel& saved) {
                                    : training_noise_.view(shape_);
 }
 
-Tensor PicturePrior::score(const Tensor& tiles) {
+Tensor PicturePrior::score(const Tensor& tiles, double noise) {
   const auto stored = channels_last_ ? tiles.movedim(1, 3) : tiles;
   const auto rows = stored.flatten(1);
-  auto& derivation = derivation_.value();
-  const auto slope = map_.dim() == 2 ? derivation.score(torch::addmm(offset_, rows, map_)).mm(map_.t())
-                                     : derivation.score(torch::addcmul(offset_, rows, map_)) * map_;
+  const auto own_score = [&](const Tensor& v) {
+    if (derivation_) return derivation_->score(v);
+    return score_at(*model_, v, (noise * map_[0].abs()).expand({v.size(0), 1}));
+  };
+  const auto slope = map_.dim() == 2 ? own_score(torch::addmm(offset_, rows, map_)).mm(map_.t())
+                                     : own_score(torch::addcmul(offset_, rows, map_)) * map_;
   return channels_last_ ? slope.view(stored.sizes()).movedim(3, 1) : slope.view(stored.sizes());
 }
 

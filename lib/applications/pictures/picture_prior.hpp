@@ -13,7 +13,10 @@ class PicturePrior {
   PicturePrior(const SavedModel& saved, int64_t wanted_side);
 
   /// [tiles, channels, height, width]. Call without gradients.
-  Tensor score(const Tensor& tiles);
+  /// `noise` is for a prior that has `levels`.
+  Tensor score(const Tensor& tiles, double noise = 0);
+  /// Those that it was trained over, if its noise is white in a picture.
+  const std::optional<NoiseLevels>& levels() const { return levels_; }
   /// The deviation of the noise that the model was trained with, for each pixel; 0 if it has seen none.
   const Tensor& training_noise() const { return training_noise_; }
 
@@ -34,6 +37,7 @@ class PicturePrior {
   Tensor map_;
   Tensor offset_;
   Tensor training_noise_;
+  std::optional<NoiseLevels> levels_;
 };
 
 }  // namespace harmonium::detail

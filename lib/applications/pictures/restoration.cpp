@@ -2,7 +2,8 @@
 
 #include <torch/utils.h>
 
-#include "applications/pictures/picture_prior.hpp"
+#include "applications/pictures/over_levels.hpp"
+#include "applications/pictures/overlapping_tiles.hpp"
 #include "util/fail.hpp"
 
 namespace harmonium {
@@ -12,8 +13,6 @@ using detail::fail;
 using detail::PicturePrior;
 
 constexpr int64_t largest_tile = 96;  // Larger ones waste less on overlaps, but take long to analyse.
-constexpr int64_t widest_overlap = 32;
-constexpr int64_t pixels_at_a_time = 1 << 15;
 
 Tensor length_of_each(const Tensor& tiles) { return tiles.square().sum({1, 2, 3}, true).sqrt(); }
 
@@ -83,59 +82,18 @@ Tensor roughly_filled(Tensor x, Tensor missing) {
   return x;
 }
 
-/// Where the tiles along one axis begin, and the weight of each of their pixels.
-struct TileAxis {
-  TileAxis(int64_t length, int64_t side, bool any_size) {
-    // Only the rim of a large tile is spoilt. Patches are all averaged, as each has little context.
-    const auto overlap =
-        any_size ? std::min(widest_overlap, side / 2) : side - std::max<int64_t>(1, side / 4);
-    const auto gaps = (length - side + side - overlap - 1) / (side - overlap);
-    for (int64_t i = 0; i <= gaps; ++i) starts.push_back(gaps == 0 ? 0 : (length - side) * i / gaps);
-    const auto inwards = torch::arange(1, side + 1, torch::kFloat);
-    const auto ramp = (torch::minimum(inwards, inwards.flip(0)) / std::max<int64_t>(overlap, 1)).clamp_max(1);
-    weights = any_size ? ramp.pow(4) : ramp;
-  }
-
-  std::vector<int64_t> starts;
-  Tensor weights;
-};
-
 /// One picture with as many channels as the prior has.
-Tensor restored_picture(PicturePrior& prior, Tensor x, Tensor missing, const RestoreOptions& options,
-                        const std::function<void(double)>& on_progress) {
-  const auto height = x.size(1), width = x.size(2), down = prior.shape()[1], across = prior.shape()[2];
-  if (missing.defined()) x = roughly_filled(x.unsqueeze(0), missing.unsqueeze(0))[0];
-  // A picture smaller than a tile is mirrored until it fills one.
-  for (const int64_t axis : {1, 2}) {
-    for (auto* planes : {&x, &missing}) {
-      while (planes->defined() && planes->size(axis) < prior.shape()[axis])
-        *planes = torch::cat({*planes, planes->flip(axis)}, axis).slice(axis, 0, prior.shape()[axis]);
-    }
-  }
-  const TileAxis rows(x.size(1), down, prior.any_size()), columns(x.size(2), across, prior.any_size());
-  const auto weights = torch::outer(rows.weights, columns.weights).to(x.dtype());
-  const auto count = std::ssize(rows.starts) * std::ssize(columns.starts);
-  const auto tile = [&](const Tensor& planes, int64_t i) {
-    return planes.narrow(1, rows.starts[i / columns.starts.size()], down)
-        .narrow(2, columns.starts[i % columns.starts.size()], across);
+Tensor restored_picture(PicturePrior& prior, Tensor x, const Tensor& missing, const RestoreOptions& options,
+                        Generator& generator, const std::function<void(double)>& on_progress) {
+  const bool has_gaps = missing.defined() && missing.any().item<bool>();
+  if (!has_gaps && options.noise == 0) return x;
+  if (has_gaps) x = roughly_filled(x.unsqueeze(0), missing.unsqueeze(0))[0];
+  if (prior.levels())
+    return detail::restored_over_levels(prior, x, has_gaps ? missing : Tensor(), options, generator, on_progress);
+  const auto work = [&](const Tensor& tiles, const Tensor& gaps) {
+    return restored_tiles(prior, tiles, gaps, options);
   };
-  const auto total = torch::zeros_like(x), weight = torch::zeros_like(x.slice(0, 0, 1));
-  const auto batch = std::max<int64_t>(1, pixels_at_a_time / (down * across));
-  for (int64_t first = 0; first < count; first += batch) {
-    const auto last = std::min(count, first + batch);
-    const auto stacked = [&](const Tensor& planes) {
-      std::vector<Tensor> tiles;
-      for (int64_t i = first; planes.defined() && i < last; ++i) tiles.push_back(tile(planes, i));
-      return tiles.empty() ? Tensor() : torch::stack(tiles).to(prior.options().device());
-    };
-    const auto results = restored_tiles(prior, stacked(x), stacked(missing), options).cpu();
-    for (int64_t i = first; i < last; ++i) {
-      tile(total, i).addcmul_(results[i - first], weights);
-      tile(weight, i).add_(weights);
-    }
-    on_progress(static_cast<double>(last) / static_cast<double>(count));
-  }
-  return total.div_(weight).slice(1, 0, height).slice(2, 0, width);
+  return detail::over_tiles(prior, x, missing, work, on_progress);
 }
 
 }  // namespace
@@ -144,10 +102,14 @@ Tensor restore(const SavedModel& saved, const Tensor& pictures, const Tensor& mi
                const RestoreOptions& options) {
   if (pictures.dim() != 4)
     fail("the pictures have shape {}; give [count, channels, height, width]", pictures.sizes().vec());
-  if (!std::isfinite(options.noise) || options.noise < 0 || (options.noise == 0 && !missing.defined()))
-    fail("there is nothing to restore; give the noise's standard deviation with --noise, or a --mask");
+  if (!std::isfinite(options.noise) || (options.noise == 0 && !missing.defined()))
+    fail("there is nothing to restore; give a --noise above 0, or none to have it estimated, or a --mask");
   const torch::NoGradGuard no_gradients;
   PicturePrior prior(saved, std::min({largest_tile, pictures.size(2), pictures.size(3)}));
+  if (options.draw && !prior.levels())
+    fail("a draw from the posterior needs a model over levels of noise, such as that of blind-denoiser.toml");
+  auto generator = make_generator(options.seed);
+  auto known = options;
   const auto channels = prior.shape()[0];
   if (channels != 1 && pictures.size(1) != 1 && channels != pictures.size(1))
     fail("the model takes {} channels, and the pictures have {}", channels, pictures.size(1));
@@ -165,8 +127,12 @@ Tensor restore(const SavedModel& saved, const Tensor& pictures, const Tensor& mi
     const auto gaps = missing.defined() ? part(missing) : Tensor();
     if (!(gaps.defined() ? x.isfinite() | gaps : x.isfinite()).all().item<bool>())
       fail("picture {} holds NaN or infinity; mark those pixels with --mask", i / planes);
+    if (options.noise < 0 && i % planes == 0) {
+      known.noise = missing.defined() ? 0 : estimate_noise(pictures[i / planes].nan_to_num(0, 0, 0));
+      if (options.on_noise && !missing.defined()) options.on_noise(known.noise);
+    }
     auto restored =
-        restored_picture(prior, x, gaps.defined() ? gaps.expand_as(x) : gaps, options, [&](double share) {
+        restored_picture(prior, x, gaps.defined() ? gaps.expand_as(x) : gaps, known, generator, [&](double share) {
           if (options.on_progress)
             options.on_progress((static_cast<double>(i) + share) / static_cast<double>(count));
         });
@@ -175,7 +141,7 @@ Tensor restore(const SavedModel& saved, const Tensor& pictures, const Tensor& mi
            i / planes);
     }
     if (given.size(0) != channels) restored = restored.mean(0, true);
-    if (options.noise == 0 && gaps.defined()) restored = torch::where(gaps, restored, given);
+    if (known.noise == 0 && gaps.defined()) restored = torch::where(gaps, restored, given);
     part(result).copy_(restored);
   }
   return result;

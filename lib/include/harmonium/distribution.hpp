@@ -27,5 +27,7 @@ std::unique_ptr<Distribution> fit_distribution(const Layer& layer, const Batch& 
 /// a count, up to the largest in its column. Real units get Gaussian noise of that deviation, and positive
 /// units get it on their logarithms.
 Tensor corrupt_rows(const Layer& layer, const Tensor& v, double level, Generator& generator);
+/// The same with a level for each row, [rows, 1]. Both leave any columns past those of the layer as they are.
+Tensor corrupt_rows(const Layer& layer, const Tensor& v, const Tensor& levels, Generator& generator);
 
 }  // namespace harmonium

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,7 +18,8 @@ struct Estimate {
 
 /// How log Z is found.
 struct LikelihoodOptions {
-  /// "exact", "ais", "raise", or "auto" for exact wherever a layer can be enumerated.
+  /// "exact", "ais", "raise", or "auto" for exact wherever a layer can be enumerated. "own" takes the
+  /// normalisation of a model that was trained over levels of noise, with no annealing.
   std::string method = "auto";
   int64_t chains = 100;  ///< That are annealed side by side, from each of two bases.
   /// The steps of the last annealing. With 0 they grow until two annealings agree, to at most 80,000 with
@@ -31,7 +33,7 @@ struct LikelihoodOptions {
 
 /// What `log_likelihood` found.
 struct Likelihood {
-  std::string method;  ///< "exact", "ais" or "raise"
+  std::string method;  ///< "exact", "ais", "raise" or "own"
   Estimate log_z;      ///< The logarithm of the partition function.
   /// The mean over the rows, in nats. Its error is that of log Z; `row_error` is that of the finite test set.
   Estimate log_likelihood;
@@ -47,6 +49,9 @@ struct Likelihood {
   std::pair<double, double> bracket{};
   double log_z_lower_bound = -INFINITY;  ///< The highest that any mode gives; −∞ if none was needed.
   int64_t temperatures = 0;              ///< Of the last annealing.
+  /// Of a model that was trained over levels of noise: log Z at the highest, where the density is known. It
+  /// is that of every level only as far as training has made it so. `log_z` is the check.
+  std::optional<Estimate> own_log_z{};
 };
 
 /// AIS tends to overstate the likelihood, and reverse AIS ("raise") to understate it. Refuses an energy that

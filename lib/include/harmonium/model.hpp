@@ -92,6 +92,15 @@ struct TrainingDefaults {
   bool keeps_numbers = false;
   /// Group penalties, each as "PARAMETER=STRENGTH", for a run under `objective` that is given no penalty.
   std::vector<std::string> group{};
+  /// A run that is given no objective builds the model with the option "levels", and asks that one again.
+  bool over_levels = false;
+};
+
+/// Levels of noise. For real units a level is the deviation of Gaussian noise, and for discrete units the
+/// probability with which each is drawn anew, uniformly.
+struct NoiseLevels {
+  double lowest = 0;   ///< 0 to take it from the data.
+  double highest = 0;  ///< 0 to take it from the data.
 };
 
 /// Parameters, the places where units live, and an energy. Everything else is derived.
@@ -132,6 +141,15 @@ class Model : public torch::nn::Module {
   /// Whether `assume_smooth` holds.
   bool is_assumed_smooth() const;
 
+  /// Whether the model has declared `noise_levels`.
+  bool reads_level() const;
+  /// The range that it is trained over. An end that is open is settled when an objective first sees data.
+  NoiseLevels level_range() const;
+  /// The level at which everything is derived. It is the lowest, until `set_level` names another.
+  double present_level() const;
+  /// Names a level within the range.
+  void set_level(double level);
+
  protected:
   /// Declares the next block of v's columns. Call it in the constructor.
   void visible(const std::string& name, const Units& units);
@@ -141,6 +159,11 @@ class Model : public torch::nn::Module {
   void context(const std::string& name, const Units& units);
   /// The columns of v that belong to one block, [rows, block width].
   Tensor columns_of(const Tensor& v, const std::string& name) const;
+  /// Declares that the energy is that of the data under noise, whose level it reads with `level_of`. Call it
+  /// in the constructor. It registers the buffer "noise_range".
+  void noise_levels(const NoiseLevels& range = {});
+  /// The level of each of the energy's rows, [rows, 1].
+  Tensor level_of(const Tensor& v) const;
 
  private:
   friend struct detail::ModelCache;

@@ -17,6 +17,7 @@ struct ModelSpec {
   bool assume_smooth = false;  ///< Calls `Model::assume_smooth`.
   /// For a run from `params`: a model like that one, which gets its values and is trained in its place.
   std::shared_ptr<Model> instance{};
+  double noise_level = 0;  ///< Calls `Model::set_level`, unless it is 0.
 };
 
 /// Bare arrays get `type_of_bare_arrays`, unless the spec has a dtype.

@@ -49,6 +49,8 @@ class Objective : public torch::nn::Module {
     /// Whether its loss on continuous units is a convex quadratic in F, with no draws. Where F is linear in
     /// the parameters, `train` then solves for them.
     bool quadratic = false;
+    /// Whether it fits the energy at every level of noise, and so needs a model that reads one.
+    bool over_levels = false;
   };
 
   /// What it accepts and uses.

@@ -31,6 +31,7 @@ from ._derived import (
 )
 from ._inspection import CheckReport, Explanation, check, explain, explain_tapes, self_check, standard_errors
 from ._laplacian import laplacian
+from ._levels import LevelSlopes, draw_levels, flip_differences_at, free_energy_at, score_at, slopes_at
 from ._model import Hidden, Model
 from ._native import Batch, Error, Preprocessing, Units
 from ._objective import Draws, Objective, objective, objective_names
@@ -67,14 +68,14 @@ from ._units import (
 
 __all__ = [
     "Batch", "Chains", "CheckReport", "Conditionals", "Conditioned", "Data", "Draws", "Epoch", "Error",
-    "Explanation", "Hidden", "Likelihood", "Model", "Objective", "Prediction", "Preprocessing", "Sampler",
-    "Samples", "ScoreTerms", "Training", "Units", "__version__", "advance", "angle", "at_most_one",
+    "Explanation", "Hidden", "LevelSlopes", "Likelihood", "Model", "Objective", "Prediction", "Preprocessing",
+    "Sampler", "Samples", "ScoreTerms", "Training", "Units", "__version__", "advance", "angle", "at_most_one",
     "binary", "check", "condition_on", "contraction", "count_differences", "counts_up_to", "couplings",
-    "decode", "encode", "explain", "explain_tapes", "flip_differences", "free_energy", "hidden_given",
-    "impute", "interval", "is_exact", "laplacian", "load", "load_data", "log_conditional", "log_likelihood",
-    "log_partition", "model", "model_names", "objective", "objective_names", "one_hot", "ordered",
-    "pair_scores", "positive", "predict", "prepare", "real", "reconstruct", "reconstruction_loss", "region",
-    "register_operation", "report", "require_smooth", "run", "sample", "save", "score", "score_along",
-    "score_terms", "self_check", "simplex", "sphere", "spin", "standard_errors", "to_units", "train",
-    "unbounded_counts", "visible_given",
+    "decode", "draw_levels", "encode", "explain", "explain_tapes", "flip_differences", "flip_differences_at",
+    "free_energy", "free_energy_at", "hidden_given", "impute", "interval", "is_exact", "laplacian", "load",
+    "load_data", "log_conditional", "log_likelihood", "log_partition", "model", "model_names", "objective",
+    "objective_names", "one_hot", "ordered", "pair_scores", "positive", "predict", "prepare", "real",
+    "reconstruct", "reconstruction_loss", "region", "register_operation", "report", "require_smooth", "run",
+    "sample", "save", "score", "score_along", "score_at", "score_terms", "self_check", "simplex", "slopes_at",
+    "sphere", "spin", "standard_errors", "to_units", "train", "unbounded_counts", "visible_given",
 ]  # fmt: skip

@@ -79,6 +79,7 @@ class Model(Mirrored):
     _paths = (False, False)
     _assumed_smooth = False
     _training_noise = 0.0
+    _levels: Tensor | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -130,6 +131,35 @@ class Model(Mirrored):
                 return v.narrow(1, offset, units.width)
             offset += units.width
         raise Error(f"there is no visible block or context '{name}'; declare it first")
+
+    def noise_levels(self, lowest: float = 0, highest: float = 0) -> None:
+        """Declares that the energy reads the level of noise with `level_of`. The data choose an end that is 0.
+
+        A level is the deviation of Gaussian noise, or the probability that a discrete unit is drawn anew.
+        """
+        self.register_buffer("noise_range", _native.level_state(lowest, highest))
+
+    def level_of(self, v: Tensor) -> Tensor:
+        """The level of each of the energy's rows, [rows, 1]."""
+        if "noise_range" not in self._buffers:
+            raise Error("the model reads no level of noise; declare noise_levels() in its constructor")
+        present = self.get_buffer("noise_range")[2:3]
+        return present.expand(v.shape[0], 1) if self._levels is None else self._levels
+
+    @library_call
+    def level_range(self) -> tuple[float, float]:
+        """The lowest level and the highest. An open end is settled when an objective first sees data."""
+        return self._mirror().level_range()
+
+    @library_call
+    def present_level(self) -> float:
+        """The level at which everything is derived. It is the lowest, until `set_level` names another."""
+        return self._mirror().present_level()
+
+    @library_call
+    def set_level(self, level: float) -> None:
+        """Names a level within the range."""
+        self._in_place().set_level(level)
 
     @library_call
     def force_general_path(self, force: bool = True) -> None:
@@ -189,9 +219,13 @@ class Model(Mirrored):
             self._configure(self._native)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _energy(self, v: Tensor, blocks: dict[str, Tensor], repeats: bool) -> Tensor:
-        with eager, nullcontext() if repeats and not self._reads_values else _ValueReads(self):
-            result = self.energy(v, _HiddenBlocks(blocks))
+    def _energy(self, v: Tensor, blocks: dict[str, Tensor], repeats: bool, levels: Tensor | None) -> Tensor:
+        self.__dict__["_levels"] = levels
+        try:
+            with eager, nullcontext() if repeats and not self._reads_values else _ValueReads(self):
+                result = self.energy(v, _HiddenBlocks(blocks))
+        finally:
+            self.__dict__.pop("_levels", None)
         self._write_assigned_buffers()
         return result
 

@@ -38,6 +38,8 @@ class Objective(Mirrored):
     """Whether a data set's loss is the mean of its batches'. If not, only the gradient has a meaning."""
     takes_context = False
     """Whether it fits p(v | context) where the model has context."""
+    over_levels = False
+    """Whether it fits the energy at every level of noise, and so needs a model that reads one."""
     _prepared = False
     _loaded = False
     """Whether its tensors hold the state of a started objective, which starting must not overwrite."""

@@ -72,7 +72,8 @@ class Conditioned(NamedTuple):
 class Likelihood(NamedTuple):
     """In nats for each row. `log_z_error` and `row_error` are standard errors.
 
-    If the annealings have not `converged`, quote `log_z_bracket`.
+    If the annealings have not `converged`, quote `log_z_bracket`. A model that was trained over levels of
+    noise has an `own_log_z`, which `log_z` checks.
     """
 
     log_likelihood: float
@@ -83,6 +84,7 @@ class Likelihood(NamedTuple):
     bound: bool
     converged: bool
     log_z_bracket: tuple[float, float]
+    own_log_z: float | None = None
 
 
 def _sampler(given: str | Sampler) -> Sampler:
@@ -178,7 +180,7 @@ def log_likelihood(
     temperatures: int = 0,
     seed: int = 0,
 ) -> Likelihood:
-    """The mean over rows with one-hot units as codes. The method is "exact", "ais", "raise" or "auto"."""
+    """The mean over rows with one-hot units as codes. Methods: "exact", "ais", "raise", "own" or "auto"."""
     masses = None if weights is None else as_tensor(weights)
     with Progress("annealing") as progress:
         return Likelihood(

@@ -35,7 +35,8 @@ struct Mlp : Model {
     return {.objective = data.columns <= 32 ? "sm" : "ssm",
             .learning_rate = 1e-3,
             .model_options = {{"hidden", std::vector{size, size}}},
-            .input = TrainingDefaults::Input::whitened};
+            .input = TrainingDefaults::Input::whitened,
+.over_levels = true};
   }
 };
 

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "harmonium/clusters.hpp"
+#include "harmonium/objective.hpp"
+
+namespace harmonium::detail {
+
+/// Whether the objective compares each row with its near neighbours alone, by scores or by flips.
+bool is_local(const Objective& objective);
+
+/// Where a local objective has fitted rows that lie in separated clusters, this compares the model's samples
+/// with them. Returns what is wrong and the remedy, or nothing.
+std::string misweighed_clusters(Model& model, const Objective& objective, const Batch& rows, uint64_t seed);
+
+}  // namespace harmonium::detail
