@@ -46,13 +46,15 @@ std::shared_ptr<Model> make_with_or_without_levels(const Options& options) {
 }
 
 const bool registered =
-    register_model("harmonium/rbm", make_with_or_without_levels<Rbm, RbmOverLevels>) && register_model<CentredRbm>("harmonium/centred-rbm") &&
-    register_model<Grbm>("harmonium/grbm") && register_model<Mpot>("harmonium/mpot") &&
-    register_model<Pot>("harmonium/pot") && register_model<Mcrbm>("harmonium/mcrbm") &&
-    register_model<Ising>("harmonium/ising") && register_model<Potts>("harmonium/potts") &&
-    register_model("harmonium/mlp", make_with_or_without_levels<Mlp, MlpOverLevels>) && register_model<Foe>("harmonium/foe") &&
-    register_model<ConvRbm>("harmonium/conv-rbm") && register_model<ConvGrbm>("harmonium/conv-grbm") &&
-    register_model<ConvNet>("harmonium/conv-net") && register_model<Cnn>("harmonium/cnn") && register_model<ConvPyramid>("harmonium/conv-pyramid") &&
+    register_model("harmonium/rbm", make_with_or_without_levels<Rbm, RbmOverLevels>) &&
+    register_model<CentredRbm>("harmonium/centred-rbm") && register_model<Grbm>("harmonium/grbm") &&
+    register_model<Mpot>("harmonium/mpot") && register_model<Pot>("harmonium/pot") &&
+    register_model<Mcrbm>("harmonium/mcrbm") && register_model<Ising>("harmonium/ising") &&
+    register_model<Potts>("harmonium/potts") &&
+    register_model("harmonium/mlp", make_with_or_without_levels<Mlp, MlpOverLevels>) &&
+    register_model<Foe>("harmonium/foe") && register_model<ConvRbm>("harmonium/conv-rbm") &&
+    register_model<ConvGrbm>("harmonium/conv-grbm") && register_model<ConvNet>("harmonium/conv-net") &&
+    register_model<Cnn>("harmonium/cnn") && register_model<ConvPyramid>("harmonium/conv-pyramid") &&
     register_model<TorusGraph>("harmonium/torus-graph") &&
     register_model<FisherBingham>("harmonium/fisher-bingham") &&
     register_model<Composition>("harmonium/composition") && register_model<Hopfield>("harmonium/hopfield") &&

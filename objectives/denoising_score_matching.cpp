@@ -15,7 +15,9 @@ namespace {
 class DenoisingScoreMatching : public Objective {
  public:
   explicit DenoisingScoreMatching(const Options& options)
-      : sigma_(options.number("sigma", 0.3)), sigma_given_(options.has("sigma")), antithetic_below_(options.number("antithetic_below", 0.25)) {
+      : sigma_(options.number("sigma", 0.3)),
+        sigma_given_(options.has("sigma")),
+        antithetic_below_(options.number("antithetic_below", 0.25)) {
     if (sigma_ <= 0) throw Error("option 'sigma' is the noise's standard deviation, and must be positive");
   }
 
@@ -78,7 +80,8 @@ class DenoisingScoreMatching : public Objective {
     const double spread =
         std::sqrt(variances.sum().item<double>() / std::max(1.0, (variances > 0).sum().item<double>()));
     over_levels_ = model.reads_level();
-    antithetic_ = (over_levels_ ? model.level_range().lowest : sigma_) < antithetic_below_ * (spread > 0 ? spread : 1);
+    antithetic_ =
+        (over_levels_ ? model.level_range().lowest : sigma_) < antithetic_below_ * (spread > 0 ? spread : 1);
   }
 
  private:

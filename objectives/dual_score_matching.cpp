@@ -32,11 +32,12 @@ class DualScoreMatching : public Objective {
     const auto noise = gaussian_noise(model, batch, generator);
     Draws draws{{"levels", draw_levels(model, noise.size(0), generator)}, {"noise", noise}};
     if (!antithetic_) return draws;
-    // The level's target is noisy through ‖ε‖. So the opposite of a long ε is short: the lengths of fresh noise
-    // are dealt out in the reverse order, which leaves each row's opposite standard normal.
+    // The level's target is noisy through ‖ε‖. So the opposite of a long ε is short: the lengths of fresh
+    // noise are dealt out in the reverse order, which leaves each row's opposite standard normal.
     const auto lengths = noise.norm(2, 1);
     const auto fresh = std::get<0>(gaussian_noise(model, batch, generator).norm(2, 1).sort(0, true));
-    draws["opposite"] = -noise * (fresh.take(lengths.argsort().argsort()) / lengths.clamp_min(1e-20)).unsqueeze(1);
+    draws["opposite"] =
+        -noise * (fresh.take(lengths.argsort().argsort()) / lengths.clamp_min(1e-20)).unsqueeze(1);
     return draws;
   }
 

@@ -12,15 +12,19 @@ Tensor shifted_by(const Units& units, const Tensor& x, const Tensor& c, int64_t 
   if (!units.discrete()) return x.add(c, sign);
   if (units.states == 1) return units.support == "spin" ? x * c : (x - c).abs();
   const auto code = [&](const Tensor& v) { return v.unflatten(1, {-1, units.states}).argmax(2); };
-  return torch::one_hot(code(x).add(code(c), sign).remainder(units.states), units.states).flatten(1).type_as(x);
+  return torch::one_hot(code(x).add(code(c), sign).remainder(units.states), units.states)
+      .flatten(1)
+      .type_as(x);
 }
 
-/// Schröder et al.'s energy discrepancy: log((1 + Σⱼ exp(F(x) − F(xⱼ)))/M). Noise takes x to y, and its reverse
-/// takes y to x₁ … x_M. The loss is that of picking x out of them all, so the data's density minimises it.
+/// Schröder et al.'s energy discrepancy: log((1 + Σⱼ exp(F(x) − F(xⱼ)))/M). Noise takes x to y, and its
+/// reverse takes y to x₁ … x_M. The loss is that of picking x out of them all, so the data's density
+/// minimises it.
 ///
 /// Each row has a level of its own, from one that shows a mode's shape to one as wide as the data. In many
-/// dimensions wide noise never lands in another mode. So where the data have clusters, half of the rows also
-/// jump: y loses a random cluster's centre, and each xⱼ gains one.
+/// dimensions wide noise never lands in another mode. So where the data have clusters, a quarter of the rows
+/// jump: y loses the centre that is nearest to x, and each xⱼ gains a random one. The reverse could not have
+/// begun at an xⱼ that is nearer to another centre, so such a one is left out.
 class EnergyDiscrepancy : public Objective {
  public:
   explicit EnergyDiscrepancy(const Options& options)
@@ -41,36 +45,44 @@ class EnergyDiscrepancy : public Objective {
   Draws draw(Model& model, const Batch& batch, Generator& generator) override {
     const auto& x = batch.values;
     const auto uniform = [&] { return torch::rand({x.size(0), 1}, generator, x.options()); };
-    const auto share = uniform(), jumping = uniform() < 0.5;
-    const auto perturbed = [&](const Tensor& from, int64_t copies, int64_t sign) {
-      const auto v = from.repeat({copies, 1});
-      const auto centres =
-          centres_.index_select(0, torch::randint(centres_.size(0), {v.size(0)}, generator,
-                                                  x.options().dtype(torch::kLong)));
+    const auto jumping = uniform() < (centres_.size(0) > 1 ? 0.25 : 0), share = uniform() * ~jumping;
+    const auto perturbed = [&](const Tensor& from, const Tensor& clusters, int64_t sign) {
+      const auto copies = clusters.size(0) / x.size(0);
+      const auto v = from.repeat({copies, 1}), centres = centres_.index_select(0, clusters);
       for (int64_t i = 0; const auto& [name, units, offset] : model.modelled_layer()) {
-        const auto levels = torch::lerp(log_levels_[i][0], log_levels_[i][1], share).exp().repeat({copies, 1});
+        const auto levels =
+            torch::lerp(log_levels_[i][0], log_levels_[i][1], share).exp().repeat({copies, 1});
         const auto own = v.narrow(1, offset, units.width());
-        own.copy_(corrupt_rows({{name, units}}, own, levels, generator));
+        const auto near = corrupt_rows({{name, units}}, own, levels, generator);
+        const auto far = shifted_by(units, near, centres.narrow(1, offset, units.width()), sign);
+        own.copy_(torch::where(jumping.repeat({copies, 1}), far, near));
         ++i;
-        if (centres_.size(0) == 1) continue;
-        const auto far = shifted_by(units, own, centres.narrow(1, offset, units.width()), sign);
-        own.copy_(torch::where(jumping.repeat({copies, 1}), far, own));
       }
       return v;
     };
-    return {{"contrasts", perturbed(perturbed(x, 1, -1), count_, 1)}};
+    const auto nearest = [&](const Tensor& v) {
+      return (v.slice(1, 0, centres_.size(1)).mm(centres_.t()) - 0.5 * centres_.square().sum(1)).argmax(1);
+    };
+    const auto clusters =
+        torch::randint(centres_.size(0), {count_ * x.size(0)}, generator, x.options().dtype(torch::kLong));
+    const auto contrasts = perturbed(perturbed(x, nearest(x), -1), clusters, 1);
+    return {{"contrasts", contrasts},
+            {"left_out", (nearest(contrasts) != clusters).view({count_, -1}) & jumping.t()}};
   }
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {
-    const auto F = free_energy(model, torch::cat({batch.values, draws.at("contrasts")})).view({count_ + 1, -1});
-    return {batch.mean((F[0] - F).logsumexp(0)) - std::log(count_)};
+    const auto F =
+        free_energy(model, torch::cat({batch.values, draws.at("contrasts")})).view({count_ + 1, -1});
+    const auto left_out = torch::constant_pad_nd(draws.at("left_out"), {0, 0, 1, 0});
+    return {batch.mean((F[0] - F).masked_fill(left_out, -INFINITY).logsumexp(0)) - std::log(count_)};
   }
 
  protected:
   void prepare(Model& model, const Batch& data) override {
     const auto layer = model.modelled_layer();
     const Clusters clusters(layer, data);
-    centres_ = register_buffer("centres", clusters.centres().slice(0, 0, jumps_ ? clusters.count() : 1).clone());
+    centres_ =
+        register_buffer("centres", clusters.centres().slice(0, 0, jumps_ ? clusters.count() : 1).clone());
     const auto x = data.values.slice(1, 0, width(layer));
     const auto inside = x - clusters.centres().index_select(0, clusters.of(x).to(x.device()));
     std::vector<double> ends;

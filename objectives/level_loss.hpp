@@ -18,7 +18,9 @@ inline Loss loss_over_levels(Model& model, const Batch& batch, const Draws& draw
   const auto sides = [&](const Tensor& one, const Tensor& other) {
     return antithetic ? torch::cat({one, other}) : one;
   };
-  const auto mean = [&](const Tensor& each) { return batch.mean(each.view({antithetic ? 2 : 1, -1}).mean(0)); };
+  const auto mean = [&](const Tensor& each) {
+    return batch.mean(each.view({antithetic ? 2 : 1, -1}).mean(0));
+  };
   const auto sigma = sides(draws.at("levels"), draws.at("levels"));
   const auto noise = sides(draws.at("noise"), draws.at(antithetic ? "opposite" : "noise"));
   const auto y = sides(batch.values, batch.values).addcmul(sigma, noise);

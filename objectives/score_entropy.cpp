@@ -7,15 +7,15 @@
 namespace harmonium::objectives {
 namespace {
 
-/// Lou, Meng and Ermon's score entropy. Each unit of x is drawn anew with probability p, which gives y. A move
-/// from y to z has the model's ratio r = exp(F(y) − F(z)), the noise's ratio q = P(z|x)/P(y|x), and the loss
-/// r − q + q log(q/r). Weighing it by p/states makes the integral over τ a bound on the likelihood.
+/// Lou, Meng and Ermon's score entropy. Each unit of x is drawn anew with probability p, which gives y. A
+/// move from y to z has the model's ratio r = exp(F(y) − F(z)), the noise's ratio q = P(z|x)/P(y|x), and the
+/// loss r − q + q log(q/r). Weighing it by p/states makes the integral over τ a bound on the likelihood.
 ///
 /// Ratios of neighbours do not tie one level to the next, so modes that lie apart at a low level could have
 /// any weights there. As in dual score matching, a second term fits ∂F/∂τ to −∂ log P(y|x)/∂τ.
 class ScoreEntropy : public Objective {
  public:
-  explicit ScoreEntropy(const Options& options) : level_weight_(options.number("level_weight", 1)) {
+  explicit ScoreEntropy(const Options& options) : level_weight_(options.number("level_weight", 10)) {
     if (!(level_weight_ >= 0)) throw Error("option 'level_weight' must be 0 or more");
   }
 
@@ -30,7 +30,8 @@ class ScoreEntropy : public Objective {
 
   Draws draw(Model& model, const Batch& batch, Generator& generator) override {
     const auto levels = draw_levels(model, batch.values.size(0), generator);
-    return {{"levels", levels}, {"noisy", corrupt_rows(model.modelled_layer(), batch.values, levels, generator)}};
+    return {{"levels", levels},
+            {"noisy", corrupt_rows(model.modelled_layer(), batch.values, levels, generator)}};
   }
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& draws) override {

@@ -122,7 +122,9 @@ void add_restore(CLI::App& app, Arguments& a) {
   command->add_option("--data", a.run.data.source, "A PNG, or an array of pictures x height x width")
       ->required();
   command->add_option("--out", a.run.out, "FILE.png or FILE.npy")->required();
-  command->add_option("--noise", r.noise, "Its standard deviation, in the data's own units [estimated; 0 with a mask]")
+  command
+      ->add_option("--noise", r.noise,
+                   "Its standard deviation, in the data's own units [estimated; 0 with a mask]")
       ->check(CLI::NonNegativeNumber);
   command->add_option("--mask", a.mask, "A PNG or an array that is 0 where a pixel is known");
   command->add_flag("--draw", r.draw, "Give a draw from the posterior, and not its mean");
@@ -144,8 +146,9 @@ void add_annealing(CLI::App* command, Arguments& a) {
 
 void add_measurements(CLI::App& app, Arguments& a) {
   auto* loglik = add_command(app, a, "loglik", "Measure log Z and the log-likelihood of data");
-  loglik->add_option("--method", a.likelihood.method,
-                     "exact, ais, raise, or own for a model over levels of noise [exact if a layer is small, else ais]");
+  loglik->add_option(
+      "--method", a.likelihood.method,
+      "exact, ais, raise, or own for a model over levels of noise [exact if a layer is small, else ais]");
   loglik->add_option("--base-data", a.base_data, "What annealing's base distribution is fitted to [--data]");
   add_annealing(loglik, a);
   add_model_and_data(loglik, a);

@@ -104,8 +104,7 @@ class OverLevels : public View {
   Tensor energy(const Tensor& x, const Hidden& h) override {
     auto& levels = ModelCache::of(whole_)->levels;
     const auto own = level_at(whole_, x.narrow(1, width(whole_.modelled_layer()), 1));
-    const auto put_back =
-        c10::make_scope_exit([&, before = std::exchange(levels, own)] { levels = before; });
+    const auto put_back = c10::make_scope_exit([&, before = std::exchange(levels, own)] { levels = before; });
     return whole_.energy(without_level_column(whole_, x), h);
   }
 };

@@ -27,8 +27,8 @@ std::shared_ptr<View> view_given_context(Model& whole);
 /// The same units, but coupled hidden ones are sampled even where they could be summed out.
 std::shared_ptr<View> view_with_sampled_units(Model& whole);
 
-/// The same energy with one more column after the modelled ones, which is the coordinate τ of each row's level
-/// of noise. It is a real unit if `scored`, and otherwise context. The whole keeps this view.
+/// The same energy with one more column after the modelled ones, which is the coordinate τ of each row's
+/// level of noise. It is a real unit if `scored`, and otherwise context. The whole keeps this view.
 View& view_over_levels(Model& whole, bool scored);
 /// Rows as that view takes them. `coordinates` is [rows, 1].
 Tensor with_level_column(const Model& whole, const Tensor& v, const Tensor& coordinates);

@@ -128,12 +128,14 @@ Likelihood log_likelihood(Model& model, const Dataset& data, const LikelihoodOpt
   const auto form = mixture_form(model);
   Likelihood result{
       options.method == "auto" ? (form || enumerable(model) ? "exact" : "ais") : options.method, {}, {}};
-  if (result.method != "exact" && result.method != "ais" && result.method != "raise" && result.method != "own") {
+  if (result.method != "exact" && result.method != "ais" && result.method != "raise" &&
+      result.method != "own") {
     fail("there is no method '{}'; choose exact, ais, raise or own", result.method);
   }
   const auto& base = options.base_data.rows() > 0 ? options.base_data : data;
   if (is_trained_over_levels(model))
-    result.own_log_z = log_z_at_highest_level(model, VisibleData(model, base, /*allow_holes=*/true), options.seed);
+    result.own_log_z =
+        log_z_at_highest_level(model, VisibleData(model, base, /*allow_holes=*/true), options.seed);
   if (result.method == "own" && !result.own_log_z)
     fail("only a model that was trained over levels of noise has a normalisation of its own; use ais");
   if (const auto fault = improper_density(model); !fault.empty())

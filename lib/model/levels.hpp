@@ -6,8 +6,8 @@
 // log-odds of a new draw for discrete ones.
 namespace harmonium::detail {
 
-/// The buffer of a model that has declared this range: the lowest level, the highest and the present one, then
-/// 1 for each end that is still open, and 1 if an objective over the levels has started on it.
+/// The buffer of a model that has declared this range: the lowest level, the highest and the present one,
+/// then 1 for each end that is still open, and 1 if an objective over the levels has started on it.
 Tensor new_level_state(const NoiseLevels& range);
 /// Refuses a model that reads no level.
 void require_levels(const Model& model);

@@ -161,7 +161,7 @@ void bind_sampling(py::module_& module) {
         if (!result.warning.empty()) warn(result.warning);
         return std::tuple(result.log_likelihood.value, result.log_z.value, result.log_z.error,
                           result.row_error, result.method, result.bound, result.converged, result.bracket,
- result.own_log_z ? std::optional(result.own_log_z->value) : std::nullopt);
+                          result.own_log_z ? std::optional(result.own_log_z->value) : std::nullopt);
       },
       Unlocked());
   module.def(

@@ -106,7 +106,8 @@ void bind_model(py::module_& module) {
     for (const auto& block : layer) named.emplace_back(block.name, block.units);
     return named;
   };
-  module.def("level_state", [](double lowest, double highest) { return detail::new_level_state({lowest, highest}); });
+  module.def("level_state",
+             [](double lowest, double highest) { return detail::new_level_state({lowest, highest}); });
   bind_module<Model>(module, "Model")
       .def(py::init(&mirror_model))
       .def("visible", [=](const Model& model) { return blocks(model.visible_layer()); })
@@ -114,7 +115,9 @@ void bind_model(py::module_& module) {
       .def("hidden", [=](const Model& model) { return blocks(model.hidden_layer()); })
       .def("is_assumed_smooth", &Model::is_assumed_smooth)
       .def("level_range",
-           [](const Model& model) { return std::pair(model.level_range().lowest, model.level_range().highest); })
+           [](const Model& model) {
+             return std::pair(model.level_range().lowest, model.level_range().highest);
+           })
       .def("present_level", &Model::present_level)
       .def("set_level", &Model::set_level)
       .def("take_analyses_from",

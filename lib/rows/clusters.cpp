@@ -56,7 +56,8 @@ std::vector<int64_t> linked_groups(const Tensor& neighbours, const Tensor& force
       }
     }
     for (const auto& [group, counts] : links) {
-      const auto [other, count] = *std::ranges::max_element(counts, {}, [](auto& link) { return link.second; });
+      const auto [other, count] =
+          *std::ranges::max_element(counts, {}, [](auto& link) { return link.second; });
       if (sizes[group] > neighbour_count && count <= 2 * neighbour_count) continue;
       join(group, other);
       changed = true;
@@ -91,8 +92,8 @@ Tensor Clusters::placed(const Tensor& v) const {
 Clusters::Clusters(Layer layer, const Batch& data) : layer_(std::move(layer)) {
   const torch::NoGradGuard no_gradients;
   constexpr int64_t most_rows = 2000, most_columns = 64;
-  const auto chosen = torch::linspace(0, data.values.size(0) - 1, std::min(most_rows, data.values.size(0)),
-                                      torch::kDouble);
+  const auto chosen =
+      torch::linspace(0, data.values.size(0) - 1, std::min(most_rows, data.values.size(0)), torch::kDouble);
   points_ = placed(data.values).index_select(0, chosen.to(torch::kLong));
   const bool stepped = detail::all_units(layer_, detail::has_steps);
   // Rounded numbers repeat, and a repeated row is no cluster. Among discrete rows it is one.

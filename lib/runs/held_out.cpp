@@ -108,7 +108,7 @@ Likelihood quick_likelihood(const RunInputs& inputs, const WholeRows& whole, int
   const bool by_blocks = Target(model, Target::free_row(model), false).moves_by_blocks();
   auto result = log_likelihood(model, spread_rows(whole.rows, 100),
                                {.method = enumeration_bits(model) <= affordable_bits ? "exact" : "ais",
-                                .chains = std::max<int64_t>(50, ranks::count()),
+                                .chains = std::max<int64_t>(model.reads_level() ? 150 : 50, ranks::count()),
                                 .temperatures = effort * (by_blocks ? 600 : 60),
                                 .base_data = data,
                                 .seed = seed});
@@ -191,10 +191,15 @@ EarlyStopping early_stopping_for(const RunInputs& inputs) {
   constexpr int64_t narrow = 64, few_rows = 2000;
   const bool noisy = width(model.visible_layer()) <= narrow && inputs.validation.rows() < few_rows &&
                      inputs.spec.objective != "ml" && !uniform_discrete_units(model.visible_layer());
-  if (has_likelihood(inputs) && (!comparable || noisy)) {
-    return attempting("validation_nll", [&inputs, whole = WholeRows(inputs)](int64_t step) {
+  // These losses cannot see a mode that has grown where none of their draws goes.
+  const bool blind =
+      width(model.visible_layer()) <= 2 * narrow && (model.reads_level() || inputs.spec.objective == "mcml");
+  if (has_likelihood(inputs) && (!comparable || noisy || blind)) {
+    auto by_likelihood = attempting("validation_nll", [&inputs, whole = WholeRows(inputs)](int64_t step) {
       return -likelihood_after(step, inputs, whole);
     });
+    by_likelihood.slack = blind ? 0.05 : 0;
+    return by_likelihood;
   }
   if (comparable || has_holes(inputs.validation) || !is_exact(model) || is_stack(model)) return {};
   const auto name = comparable_objective(model);

@@ -7,17 +7,20 @@
 #include "derive/energy_structure.hpp"
 #include "derive/stack.hpp"
 #include "harmonium/check.hpp"
+#include "harmonium/clusters.hpp"
 #include "harmonium/registry.hpp"
 #include "harmonium/sampled.hpp"
 #include "harmonium/sampling.hpp"
 #include "model/layer.hpp"
 #include "registry/registry.hpp"
 #include "registry/trial_options.hpp"
+#include "rows/chunks.hpp"
 #include "rows/row_stream.hpp"
 #include "runs/application.hpp"
 #include "runs/run_penalties.hpp"
 #include "samplers/transition.hpp"
 #include "saved/model_spec.hpp"
+#include "training/measure.hpp"
 #include "training/updater.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
@@ -42,6 +45,15 @@ std::string objective_by_structure(Model& model) {
   } catch (const Error&) {
     return "sml";  // The energy has a kink.
   }
+}
+
+bool has_few_columns_in_clusters(Model& model, const Dataset& data, const RunSpec& run) {
+  constexpr int64_t most_columns = 32;
+  if (width(model.visible_layer()) > most_columns || has_holes(data) ||
+      !run.objective_options.given().empty())
+    return false;
+  return Clusters(model.visible_layer(), starting_sample(VisibleData(model, data), run.training.seed))
+             .count() > 1;
 }
 
 }  // namespace
@@ -90,15 +102,16 @@ ModelSpec with_levels_chosen(const RunSpec& run, const std::map<std::string, std
   if (with_levels.options.has("levels")) return with_levels;
   with_levels.options.set("levels", true);
   if (resumed.contains("model")) return resumed.contains("model.levels") ? with_levels : run.model;
-  if (run.objective.empty()) return ModelOutline(run.model).defaults().over_levels ? with_levels : run.model;
+  if (run.objective.empty() && !ModelOutline(run.model).defaults().over_levels) return run.model;
   try {
-    if (!objective_for_any_model(run.objective, Options(run.objective_options))->traits().over_levels)
+    const auto objective = run.objective.empty() ? ModelOutline(with_levels).defaults().objective : run.objective;
+    if (!objective_for_any_model(objective, Options(run.objective_options))->traits().over_levels)
       return run.model;
     const FixedDraws aside(0);
     trial_options(model_name(with_levels), with_levels.options);
     return with_levels;
   } catch (const Error&) {
-    return run.model;  // It has no such option. Any other fault shows again later.
+    return run.model;  // It or the objective lacks an option. Any other fault shows again later.
   }
 }
 
@@ -158,6 +171,10 @@ void choose_estimator(RunSpec& run, Model& model, const Dataset& data, const Aut
       training.epochs = epochs_for(steps, all_rows(data), training.batch);
   };
   offer_length(run.steps);
+  if (run.objective.empty() && defaults.weighs_clusters && has_few_columns_in_clusters(model, data, run))
+    run.objective = "mcml";
+  if (run.objective == "mcml" && auto_defaults.model && training.learning_rate == 0)
+    training.learning_rate = defaults.learning_rate > 0 ? defaults.learning_rate : 0.02;
   if (run.objective.empty()) run.objective = defaults.objective;
   if (run.objective.empty()) run.objective = objective_by_structure(model);
   if (auto_defaults.model && run.objective == defaults.objective) {

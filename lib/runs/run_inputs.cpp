@@ -167,7 +167,8 @@ void RunInputs::set_up(const RunData& given, const Settings& resumed) {
     }
   }
   for (const auto& application : applications()) application->settle(*this);
-  const bool denoising = (run.objective == "dsm" || run.objective == "harmonium/dsm") && !saved.model->reads_level();
+  const bool denoising =
+      (run.objective == "dsm" || run.objective == "harmonium/dsm") && !saved.model->reads_level();
   const auto& used = run.objective_options.used();
   saved.training_noise = denoising && used.contains("sigma") ? parse<double>(used.at("sigma")).value() : 0;
 }
@@ -185,7 +186,8 @@ Settings RunInputs::settings(const TrainOptions& options) const {
   set("model", saved.name.substr(saved.name.rfind('/') + 1));
   for (const auto& [name, value] : saved.options.used()) set("model." + name, value);
   for (const auto& [name, value] : spec.objective_options.used()) set("objective." + name, value);
-  if (saved.model->reads_level() && !spec.objective_options.has("sigma") && settings["objective"].ends_with("dsm"))
+  if (saved.model->reads_level() && !spec.objective_options.has("sigma") &&
+      settings["objective"].ends_with("dsm"))
     settings.erase("objective.sigma");  // The model's levels take its place.
   for (size_t k = 0; k < run.layers.size(); ++k) {
     for (const auto& [name, value] : run.layers[k].given())

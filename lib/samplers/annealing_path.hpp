@@ -11,7 +11,7 @@ struct Base {
   std::vector<Tensor> parts;  ///< The path's own description of the qₖ, each [rows, components, ...].
   /// The power p in β = 1 − (1 − t)ᵖ. A higher one crowds the steps towards the model.
   double crowding;
-  Tensor step_size{};  ///< That suits HMC inside the components; undefined if no unit is continuous.
+  Tensor step_size{};        ///< That suits HMC inside the components; undefined if no unit is continuous.
   bool over_levels = false;  ///< Whether it stands at the highest level of noise.
 
   int64_t size() const { return log_weights.size(1); }

@@ -204,8 +204,8 @@ std::vector<Workload> workloads_for(Model& model, const Tensor& rows, const Draw
     const auto wanted = std::max(least_population, options.draws);
     for (const int64_t times : {1, 4, 16}) {
       const auto length = times * std::max(shortest, options.steps / 8);
-      workloads.push_back(
-          {last_steps, length, wanted, 3 * static_cast<double>(length * wanted) * path->seconds_for_a_step()});
+      workloads.push_back({last_steps, length, wanted,
+                           3 * static_cast<double>(length * wanted) * path->seconds_for_a_step()});
     }
     return workloads;
   }

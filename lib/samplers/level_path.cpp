@@ -112,7 +112,8 @@ class LevelPath : public AnnealingPath {
     const auto x = at_level(states_, to);
     const auto gain = top_.free_energy(at_level(states_, from)) - top_.free_energy(x);
     const Chains chains{.v = x.flatten(0, 1), .held = top_.held(x.size(1), x.size(2))};
-    // A mode narrows with the level at first, and then no more. Half of that is foreseen, and the rest adapted.
+    // A mode narrows with the level at first, and then no more. Half of that is foreseen, and the rest
+    // adapted.
     step_size_ = step_size_ * std::sqrt(to / from);
     const auto moved = discrete_ ? sweeps_.run(chains, 1, generator).v : by_hmc(chains, generator);
     states_ = without_level_column(model_, moved.view_as(x));
@@ -124,8 +125,8 @@ class LevelPath : public AnnealingPath {
     constexpr double target_acceptance = 0.7;
     // Some steps are short enough for a mode that is narrower than the others.
     const auto shrinking = torch::rand({chains.v.size(0), 1}, generator, chains.v.options()).neg().exp();
-    const auto [v, probability] =
-        hmc_move(top_.derivation(), chains.v, chains.held, {}, step_size_ * shrinking, leapfrog_steps, generator);
+    const auto [v, probability] = hmc_move(top_.derivation(), chains.v, chains.held, {},
+                                           step_size_ * shrinking, leapfrog_steps, generator);
     const auto accepted = probability.view({target_.rows(), -1}).slice(1, 0, pilots()).mean();
     step_size_ = step_size_ * (0.7 * (accepted - target_acceptance)).exp();
     return v;

@@ -31,7 +31,7 @@ Tensor tempered_scores(const Tensor& log_densities, const Tensor& log_weights, d
 
 Picks distinct_optima(const Tensor& scores, int64_t most, double margin,
                       const std::function<Tensor(const Tensor&)>& explains) {
-  if (scores.isposinf().any().item<bool>())
+  if ((scores - margin == scores).logical_and(scores > 0).any().item<bool>())
     fail("the energy falls without bound, so the model's density cannot be normalised; check its signs");
   auto left = scores.masked_fill(scores.isnan(), -INFINITY);
   const auto least = left.amax(1, true) - margin;
@@ -40,7 +40,7 @@ Picks distinct_optima(const Tensor& scores, int64_t most, double margin,
   std::vector<Tensor> picks, used;
   while (std::ssize(picks) < most) {
     auto [best, pick] = left.max(1, true);
-    const auto open = best > least;
+    const auto open = best.isfinite() & (best >= least);
     if (!open.any().item<bool>()) break;
     if (!picks.empty()) pick = torch::where(open, pick, picks.front());
     picks.push_back(pick);

@@ -57,8 +57,8 @@ std::string misweighed_clusters(Model& model, const Objective& objective, const 
   if (clusters.count() == 1) return {};
   const auto remedy = fmt::format(
       "No row lies between them, so this objective cannot see their weights. Train by {}",
-      all_units(layer, is_real)
-          ? "--objective ed or sml, or let the energy read a level of noise (noise_levels) and train it by dual"
+      all_units(layer, is_real) ? "--objective ed or sml, or let the energy read a level of noise "
+                                  "(noise_levels) and train it by dual"
       : std::ranges::all_of(layer, &Units::discrete, &Block::units)
           ? "--objective ed or sml, or let the energy read a level of noise (noise_levels) and train it by "
             "score-entropy"
@@ -67,10 +67,12 @@ std::string misweighed_clusters(Model& model, const Objective& objective, const 
   try {
     auto generator = generator_for(seed, Stream::measuring);
     const auto [found, draws] = masses_in(clusters, model, rows, generator);
-    const auto errors = (wanted * (1 - wanted) * (1 / draws + 1 / static_cast<double>(rows.values.size(0)))).sqrt();
+    const auto errors =
+        (wanted * (1 - wanted) * (1 / draws + 1 / static_cast<double>(rows.values.size(0)))).sqrt();
     if (((found - wanted).abs() <= 0.03 + 3 * errors).all().item<bool>() && draws >= 30) return {};
     return fmt::format(
-        "the data lie in {} separated clusters with the weights {}, but the model's samples give them {}{}. {}",
+        "the data lie in {} separated clusters with the weights {}, but the model's samples give them {}{}. "
+        "{}",
         clusters.count(), listed_shares(wanted), listed_shares(found), draws < 30 ? ", roughly" : "", remedy);
   } catch (const Error& error) {
     return fmt::format("the data lie in {} separated clusters, whose weights could not be checked: {}. {}",

@@ -9,9 +9,14 @@ bool EarlyStopping::is_due(const std::vector<EpochReport>& history, int64_t step
   return history.empty() || stage(step) > stage(history.back().step);
 }
 
-bool EarlyStopping::improves(const EpochReport& report, const EpochReport& best) const {
-  return report.metrics.contains(metric) &&
-         (!best.metrics.contains(metric) || report.metrics.at(metric) < best.metrics.at(metric));
+bool EarlyStopping::improves(const EpochReport& report, const std::vector<EpochReport>& history,
+                             int64_t kept) const {
+  if (!report.metrics.contains(metric)) return false;
+  const auto passes = [&](const EpochReport& other, double margin) {
+    return !other.metrics.contains(metric) || report.metrics.at(metric) < other.metrics.at(metric) + margin;
+  };
+  return passes(history.at(kept), 0) ||
+         (slack > 0 && std::ranges::all_of(history, [&](const auto& other) { return passes(other, slack); }));
 }
 
 bool EarlyStopping::gives_up(const EpochReport& report, const EpochReport& best) const {

@@ -79,7 +79,7 @@ void Trainer::report() {
   if (runaway.hopeless() || (runaway.suspect() && report.step == total_steps()))
     throw Error(runaway.description);
   const auto is_best = [&] {
-    if (early_stopping_) return early_stopping_->improves(report, history.at(progress_.kept_epoch));
+    if (early_stopping_) return early_stopping_->improves(report, history, progress_.kept_epoch);
     return options_.patience == 0 || report.metrics.at("validation_loss") < progress_.best_loss;
   };
   if (history.empty() || (!runaway.suspect() && is_best())) {

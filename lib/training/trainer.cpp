@@ -256,7 +256,8 @@ std::string Trainer::pole_fault() {
 void Trainer::require_valid_result() {
   if (const auto fault = pole_fault(); !fault.empty()) fail("training has ended where {}", fault);
   if (!options_.self_check || options_.skip_missing || !ranks::leads() || data_.filling().defined()) return;
-  const auto fault = misweighed_clusters(model_, objective_, starting_sample(data_, options_.seed), options_.seed);
+  const auto fault =
+      misweighed_clusters(model_, objective_, starting_sample(data_, options_.seed), options_.seed);
   if (!fault.empty()) warn(fault);
 }
 

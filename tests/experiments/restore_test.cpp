@@ -88,7 +88,10 @@ TEST_CASE("a model trained on patches denoises and inpaints whole pictures") {
 
   CHECK_THAT(restore(holed, "x.npy", {"--noise", "25"}).err,
              ContainsSubstring("mark those pixels with --mask"));
-  CHECK_THAT(restore(array, "x.npy", {}).err, ContainsSubstring("--noise"));
+  CHECK_THAT(restore(array, "blind.npy", {}).ok().out, ContainsSubstring("the noise was estimated as 2"));
+  CHECK(rms_error(read_npy(scratch / "blind.npy"), clean) < 15);
+  CHECK_THAT(restore(array, "x.npy", {"--noise", "0"}).err, ContainsSubstring("--noise"));
+  CHECK_THAT(restore(array, "x.npy", {"--draw"}).err, ContainsSubstring("levels"));
   CHECK_THAT(restore(array, "x.png", {"--noise", "25"}).err, ContainsSubstring("FILE.npy"));
   CHECK_THAT(restore(array, "x.npy", {"--mask", scratch / "waves.npy"}).err,
              ContainsSubstring("one mask of their size"));
@@ -97,6 +100,22 @@ TEST_CASE("a model trained on patches denoises and inpaints whole pictures") {
        scratch / "report.html"})
       .ok();
   CHECK_THAT(detail::read_file(scratch / "report.html"), ContainsSubstring("Noisy, restored and clean"));
+}
+
+TEST_CASE("one model over levels removes weak and strong noise that it is not told of") {
+  const Scratch scratch;
+  run({"train", "--config", source_folder() / "experiments/recipes/blind-denoiser.toml", "--data",
+       scratch.save("waves.npy", waves(50, 32, 32)), "--patches", "16", "--patch-count", "6000", "--hidden",
+       "8,8", "--out", scratch / "run"})
+      .ok();
+  const auto clean = waves(2, 50, 61);
+  for (const double noise : {12.0, 50.0}) {
+    const auto noisy = clean + noise * torch::randn(clean.sizes(), make_generator(1));
+    run({"restore", "--params", scratch / "run", "--data", scratch.save("noisy.npy", noisy), "--out",
+         scratch / "restored.npy"})
+        .ok();
+    CHECK(rms_error(read_npy(scratch / "restored.npy"), clean) < 0.6 * noise);
+  }
 }
 
 TEST_CASE("a field of experts is read by its taps' offsets") {

@@ -225,6 +225,20 @@ def test_the_check_passes(case, visible):
     assert hm.check(model)
 
 
+def test_likelihoods_samples_and_conditionals_agree_with_enumeration():
+    model, states = Tree("dense", "bits"), torch.cartesian_prod(*[torch.tensor([0.0, 1.0]).double()] * 8)
+    log_masses = model.log_masses(states).logsumexp(1).detach()
+    p = log_masses.softmax(0)
+    found = hm.log_likelihood(model, states, method="ais")
+    assert abs(found.log_z - log_masses.logsumexp(0)) < 4 * found.log_z_error < 0.2
+    means = p @ states
+    drawn = hm.sample(model, 2000, steps=100).values.double().mean(0)
+    assert ((drawn - means).abs() < 4.5 * (means * (1 - means) / 2000).sqrt()).all()
+    given = torch.tensor([[1.0, 0.0, *[torch.nan] * 6]]).double()
+    agreeing = p * (states[:, :2] == given[:, :2]).all(1)
+    assert_close(hm.condition_on(model, given).mean[0], agreeing @ states / agreeing.sum())
+
+
 def test_flips_past_the_range_of_probabilities_go_through_logarithms():
     model = Tree("dense", "bits")
     model.W.data *= 500

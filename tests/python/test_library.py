@@ -163,6 +163,15 @@ def test_the_tutorial_runs(tmp_path):
     assert (tmp_path / "report.html").exists()
 
 
+def test_the_page_on_noise_levels_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/noise-levels.md").read_text(), re.DOTALL):
+        exec(code, names)
+    assert names["weights"].tolist() == pytest.approx([0.7, 0.2, 0.1], abs=0.05)
+    assert names["model"].present_level() == 1
+
+
 def test_the_page_on_pytorch_projects_runs(tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/pytorch.md").read_text(), re.DOTALL)
     (script,) = (block for block in blocks if block.startswith("# ranks.py"))

@@ -75,7 +75,8 @@ class Composer {
     const bool chain = pick(2) == 0, varies = pick(2) == 0;
     result_.description += chain ? "lengthened to a chain; " : "enlarged to a tree; ";
     std::vector<int64_t> parents;
-    for (int64_t child = 1; child < units.count(); ++child) parents.push_back(chain ? child - 1 : pick(child));
+    for (int64_t child = 1; child < units.count(); ++child)
+      parents.push_back(chain ? child - 1 : pick(child));
     const auto edges = std::ssize(parents);
     return [=, states = units.states, strength = compose(inputs, edges, pick(2))](
                const Tensor& v, const Tensor& h, Improvised& p) {

@@ -3,11 +3,12 @@
 
 namespace harmonium {
 
-/// Chen, Zhu and Heng's rule. A picture's small patches lie near a subspace, so the lesser eigenvalues of their
-/// covariance are the noise's variance, with errors that are symmetric. The picture's own are dropped from the
-/// top until the mean of the rest is no more than their median.
+/// Chen, Zhu and Heng's rule. A picture's small patches lie near a subspace, so the lesser eigenvalues of
+/// their covariance are the noise's variance, with errors that are symmetric. The picture's own are dropped
+/// from the top until the mean of the rest is no more than their median.
 double estimate_noise(const Tensor& picture) {
-  if (picture.dim() != 3) detail::fail("the picture has shape {}; give [channels, height, width]", picture.sizes().vec());
+  if (picture.dim() != 3)
+    detail::fail("the picture has shape {}; give [channels, height, width]", picture.sizes().vec());
   constexpr int64_t widest = 8, most_patches = 200'000, patches_for_a_pixel = 20;
   const auto height = picture.size(1), width = picture.size(2);
   const auto stride = static_cast<int64_t>(1 + std::sqrt(picture.numel() / most_patches));

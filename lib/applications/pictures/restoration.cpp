@@ -89,7 +89,8 @@ Tensor restored_picture(PicturePrior& prior, Tensor x, const Tensor& missing, co
   if (!has_gaps && options.noise == 0) return x;
   if (has_gaps) x = roughly_filled(x.unsqueeze(0), missing.unsqueeze(0))[0];
   if (prior.levels())
-    return detail::restored_over_levels(prior, x, has_gaps ? missing : Tensor(), options, generator, on_progress);
+    return detail::restored_over_levels(prior, x, has_gaps ? missing : Tensor(), options, generator,
+                                        on_progress);
   const auto work = [&](const Tensor& tiles, const Tensor& gaps) {
     return restored_tiles(prior, tiles, gaps, options);
   };
@@ -131,8 +132,8 @@ Tensor restore(const SavedModel& saved, const Tensor& pictures, const Tensor& mi
       known.noise = missing.defined() ? 0 : estimate_noise(pictures[i / planes].nan_to_num(0, 0, 0));
       if (options.on_noise && !missing.defined()) options.on_noise(known.noise);
     }
-    auto restored =
-        restored_picture(prior, x, gaps.defined() ? gaps.expand_as(x) : gaps, known, generator, [&](double share) {
+    auto restored = restored_picture(
+        prior, x, gaps.defined() ? gaps.expand_as(x) : gaps, known, generator, [&](double share) {
           if (options.on_progress)
             options.on_progress((static_cast<double>(i) + share) / static_cast<double>(count));
         });

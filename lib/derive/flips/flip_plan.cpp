@@ -7,6 +7,8 @@
 #include "derive/term_groups.hpp"
 #include "families/forms.hpp"
 #include "ir/ops/contractions.hpp"
+#include "ir/ops/functions.hpp"
+#include "ir/ops/row_operations.hpp"
 #include "model/layer.hpp"
 #include "util/thresholds.hpp"
 
@@ -17,9 +19,15 @@ std::string too_bent(const Node& node, const char* subject) {
   return fmt::format("'{}' makes {} in v", node.origin, subject);
 }
 
-/// −Φ of a hidden block as summands. Empty unless its family writes Φ elementwise, and for any η.
+/// −Φ of a hidden block as summands. Empty unless the units are discrete, or their family writes Φ
+/// elementwise and for any η.
 std::optional<Adjoints> normaliser_terms(Program& program, const Expr& v, const WantedBlock& wanted,
                                          const Block& block, const std::vector<Expr>& natural) {
+  if (const auto& units = block.units; units.states > 1 && units.discrete() && natural.size() == 1) {
+    const auto on = log_sum_exp_of_runs(program, natural.front(), units.states);
+    const auto phi = choices(units) > units.states ? softplus_of(program, on) : on;
+    return summands_of(program, -1 * program.sum(phi), v.node->inputs).weights;
+  }
   const auto forms = family_forms(program, wanted.family, block, natural);
   const auto given = nodes_under(natural);
   const auto is_elementwise = [&](const Node* node) {

@@ -4,8 +4,8 @@
 
 namespace harmonium {
 
-/// The groups of some rows that have no rows between them. Local objectives, such as `sm` and `pl`, cannot see
-/// their weights.
+/// The groups of some rows that have no rows between them. Local objectives, such as `sm` and `pl`, cannot
+/// see their weights.
 class Clusters {
  public:
   /// Reads the columns of `layer` in up to 2,000 of the rows. A group of under 16 rows joins the nearest.

@@ -35,9 +35,9 @@ Tensor restore(const SavedModel& saved, const Tensor& pictures, const Tensor& mi
 /// The deviation of the white noise in one picture, [channels, height, width].
 double estimate_noise(const Tensor& picture);
 
-/// As `restore`, from files: `source` and `mask` are each a PNG or an array of pictures, and a pixel is missing
-/// where the mask is not 0. `out` is a PNG, or else a .npy in the source's shape. Returns the restored
-/// pictures.
+/// As `restore`, from files: `source` and `mask` are each a PNG or an array of pictures, and a pixel is
+/// missing where the mask is not 0. `out` is a PNG, or else a .npy in the source's shape. Returns the
+/// restored pictures.
 Tensor restore_file(const SavedModel& saved, const std::string& source, const std::string& mask,
                     const std::filesystem::path& out, const RestoreOptions& options);
 

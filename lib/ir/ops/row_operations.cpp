@@ -1,5 +1,7 @@
 // Operations across a row, written as elementwise functions, sums and broadcasts. So their derivatives need
 // no rules. `layer_norm` and its kin are written out before they are recorded.
+#include "ir/ops/row_operations.hpp"
+
 #include "ir/ops/table.hpp"
 
 namespace harmonium::detail {
@@ -165,6 +167,16 @@ Results lower_glu(Lowering& lowering) {
 }
 
 }  // namespace
+
+Expr log_sum_exp_of_runs(Program& program, const Expr& x, int64_t size) {
+  Index runs(x.width);
+  for (int64_t i = 0; i < x.width; ++i) runs[i] = i / size;
+  const auto count = x.width / size;
+  const Expr peak(
+      program.make(std::make_shared<Peak>(program.selection(runs, count)), {program.materialise(x)}, count));
+  const auto terms = called(program, "exp", program.add(x, -1 * program.gather(peak, runs)));
+  return program.add(peak, called(program, "log", program.scatter(terms, runs, count)));
+}
 
 void add_row_operations(RuleTable& table) {
   const auto at_least_operand = [](const Step&, const Ranges& x) { return Interval{x[0].low, infinite}; };

@@ -7,8 +7,8 @@
 namespace harmonium::models {
 
 /// An energy for pictures of any size under noise of any level σ: E = Σ αₖ(σ) log(1 + zₖ²) + ½λ‖v‖². The
-/// responses z come from convolutions of v/σ, in which the noise always has deviation 1. They are taken at the
-/// picture's own scale, at half of it, and so on, since strong noise leaves only coarse structure.
+/// responses z come from convolutions of v/σ, in which the noise always has deviation 1. They are taken at
+/// the picture's own scale, at half of it, and so on, since strong noise leaves only coarse structure.
 struct ConvPyramid : Model {
   Picture picture;                        ///< The layout of a row.
   torch::nn::Conv2d first{nullptr};       ///< Its filters sum to zero, so z ignores the overall brightness.
@@ -27,7 +27,8 @@ struct ConvPyramid : Model {
     for (const auto outputs : sizes) {
       for (int i = 0; i < 2; ++i) {
         const auto options = torch::nn::Conv2dOptions(std::exchange(inputs, outputs), outputs, 3).padding(1);
-        layers.push_back(register_module("layer" + std::to_string(layers.size()), torch::nn::Conv2d(options)));
+        layers.push_back(
+            register_module("layer" + std::to_string(layers.size()), torch::nn::Conv2d(options)));
       }
       responses += outputs;
     }

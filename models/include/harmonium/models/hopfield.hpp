@@ -22,7 +22,10 @@ struct Hopfield : Model {
   }
 
   TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
-    return {.objective = "sm", .input = TrainingDefaults::Input::whitened, .deviation = 1.5};
+    return {.objective = "sm",
+            .input = TrainingDefaults::Input::whitened,
+            .deviation = 1.5,
+            .weighs_clusters = true};
   }
 };
 

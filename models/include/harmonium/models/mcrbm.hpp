@@ -47,7 +47,8 @@ struct Mcrbm : Model {
                               {"filters", pools},
                               {"covariance", pools}},
             .input = TrainingDefaults::Input::whitened,
-            .deviation = 0.5};
+            .deviation = 0.5,
+            .weighs_clusters = true};
   }
 };
 

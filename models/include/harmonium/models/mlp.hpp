@@ -36,7 +36,8 @@ struct Mlp : Model {
             .learning_rate = 1e-3,
             .model_options = {{"hidden", std::vector{size, size}}},
             .input = TrainingDefaults::Input::whitened,
-.over_levels = true};
+            .over_levels = true,
+            .weighs_clusters = true};
   }
 };
 

@@ -49,7 +49,8 @@ struct Mpot : Model {
             .model_options = {{"hidden", std::clamp<int64_t>(data.columns, 1, 81)},
                               {"covariance", std::clamp<int64_t>(2 * data.columns, 1, 576)}},
             .input = TrainingDefaults::Input::whitened,
-            .deviation = 0.5};
+            .deviation = 0.5,
+            .weighs_clusters = true};
   }
 };
 

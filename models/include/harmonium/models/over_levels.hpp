@@ -17,9 +17,9 @@ struct LevelSteps {
   static bool are_wanted_by(const Options& o) { return o.has("levels") && o.flag("levels"); }
 };
 
-/// A deep, smooth energy of whitened data under noise σ: E = ½‖g‖² + w′x + ½‖u‖² + c(σ), with u = v/√(1 + σ²).
-/// x is the last layer of a residual network of u, and g is linear in x and u. So wherever the network is about
-/// linear, the density is a Gaussian of any shape. The level scales and shifts each layer.
+/// A deep, smooth energy of whitened data under noise σ: E = ½‖g‖² + w′x + ½‖u‖² + c(σ), with u = v/√(1 +
+/// σ²). x is the last layer of a residual network of u, and g is linear in x and u. So wherever the network
+/// is about linear, the density is a Gaussian of any shape. The level scales and shifts each layer.
 struct MlpOverLevels : Model {
   std::vector<torch::nn::Linear> layers;  ///< Of the network.
   std::vector<Tensor> log_gains;          ///< Of each layer and then of g, [steps, width]
@@ -35,7 +35,8 @@ struct MlpOverLevels : Model {
     visible("v", real(columns));
     noise_levels();
     const auto for_steps = [&](const std::string& name, int64_t size) {
-      return register_parameter(name + std::to_string(layers.size()), torch::zeros({LevelSteps::count, size}));
+      return register_parameter(name + std::to_string(layers.size()),
+                                torch::zeros({LevelSteps::count, size}));
     };
     auto inputs = columns;
     for (const auto outputs : o.sizes("hidden", {64, 64, 64})) {
@@ -65,25 +66,31 @@ struct MlpOverLevels : Model {
   }
 
   TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
-    return {.objective = "dual", .learning_rate = 3e-3, .input = TrainingDefaults::Input::whitened};
+    return {.objective = "dual",
+            .learning_rate = 3e-3,
+            .steps = 20'000,
+            .input = TrainingDefaults::Input::whitened};
   }
 };
 
 /// A restricted Boltzmann machine for bits that were each drawn anew with probability p. With s = 2v − 1,
-/// E = −(1 − p)(s′W(g∘h) + a′s) − b′h + c, where a, b, c and the gains g are functions of p.
+/// E = −(1 − p)(s′W(g∘h) + a′s) − b′h + c, where a, b, c and the gains g are functions of p. Beside the
+/// hidden bits, h has one one-hot unit. Independent bits could not keep modes apart while noise merges them.
 struct RbmOverLevels : Model {
-  Tensor W;               ///< [columns, hidden]
-  Tensor log_gains;       ///< Of g, [steps, hidden]
+  Tensor W;               ///< [columns, hidden bits + states]
+  Tensor log_gains;       ///< Of g, [steps, hidden bits + states]
   Tensor visible_bias;    ///< Of a at the highest levels, [columns]
   Tensor visible_shifts;  ///< Of a, [steps, columns]
-  Tensor hidden_shifts;   ///< Of b, [steps, hidden]
+  Tensor hidden_shifts;   ///< Of b, [steps, hidden bits + states]
   Tensor offsets;         ///< Of c, [steps]
 
-  /// Reads "hidden".
+  /// Reads "hidden", the number of hidden bits, and "states".
   explicit RbmOverLevels(const Options& o) {
-    const auto d = o.columns(), k = o.size("hidden", 500), steps = LevelSteps::count;
+    const auto d = o.columns(), bits = o.size("hidden", 32), states = o.size("states", 32);
+    const auto k = bits + states, steps = LevelSteps::count;
     visible("v", binary(d));
-    hidden("h", binary(k));
+    hidden("h", binary(bits));
+    hidden("mode", one_hot(1, states));
     noise_levels();
     W = register_parameter("W", 0.01 * torch::randn({d, k}));
     log_gains = register_parameter("log_gains", torch::zeros({steps, k}));
@@ -95,13 +102,26 @@ struct RbmOverLevels : Model {
 
   Tensor energy(const Tensor& v, const Hidden& h) override {
     const auto p = level_of(v), steps = LevelSteps::at(p.log() - (-p).log1p()), s = 2 * v - 1;
-    const auto field = s.matmul(W) * ((1 - p) * steps.matmul(log_gains).exp()) + steps.matmul(hidden_shifts);
-    return -(field * h["h"]).sum(1) - (s * ((1 - p) * (visible_bias + steps.matmul(visible_shifts)))).sum(1) +
-           steps.matmul(offsets);
+    // b and c grow with the number of columns, and an optimiser's steps do not.
+    const auto long_steps = std::sqrt(W.size(0)) * steps;
+    const auto field =
+        s.matmul(W) * ((1 - p) * steps.matmul(log_gains).exp()) + long_steps.matmul(hidden_shifts);
+    return -(field * torch::cat({h["h"], h["mode"].flatten(1)}, 1)).sum(1) -
+           (s * ((1 - p) * (visible_bias + steps.matmul(visible_shifts)))).sum(1) +
+           long_steps.matmul(offsets);
   }
 
-  TrainingDefaults training_defaults(const DataSize& /*data*/) const override {
-    return {.objective = "score-entropy", .learning_rate = 0.01};
+  /// Each state of the one-hot unit starts at a row.
+  void initialise(const Batch& data) override {
+    const auto bits = hidden_layer().front().units.width();
+    const auto chosen = torch::linspace(0, data.values.size(0) - 1, W.size(1) - bits, W.options());
+    W.slice(1, bits).copy_(0.5 * (2 * data.values.index_select(0, chosen.to(torch::kLong)).t() - 1));
+  }
+
+  TrainingDefaults training_defaults(const DataSize& data) const override {
+    return {.objective = "score-entropy",
+            .learning_rate = 0.005,
+            .model_options = {{"hidden", std::clamp<int64_t>(data.columns / 2, 8, 500)}}};
   }
 };
 

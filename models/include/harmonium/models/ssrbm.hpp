@@ -46,7 +46,8 @@ struct Ssrbm : Model {
   TrainingDefaults training_defaults(const DataSize& data) const override {
     return {.objective = "sm",
             .model_options = {{"hidden", std::clamp<int64_t>(2 * data.columns, 1, 500)}},
-            .input = TrainingDefaults::Input::whitened};
+            .input = TrainingDefaults::Input::whitened,
+            .weighs_clusters = true};
   }
 };
 
