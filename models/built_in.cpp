@@ -21,6 +21,7 @@
 #include "harmonium/models/mlp.hpp"
 #include "harmonium/models/mpot.hpp"
 #include "harmonium/models/over_levels.hpp"
+#include "harmonium/models/network.hpp"
 #include "harmonium/models/poisson_rbm.hpp"
 #include "harmonium/models/pot.hpp"
 #include "harmonium/models/potts.hpp"
@@ -61,7 +62,7 @@ const bool registered =
     register_model<Ssrbm>("harmonium/ssrbm") && register_model<Mixture>("harmonium/mixture") &&
     register_model<FactorAnalysis>("harmonium/factor-analysis") && register_model<Dbm>("harmonium/dbm") &&
     register_model<LinearRbm>("harmonium/linear-rbm") && register_model("harmonium/table", make_table) &&
-    register_model<ClassRbm>("harmonium/class-rbm") &&
+    register_model<Network>("harmonium/network") && register_model<ClassRbm>("harmonium/class-rbm") &&
     register_model<ConditionalRbm>("harmonium/conditional-rbm") &&
     register_model<PoissonRbm>("harmonium/poisson-rbm") &&
     register_model<SequenceRbm>("harmonium/sequence-rbm");

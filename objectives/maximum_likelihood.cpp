@@ -16,9 +16,8 @@ class MaximumLikelihood : public Objective {
   }
 
   Loss evaluate(Model& model, const Batch& batch, const Draws& /*draws*/) override {
-    const auto energy = batch.mean(free_energy(model, batch.values));
-    const auto log_z = log_partition(model);
-    return {energy + log_z, {{"free_energy", energy}, {"log_z", log_z}}};
+    const auto energies = free_energy(model, batch.values), log_z = log_partition(model);
+    return {batch.mean(energies + log_z), {{"free_energy", batch.mean(energies)}, {"log_z", log_z}}};
   }
 };
 

@@ -28,7 +28,10 @@ struct Arguments {
   std::string given;
   ConditioningOptions conditioning;
   double level = 0.9;
-  Words checked_objectives;
+  Words objectives;  ///< To check, or to find the efficiency of.
+  Words entries;
+  bool weigh_modes = true;
+  int64_t draws = 20'000;
 
   LikelihoodOptions likelihood;
   std::string base_data;

@@ -8,7 +8,7 @@ namespace harmonium::cli {
 Outcome check_command(const Arguments& arguments) {
   const auto saved = trial_model(arguments.run.model, /*small=*/true);
   auto& model = *saved.model;
-  const auto& objectives = arguments.checked_objectives;
+  const auto& objectives = arguments.objectives;
   const bool configured = !arguments.run.objective_options.given().empty();
   if (configured && objectives.size() != 1)
     detail::fail("--set objective.NAME needs exactly one --objective");

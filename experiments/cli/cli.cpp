@@ -65,7 +65,8 @@ int dispatch(int argc, const char* const* argv, const std::string& default_model
       {"couplings", {cli::couplings_command}}, {"mutations", {cli::mutations_command}},
       {"errors", {cli::errors_command}},       {"restore", {cli::restore_command}},
       {"decode", {cli::decode_command}},       {"impute", {cli::impute_command}},
-      {"predict", {cli::predict_command}},     {"reconstruct", {cli::reconstruct_command}}};
+      {"predict", {cli::predict_command}},     {"reconstruct", {cli::reconstruct_command}},
+{"assess", {cli::assess_command}}, {"compare", {cli::compare_command}}, {"efficiency", {cli::efficiency_command}}};
   cli::Arguments arguments;
   arguments.run.model.default_name = default_model;
   if (const auto status = cli::parse_arguments(argc, argv, arguments)) return *status;

@@ -190,6 +190,31 @@ void add_measurements(CLI::App& app, Arguments& a) {
   add_reading_flags(*report, a.run.data);
 }
 
+void add_statistics(CLI::App& app, Arguments& a) {
+  auto* assess = add_command(app, a, "assess", "Test whether a model fits held-out rows, and say where not");
+  assess->add_flag_callback(
+      "--no-modes", [&a] { a.weigh_modes = false; }, "Do not anneal samples to test the weights of separated modes");
+  assess->add_option("--out", a.run.out, "Write each row's residual to FILE.csv");
+  add_model_and_data(assess, a);
+
+  auto* compare = add_command(app, a, "compare", "Say which of several runs does better on the same rows");
+  compare->add_option("folders", a.folders, "The runs' folders, or saved models")->required()->take_all();
+  compare->add_option("--method", a.likelihood.method, "Of log Z, as for loglik, or none for no likelihood [auto]");
+  compare->add_option("--out", a.run.out, "Write the table to FILE.csv");
+  add_annealing(compare, a);
+  add_reading_flags(*compare, a.run.data);
+  compare->get_option("--data")->required();
+
+  auto* efficiency =
+      add_command(app, a, "efficiency", "Say how precise each estimator is for a model, beside maximum likelihood");
+  efficiency->add_option("--objective", a.objectives, "Estimators [those of pl, rm, mpf, gsm and sm that suit]")
+      ->delimiter(',')
+      ->take_all();
+  efficiency->add_option("--count", a.draws, "Samples, where the states are too many to list [20000]")
+      ->check(CLI::PositiveNumber);
+  add_model_flags(*efficiency, a.run);
+}
+
 void add_interpretation(CLI::App& app, Arguments& a) {
   auto* couplings =
       add_command(app, a, "couplings", "Score each pair of sites or units, for contacts and networks");
@@ -213,10 +238,13 @@ void add_interpretation(CLI::App& app, Arguments& a) {
   mutations->add_option("--out", a.run.out, "FILE.csv [the terminal]");
 
   auto* errors =
-      add_command(app, a, "errors", "Give a small model's parameters standard errors and intervals");
+      add_command(app, a, "errors", "Give a model's parameters standard errors and intervals");
   errors->add_option("--objective", a.run.objective, "The one that the model minimises [that of its run]");
   errors->add_option("--level", a.level, "The probability inside an interval [0.95]")
       ->check(CLI::Range(0.0, 1.0));
+  errors->add_option("--entries", a.entries, "Parameters or entries, such as 'J[0 1],J[2 :],field' [all]")
+      ->delimiter(',')
+      ->take_all();
   errors->preparse_callback([&a](size_t /*words*/) { a.level = 0.95; });
   errors->add_option("--out", a.run.out, "FILE.csv [the terminal]");
 
@@ -244,10 +272,11 @@ void add_commands(CLI::App& app, Arguments& a) {
   add_questions(app, a);
   add_restore(app, a);
   add_measurements(app, a);
+  add_statistics(app, a);
   add_interpretation(app, a);
 
   auto* check = add_command(app, a, "check", "Test a model's derivations and gradients, at a small size");
-  check->add_option("--objective", a.checked_objectives, "Objectives to check [all that suit]")
+  check->add_option("--objective", a.objectives, "Objectives to check [all that suit]")
       ->delimiter(',')
       ->take_all();
   add_model_flags(*check, a.run);

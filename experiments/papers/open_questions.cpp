@@ -1,7 +1,7 @@
 // What the two papers leave open, each on one data set.
 #include <torch/utils.h>
 
-#include "study.hpp"
+#include "estimator_efficiency.hpp"
 
 namespace harmonium::papers {
 namespace {
@@ -137,5 +137,6 @@ int main(int argc, char** argv) {
                         for (const auto* objective : {"pl", "rm"}) fewer_flips(study, objective);
                       }},
                      {"grbm", gaussian_rbm},
-                     {"layers", second_layer}});
+                     {"layers", second_layer},
+{"efficiency", estimator_efficiency}});
 }

@@ -103,11 +103,11 @@ auto in_float64(Model& model, const Work& work) {
 
 }  // namespace
 
-Estimate mean_free_energy(Model& model, const Dataset& data) {
+Tensor precise_free_energies(Model& model, const Dataset& data) {
   const torch::NoGradGuard no_gradients;
   // A bound's own noise dwarfs float32's rounding.
-  if (!is_exact(model) || has_holes(data)) return mean_of(novelty_scores(model, data), data.weights);
-  return mean_of(in_float64(model, [&] { return novelty_scores(model, data); }), data.weights);
+  if (!is_exact(model) || has_holes(data)) return novelty_scores(model, data);
+  return in_float64(model, [&] { return novelty_scores(model, data); });
 }
 
 }  // namespace detail

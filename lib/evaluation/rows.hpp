@@ -14,8 +14,11 @@ Tensor free_energy_or_bound(Model& model, const Tensor& v);
 /// The mean of one value for each row, by weight if `weights` is defined.
 Estimate mean_of(const Tensor& per_row, const Tensor& weights = {});
 
-/// In float64, where the model allows it.
-Estimate mean_free_energy(Model& model, const Dataset& data);
+/// `novelty_scores`, computed in float64 where the model allows it.
+Tensor precise_free_energies(Model& model, const Dataset& data);
+inline Estimate mean_free_energy(Model& model, const Dataset& data) {
+  return mean_of(precise_free_energies(model, data), data.weights);
+}
 
 /// `decode` and `reconstruct`, also for a mixture of numbers and categories, where they weigh the means of
 /// its components. They are not differentiable then.

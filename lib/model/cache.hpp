@@ -39,6 +39,8 @@ struct ModelCache {
   /// Set while no code that could change the energy has run since it was last looked at.
   bool unchanged = false;
   std::shared_ptr<StandingRecord> standing;
+  /// A hash of each row that the model is known to have been fitted to, in ascending order.
+  std::vector<uint64_t> training_rows;
   /// Of each row, while a view calls the energy; undefined for the present level.
   Tensor levels;
   /// Those in which the level is context, and in which it is modelled.

@@ -5,7 +5,7 @@
 #include <pybind11/stl/filesystem.h>
 #include <torch/csrc/utils/pybind.h>
 
-#include "harmonium/core.hpp"
+#include "harmonium/data.hpp"
 
 // Where control passes between the interpreter and the library: the lock, exceptions, warnings and Ctrl-C.
 namespace harmonium::python {
@@ -51,9 +51,16 @@ Held hold(py::object object);
 /// None is an undefined tensor.
 using MaybeTensor = std::optional<Tensor>;
 
+inline Dataset weighted(const Tensor& values, const MaybeTensor& weights) {
+  Dataset data(values);
+  data.weights = weights.value_or(Tensor());
+  return data;
+}
+
 void bind_boundary(py::module_& module);
 void bind_models(py::module_& module);
 void bind_derived(py::module_& module);
 void bind_runs(py::module_& module);
+void bind_statistics(py::module_& module);
 
 }  // namespace harmonium::python

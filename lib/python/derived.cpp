@@ -7,7 +7,6 @@
 #include "harmonium/couplings.hpp"
 #include "harmonium/derive.hpp"
 #include "harmonium/formulas.hpp"
-#include "harmonium/inference.hpp"
 #include "harmonium/levels.hpp"
 #include "harmonium/measurements.hpp"
 #include "harmonium/operation.hpp"
@@ -27,12 +26,6 @@ SamplerOptions sampler_of(const Sampler& fields) { return std::make_from_tuple<S
 /// `watcher` must outlive the result.
 std::function<void(double)> progress_of(const py::handle& watcher) {
   return [watcher](double share) { in_python([&] { watcher.attr("show")(share); }); };
-}
-
-Dataset weighted(const Tensor& values, const MaybeTensor& weights) {
-  Dataset data(values);
-  data.weights = weights.value_or(Tensor());
-  return data;
 }
 
 void bind_quantities(py::module_& module) {
@@ -166,12 +159,6 @@ void bind_sampling(py::module_& module) {
       Unlocked());
   module.def(
       "to_units", [](const Model& model, const Tensor& rows) { return to_batch(model, rows).values; },
-      Unlocked());
-  module.def(
-      "standard_errors",
-      [](Model& model, Objective& objective, const Tensor& rows, const MaybeTensor& weights) {
-        return standard_errors(model, objective, weighted(rows, weights));
-      },
       Unlocked());
 }
 

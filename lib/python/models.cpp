@@ -243,5 +243,5 @@ void bind_models(py::module_& module) {
 
 PYBIND11_MODULE(_native, module) {
   using namespace harmonium::python;
-  for (const auto bind : {bind_boundary, bind_models, bind_derived, bind_runs}) bind(module);
+  for (const auto bind : {bind_boundary, bind_models, bind_derived, bind_runs, bind_statistics}) bind(module);
 }

@@ -90,6 +90,13 @@ RunSpec with_model_reading(RunSpec run) {
   return run;
 }
 
+RunSpec with_model_penalties(RunSpec run) {
+  if (!run.layers.empty() || !run.model.params.empty() || has_penalties(run)) return run;
+  const auto defaults = ModelOutline(run.model).defaults();
+  if (run.objective.empty() || run.objective == defaults.objective) run.l1 = defaults.l1;
+  return run;
+}
+
 RunSpec with_bins_chosen(RunSpec run) {
   const bool binned = run.data.bins != 0 || run.data.reading.reader < 3;
   if (binned && run.model.params.empty() && ModelOutline(run.model).defaults().keeps_numbers)

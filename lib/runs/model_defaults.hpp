@@ -19,6 +19,8 @@ struct ModelOutline {
 
 /// The run with its data read as its model needs them, as text for one.
 RunSpec with_model_reading(RunSpec run);
+/// With the model's own L1 penalties, if the run names no penalty and no other objective.
+RunSpec with_model_penalties(RunSpec run);
 
 /// A model of tables is to bin its numbers where --bins is given, and in a run or sweep that began when all
 /// did.

@@ -328,7 +328,8 @@ RunSummary train_with_auto_defaults(const RunSpec& given, const AutoDefaults& au
 }  // namespace detail
 
 RunSummary train_run(const RunSpec& given, const Observer& observer) {
-  return detail::train_with_auto_defaults(given, detail::AutoDefaults::of(given), observer);
+  const auto spec = detail::with_model_penalties(given);
+  return detail::train_with_auto_defaults(spec, detail::AutoDefaults::of(spec), observer);
 }
 
 }  // namespace harmonium

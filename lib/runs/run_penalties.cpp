@@ -36,8 +36,7 @@ bool suits_whole_batches(const RunInputs& inputs) {
   const auto& training = inputs.spec.training;
   return training.epochs < 0 && training.lbfgs_iterations == 0 && !inputs.data.stream &&
          parameter_numbers(model) <= most_numbers && inputs.objective->traits().sum_over_rows &&
-         is_exact(model) &&
-         (training.skip_missing || !(has_holes(inputs.data) || has_holes(inputs.validation)));
+         is_exact(model);
 }
 
 void settle_solver(RunInputs& inputs, const std::optional<Settings>& resumed) {

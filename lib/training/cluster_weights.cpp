@@ -12,9 +12,16 @@
 namespace harmonium::detail {
 namespace {
 
-/// The model's mass in each cluster, and the number of independent draws that this rests on.
-std::pair<Tensor, double> masses_in(const Clusters& clusters, Model& model, const Batch& rows,
-                                    Generator& generator) {
+std::string listed_shares(const Tensor& shares) {
+  constexpr int64_t most = 8;
+  const auto* first = shares.const_data_ptr<double>();
+  return fmt::format("{:.2f}{}", fmt::join(first, first + std::min(most, shares.numel()), ", "),
+                     shares.numel() > most ? ", …" : "");
+}
+
+}  // namespace
+
+Batch annealed_samples(Model& model, const Batch& rows, Generator& generator) {
   Target target(model, Target::free_row(model), /*shared=*/false);
   const auto path = make_annealing_path(target);
   auto local = generator_on(rows.values.device(), generator);
@@ -24,19 +31,9 @@ std::pair<Tensor, double> masses_in(const Clusters& clusters, Model& model, cons
   const auto affordable = static_cast<int64_t>(seconds / (2 * chains * path->seconds_for_a_step()));
   const auto& population =
       annealer.anneal(chains, std::clamp<int64_t>(affordable, 10, path->usual_temperatures() / 30));
-  const auto labels = clusters.of(population.states[0]);
-  return {torch::bincount(labels, population.log_weights[0].softmax(0).cpu(), clusters.count()),
-          population.effective_size().item<double>()};
+  const auto weights = population.log_weights[0].softmax(0);
+  return {population.states[0].slice(1, 0, rows.values.size(1)), weights * weights.size(0)};
 }
-
-std::string listed_shares(const Tensor& shares) {
-  constexpr int64_t most = 8;
-  const auto* first = shares.const_data_ptr<double>();
-  return fmt::format("{:.2f}{}", fmt::join(first, first + std::min(most, shares.numel()), ", "),
-                     shares.numel() > most ? ", …" : "");
-}
-
-}  // namespace
 
 bool is_local(const Objective& objective) {
   const auto traits = objective.traits();
@@ -66,7 +63,10 @@ std::string misweighed_clusters(Model& model, const Objective& objective, const 
   const auto& wanted = clusters.weights();
   try {
     auto generator = generator_for(seed, Stream::measuring);
-    const auto [found, draws] = masses_in(clusters, model, rows, generator);
+    const auto samples = annealed_samples(model, rows, generator);
+    const auto shares = (samples.weights / samples.weights.size(0)).cpu();
+    const auto found = torch::bincount(clusters.of(samples.values), shares, clusters.count());
+    const auto draws = 1 / shares.square().sum().item<double>();
     const auto errors =
         (wanted * (1 - wanted) * (1 / draws + 1 / static_cast<double>(rows.values.size(0)))).sqrt();
     if (((found - wanted).abs() <= 0.03 + 3 * errors).all().item<bool>() && draws >= 30) return {};

@@ -39,7 +39,7 @@ Lbfgs::Point Trainer::evaluate_whole(const Tensor& x) {
   for (const auto& [name, parameter] : trainable_) parameter.mutable_grad() = torch::zeros_like(parameter);
   double value = INFINITY;
   try {
-    value = measure(model_, objective_, data_, options_.seed, Pass::penalised_gradient).at("loss");
+    value = measure(model_, objective_, imputed_ ? *imputed_ : data_, options_.seed, Pass::penalised_gradient).at("loss");
   } catch (const Error&) {
     // An overflow, or a conditional that cannot be normalised: the line search steps back.
     if (!lbfgs_.started()) throw;
@@ -58,18 +58,29 @@ Lbfgs::Point Trainer::evaluate_whole(const Tensor& x) {
   return {flat_parameters(), value, torch::cat(gradients).to(torch::kCPU, torch::kDouble)};
 }
 
+/// With holes this is Monte Carlo EM. Each round draws them anew, and takes a few iterations on those draws.
+/// The last goes on to the minimum.
 void Trainer::fine_tune() {
-  if (!lbfgs_.started()) {
+  constexpr int64_t rounds = 12, steps_for_holes = 10;
+  auto& iterations = progress_.lbfgs_iterations;
+  const auto length = std::clamp<int64_t>(whole_passes() / (2 * rounds), 1, 10);
+  const bool starting = !lbfgs_.started(), in_rounds = imputed_ && iterations < rounds * length;
+  if (starting) {
     assign(trainable_, std::exchange(average_, {}));
     install(result_);
     progress_.epochs_since_best = 0;
-    lbfgs_.start(evaluate_whole(flat_parameters()));
   }
+  const bool redraws = imputed_ && iterations <= rounds * length && iterations % length == 0;
+  if (redraws) {
+    lbfgs_ = {};
+    holes_.advance_all(model_, *imputed_, steps_for_holes, generator_);
+  }
+  if (!lbfgs_.started()) lbfgs_.start(evaluate_whole(flat_parameters()));
   const bool moved = lbfgs_.step([&](const Tensor& x) { return evaluate_whole(x); });
   set_flat_parameters(lbfgs_.point().x);
-  progress_.lbfgs_iterations += moved ? 1 : 0;
-  progress_.lbfgs_done = !moved;
-  progress_.reason = moved ? "all L-BFGS iterations done" : "L-BFGS found no lower loss";
+  iterations += moved ? 1 : in_rounds ? length - iterations % length : 0;
+  progress_.lbfgs_done = !moved && !in_rounds;
+  progress_.reason = progress_.lbfgs_done ? "L-BFGS found no lower loss" : "all L-BFGS iterations done";
 }
 
 Tensor Trainer::smooth_gradient(const Tensor& x) {

@@ -7,6 +7,7 @@
 #include "harmonium/sampling.hpp"
 #include "model/modes.hpp"
 #include "ranks/sharing.hpp"
+#include "util/autograd.hpp"
 #include "util/fail.hpp"
 #include "util/random.hpp"
 #include "util/text.hpp"
@@ -87,6 +88,21 @@ Metrics measure(Model& model, Objective& objective, const VisibleData& data, uin
       add_rows(first);
   });
   return summed_over_ranks(metrics);
+}
+
+Tensor row_losses(Model& model, Objective& objective, const VisibleData& data, uint64_t seed) {
+  const Differentiating enabled;
+  std::vector<Tensor> parts;
+  for (const auto& rows : torch::arange(data.rows()).split(affordable_batch(model, 2000))) {
+    auto generator = generator_for(seed, Stream::measuring, rows[0].item<int64_t>());
+    const auto v = data.batch(rows).values, weights = variable(v.new_ones({rows.size(0)}));
+    const auto loss = objective(model, {v, weights}, generator).value;
+    parts.push_back(derivative(loss * rows.size(0), weights, false).to(torch::kCPU, torch::kDouble));
+    if (!(std::abs(parts.back().mean().item<double>() - loss.item<double>()) <=
+          1e-3 * parts.back().abs().mean().item<double>()))
+      fail("the objective is no weighted mean over the rows; let it take its mean with Batch::mean");
+  }
+  return torch::cat(parts);
 }
 
 Metrics start_and_measure(Model& model, Objective& objective, const Dataset& data, uint64_t seed, Pass pass) {

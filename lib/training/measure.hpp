@@ -15,6 +15,9 @@ enum class Pass : uint8_t {
 Metrics measure(Model& model, Objective& objective, const VisibleData& data, uint64_t seed, Pass pass);
 Metrics start_and_measure(Model& model, Objective& objective, const Dataset& data, uint64_t seed, Pass pass);
 
+/// The loss of each row, in float64 on the CPU. It is the derivative of the summed loss by the row's weight.
+Tensor row_losses(Model& model, Objective& objective, const VisibleData& data, uint64_t seed);
+
 /// The rows that a model's `initialise` and an objective's `prepare` see.
 Batch starting_sample(const VisibleData& data, uint64_t seed);
 

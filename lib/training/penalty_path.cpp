@@ -3,10 +3,12 @@
 #include "harmonium/inference.hpp"
 #include "model/layer.hpp"
 #include "model/modes.hpp"
+#include "rows/chunks.hpp"
 #include "training/measure.hpp"
 #include "training/trainer.hpp"
 #include "util/autograd.hpp"
 #include "util/fail.hpp"
+#include "util/random.hpp"
 
 namespace harmonium {
 namespace {
@@ -18,11 +20,28 @@ class PathOfFits {
  public:
   PathOfFits(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options,
              size_t index)
-      : model_(model), objective_(objective), data_(data), options_(options), index_(index) {
+      : model_(model), objective_(objective), data_(data), validation_(options.validation), options_(options), index_(index) {
     options_.on_epoch = {};
     options_.monitors.clear();
     options_.validation = {};
     options_.patience = 0;
+  }
+
+  /// Fills the holes by draws from a weakly penalised fit. The rows then weigh less, by the share of the
+  /// pairs of cells that is missing, so that what was drawn is not taken for evidence.
+  void fill_holes(double strength) {
+    fit(strength);
+    auto generator = generator_for(options_.seed, Stream::measuring);
+    for (auto* rows : {&data_, &validation_}) {
+      if (!has_holes(*rows)) continue;
+      const auto known = 1 - rows->values.isnan().to(torch::kDouble).mean().item<double>();
+      *rows = repeated_rows(*rows, copies_of_rows(*rows, copies_in_a_fit));
+      rows->weights = rows->weights * known * known;
+      VisibleData filled(model_, *rows, /*allow_holes=*/true);
+      constexpr int64_t steps = 30;
+      HoleChains().advance_all(model_, filled, steps, generator);
+      rows->values.masked_scatter_(rows->values.isnan(), filled.filling().to(rows->values.options()));
+    }
   }
 
   void fit(double strength) {
@@ -39,6 +58,8 @@ class PathOfFits {
     return measure(model_, objective_, checked.with_blank_holes(), options_.seed, Pass::value).at("loss");
   }
 
+  double validation_loss() const { return loss(validation_); }
+
   /// Without the refit, the penalty's bias would favour weak penalties and false edges.
   double extended_bic() const {
     const auto put_back =
@@ -54,7 +75,8 @@ class PathOfFits {
  private:
   Model& model_;
   Objective& objective_;
-  const Dataset& data_;
+  Dataset data_;
+  Dataset validation_;
   TrainOptions options_;
   size_t index_;
 };
@@ -83,6 +105,8 @@ PenaltyPath choose_strength(Model& model, Objective& objective, const Dataset& d
       c10::make_scope_exit([&model, start = copy_of(named_state(model))] { load_state(model, start); });
   PathOfFits fits(model, objective, data, options, index);
   const bool sparse = options.penalties[index].kind != Penalty::Kind::l2;
+  if (!options.skip_missing && (has_holes(data) || has_holes(options.validation)))
+    fits.fill_holes(sparse ? 0.5 * std::sqrt(total_weight(data)) : 1);
   // No gradient of a loss of flips outweighs 4 for each row. Other losses may need more to reach all zeros.
   double strength = (sparse ? 4 : 1) * total_weight(data);
   fits.fit(strength);
@@ -96,7 +120,7 @@ PenaltyPath choose_strength(Model& model, Objective& objective, const Dataset& d
     const bool same_zeros = criterion == "ebic" && !path.fits.empty() && path.fits.back().nonzero == nonzero;
     const double value = same_zeros            ? path.fits.back().criterion
                          : criterion == "ebic" ? fits.extended_bic()
-                                               : fits.loss(options.validation);
+                                               : fits.validation_loss();
     path.fits.push_back({strength, nonzero, value});
     if (value < best || (same_zeros && value == best && nonzero > 0)) {
       best = value;

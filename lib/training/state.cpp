@@ -35,6 +35,7 @@ Trainer::State Trainer::state() const {
     tensors[name] = generator.get_state();
   for (const auto& [name, values] : {std::pair("training", windows_.streams() ? Tensor() : data_.filling()),
                                      {"validation", validation_ ? validation_->filling() : Tensor()},
+                                     {"imputed", imputed_ ? imputed_->filling() : Tensor()},
                                      {"monitored", monitored_.filling()},
                                      {"step_size", holes_.step_size}}) {
     if (values.defined() && !updates_itself_) tensors[fmt::format("holes/{}", name)] = values;
@@ -58,6 +59,7 @@ void Trainer::restore(const State& state) {
       data_.set_filling(tensors.at("holes/training"));
     if (!updates_itself_ && validation_ && validation_->filling().defined())
       validation_->set_filling(tensors.at("holes/validation"));
+    if (imputed_ && tensors.contains("holes/imputed")) imputed_->set_filling(tensors.at("holes/imputed"));
     if (tensors.contains("holes/monitored")) monitored_.set_filling(tensors.at("holes/monitored"));
     if (tensors.contains("holes/step_size"))
       holes_.step_size = tensors.at("holes/step_size").to(model_.tensor_options());

@@ -146,6 +146,7 @@ class Trainer {
   VisibleData monitored_;
   Dataset whole_rows_;  // For the self-check, if holes are skipped.
   std::optional<VisibleData> validation_;
+  std::optional<VisibleData> imputed_;  // For L-BFGS: the rows, with several copies of those that have holes.
   int64_t batches_;
   Windows windows_;
   Frozen frozen_;

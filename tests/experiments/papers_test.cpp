@@ -150,6 +150,11 @@ TEST_CASE("the quick form of the open questions trains, and tabulates its models
   }
   const auto losses = read_curves(study / "grbm/cells/lr=1e-2,objective=sm,seed=0").at("loss");
   CHECK(losses.back() < losses.front());
+  for (const auto* row : {"pl at 0.2", "rm at 0.2", "mpf at 0.2", "gsm at 0.2"}) {
+    // A mean of 100 squares has a standard error of about 15%.
+    CHECK(std::abs(std::log(study.value("efficiency", row, "variance of the fits") /
+                            study.value("efficiency", row, "predicted variance"))) < 0.6);
+  }
 }
 
 }  // namespace harmonium::test

@@ -3,7 +3,9 @@
 #include <numbers>
 
 #include "applications/proteins/pairs.hpp"
+#include "data/coded_columns.hpp"
 #include "derive/derivation.hpp"
+#include "derive/parameter_copy.hpp"
 #include "harmonium/derive.hpp"
 #include "harmonium/sampled.hpp"
 #include "harmonium/sampling.hpp"
@@ -86,6 +88,33 @@ Tensor scores_of_angles(Model& model) {
   return ((squares + squares.t()) / 4).sqrt().fill_diagonal_(0).to(torch::kCPU, torch::kDouble);
 }
 
+/// The root mean square of each pair's block of couplings, once its rows and columns are centred. For two
+/// bits, that is an Ising model's J. Between columns that have an order, it has the sign of the trend.
+Tensor signed_edges(Model& model, const detail::Columns& columns) {
+  const detail::ScopedParameterCopy precise(model, torch::kDouble);
+  const auto options = model.tensor_options();
+  std::vector<Tensor> firsts, means, centrings, trends;
+  for (const auto& block : model.visible_layer()) {
+    const auto states = block.units.states;
+    for (int64_t unit = 0; unit < block.units.count(); ++unit) {
+      const bool ordered = states == 2 || columns.kind(std::ssize(means)) != detail::Columns::Kind::category;
+      firsts.push_back(torch::eye(states, options)[0]);
+      means.push_back(torch::full({1, states}, 1.0 / static_cast<double>(states), options));
+      centrings.push_back(torch::eye(states, options) - means.back());
+      trends.push_back(torch::arange(states, options) * static_cast<int>(ordered));
+    }
+  }
+  const auto mean = torch::block_diag(means), centring = torch::block_diag(centrings),
+             trend = torch::block_diag(trends), inside = 1.0 * (mean.t().mm(mean) > 0);
+  // Row k has state k on, and every other unit in its first state.
+  const auto moved = torch::cat(firsts) * (1 - inside) + torch::eye(inside.size(0), options);
+  const auto changes = -flip_differences(model, moved) * (1 - inside);
+  const auto J = centring.mm(changes).mm(centring);
+  const auto sizes = mean.mm(J.square()).mm(mean.t()).sqrt();
+  constexpr double rounding = 1e-10;
+  return (torch::where(trend.mm(J).mm(trend.t()) < 0, -sizes, sizes) * (sizes > rounding) + 0.0).cpu();
+}
+
 void require_room_for_pairs(const Model& model) {
   const auto side = static_cast<double>(width(model.visible_layer()));
   detail::require_memory(3 * side * side * static_cast<double>(model.tensor_options().dtype().itemsize()),
@@ -112,10 +141,18 @@ Tensor pair_scores(const Tensor& couplings) {
   return (norms - (means.outer(means) / means.mean()).nan_to_num(0)).fill_diagonal_(0);
 }
 
+bool detail::is_network_of_table(const SavedModel& saved) {
+  const auto defaults = saved.model->training_defaults({});
+  return defaults.reads_tables && !defaults.keeps_numbers && saved.model->hidden_layer().empty() &&
+         Columns::of(saved.preprocessing).has_value();
+}
+
 Tensor detail::scores_of(const SavedModel& saved, const Dataset& rows, const Observer& observer) {
   auto& model = *saved.model;
   require_room_for_pairs(model);
   const torch::NoGradGuard no_gradients;
+  if (const auto columns = Columns::of(saved.preprocessing); columns && is_network_of_table(saved))
+    return signed_edges(model, *columns);
   if (all_units(model.visible_layer(), is_angle) && model.hidden_layer().empty())
     return scores_of_angles(model);
   if (const auto J = explicit_couplings(model); J.defined()) return pair_scores(J);

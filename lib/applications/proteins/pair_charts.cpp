@@ -3,6 +3,7 @@
 #include "data/raw_table.hpp"
 #include "derive/stack.hpp"
 #include "model/layer.hpp"
+#include "rows/visible_data.hpp"
 #include "runs/report/sections.hpp"
 
 // The report's section on pairs of units.
@@ -60,8 +61,8 @@ void add_couplings(Report& report) {
     const bool aligned = run.saved.preprocessing.origin().sites.has_value() ||
                          (units && units->states > 1 && !report.spec.structure.empty());
     const auto& layer = run.model().visible_layer();
-    const bool is_network = (units ? units->states == 1 : all_units(layer, is_angle)) &&
-                            run.model().hidden_layer().empty() && width(layer) <= most_nodes;
+    const bool is_network = (is_network_of_table(run.saved) || (units ? units->states == 1 : all_units(layer, is_angle))) &&
+                            run.model().hidden_layer().empty() && file_columns(layer) <= most_nodes;
     if (!(units && aligned) && !is_network) continue;
     Tensor scores;
     try {

@@ -7,7 +7,10 @@ namespace harmonium::detail {
 /// The reference sequence as one row of visible units. A gap that is ignored has no state on.
 Tensor reference_row(const Model& model, const Sites& sites);
 
-/// `pair_scores` of the model, around a few of `rows` if there are any, else its reference sequence, else
+/// Whether the model takes a table as it is, with every column as a one-hot unit, and has no hidden units.
+bool is_network_of_table(const SavedModel& saved);
+
+/// For such a model, signed edges. For any other, `pair_scores`, around a few of `rows` if there are any, else its reference sequence, else
 /// samples.
 Tensor scores_of(const SavedModel& saved, const Dataset& rows, const Observer& observer);
 

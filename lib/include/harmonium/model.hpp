@@ -97,8 +97,6 @@ struct TrainingDefaults {
   /// For a model of real units that can have several modes. A run that is given no objective trains it by
   /// `mcml` where rows of up to 32 columns lie in separated clusters.
   bool weighs_clusters = false;
-  /// With `keeps_numbers`: a column of a few ordered values becomes their codes, of the kind 'o'.
-  bool keeps_levels = false;
   /// L1 penalties, given like `group`. A run that takes them holds out no rows of its own accord.
   std::vector<std::string> l1{};
 };

@@ -37,6 +37,8 @@ class Domain {
   // with a singular edge needs.
   /// G·x
   virtual Tensor metric(const Units& /*units*/, const Tensor& /*v*/, const Tensor& x) const { return x; }
+  /// div G, along the support.
+  virtual Tensor divergence(const Units& /*units*/, const Tensor& v) const { return torch::zeros_like(v); }
   /// The direction of length 1 that leaves each point's sphere or simplex; undefined if there is none.
   virtual Tensor normal(const Units& /*units*/, const Tensor& /*v*/) const { return {}; }
   /// Points on every part of the edge, [points, width], given one point inside.

@@ -34,6 +34,9 @@ class IntervalDomain : public Domain {
   Tensor metric(const Units& units, const Tensor& v, const Tensor& x) const override {
     return (v - units.low) * (units.high - v) * x;
   }
+  Tensor divergence(const Units& units, const Tensor& v) const override {
+    return units.low + units.high - 2 * v;
+  }
   Tensor edge(const Units& units, const Tensor& inside) const override {
     return torch::cat({torch::full_like(inside, units.low), torch::full_like(inside, units.high)});
   }
@@ -52,8 +55,7 @@ class IntervalDomain : public Domain {
     return units.low + length(units) * (squared ? (length(units) * t).sigmoid() : 0.5 * (1 + t.sin()));
   }
   Tensor drift(const Units& units, const Tensor& v, bool squared) const override {
-    const auto slope = units.low + units.high - 2 * v;
-    return squared ? metric(units, v, slope) : slope / 2;
+    return squared ? metric(units, v, divergence(units, v)) : divergence(units, v) / 2;
   }
 
   /// The logit. A point on the edge starts just inside.

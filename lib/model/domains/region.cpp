@@ -26,6 +26,7 @@ class RegionDomain : public Domain {
   Tensor metric(const Units& units, const Tensor& v, const Tensor& x) const override {
     return region_weight(units, v) * x;
   }
+  Tensor divergence(const Units& units, const Tensor& v) const override { return region_slope(units, v); }
 
   Tensor perturbed(const Units& units, const Tensor& v, const Tensor& noise,
                    Generator& /*generator*/) const override {

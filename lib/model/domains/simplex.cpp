@@ -38,6 +38,7 @@ class SimplexDomain : public Domain {
     const auto p = by_point(units, v), y = by_point(units, x);
     return (p * (y - (p * y).sum(-1, true))).flatten(-2);
   }
+  Tensor divergence(const Units& units, const Tensor& v) const override { return 1 - units.coordinates * v; }
   Tensor normal(const Units& units, const Tensor& v) const override {
     return torch::full_like(v, 1 / std::sqrt(units.coordinates));
   }
@@ -55,8 +56,7 @@ class SimplexDomain : public Domain {
     return shares(by_point(units, squared ? t.exp() : t.square())).flatten(-2);
   }
   Tensor drift(const Units& units, const Tensor& v, bool squared) const override {
-    const auto divergence = 1 - units.coordinates * v;
-    return squared ? metric(units, v, divergence) : divergence / 2;
+    return squared ? metric(units, v, divergence(units, v)) : divergence(units, v) / 2;
   }
 
   /// The logarithms, whose common offset has no effect. A part that is zero starts just above.

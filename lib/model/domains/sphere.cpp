@@ -31,6 +31,9 @@ class SphereDomain : public Domain {
     const auto n = by_point(units, v), y = by_point(units, x);
     return (y - n * (n * y).sum(-1, true)).flatten(-2);
   }
+  Tensor divergence(const Units& units, const Tensor& v) const override {
+    return (1 - units.coordinates) * v;
+  }
   Tensor normal(const Units& /*units*/, const Tensor& v) const override { return v; }
   /// A function of t/‖t‖ has the sphere's own Laplacian at ‖t‖ = 1.
   Tensor coordinates(const Units& units, const Tensor& v, bool /*squared*/) const override {

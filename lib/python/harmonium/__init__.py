@@ -29,7 +29,7 @@ from ._derived import (
     to_units,
     visible_given,
 )
-from ._inspection import CheckReport, Explanation, check, explain, explain_tapes, self_check, standard_errors
+from ._inspection import CheckReport, Explanation, check, explain, explain_tapes, self_check
 from ._laplacian import laplacian
 from ._levels import LevelSlopes, draw_levels, flip_differences_at, free_energy_at, score_at, slopes_at
 from ._model import Hidden, Model
@@ -48,6 +48,7 @@ from ._sampling import (
     sample,
 )
 from ._saved import load, save
+from ._statistics import Assessment, Comparison, Efficiency, Estimate, assess, compare, efficiency, estimate, standard_errors
 from ._training import Epoch, Training, report, run, train
 from ._units import (
     angle,
@@ -67,11 +68,12 @@ from ._units import (
 )
 
 __all__ = [
-    "Batch", "Chains", "CheckReport", "Conditionals", "Conditioned", "Data", "Draws", "Epoch", "Error",
-    "Explanation", "Hidden", "LevelSlopes", "Likelihood", "Model", "Objective", "Prediction", "Preprocessing",
-    "Sampler", "Samples", "ScoreTerms", "Training", "Units", "__version__", "advance", "angle", "at_most_one",
-    "binary", "check", "condition_on", "contraction", "count_differences", "counts_up_to", "couplings",
-    "decode", "draw_levels", "encode", "explain", "explain_tapes", "flip_differences", "flip_differences_at",
+    "Assessment", "Batch", "Chains", "CheckReport", "Comparison", "Conditionals", "Conditioned", "Data",
+    "Draws", "Efficiency", "Epoch", "Error", "Estimate", "Explanation", "Hidden", "LevelSlopes", "Likelihood",
+    "Model", "Objective", "Prediction", "Preprocessing", "Sampler", "Samples", "ScoreTerms", "Training",
+    "Units", "__version__", "advance", "angle", "assess", "at_most_one", "binary", "check", "compare",
+    "condition_on", "contraction", "count_differences", "counts_up_to", "couplings", "decode", "draw_levels",
+    "efficiency", "encode", "estimate", "explain", "explain_tapes", "flip_differences", "flip_differences_at",
     "free_energy", "free_energy_at", "hidden_given", "impute", "interval", "is_exact", "laplacian", "load",
     "load_data", "log_conditional", "log_likelihood", "log_partition", "model", "model_names", "objective",
     "objective_names", "one_hot", "ordered", "pair_scores", "positive", "predict", "prepare", "real",

@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any, NamedTuple
 
-from torch import Tensor
-
 from . import _native
 from ._calls import library_call
-from ._model import Model, as_tensor
+from ._model import Model
 from ._objective import Objective, as_batch, as_objective, objective, objective_names
 from ._wording import translated
 
@@ -158,14 +156,3 @@ def self_check(model: Model, objective: str | Objective, rows: Any) -> None:
     batch = as_batch(model, rows)
     own = as_objective(objective, model)
     _native.self_check(model._mirror(), own._started(model, batch), batch)
-
-
-@library_call
-def standard_errors(
-    model: Model, objective: str | Objective, rows: Any, weights: Any = None
-) -> dict[str, Tensor]:
-    """Sandwich errors of each parameter, for a small model that minimises the objective on these rows."""
-    own = copy.deepcopy(as_objective(objective, model))
-    return _native.standard_errors(
-        model._mirror(), own._mirror(), as_tensor(rows), None if weights is None else as_tensor(weights)
-    )

@@ -12,6 +12,7 @@
 #include "rows/visible_data.hpp"
 #include "runs/held_out.hpp"
 #include "runs/run_inputs.hpp"
+#include "runs/statistics/assessing.hpp"
 #include "samplers/mixture_form.hpp"
 #include "samplers/step_costs.hpp"
 
@@ -100,6 +101,7 @@ void ReportedRun::read_data(const std::string& folder, const ReportSpec& spec) {
     keep_pictures(spec.data.preprocessed ? Dataset() : raw);
     data.test = prepare(saved, spec.data, {raw}, spec.seed).training;
     data_note = spec.data.source;
+    measures_training_rows = is_training_file(saved.preprocessing, raw);
   } else if (data.test.rows() > 0) {
     data_note = "the test split";
   } else if (data.validation.rows() > 0) {
@@ -107,6 +109,7 @@ void ReportedRun::read_data(const std::string& folder, const ReportSpec& spec) {
     data_note = "the validation rows";
   } else if (data.training.rows() > 0) {
     data.test = std::exchange(data.training, {});
+    measures_training_rows = true;
     data_note = "the training rows, since none were held out";
   }
   constexpr int64_t most_rows = 10'000;

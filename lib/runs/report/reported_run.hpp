@@ -37,6 +37,7 @@ struct ReportedRun {
   Splits data;
   Tensor observed;        ///< The rows to measure, with the holes that `data` has had filled by draws.
   std::string data_note;  ///< Which rows are measured, or why there are none.
+  bool measures_training_rows = false;
   /// If the model takes pictures: the middles of a few raw ones, from the same source as those rows.
   std::vector<Tensor> pictures;
 

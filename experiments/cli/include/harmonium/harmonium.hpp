@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harmonium/assessment.hpp"
 #include "harmonium/autoencoder.hpp"
 #include "harmonium/check.hpp"
 #include "harmonium/cli.hpp"
