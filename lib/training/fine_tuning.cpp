@@ -7,6 +7,17 @@
 
 // The trainer's iterations on the whole data set: of L-BFGS, or of the solver of a quadratic.
 namespace harmonium::detail {
+namespace {
+
+/// Narrow rows cost less than the calls that take them. Draws and ranks go by chunks, so those keep theirs.
+int64_t rows_at_once(Model& model, Objective& objective, const VisibleData& data) {
+  constexpr int64_t usual = 500, numbers = 1 << 19;
+  auto generator = make_generator(0);
+  if (ranks::count() > 1 || !objective.draw(model, data.batch(0, 1), generator).empty()) return usual;
+  return std::clamp<int64_t>(numbers / width(model.visible_layer()), usual, 10 * usual);
+}
+
+}  // namespace
 
 Tensor Trainer::flat_parameters() const {
   std::vector<Tensor> parts;
@@ -39,7 +50,8 @@ Lbfgs::Point Trainer::evaluate_whole(const Tensor& x) {
   for (const auto& [name, parameter] : trainable_) parameter.mutable_grad() = torch::zeros_like(parameter);
   double value = INFINITY;
   try {
-    value = measure(model_, objective_, imputed_ ? *imputed_ : data_, options_.seed, Pass::penalised_gradient).at("loss");
+    const auto& rows = imputed_ ? *imputed_ : data_;
+    value = measure(model_, objective_, rows, options_.seed, Pass::penalised_gradient, rows_at_once(model_, objective_, rows)).at("loss");
   } catch (const Error&) {
     // An overflow, or a conditional that cannot be normalised: the line search steps back.
     if (!lbfgs_.started()) throw;
@@ -76,7 +88,8 @@ void Trainer::fine_tune() {
     holes_.advance_all(model_, *imputed_, steps_for_holes, generator_);
   }
   if (!lbfgs_.started()) lbfgs_.start(evaluate_whole(flat_parameters()));
-  const bool moved = lbfgs_.step([&](const Tensor& x) { return evaluate_whole(x); });
+  const bool moved = lbfgs_.step([&](const Tensor& x) { return evaluate_whole(x); },
+ model_.tensor_options().dtype() == torch::kDouble ? 1e-17 : 1e-8);
   set_flat_parameters(lbfgs_.point().x);
   iterations += moved ? 1 : in_rounds ? length - iterations % length : 0;
   progress_.lbfgs_done = !moved && !in_rounds;

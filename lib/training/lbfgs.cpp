@@ -32,10 +32,11 @@ Tensor Lbfgs::direction() const {
   return q;
 }
 
-std::optional<Lbfgs::Point> Lbfgs::search(const Function& function, const Tensor& direction) const {
+std::optional<Lbfgs::Point> Lbfgs::search(const Function& function, const Tensor& direction, double resolution) const {
   constexpr int most_trials = 20;
   double length = 1;
-  for (int trial = 0; trial < most_trials; ++trial) {
+  const double slope = std::abs(scalar_product(point_.gradient, direction));
+  for (int trial = 0; trial < most_trials && length * slope >= resolution * std::abs(point_.value); ++trial) {
     auto next = function(point_.x.add(direction, length));
     const bool finite = std::isfinite(next.value) && next.gradient.isfinite().all().item<bool>();
     if (finite &&
@@ -46,11 +47,11 @@ std::optional<Lbfgs::Point> Lbfgs::search(const Function& function, const Tensor
   return std::nullopt;
 }
 
-bool Lbfgs::step(const Function& function) {
-  auto next = search(function, direction());
+bool Lbfgs::step(const Function& function, double resolution) {
+  auto next = search(function, direction(), resolution);
   if (!next && moves_.size(0) > 0) {
     start(point_);  // The remembered curvature misleads; try the plain gradient.
-    next = search(function, direction());
+    next = search(function, direction(), resolution);
   }
   if (!next) return false;
   constexpr int64_t memory = 10;

@@ -27,8 +27,9 @@ class Lbfgs {
 
   void start(Point point);
   bool started() const { return point_.x.defined(); }
-  /// Moves to a lower point, or stays and returns false if none can be found.
-  bool step(const Function& function);
+  /// Moves to a lower point, or stays and returns false if none can be found. It tries no move that would
+  /// change the value by less than the share `resolution`.
+  bool step(const Function& function, double resolution = 0);
   const Point& point() const { return point_; }
 
   void save(NamedTensors& state) const;
@@ -36,7 +37,7 @@ class Lbfgs {
 
  private:
   Tensor direction() const;
-  std::optional<Point> search(const Function& function, const Tensor& direction) const;
+  std::optional<Point> search(const Function& function, const Tensor& direction, double resolution) const;
 
   Preconditioner preconditioner_ = [](const Tensor& x) { return x; };
   Point point_;

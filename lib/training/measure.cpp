@@ -60,11 +60,12 @@ Tensor with_penalty(Model& model, const Batch& batch, const Tensor& loss) {
   return penalty.defined() ? loss + penalty.sum() : loss;
 }
 
-Metrics measure(Model& model, Objective& objective, const VisibleData& data, uint64_t seed, Pass pass) {
+Metrics measure(Model& model, Objective& objective, const VisibleData& data, uint64_t seed, Pass pass,
+                int64_t most_rows_at_once) {
   const torch::AutoGradMode mode(pass != Pass::value);
   std::optional<Evaluating> evaluating;
   if (pass == Pass::value) evaluating.emplace(model);
-  const auto rows_at_once = affordable_batch(model, 500);
+  const auto rows_at_once = affordable_batch(model, most_rows_at_once);
   const bool comparable = objective.traits().sum_over_rows;
   Metrics metrics;
   const auto add_rows = [&](int64_t first) {

@@ -12,7 +12,8 @@ enum class Pass : uint8_t {
 };
 
 /// The same seed gives the same draws, so this is a fixed function of the parameters.
-Metrics measure(Model& model, Objective& objective, const VisibleData& data, uint64_t seed, Pass pass);
+Metrics measure(Model& model, Objective& objective, const VisibleData& data, uint64_t seed, Pass pass,
+                int64_t most_rows_at_once = 500);
 Metrics start_and_measure(Model& model, Objective& objective, const Dataset& data, uint64_t seed, Pass pass);
 
 /// The loss of each row, in float64 on the CPU. It is the derivative of the summed loss by the row's weight.
