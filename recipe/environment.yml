@@ -1,4 +1,4 @@
-# What `pip install` needs to build Harmonium. See docs/installing.md.
+# What `pip install` needs to build Harmonium. See docs/guides/installing.md.
 name: harmonium
 channels:
   - conda-forge

@@ -1,4 +1,4 @@
-# The library, the command and the Python package, as one conda package. See docs/installing.md.
+# The library, the command and the Python package, as one conda package. See docs/guides/installing.md.
 package:
   name: harmonium
   version: 0.1.0

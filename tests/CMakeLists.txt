@@ -5,13 +5,13 @@ include(${PROJECT_SOURCE_DIR}/cmake/extract_code.cmake)
 set(tutorial ${CMAKE_CURRENT_BINARY_DIR}/tutorial)
 extract_code(${PROJECT_SOURCE_DIR}/docs/tutorial.md ${tutorial})
 harmonium_program(rectified ${tutorial}/main.cpp)
-extract_code(${PROJECT_SOURCE_DIR}/docs/library.md ${tutorial})
+extract_code(${PROJECT_SOURCE_DIR}/docs/guides/library.md ${tutorial})
 harmonium_program(library-example ${tutorial}/study.cpp)
 
-extract_code(${PROJECT_SOURCE_DIR}/docs/autoencoders.md ${tutorial})
+extract_code(${PROJECT_SOURCE_DIR}/docs/guides/autoencoders.md ${tutorial})
 harmonium_program(counting ${tutorial}/counting.cpp)
 
-foreach(page coupling first-run safeguards tables)
+foreach(page guides/coupling guides/first-run guides/tables explanations/safeguards)
   extract_code(${PROJECT_SOURCE_DIR}/docs/${page}.md ${tutorial})
 endforeach()
 

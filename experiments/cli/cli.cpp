@@ -54,19 +54,31 @@ void set_up_process(const cli::Arguments& a) {
 }
 
 int dispatch(int argc, const char* const* argv, const std::string& default_model) {
-  const std::map<std::string, Command> commands{
-      {"train", {cli::train_command, true}},   {"sample", {cli::sample_command, true}},
-      {"loglik", {cli::loglik_command, true}}, {"sweep", {cli::sweep_command, true}},
-      {"loss", {cli::loss_command}},           {"encode", {cli::encode_command}},
-      {"check", {cli::check_command}},         {"explain", {cli::explain_command}},
-      {"data", {cli::data_command}},           {"classify", {cli::classify_command}},
-      {"denoise", {cli::denoise_command}},     {"novelty", {cli::novelty_command}},
-      {"report", {cli::report_command}},       {"new", {cli::new_command}},
-      {"couplings", {cli::couplings_command}}, {"mutations", {cli::mutations_command}},
-      {"errors", {cli::errors_command}},       {"restore", {cli::restore_command}},
-      {"decode", {cli::decode_command}},       {"impute", {cli::impute_command}},
-      {"predict", {cli::predict_command}},     {"reconstruct", {cli::reconstruct_command}},
-{"assess", {cli::assess_command}}, {"compare", {cli::compare_command}}, {"efficiency", {cli::efficiency_command}}};
+  const std::map<std::string, Command> commands{{"train", {cli::train_command, true}},
+                                                {"sample", {cli::sample_command, true}},
+                                                {"loglik", {cli::loglik_command, true}},
+                                                {"sweep", {cli::sweep_command, true}},
+                                                {"loss", {cli::loss_command}},
+                                                {"encode", {cli::encode_command}},
+                                                {"check", {cli::check_command}},
+                                                {"explain", {cli::explain_command}},
+                                                {"data", {cli::data_command}},
+                                                {"classify", {cli::classify_command}},
+                                                {"denoise", {cli::denoise_command}},
+                                                {"novelty", {cli::novelty_command}},
+                                                {"report", {cli::report_command}},
+                                                {"new", {cli::new_command}},
+                                                {"couplings", {cli::couplings_command}},
+                                                {"mutations", {cli::mutations_command}},
+                                                {"errors", {cli::errors_command}},
+                                                {"restore", {cli::restore_command}},
+                                                {"decode", {cli::decode_command}},
+                                                {"impute", {cli::impute_command}},
+                                                {"predict", {cli::predict_command}},
+                                                {"reconstruct", {cli::reconstruct_command}},
+                                                {"assess", {cli::assess_command}},
+                                                {"compare", {cli::compare_command}},
+                                                {"efficiency", {cli::efficiency_command}}};
   cli::Arguments arguments;
   arguments.run.model.default_name = default_model;
   if (const auto status = cli::parse_arguments(argc, argv, arguments)) return *status;

@@ -193,21 +193,24 @@ void add_measurements(CLI::App& app, Arguments& a) {
 void add_statistics(CLI::App& app, Arguments& a) {
   auto* assess = add_command(app, a, "assess", "Test whether a model fits held-out rows, and say where not");
   assess->add_flag_callback(
-      "--no-modes", [&a] { a.weigh_modes = false; }, "Do not anneal samples to test the weights of separated modes");
+      "--no-modes", [&a] { a.weigh_modes = false; },
+      "Do not anneal samples to test the weights of separated modes");
   assess->add_option("--out", a.run.out, "Write each row's residual to FILE.csv");
   add_model_and_data(assess, a);
 
   auto* compare = add_command(app, a, "compare", "Say which of several runs does better on the same rows");
   compare->add_option("folders", a.folders, "The runs' folders, or saved models")->required()->take_all();
-  compare->add_option("--method", a.likelihood.method, "Of log Z, as for loglik, or none for no likelihood [auto]");
+  compare->add_option("--method", a.likelihood.method,
+                      "Of log Z, as for loglik, or none for no likelihood [auto]");
   compare->add_option("--out", a.run.out, "Write the table to FILE.csv");
   add_annealing(compare, a);
   add_reading_flags(*compare, a.run.data);
   compare->get_option("--data")->required();
 
-  auto* efficiency =
-      add_command(app, a, "efficiency", "Say how precise each estimator is for a model, beside maximum likelihood");
-  efficiency->add_option("--objective", a.objectives, "Estimators [those of pl, rm, mpf, gsm and sm that suit]")
+  auto* efficiency = add_command(app, a, "efficiency",
+                                 "Say how precise each estimator is for a model, beside maximum likelihood");
+  efficiency
+      ->add_option("--objective", a.objectives, "Estimators [those of pl, rm, mpf, gsm and sm that suit]")
       ->delimiter(',')
       ->take_all();
   efficiency->add_option("--count", a.draws, "Samples, where the states are too many to list [20000]")
@@ -237,8 +240,7 @@ void add_interpretation(CLI::App& app, Arguments& a) {
                         "Its letter at each site [the focus sequence, or the first]");
   mutations->add_option("--out", a.run.out, "FILE.csv [the terminal]");
 
-  auto* errors =
-      add_command(app, a, "errors", "Give a model's parameters standard errors and intervals");
+  auto* errors = add_command(app, a, "errors", "Give a model's parameters standard errors and intervals");
   errors->add_option("--objective", a.run.objective, "The one that the model minimises [that of its run]");
   errors->add_option("--level", a.level, "The probability inside an interval [0.95]")
       ->check(CLI::Range(0.0, 1.0));

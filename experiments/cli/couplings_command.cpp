@@ -27,7 +27,8 @@ std::string list_named_pairs(const Tensor& scores, const Words& names) {
   ResultTable table{{"i", "j", "score", "name_i", "name_j"}};
   for (int64_t i = 0; i < scores.size(0); ++i) {
     for (int64_t j = i + 1; j < scores.size(0); ++j)
-      table.rows.push_back({static_cast<double>(i + 1), static_cast<double>(j + 1), score[i][j], names[i], names[j]});
+      table.rows.push_back(
+          {static_cast<double>(i + 1), static_cast<double>(j + 1), score[i][j], names[i], names[j]});
   }
   return table.csv();
 }
@@ -45,7 +46,7 @@ Outcome couplings_command(const Arguments& arguments) {
   const auto& names = saved.preprocessing.column_names();
   const bool as_plmc = !run.out.ends_with(".csv");
   save_text(run.out, !as_plmc && !sites && std::ssize(names) == count ? list_named_pairs(scores, names)
-                                                                    : list_pairs(scores, sites, as_plmc));
+                                                                      : list_pairs(scores, sites, as_plmc));
   if (!arguments.plmc_file.empty()) save_text(arguments.plmc_file, list_pairs(scores, sites, true));
   const auto nonzero = scores.triu(1).count_nonzero().item<int64_t>();
   Outcome outcome{

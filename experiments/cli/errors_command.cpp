@@ -40,17 +40,21 @@ NamedTensors marked_entries(const NamedTensors& parameters, const Words& entries
   for (const auto& text : entries) {
     const auto name = text.substr(0, text.find('['));
     if (!parameters.contains(name))
-      detail::fail("--entries names '{}', but the model's parameters are {}; put spaces between indices, as in 'J[0 1]'",
-                   name, fmt::join(detail::keys(parameters), ", "));
+      detail::fail(
+          "--entries names '{}', but the model's parameters are {}; put spaces between indices, as in 'J[0 "
+          "1]'",
+          name, fmt::join(detail::keys(parameters), ", "));
     const auto& shape = parameters.at(name).sizes();
     auto part = marks.try_emplace(name, torch::zeros(shape, torch::kBool)).first->second;
-    std::istringstream indices(text.size() > name.size() ? text.substr(name.size() + 1, text.size() - name.size() - 2) : "");
+    std::istringstream indices(
+        text.size() > name.size() ? text.substr(name.size() + 1, text.size() - name.size() - 2) : "");
     int64_t axis = 0;
     for (std::string word; indices >> word; ++axis) {
       const auto index = word == ":" ? 0 : detail::parse<int64_t>(word).value_or(-1);
       if (!text.ends_with(']') || axis >= part.dim() || index < 0 || index >= shape[axis])
-        detail::fail("--entries names '{}', but {} has the shape {}; count from 0, with spaces, as in 'J[0 1]'",
-                     text, name, shape.vec());
+        detail::fail(
+            "--entries names '{}', but {} has the shape {}; count from 0, with spaces, as in 'J[0 1]'", text,
+            name, shape.vec());
       if (word != ":") part = part.narrow(axis, index, 1);
     }
     part.fill_(true);
@@ -58,7 +62,8 @@ NamedTensors marked_entries(const NamedTensors& parameters, const Words& entries
   return marks;
 }
 
-/// The places of the entries to list, by parameter. Each coupled pair is listed once, and zeros only if named.
+/// The places of the entries to list, by parameter. Each coupled pair is listed once, and zeros only if
+/// named.
 NamedTensors listed_places(Model& model, const Words& entries) {
   auto parameters = detail::distinct_parameters(model);
   std::erase_if(parameters, [](const auto& entry) { return !entry.second.requires_grad(); });
@@ -129,7 +134,8 @@ Outcome errors_command(const Arguments& arguments) {
                                              {"high", value + reach * own},
                                              {"columns", owners}};
       owners.resize(2);
-      table.rows.push_back({label, value, own, value - reach * own, value + reach * own, owners[0], owners[1]});
+      table.rows.push_back(
+          {label, value, own, value - reach * own, value + reach * own, owners[0], owners[1]});
     }
   }
   if (!run.out.empty()) save_text(run.out, table.csv());

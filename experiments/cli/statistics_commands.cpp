@@ -21,8 +21,10 @@ Outcome assess_command(const Arguments& arguments) {
   for (const auto& [column, other, z, p] : found.columns)
     fields["columns"].push_back({{"column", column}, {"name", names.at(column)}, {"z", z}, {"p_value", p}});
   for (const auto& [column, other, z, p] : found.pairs)
-    fields["pairs"].push_back(
-        {{"columns", {column, other}}, {"names", {names.at(column), names.at(other)}}, {"z", z}, {"p_value", p}});
+    fields["pairs"].push_back({{"columns", {column, other}},
+                               {"names", {names.at(column), names.at(other)}},
+                               {"z", z},
+                               {"p_value", p}});
   if (found.modes.defined()) {
     ResultTable modes{{"cluster", "share of the rows", "share of the model"}};
     for (const auto& shares : found.modes.round(3).unbind()) {
@@ -37,7 +39,8 @@ Outcome assess_command(const Arguments& arguments) {
     fields["worst_rows"].push_back(row.item<int64_t>());
     worst.push_back(fmt::format("{} ({:.1f})", row.item<int64_t>(), found.rows[row].item<double>()));
   }
-  outcome.text += fmt::format("rows with the largest residuals, where 1 is usual: {}\n", fmt::join(worst, ", "));
+  outcome.text +=
+      fmt::format("rows with the largest residuals, where 1 is usual: {}\n", fmt::join(worst, ", "));
   if (run.out.empty()) return outcome;
   ResultTable rows{{"row", "residual"}};
   for (int64_t row = 0; row < found.rows.size(0); ++row)
@@ -60,7 +63,8 @@ Outcome compare_command(const Arguments& arguments) {
   ResultTable table{{"first", "second", "measure", "difference", "better"}};
   Outcome outcome{{{"rows", rows}, {"notes", notes}}, ""};
   for (const auto& [first, second, measure, gap, better] : differences) {
-    table.rows.push_back({first, second, measure, gap, better.empty() ? "neither: within its error" : better});
+    table.rows.push_back(
+        {first, second, measure, gap, better.empty() ? "neither: within its error" : better});
     outcome.fields["differences"].push_back({{"first", first},
                                              {"second", second},
                                              {"measure", measure},
@@ -71,11 +75,12 @@ Outcome compare_command(const Arguments& arguments) {
                                              {"better", better.empty() ? json() : json(better)}});
   }
   if (!run.out.empty()) save_text(run.out, table.csv());
-  outcome.text = table.text() +
-                 fmt::format(
-                     "each difference is the first less the second, as a mean over the {} rows ± its standard "
-                     "error\n",
-                     rows);
+  outcome.text =
+      table.text() +
+      fmt::format(
+          "each difference is the first less the second, as a mean over the {} rows ± its standard "
+          "error\n",
+          rows);
   for (const auto& note : notes) outcome.text += fmt::format("note: {}\n", note);
   return outcome;
 }
@@ -84,8 +89,10 @@ Outcome efficiency_command(const Arguments& arguments) {
   const auto saved = open_model(arguments.run.model);
   auto& model = *saved.model;
   const auto names = arguments.objectives.empty() ? estimators_for(model) : arguments.objectives;
-  if (names.empty()) detail::fail("none of pl, rm, mpf, gsm and sm suits this model; see explain for the reason");
-  const auto samples = states_or_samples(model, arguments.draws, arguments.seed(), terminal_observer("sampling"));
+  if (names.empty())
+    detail::fail("none of pl, rm, mpf, gsm and sm suits this model; see explain for the reason");
+  const auto samples =
+      states_or_samples(model, arguments.draws, arguments.seed(), terminal_observer("sampling"));
   const bool exact = samples.weights.defined();
   ResultTable table{{"objective", "efficiency", "in its worst direction"}};
   Outcome outcome{{{"exact", exact}}, ""};
@@ -101,9 +108,10 @@ Outcome efficiency_command(const Arguments& arguments) {
     }
   }
   if (table.rows.empty()) throw Error(refusals.substr(0, refusals.find('\n')));
-  outcome.text = table.text() + refusals +
-                 fmt::format("maximum likelihood needs this share of an estimator's rows to be as precise; from {} {}\n",
-                             samples.rows(), exact ? "states, which are all" : "samples");
+  outcome.text =
+      table.text() + refusals +
+      fmt::format("maximum likelihood needs this share of an estimator's rows to be as precise; from {} {}\n",
+                  samples.rows(), exact ? "states, which are all" : "samples");
   return outcome;
 }
 

@@ -26,8 +26,9 @@ std::vector<double> errors_of_fits(double scale, const std::string& objective, i
   std::vector<double> errors;
   for (int repeat = 0; repeat < repeats; ++repeat) {
     auto data = states;
-    data.weights =
-        torch::multinomial(states.weights, rows, true, generator).bincount({}, states.rows()).to(torch::kDouble);
+    data.weights = torch::multinomial(states.weights, rows, true, generator)
+                       .bincount({}, states.rows())
+                       .to(torch::kDouble);
     const auto model = boltzmann_machine(scale);
     train(*model, *make_objective(objective, *model), data,
           {.epochs = 0, .initialise = false, .lbfgs_iterations = 200, .self_check = false});

@@ -138,5 +138,5 @@ int main(int argc, char** argv) {
                       }},
                      {"grbm", gaussian_rbm},
                      {"layers", second_layer},
-{"efficiency", estimator_efficiency}});
+                     {"efficiency", estimator_efficiency}});
 }

@@ -288,8 +288,9 @@ ScoreTerms Derivation::score_terms(const Tensor& v) {
 MeanScoreTerms Derivation::mean_score_terms(const Batch& batch, const std::array<double, 3>& factors) {
   const auto& [v, weights] = batch;
   require_continuous(v);
-  const bool fitting_weights = !weights.defined() || (weights.sizes() == v.sizes().slice(0, 1) &&
-                                                      weights.options().type_equal(v.options()) && !weights.requires_grad());
+  const bool fitting_weights =
+      !weights.defined() || (weights.sizes() == v.sizes().slice(0, 1) &&
+                             weights.options().type_equal(v.options()) && !weights.requires_grad());
   if (&on_real_line() != this || any_units(analysis_->visible_layer, is_region) || !fitting_weights)
     return means_of(score_terms(v), batch, factors);
   require_smooth(v);

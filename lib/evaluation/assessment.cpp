@@ -52,7 +52,8 @@ double test_columns(const SteinResiduals& residuals, Generator& generator, Asses
   result.tests["columns"] = result.columns.front().p_value;
   result.tests["kernel"] = by_kernel[0].item<double>();
   // Ties between the two are broken by their sum.
-  const auto together = shares_at_least(-torch::minimum(by_kernel, by_columns) - 1e-6 * (by_kernel + by_columns));
+  const auto together =
+      shares_at_least(-torch::minimum(by_kernel, by_columns) - 1e-6 * (by_kernel + by_columns));
   return beyond_draws(together[0].item<double>(), result.columns.front().z, 2);
 }
 
@@ -62,10 +63,12 @@ void test_pairs(const SteinResiduals& residuals, Assessment& result) {
   if (count == 0) return;
   constexpr size_t most_listed = 50;
   std::set<std::pair<int64_t, int64_t>> listed;
-  const auto scores = all.flatten(), order = std::get<1>(scores.abs().nan_to_num(-1).topk(std::min<int64_t>(count, 5000)));
+  const auto scores = all.flatten(),
+             order = std::get<1>(scores.abs().nan_to_num(-1).topk(std::min<int64_t>(count, 5000)));
   const auto column = [&](int64_t residual) { return residuals.columns[residual].item<int64_t>(); };
   for (int64_t k = 0; k < order.size(0) && listed.size() < most_listed; ++k) {
-    const auto place = order[k].item<int64_t>(), a = column(place / all.size(0)), b = column(place % all.size(0));
+    const auto place = order[k].item<int64_t>(), a = column(place / all.size(0)),
+               b = column(place % all.size(0));
     const auto z = scores[place].item<double>();
     if (listed.insert(std::minmax(a, b)).second)
       result.pairs.push_back({std::min(a, b), std::max(a, b), z, least_of(two_sided(z), count)});
@@ -134,7 +137,8 @@ Assessment assess(Model& model, const Dataset& data, const AssessmentOptions& op
     if (options.weigh_modes && model.context_width() == 0)
       test_modes(model, starting_sample(rows, options.seed), generator, result);
   } catch (const Error& error) {
-    result.warning = fmt::format("the weights of any separated modes were not tested, since {}", error.what());
+    result.warning =
+        fmt::format("the weights of any separated modes were not tested, since {}", error.what());
   }
   for (const auto* name : {"pairs", "modes"}) {
     if (result.tests.contains(name)) independent.push_back(result.tests.at(name));

@@ -77,7 +77,8 @@ class BlockResiduals {
   std::pair<Tensor, Tensor> wave(const Tensor& frequencies, double shift) const {
     if (units_.discrete()) return {x_ - first_, first_ * (1 - first_)};
     auto phase = frequencies * (is_angle(units_) ? x_ : x_ - x_.mean(0));
-    if (units_.coordinates > 1) phase = by_point(units_, phase).sum(2).repeat_interleave(units_.coordinates, 1);
+    if (units_.coordinates > 1)
+      phase = by_point(units_, phase).sum(2).repeat_interleave(units_.coordinates, 1);
     phase = phase + shift;
     if (!units_.counts())
       return {phase.sin() * metric(frequencies.expand_as(x_)) - phase.cos() * first_, torch::zeros_like(x_)};
@@ -104,7 +105,9 @@ class BlockResiduals {
   }
 
  private:
-  Tensor metric(const Tensor& y) const { return has_domain(units_) ? domain_of(units_).metric(units_, x_, y) : y; }
+  Tensor metric(const Tensor& y) const {
+    return has_domain(units_) ? domain_of(units_).metric(units_, x_, y) : y;
+  }
 
   Units units_;
   Tensor x_;
@@ -191,7 +194,9 @@ SteinResiduals stein_residuals(Model& model, const VisibleData& data, Generator&
   result.units = joined(&ResidualLists::units);
   result.row_variances = joined(&ResidualLists::row_variances);
   result.residual_scales = joined(&ResidualLists::scales);
-  const auto standardised = [](const Tensor& x) { return ((x - x.mean(0)) / spread_of(x)).to(torch::kFloat); };
+  const auto standardised = [](const Tensor& x) {
+    return ((x - x.mean(0)) / spread_of(x)).to(torch::kFloat);
+  };
   const auto all = torch::cat(statistics, 1), context = view[0].slice(1, width(model.modelled_layer()));
   result.statistics = standardised(all);
   result.statistic_scales = spread_of(all);

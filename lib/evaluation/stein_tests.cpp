@@ -20,7 +20,8 @@ Tensor normal_scores_of(const Tensor& terms, const Tensor& expected) {
 }
 
 /// Within a point, the mean of rₐ·t_b is that of the metric's entry.
-void score_pairs_within(const SteinResiduals& all, const SteinResiduals::Points& points, const Tensor& scores) {
+void score_pairs_within(const SteinResiduals& all, const SteinResiduals::Points& points,
+                        const Tensor& scores) {
   const auto& [units, first, v] = points;
   const auto own = [&](const Tensor& x) { return by_point(units, x.narrow(-1, first, units.width())); };
   const auto r = own(all.values), t = own(all.statistics), r_scale = own(all.residual_scales),
@@ -30,8 +31,8 @@ void score_pairs_within(const SteinResiduals& all, const SteinResiduals::Points&
     const auto axis = torch::zeros_like(v);
     at_b(by_point(units, axis)).fill_(1);
     const auto entries = by_point(units, all.weights * domain_of(units).metric(units, v, axis));
-    const auto terms = r * at_b(t) + at_b(r) * t -
-                       entries * (1 / (r_scale * at_b(t_scale)) + 1 / (at_b(r_scale) * t_scale));
+    const auto terms =
+        r * at_b(t) + at_b(r) * t - entries * (1 / (r_scale * at_b(t_scale)) + 1 / (at_b(r_scale) * t_scale));
     scores.index_put_({places, at_b(places)}, normal_scores_of(terms, torch::zeros({})).to(scores.dtype()));
   }
 }
@@ -78,7 +79,8 @@ Tensor stein_kernel(const SteinResiduals& all, const Tensor& rows, const Tensor&
 }  // namespace
 
 Tensor residual_scores(const SteinResiduals& residuals) {
-  return normal_scores_of(residuals.values, residuals.variances * residuals.values.size(0)).to(torch::kDouble);
+  return normal_scores_of(residuals.values, residuals.variances * residuals.values.size(0))
+      .to(torch::kDouble);
 }
 
 Tensor pair_scores(const SteinResiduals& residuals) {
@@ -97,7 +99,8 @@ Tensor pair_scores(const SteinResiduals& residuals) {
   for (const auto& points : residuals.points) score_pairs_within(residuals, points, scores);
   const auto columns = residuals.columns.slice(0, 0, leading);
   const auto varies = t.any(0);
-  return scores.masked_fill_(~((columns.unsqueeze(1) != columns) & varies.unsqueeze(1) & varies).triu(1), NAN);
+  return scores.masked_fill_(~((columns.unsqueeze(1) != columns) & varies.unsqueeze(1) & varies).triu(1),
+                             NAN);
 }
 
 SignBootstrap bootstrap_signs(const SteinResiduals& residuals, int64_t draws, Generator& generator) {

@@ -19,7 +19,8 @@ auto as_tuple(const Assessment& found, const SavedModel& saved) {
   };
   const auto names = detail::names_of_columns(saved);
   return std::tuple(found.p_value, found.tests, listed(found.columns), listed(found.pairs), found.rows,
-                    found.modes, names, detail::verdict_of(found) + "\n" + detail::misfits_of(found, names).text());
+                    found.modes, names,
+                    detail::verdict_of(found) + "\n" + detail::misfits_of(found, names).text());
 }
 
 using Named = std::tuple<std::string, std::shared_ptr<Model>, Preprocessing, std::string>;
@@ -32,9 +33,9 @@ auto compared(const std::vector<Named>& models, const detail::Words& flags, cons
   for (const auto& [name, model, steps, objective] : models)
     candidates.push_back({name, {"", {}, model, steps}, objective});
   const auto spec = detail::parse_run(flags);
-  const auto found = compare(
-      candidates, spec.data,
-      {.method = method, .chains = chains, .temperatures = temperatures, .seed = spec.training.seed});
+  const auto found =
+      compare(candidates, spec.data,
+              {.method = method, .chains = chains, .temperatures = temperatures, .seed = spec.training.seed});
   std::vector<std::tuple<std::string, std::string, std::string, double, double, std::string>> differences;
   differences.reserve(found.differences.size());
   for (const auto& [first, second, measure, gap, better] : found.differences)
@@ -63,7 +64,8 @@ void bind_statistics(py::module_& module) {
       },
       Unlocked());
   module.def("compare", &compared, Unlocked());
-  module.def("objective_of_run", [](const std::filesystem::path& folder) { return read_settings(folder)["objective"]; });
+  module.def("objective_of_run",
+             [](const std::filesystem::path& folder) { return read_settings(folder)["objective"]; });
   module.def(
       "standard_errors",
       [](Model& model, Objective& objective, const Tensor& rows, const MaybeTensor& weights) {
@@ -89,7 +91,8 @@ void bind_statistics(py::module_& module) {
   module.def(
       "efficiency",
       [](Model& model, Objective& objective, const Tensor& rows, const MaybeTensor& weights, uint64_t seed) {
-        const auto [overall, worst, variances, least] = efficiency(model, objective, weighted(rows, weights), seed);
+        const auto [overall, worst, variances, least] =
+            efficiency(model, objective, weighted(rows, weights), seed);
         return std::tuple(overall, worst, variances, least);
       },
       Unlocked());

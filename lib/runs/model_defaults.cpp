@@ -111,7 +111,8 @@ ModelSpec with_levels_chosen(const RunSpec& run, const std::map<std::string, std
   if (resumed.contains("model")) return resumed.contains("model.levels") ? with_levels : run.model;
   if (run.objective.empty() && !ModelOutline(run.model).defaults().over_levels) return run.model;
   try {
-    const auto objective = run.objective.empty() ? ModelOutline(with_levels).defaults().objective : run.objective;
+    const auto objective =
+        run.objective.empty() ? ModelOutline(with_levels).defaults().objective : run.objective;
     if (!objective_for_any_model(objective, Options(run.objective_options))->traits().over_levels)
       return run.model;
     const FixedDraws aside(0);

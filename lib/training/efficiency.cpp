@@ -35,7 +35,9 @@ Tensor fisher_information(Model& model, const Dataset& samples, uint64_t seed) {
 
 Efficiency efficiency(Model& model, Objective& objective, const Dataset& samples, uint64_t seed) {
   if (model.context_width() > 0)
-    fail("the model has context, whose distribution it does not give; compare standard errors on data instead");
+    fail(
+        "the model has context, whose distribution it does not give; compare standard errors on data "
+        "instead");
   const auto [all_informations, all_axes] = torch::linalg_eigh(fisher_information(model, samples, seed));
   const auto seen = (all_informations > 1e-10 * all_informations.max()).nonzero().flatten();
   const auto roots = all_informations.take(seen).sqrt(), axes = all_axes.index_select(1, seen);
@@ -51,7 +53,9 @@ Efficiency efficiency(Model& model, Objective& objective, const Dataset& samples
     fail("this objective cannot see all that the likelihood sees, so its variance has no bound; use another");
   const auto bias = offset.matmul(axes * roots).norm().item<double>();
   if (bias > 1e-5 + (enumerated ? 0 : 5 * std::sqrt(variances.sum().item<double>() / rows)))
-    fail("this objective's minimum is not at the true parameters, so more rows do not mend its error; use another");
+    fail(
+        "this objective's minimum is not at the true parameters, so more rows do not mend its error; use "
+        "another");
   const auto& entries = sandwich.entries();
   return {std::exp(-variances.log().mean().item<double>()), 1 / variances.max().item<double>(),
           entries.variances_of_entries(factor.square().sum(1)),

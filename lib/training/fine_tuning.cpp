@@ -51,7 +51,9 @@ Lbfgs::Point Trainer::evaluate_whole(const Tensor& x) {
   double value = INFINITY;
   try {
     const auto& rows = imputed_ ? *imputed_ : data_;
-    value = measure(model_, objective_, rows, options_.seed, Pass::penalised_gradient, rows_at_once(model_, objective_, rows)).at("loss");
+    value = measure(model_, objective_, rows, options_.seed, Pass::penalised_gradient,
+                    rows_at_once(model_, objective_, rows))
+                .at("loss");
   } catch (const Error&) {
     // An overflow, or a conditional that cannot be normalised: the line search steps back.
     if (!lbfgs_.started()) throw;
@@ -89,7 +91,7 @@ void Trainer::fine_tune() {
   }
   if (!lbfgs_.started()) lbfgs_.start(evaluate_whole(flat_parameters()));
   const bool moved = lbfgs_.step([&](const Tensor& x) { return evaluate_whole(x); },
- model_.tensor_options().dtype() == torch::kDouble ? 1e-17 : 1e-8);
+                                 model_.tensor_options().dtype() == torch::kDouble ? 1e-17 : 1e-8);
   set_flat_parameters(lbfgs_.point().x);
   iterations += moved ? 1 : in_rounds ? length - iterations % length : 0;
   progress_.lbfgs_done = !moved && !in_rounds;

@@ -23,7 +23,8 @@ Tensor copies_of_rows(const Dataset& data, int64_t most) {
 Dataset repeated_rows(const Dataset& data, const Tensor& copies) {
   const auto owners = torch::repeat_interleave(copies);
   auto rows = data.select(owners);
-  rows.weights = (rows.weights.defined() ? rows.weights : torch::ones({1})) / copies.take(owners).to(torch::kDouble);
+  rows.weights =
+      (rows.weights.defined() ? rows.weights : torch::ones({1})) / copies.take(owners).to(torch::kDouble);
   return rows;
 }
 

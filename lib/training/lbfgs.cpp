@@ -32,7 +32,8 @@ Tensor Lbfgs::direction() const {
   return q;
 }
 
-std::optional<Lbfgs::Point> Lbfgs::search(const Function& function, const Tensor& direction, double resolution) const {
+std::optional<Lbfgs::Point> Lbfgs::search(const Function& function, const Tensor& direction,
+                                          double resolution) const {
   constexpr int most_trials = 20;
   double length = 1;
   const double slope = std::abs(scalar_product(point_.gradient, direction));

@@ -20,7 +20,12 @@ class PathOfFits {
  public:
   PathOfFits(Model& model, Objective& objective, const Dataset& data, const TrainOptions& options,
              size_t index)
-      : model_(model), objective_(objective), data_(data), validation_(options.validation), options_(options), index_(index) {
+      : model_(model),
+        objective_(objective),
+        data_(data),
+        validation_(options.validation),
+        options_(options),
+        index_(index) {
     options_.on_epoch = {};
     options_.monitors.clear();
     options_.validation = {};

@@ -42,7 +42,8 @@ EpochReport Trainer::measure_epoch() {
     if (validation_) draw_holes(model_, *validation_, generator_);
   } else {
     if (data_.filling().defined() && !windows_.streams())
-      monitored_ = (imputed_ && lbfgs_.started() ? *imputed_ : data_).sample(monitored_rows, generator_for(options_.seed, Stream::sample_rows));
+      monitored_ = (imputed_ && lbfgs_.started() ? *imputed_ : data_)
+                       .sample(monitored_rows, generator_for(options_.seed, Stream::sample_rows));
     constexpr int64_t steps_for_holes = 10;  // Only the monitored rows of a stream have holes of their own.
     holes_.advance(model_, monitored_, torch::arange(monitored_.rows()), steps_for_holes, generator_);
     if (validation_) {

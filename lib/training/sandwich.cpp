@@ -82,7 +82,8 @@ void FreeEntries::move_by(const Tensor& move) const {
 }
 
 NamedTensors FreeEntries::variances_of_entries(const Tensor& variances) const {
-  return named(torch::zeros_like(centre_).index_add(0, entries_, shares_.square() * variances.take(coordinates_)));
+  return named(
+      torch::zeros_like(centre_).index_add(0, entries_, shares_.square() * variances.take(coordinates_)));
 }
 
 NamedTensors FreeEntries::named(const Tensor& all) const {
@@ -94,7 +95,8 @@ NamedTensors FreeEntries::named(const Tensor& all) const {
   return parts;
 }
 
-Sandwich::Sandwich(Model& model, Objective& objective, const Dataset& data, uint64_t seed, bool zeros_are_fixed)
+Sandwich::Sandwich(Model& model, Objective& objective, const Dataset& data, uint64_t seed,
+                   bool zeros_are_fixed)
     : model_(model),
       objective_(objective),
       seed_(seed),
@@ -110,7 +112,8 @@ Sandwich::Sandwich(Model& model, Objective& objective, const Dataset& data, uint
   // An objective with noise must draw it anew for each copy of a row.
   const bool may_merge = !has_holes(data) && objective.draw(model, checked.batch(0, 1), generator).empty();
   const auto rows = may_merge ? distinct_rows(data) : data;
-  weights_ = rows.weights.defined() ? rows.weights.to(torch::kDouble) : torch::ones({rows.rows()}, torch::kDouble);
+  weights_ =
+      rows.weights.defined() ? rows.weights.to(torch::kDouble) : torch::ones({rows.rows()}, torch::kDouble);
   weights_ = weights_ / weights_.sum();
   constexpr int64_t draws_for_holes = 20, steps = 50;
   draws_ = copies_of_rows(rows, draws_for_holes);
@@ -134,7 +137,8 @@ Tensor Sandwich::loss_of(int64_t first, const Batch& batch) const {
 
 Tensor Sandwich::mean_gradient() const {
   auto total = torch::zeros({entries_.count()}, torch::kDouble);
-  for_chunks([&](int64_t first, const Batch& batch) { total += entries_.gradient_of(loss_of(first, batch)); });
+  for_chunks(
+      [&](int64_t first, const Batch& batch) { total += entries_.gradient_of(loss_of(first, batch)); });
   return total;
 }
 
@@ -144,7 +148,8 @@ Tensor Sandwich::spread() const {
   for (int64_t first = 0; const auto& part : weights_.split(256)) {
     std::vector<Tensor> gradients;
     for (int64_t i = 0; i < part.size(0); ++i, first += *count++)
-      gradients.push_back(entries_.gradient_of(loss_of(first, {rows_->batch(first, *count).values}) / *count));
+      gradients.push_back(
+          entries_.gradient_of(loss_of(first, {rows_->batch(first, *count).values}) / *count));
     const auto scaled = torch::stack(gradients) * (rows_->rows() * part.sqrt()).unsqueeze(1);
     B.addmm_(scaled.t(), scaled);
   }
@@ -215,7 +220,8 @@ Sandwich::Solution Sandwich::solve_for(const Tensor& gradient) const {
     if (size <= 1e-6 * first_size || size <= 1e-9 * residual.norm().item<double>()) break;
     if (image.dot(residual).item<double>() < -0.01 * size * residual.norm().item<double>()) refuse_saddle();
     if (step == most_steps)
-      fail("the rows hardly determine this quantity, so its error was not found; use more rows, or a penalty");
+      fail(
+          "the rows hardly determine this quantity, so its error was not found; use more rows, or a penalty");
     const auto overlaps = images.mv(image);
     image = image - overlaps.matmul(images);
     const auto length = image.norm(), move = (residual - overlaps.matmul(moves)) / length;

@@ -36,8 +36,8 @@ class FreeEntries {
 };
 
 /// The covariance A⁻¹·B·A⁻ᵀ of an estimator that sets the mean of the rows' gradients g to zero, for one row.
-/// B is the mean of gg′, and A the derivative of the mean of g. For whole rows that is the Hessian. A row with
-/// holes has the mean of g over draws for those, and as the draws depend on the parameters, A loses
+/// B is the mean of gg′, and A the derivative of the mean of g. For whole rows that is the Hessian. A row
+/// with holes has the mean of g over draws for those, and as the draws depend on the parameters, A loses
 /// Cov(g, ∇F) over them: the information that is missing.
 ///
 /// The model holds copies of its parameters in float64 while this lives.

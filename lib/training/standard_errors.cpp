@@ -26,7 +26,8 @@ Tensor variances_of(const Sandwich::Solution& solution, const Dataset& data) {
 }
 
 void require_entries(const Sandwich& sandwich) {
-  if (sandwich.entries().count() == 0) fail("all the model's parameters are zero, and so fixed; train it first");
+  if (sandwich.entries().count() == 0)
+    fail("all the model's parameters are zero, and so fixed; train it first");
 }
 
 }  // namespace
@@ -59,7 +60,8 @@ Tensor standard_errors_of(Model& model, Objective& objective, const Dataset& dat
   for (int64_t k = 0; k < count; ++k) {
     const auto slope = entries.gradient_of(gradient(k));
     const auto [factor, offset] =
-        dense ? Sandwich::Solution{slope.matmul(dense->factor), slope.dot(dense->offset)} : sandwich.solve_for(slope);
+        dense ? Sandwich::Solution{slope.matmul(dense->factor), slope.dot(dense->offset)}
+              : sandwich.solve_for(slope);
     variances.push_back(factor.square().sum());
     offsets.push_back(offset.sum());
   }

@@ -98,7 +98,8 @@ Trainer::Trainer(Model& model, Objective& objective, const Dataset& data, const 
     if (empty.numel() > 0)
       fail("{} has no value in any row; leave it out with --drop-columns",
            describe_column(data, empty[0].item<int64_t>()));
-    if (options_.lbfgs_iterations > 0) imputed_ = checked_rows(repeated_rows(data, copies_of_rows(data, copies_in_a_fit)));
+    if (options_.lbfgs_iterations > 0)
+      imputed_ = checked_rows(repeated_rows(data, copies_of_rows(data, copies_in_a_fit)));
   }
   note_training_rows(model, data);
   warn_of_awkward_data(model, data, options.learning_rate > 0);
@@ -111,8 +112,7 @@ VisibleData Trainer::checked_rows(const Dataset& data) const {
         "use an objective such as sm or pl without --lbfgs");
   if (data.stream && model_.context_width() > 0)
     return {model_, data};  // No sample shows that all context is whole.
-  if (!options_.skip_missing)
-    return {model_, data, HoleChains::suit(model_, objective_, data)};
+  if (!options_.skip_missing) return {model_, data, HoleChains::suit(model_, objective_, data)};
   if (!can_skip_missing(model_, objective_))
     fail(
         "only an objective of flips, such as pl, on one-hot units can skip missing cells; let them be drawn");

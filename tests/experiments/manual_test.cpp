@@ -44,7 +44,8 @@ std::string manual_page(const std::string& name) { return detail::read_file(sour
 
 TEST_CASE("the manual's fragments do what their pages say") {
   ManualSpikeAndSlab coupled(500);
-  CHECK_THAT(manual_page("docs/coupling.md"), ContainsSubstring("exactly: " + explain(coupled).order + "\n"));
+  CHECK_THAT(manual_page("docs/guides/coupling.md"),
+             ContainsSubstring("exactly: " + explain(coupled).order + "\n"));
   CHECK(coupled.training_defaults({.rows = 100, .columns = 4}).objective == "dsm");
 
   ManualMixedRow mixed;

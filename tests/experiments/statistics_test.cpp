@@ -27,9 +27,11 @@ std::string write_answers(const Scratch& scratch, const std::string& name, const
 Tensor edges_of(const Scratch& scratch, const std::string& folder, int64_t items) {
   run({"couplings", "--params", folder, "--out", scratch / "edges.csv"}).ok();
   CHECK_THAT(detail::read_file(scratch / "edges.csv"), ContainsSubstring(",q0,q1\n"));
-  const auto rows = load_data(scratch / "edges.csv", {.drop_columns = {"name_i", "name_j"}}).values.to(torch::kDouble);
+  const auto rows =
+      load_data(scratch / "edges.csv", {.drop_columns = {"name_i", "name_j"}}).values.to(torch::kDouble);
   const auto pairs = rows.slice(1, 0, 2).to(torch::kLong) - 1;
-  return torch::zeros({items, items}, torch::kDouble).index_put_({pairs.select(1, 0), pairs.select(1, 1)}, rows.select(1, 2));
+  return torch::zeros({items, items}, torch::kDouble)
+      .index_put_({pairs.select(1, 0), pairs.select(1, 1)}, rows.select(1, 2));
 }
 
 }  // namespace
@@ -39,7 +41,8 @@ TEST_CASE("assess, compare and efficiency tell a fitted network from independent
   const auto training = write_answers(scratch, "a.csv", chain_of_bits(20'000, 4, 0)),
              held_out = write_answers(scratch, "b.csv", chain_of_bits(400, 4, 1));
   const auto good = scratch / "good", bad = scratch / "bad";
-  const Words train{"train", "--model", "ising", "--data", training, "--epochs", "0", "--lbfgs", "50", "--out"};
+  const Words train{"train",    "--model", "ising",   "--data", training,
+                    "--epochs", "0",       "--lbfgs", "50",     "--out"};
   run(train + Words{good}).ok();
   run(train + Words{bad, "--freeze", "J"}).ok();
 
@@ -49,7 +52,8 @@ TEST_CASE("assess, compare and efficiency tell a fitted network from independent
   const auto worst = misfit["pairs"][0];
   CHECK(worst["columns"][1].get<int>() == worst["columns"][0].get<int>() + 1);
   CHECK(worst["names"][0] == fmt::format("q{}", worst["columns"][0].get<int>()));
-  CHECK_THAT(run({"assess", "--params", good, "--data", training}).err, ContainsSubstring("trained on these rows"));
+  CHECK_THAT(run({"assess", "--params", good, "--data", training}).err,
+             ContainsSubstring("trained on these rows"));
 
   const auto differences = run({"compare", good, bad, "--data", held_out, "--json"}).json()["differences"];
   REQUIRE(differences.size() == 3);
@@ -75,8 +79,8 @@ TEST_CASE("a sparse fit uses the rows that have holes, resumes, and gets errors 
   answers.scatter_(1, torch::randint(items, {800, 1}, make_generator(3), torch::kLong), NAN);
   const Words data{"--data", write_answers(scratch, "a.csv", answers)};
   const std::string model = GENERATE("ising", "potts");
-  const Words train = Words{"train", "--model", model, "--validation", "none", "--out", scratch / "sparse"} + data +
-                      Words{model == "ising" ? "--l1" : "--group", "J=auto"};
+  const Words train = Words{"train", "--model", model, "--validation", "none", "--out", scratch / "sparse"} +
+                      data + Words{model == "ising" ? "--l1" : "--group", "J=auto"};
   run(train).ok();
   const auto edges = edges_of(scratch, scratch / "sparse", items);
   CHECK(edges.diagonal(1).min().item<double>() > edges.triu(2).max().item<double>());
@@ -85,9 +89,13 @@ TEST_CASE("a sparse fit uses the rows that have holes, resumes, and gets errors 
   if (model == "potts") return;
 
   CHECK(edges.triu(2).count_nonzero().item<int64_t>() <= 2);
-  run(Words{"train", "--init", scratch / "sparse", "--validation", "none", "--keep-zeros", "J", "--out", scratch / "refitted"} + data).ok();
+  run(Words{"train", "--init", scratch / "sparse", "--validation", "none", "--keep-zeros", "J", "--out",
+            scratch / "refitted"} +
+      data)
+      .ok();
   const auto errors = Words{"errors", "--params", scratch / "refitted", "--json"} + data;
-  const auto all = run(errors).json()["parameters"], some = run(errors + Words{"--entries", "J[3 2]"}).json()["parameters"];
+  const auto all = run(errors).json()["parameters"],
+             some = run(errors + Words{"--entries", "J[3 2]"}).json()["parameters"];
   REQUIRE(some.size() == 1);
   const auto& edge = some["J[2 3]"];
   CHECK(edge["columns"] == Words{"q2", "q3"});
@@ -102,9 +110,14 @@ TEST_CASE("a network of Likert items has signed edges by name") {
   constexpr int64_t items = 6;
   const auto latent = torch::randn({items, 500}, make_generator(4), torch::kDouble);
   const auto links = torch::tensor({0.5, -0.5, 0.5, 0.5, -0.5}, torch::kDouble);
-  for (int64_t item = 1; item < items; ++item) latent[item].mul_(0.866).add_(links[item - 1] * latent[item - 1]);
-  const auto answers = 1 + torch::bucketize(latent.t().contiguous(), torch::tensor({-1.2, -0.4, 0.4, 1.2}, torch::kDouble));
-  const auto said = run({"train", "--model", "network", "--data", write_answers(scratch, "a.csv", answers), "--out", scratch / "run"}).ok().err;
+  for (int64_t item = 1; item < items; ++item)
+    latent[item].mul_(0.866).add_(links[item - 1] * latent[item - 1]);
+  const auto answers =
+      1 + torch::bucketize(latent.t().contiguous(), torch::tensor({-1.2, -0.4, 0.4, 1.2}, torch::kDouble));
+  const auto said = run({"train", "--model", "network", "--data", write_answers(scratch, "a.csv", answers),
+                         "--out", scratch / "run"})
+                        .ok()
+                        .err;
   CHECK_THAT(said, ContainsSubstring("on 500 rows"));
   const auto edges = edges_of(scratch, scratch / "run", items);
   CHECK(edges.diagonal(1).sign().equal(links.sign()));

@@ -78,7 +78,7 @@ TEST_CASE("a sweep's classifier has the errors that classify gives, on seeds tha
 
 TEST_CASE("the manual's sweep runs") {
   const Scratch scratch;
-  const auto page = detail::read_file(source_folder() / "docs" / "sweeps.md");
+  const auto page = detail::read_file(source_folder() / "docs/guides/sweeps.md");
   const auto start = page.find("# rates.toml");
   const auto outcome =
       run(sweep(scratch, page.substr(start, page.find("```", start) - start)) + Words{"--jobs", "2"}).json();

@@ -28,7 +28,7 @@ TEST_CASE("the tutorial's commands run") {
 TEST_CASE("the page on autoencoders shows what its program prints, and ends with a classifier") {
   const auto printed = Process({}, {}, "counting").wait().ok().out;
   const auto end = printed.find("accuracy ");
-  CHECK_THAT(detail::read_file(source_folder() / "docs" / "autoencoders.md"),
+  CHECK_THAT(detail::read_file(source_folder() / "docs/guides/autoencoders.md"),
              ContainsSubstring(printed.substr(0, end)));
   CHECK(std::stod(printed.substr(end + 9)) > 0.8);  // No linear classifier is above 0.75.
 }

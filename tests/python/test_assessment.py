@@ -131,9 +131,13 @@ CASES = {
         lambda count: 2 * math.pi * uniform(count, 3),
     ),
     "interval": lambda: by_rejection(
-        [hm.interval(3, -1, 2)], lambda v: 0.3 * v.square().sum(1) - 0.3 * chain(v), lambda n: 3 * uniform(n, 3) - 1
+        [hm.interval(3, -1, 2)],
+        lambda v: 0.3 * v.square().sum(1) - 0.3 * chain(v),
+        lambda n: 3 * uniform(n, 3) - 1,
     ),
-    "sphere": lambda: by_rejection([hm.sphere(2, 3)], lambda v: v[:, 0] - (v[:, :3] * v[:, 3:]).sum(1), directions),
+    "sphere": lambda: by_rejection(
+        [hm.sphere(2, 3)], lambda v: v[:, 0] - (v[:, :3] * v[:, 3:]).sum(1), directions
+    ),
     "simplex": lambda: by_rejection([hm.simplex(1, 4)], lambda v: 2 * v[:, 0] - 4 * chain(v), parts),
     "region": lambda: by_rejection(
         [hm.region(2, lambda v: 1 - v.square().sum(1))], lambda v: v[:, 0] - 2 * chain(v), in_disc
@@ -174,7 +178,9 @@ def test_one_wrong_pair_is_found_and_named(kind):
     correlations = torch.eye(10).double()
     correlations[2, 7] = correlations[7, 2] = 0.5
     found = assessments(*correlated(kind, correlations), weigh_modes=False)
-    share = np.mean([one.p_value < 0.05 and one.pairs[0].columns == (2, 7) and one.pairs[0].z > 0 for one in found])
+    share = np.mean(
+        [one.p_value < 0.05 and one.pairs[0].columns == (2, 7) and one.pairs[0].z > 0 for one in found]
+    )
     print(f"one pair, {kind}: {100 * share:.1f}%")
     assert share >= 0.8
 

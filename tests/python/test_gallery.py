@@ -99,7 +99,7 @@ def test_the_paths_agree_at_a_size_that_takes_the_kernels(kind):
 
 
 def test_the_gallerys_page_runs_and_lists_every_entry(capsys):
-    page = (Path(__file__).parents[2] / "docs/gallery.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/results/gallery.md").read_text()
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     assert f"```\n{capsys.readouterr().out}```" in page
     assert all(f"| {kind.__doc__.replace('; ', ' | ')} |" in page for kind in GALLERY)

@@ -165,7 +165,9 @@ def test_the_range_comes_from_the_data_and_a_level_can_be_named(tmp_path):
     model, v = started(Mixture(), "dual", points(2000)), points(5)
     lowest, highest = model.level_range()
     assert lowest < 0.1 < 8 < highest
-    assert started(Mixture(), "dual", 100 * points(2000)).level_range()[1] == pytest.approx(100 * highest, 0.2)
+    assert started(Mixture(), "dual", 100 * points(2000)).level_range()[1] == pytest.approx(
+        100 * highest, 0.2
+    )
     assert started(Mixture(highest=3), "dsm", points(2000)).level_range()[1] == 3
     assert model.present_level() == lowest
     model.set_level(2)

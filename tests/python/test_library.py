@@ -156,7 +156,9 @@ def test_a_warning_is_pythons():
 
 
 def test_the_tutorial_runs(tmp_path):
-    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL))
+    code = "\n".join(
+        re.findall(r"```python\n(.*?)```", (ROOT / "docs/guides/python.md").read_text(), re.DOTALL)
+    )
     assert "hm.run(" in code
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
@@ -166,14 +168,16 @@ def test_the_tutorial_runs(tmp_path):
 def test_the_page_on_noise_levels_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    for code in re.findall(r"```python\n(.*?)```", (ROOT / "docs/noise-levels.md").read_text(), re.DOTALL):
+    for code in re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/guides/noise-levels.md").read_text(), re.DOTALL
+    ):
         exec(code, names)
     assert names["weights"].tolist() == pytest.approx([0.7, 0.2, 0.1], abs=0.05)
     assert names["model"].present_level() == 1
 
 
 def test_the_page_on_pytorch_projects_runs(tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/pytorch.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guides/pytorch.md").read_text(), re.DOTALL)
     (script,) = (block for block in blocks if block.startswith("# ranks.py"))
     blocks.remove(script)
     (tmp_path / "ranks.py").write_text(script)
@@ -193,7 +197,7 @@ def test_the_page_on_pytorch_projects_runs(tmp_path):
 def test_the_page_on_domains_finds_its_three_edges(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for language, code in re.findall(
-        r"```(python|sh)\n(.*?)```", (ROOT / "docs/domains.md").read_text(), re.DOTALL
+        r"```(python|sh)\n(.*?)```", (ROOT / "docs/guides/domains.md").read_text(), re.DOTALL
     ):
         if language == "python":
             exec(code, {})

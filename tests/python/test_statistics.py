@@ -71,11 +71,14 @@ def test_the_intervals_of_compare_cover_the_exact_differences(method):
 def test_runs_with_other_preprocessing_are_compared_in_the_units_of_the_data(tmp_path):
     x = 20 * torch.randn(1500, 3).double() @ torch.randn(3, 3).double() + 100
     runs = [str(tmp_path / name) for name in ("standardised", "whitened", "reduced")]
-    for run, flags in zip(runs, [{"standardise": True}, {"whiten": "pca"}, {"whiten": "pca", "components": 2}]):
+    for run, flags in zip(
+        runs, [{"standardise": True}, {"whiten": "pca"}, {"whiten": "pca", "components": 2}]
+    ):
         hm.run("factor-analysis", x[:1000], out=run, hidden=1, epochs=3, **flags)
     (found,) = hm.compare(runs[:2], x[1000:]).differences
     raw = [
-        hm.log_likelihood(model, hm.prepare(model, x[1000:])).log_likelihood + model.preprocessing.log_jacobian()
+        hm.log_likelihood(model, hm.prepare(model, x[1000:])).log_likelihood
+        + model.preprocessing.log_jacobian()
         for model in map(hm.load, runs[:2])
     ]
     assert found.measure == "log-likelihood"
@@ -142,7 +145,10 @@ def test_the_predicted_variances_are_those_of_repeated_fits(objective):
     model, states = ising(4, 0.35), 2 * all_bits(4) - 1
     law = torch.distributions.Multinomial(100_000, (-energies(model, states)).softmax(0))
     errors = torch.stack(
-        [(fitted(states, objective, law.sample()).J - model.J).square().sum().detach() for _ in range(REPEATS)]
+        [
+            (fitted(states, objective, law.sample()).J - model.J).square().sum().detach()
+            for _ in range(REPEATS)
+        ]
     )
     predicted = hm.efficiency(model, objective)[objective].variances["J"].sum() / 100_000
     assert abs(errors.mean() - predicted) < 3.5 * errors.std() / math.sqrt(REPEATS)

@@ -61,8 +61,9 @@ void add_couplings(Report& report) {
     const bool aligned = run.saved.preprocessing.origin().sites.has_value() ||
                          (units && units->states > 1 && !report.spec.structure.empty());
     const auto& layer = run.model().visible_layer();
-    const bool is_network = (is_network_of_table(run.saved) || (units ? units->states == 1 : all_units(layer, is_angle))) &&
-                            run.model().hidden_layer().empty() && file_columns(layer) <= most_nodes;
+    const bool is_network =
+        (is_network_of_table(run.saved) || (units ? units->states == 1 : all_units(layer, is_angle))) &&
+        run.model().hidden_layer().empty() && file_columns(layer) <= most_nodes;
     if (!(units && aligned) && !is_network) continue;
     Tensor scores;
     try {

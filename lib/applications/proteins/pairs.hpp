@@ -10,8 +10,8 @@ Tensor reference_row(const Model& model, const Sites& sites);
 /// Whether the model takes a table as it is, with every column as a one-hot unit, and has no hidden units.
 bool is_network_of_table(const SavedModel& saved);
 
-/// For such a model, signed edges. For any other, `pair_scores`, around a few of `rows` if there are any, else its reference sequence, else
-/// samples.
+/// For such a model, signed edges. For any other, `pair_scores`, around a few of `rows` if there are any,
+/// else its reference sequence, else samples.
 Tensor scores_of(const SavedModel& saved, const Dataset& rows, const Observer& observer);
 
 /// The number by which the user knows each site: its residue in the focus sequence, or else its column

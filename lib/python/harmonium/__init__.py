@@ -48,7 +48,17 @@ from ._sampling import (
     sample,
 )
 from ._saved import load, save
-from ._statistics import Assessment, Comparison, Efficiency, Estimate, assess, compare, efficiency, estimate, standard_errors
+from ._statistics import (
+    Assessment,
+    Comparison,
+    Efficiency,
+    Estimate,
+    assess,
+    compare,
+    efficiency,
+    estimate,
+    standard_errors,
+)
 from ._training import Epoch, Training, report, run, train
 from ._units import (
     angle,

@@ -176,14 +176,24 @@ def standard_errors(
     model: Model, objective: Objective, rows: Tensor, weights: Tensor | None, /
 ) -> dict[str, Tensor]: ...
 def standard_errors_of(
-    model: Model, objective: Objective, rows: Tensor, weights: Tensor | None, gradients: list[dict[str, Tensor]], /
+    model: Model,
+    objective: Objective,
+    rows: Tensor,
+    weights: Tensor | None,
+    gradients: list[dict[str, Tensor]],
+    /,
 ) -> Tensor: ...
 def assess(
     model: Model, steps: Preprocessing, rows: Tensor, weights: Tensor | None, weigh_modes: bool, seed: int, /
 ) -> _Assessment: ...
 def assess_raw(model: Model, steps: Preprocessing, flags: list[str], weigh_modes: bool, /) -> _Assessment: ...
 def compare(
-    models: list[tuple[str, Model, Preprocessing, str]], flags: list[str], method: str, chains: int, temperatures: int, /
+    models: list[tuple[str, Model, Preprocessing, str]],
+    flags: list[str],
+    method: str,
+    chains: int,
+    temperatures: int,
+    /,
 ) -> tuple[list[tuple[str, str, str, float, float, str]], list[str]]: ...
 def objective_of_run(folder: _Path, /) -> str: ...
 def estimators_for(model: Model, /) -> list[str]: ...

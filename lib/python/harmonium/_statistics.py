@@ -108,7 +108,13 @@ def assess(
         return Misfit(places, tuple(names[place] for place in places), z, p)
 
     return Assessment(
-        p_value, tests, [misfit(*one) for one in columns], [misfit(*one) for one in pairs], residuals, modes, summary
+        p_value,
+        tests,
+        [misfit(*one) for one in columns],
+        [misfit(*one) for one in pairs],
+        residuals,
+        modes,
+        summary,
     )
 
 
@@ -128,7 +134,9 @@ def compare(
     named = (
         list(models.items())
         if isinstance(models, Mapping)
-        else [(f"model {k}" if isinstance(one, Model) else os.fspath(one), one) for k, one in enumerate(models)]
+        else [
+            (f"model {k}" if isinstance(one, Model) else os.fspath(one), one) for k, one in enumerate(models)
+        ]
     )
     opened = [one if isinstance(one, Model) else load(one) for _, one in named]
     candidates = [
@@ -157,7 +165,11 @@ def standard_errors(
 
 @library_call
 def estimate(
-    model: Model, objective: str | Objective, rows: Any, function: Callable[[Any], Tensor], weights: Any = None
+    model: Model,
+    objective: str | Objective,
+    rows: Any,
+    function: Callable[[Any], Tensor],
+    weights: Any = None,
 ) -> Estimate:
     """Any smooth function of the model's parameters, with its standard error, at any size of model.
 
@@ -167,7 +179,9 @@ def estimate(
     with torch.enable_grad():
         value = function(model)
         if not isinstance(value, Tensor) or not value.requires_grad:
-            raise _native.Error("the function must return a tensor that is computed from the model's parameters")
+            raise _native.Error(
+                "the function must return a tensor that is computed from the model's parameters"
+            )
         gradients = []
         for entry in value.flatten():
             slopes = torch.autograd.grad(entry, list(trained.values()), retain_graph=True, allow_unused=True)
@@ -188,7 +202,9 @@ def efficiency(
 
     By default they are those of pl, rm, mpf, gsm and sm that suit. Few states are enumerated, not sampled.
     """
-    names = [objectives] if isinstance(objectives, str) else objectives or _native.estimators_for(model._mirror())
+    names = (
+        [objectives] if isinstance(objectives, str) else objectives or _native.estimators_for(model._mirror())
+    )
     rows, weights = _native.states_or_samples(model._mirror(), samples, seed)
     found = {}
     for name in names:

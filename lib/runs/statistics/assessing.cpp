@@ -13,7 +13,8 @@ namespace detail {
 
 bool is_training_file(const Preprocessing& steps, const Dataset& raw) {
   const auto& known = steps.origin().fingerprint;
-  return !known.empty() && raw.values.defined() && raw.values.size(1) >= c10::multiply_integers(steps.input_shape()) &&
+  return !known.empty() && raw.values.defined() &&
+         raw.values.size(1) >= c10::multiply_integers(steps.input_shape()) &&
          fingerprint({chosen_columns(steps, raw)}) == known;
 }
 
@@ -28,7 +29,8 @@ Dataset load_held_out(SavedModel& saved, const DataSpec& spec, uint64_t seed) {
 
 std::vector<std::string> names_of_columns(const SavedModel& saved) {
   const auto& steps = saved.preprocessing;
-  const bool mixed = std::ranges::any_of(steps.steps(), [](const auto& step) { return step.arrays.contains("forward"); });
+  const bool mixed =
+      std::ranges::any_of(steps.steps(), [](const auto& step) { return step.arrays.contains("forward"); });
   auto names = mixed ? std::vector<std::string>() : steps.column_names();
   if (const auto columns = Columns::of(steps); columns && !names.empty()) {
     for (const auto column : columns->with_spikes()) names.push_back(names[column] + " (frequent values)");

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "harmonium/statistics.hpp"
 #include "harmonium/report.hpp"
+#include "harmonium/statistics.hpp"
 
 namespace harmonium::detail {
 

@@ -24,22 +24,26 @@ constexpr auto likelihood_name = "log-likelihood";
 /// One model with the rows as it sees them. Each measure is taken once, when a pair first needs it.
 class Contestant {
  public:
-  Contestant(Candidate given, const DataSpec& spec, LikelihoodOptions options, std::vector<std::string>& notes)
+  Contestant(Candidate given, const DataSpec& spec, LikelihoodOptions options,
+             std::vector<std::string>& notes)
       : candidate(std::move(given)), options_(std::move(options)), notes_(notes) {
     if (is_stack(model())) fail("it is a stack, which has no energy; compare one of its layers");
     rows = load_held_out(candidate.saved, spec, options_.seed);
     const VisibleData checked(model(), rows, /*allow_holes=*/true);
     if (are_training_rows(model(), rows))
       note("it was trained on these rows, which flatters it; compare on rows that were set aside");
-    jacobians = spec.preprocessed ? std::nullopt
-                                  : log_jacobians(candidate.saved.preprocessing, rows, model().visible_layer());
+    jacobians = spec.preprocessed
+                    ? std::nullopt
+                    : log_jacobians(candidate.saved.preprocessing, rows, model().visible_layer());
     std::vector<Tensor> parts;
     const auto squared = Derivation(model()).analysis().squared_metrics;
     for (int64_t first = 0; const auto& [name, units, offset] : model().visible_layer()) {
       const auto own = rows.values.narrow(1, std::exchange(first, first + units.count()), units.count());
       parts.push_back(own.to(torch::kDouble).clamp_min(units.discrete() ? 0 : -HUGE_VAL));
       if (offset >= width(model().modelled_layer())) continue;
-      dimensions += is_continuous(units) ? units.count() - (units.coordinates > 1 ? units.count() / units.coordinates : 0) : 0;
+      dimensions += is_continuous(units)
+                        ? units.count() - (units.coordinates > 1 ? units.count() / units.coordinates : 0)
+                        : 0;
       geometry.insert(geometry.end(), units.count(),
                       units.discrete() ? "discrete"
                                        : fmt::format("{} {} {} {}", units.support, units.low, units.high,
@@ -124,11 +128,12 @@ std::string mismatch_of(const Contestant& a, const Contestant& b) {
 void compare_pair(Contestant& a, Contestant& b, bool with_likelihood, Comparison& result) {
   const auto &first = a.candidate.name, &second = b.candidate.name;
   if (const auto mismatch = mismatch_of(a, b); !mismatch.empty())
-    fail("{} and {} cannot be compared: {}. Train both on the same columns, with the same kind of units", first,
-         second, mismatch);
+    fail("{} and {} cannot be compared: {}. Train both on the same columns, with the same kind of units",
+         first, second, mismatch);
   std::vector<std::string> measures;
   if (see_the_same(a, b) && a.geometry == b.geometry) {
-    for (const std::string name : {"pl", "rm", "sm", a.candidate.objective.c_str(), b.candidate.objective.c_str()}) {
+    for (const std::string name :
+         {"pl", "rm", "sm", a.candidate.objective.c_str(), b.candidate.objective.c_str()}) {
       if (name != "ml" && std::ranges::count(measures, name) == 0) measures.push_back(name);
     }
   } else {
@@ -146,12 +151,15 @@ void compare_pair(Contestant& a, Contestant& b, bool with_likelihood, Comparison
     if (!other.defined()) continue;
     const bool likelihood = name == likelihood_name;
     auto gaps = one - other;
-    if (likelihood && !see_the_same(a, b)) gaps = gaps + a.jacobians.value_or(0 * gaps) - b.jacobians.value_or(0 * gaps);
+    if (likelihood && !see_the_same(a, b))
+      gaps = gaps + a.jacobians.value_or(0 * gaps) - b.jacobians.value_or(0 * gaps);
     auto gap = mean_of(gaps, likelihood ? a.rows.weights : a.rows.select(a.whole_rows()).weights);
     gap.error = std::hypot(gap.error, own_error, other_error);
     const bool clear = std::abs(gap.value) > 1.96 * gap.error;
-    result.differences.push_back(
-        {first, second, name, gap, !clear ? "" : (gap.value > 0) == likelihood ? first : second});
+    result.differences.push_back({first, second, name, gap,
+                                  !clear                          ? ""
+                                  : (gap.value > 0) == likelihood ? first
+                                                                  : second});
   }
   if (result.differences.size() == before)
     fail("{} and {} share no measure. {}", first, second, fmt::join(result.notes, ". "));
@@ -179,7 +187,8 @@ Comparison compare(const std::vector<Candidate>& candidates, const DataSpec& dat
   if (const auto whole = all.front().whole_rows().numel(); whole < result.rows)
     result.notes.push_back(fmt::format("losses are of the {} rows that have no hole", whole));
   for (size_t i = 0; i < all.size(); ++i) {
-    for (size_t j = i + 1; j < all.size(); ++j) compare_pair(all[i], all[j], options.method != "none", result);
+    for (size_t j = i + 1; j < all.size(); ++j)
+      compare_pair(all[i], all[j], options.method != "none", result);
   }
   return result;
 }

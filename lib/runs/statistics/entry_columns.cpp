@@ -29,7 +29,9 @@ std::map<std::string, std::vector<std::vector<int64_t>>> columns_of_entries(Mode
   for (const auto& [name, own] : places) wanted.push_back(parameters.at(name));
   const auto states = sample_states(model, rows);
   const auto factors = torch::randn({rows}, make_generator(0), torch::kDouble).to(states.v.device());
-  const auto slopes = [&](const Tensor& v) { return derivatives(Energy(model)(v, states.h).dot(factors), wanted, false); };
+  const auto slopes = [&](const Tensor& v) {
+    return derivatives(Energy(model)(v, states.h).dot(factors), wanted, false);
+  };
   const auto before = slopes(states.v);
   for (int64_t column = 0; column < file_columns(layer); ++column) {
     const auto unit = unit_of(layer, column);
@@ -38,7 +40,8 @@ std::map<std::string, std::vector<std::vector<int64_t>>> columns_of_entries(Mode
     const auto after = slopes(v);
     for (size_t i = 0; const auto& [name, listed] : places) {
       const auto changed = ~after[i].isclose(before[i], 1e-9, 1e-9).cpu().take(listed);
-      for (const auto& entry : changed.nonzero().unbind()) columns[name][entry.item<int64_t>()].push_back(column);
+      for (const auto& entry : changed.nonzero().unbind())
+        columns[name][entry.item<int64_t>()].push_back(column);
       ++i;
     }
   }

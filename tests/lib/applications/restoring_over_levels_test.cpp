@@ -41,7 +41,8 @@ TEST_CASE("a prior over levels gives the posterior's mean, and draws with its va
   const auto filled = restore(saved, noisy, missing, {.steps = 150, .draw = true});
   CHECK(filled.slice(3, 20).equal(noisy.slice(3, 20)));
   CHECK(std::abs(filled.slice(3, 0, 20).std().item<double>() / 20 - 1) < 0.16);
-  CHECK(absolute_error(restore(saved, noisy, missing, {}).slice(3, 0, 20), torch::full({1, 1, 24, 20}, 100.0)) < 0.5);
+  CHECK(absolute_error(restore(saved, noisy, missing, {}).slice(3, 0, 20),
+                       torch::full({1, 1, 24, 20}, 100.0)) < 0.5);
 }
 
 TEST_CASE("the noise in a picture is estimated") {

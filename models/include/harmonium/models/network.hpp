@@ -14,7 +14,8 @@ struct Network : Model {
   Tensor apart;   ///< Like J: 1 where two nodes are of different columns.
 
   /// Reads what `reads_tables` passes.
-  explicit Network(const Options& o) : levels_(o.sizes("states", std::vector<int64_t>(o.columns(), 3))), rows_(o.size("rows", 1000)) {
+  explicit Network(const Options& o)
+      : levels_(o.sizes("states", std::vector<int64_t>(o.columns(), 3))), rows_(o.size("rows", 1000)) {
     const auto kinds = o.text("kinds", std::string(o.columns(), 'n'));
     if (std::ssize(levels_) != o.columns() || kinds.size() != levels_.size())
       throw Error("the options 'states' and 'kinds' need an entry for each column");
@@ -57,8 +58,9 @@ struct Network : Model {
       const auto density = [](const Tensor& share) {
         return (-0.5 * torch::special_ndtri(share.clamp(0, 1)).square()).exp();
       };
-      auto t = nodes_[blocks.size()] > 1 ? torch::eye(p.size(0), p.options())
-                                         : ((density(p.cumsum(0) - p) - density(p.cumsum(0))) / p).unsqueeze(1);
+      auto t = nodes_[blocks.size()] > 1
+                   ? torch::eye(p.size(0), p.options())
+                   : ((density(p.cumsum(0) - p) - density(p.cumsum(0))) / p).unsqueeze(1);
       t = t - p.matmul(t);
       blocks.push_back(t / p.matmul(t.square()).sqrt());
     }
