@@ -3,7 +3,9 @@ include(Catch)
 
 include(${PROJECT_SOURCE_DIR}/cmake/extract_code.cmake)
 set(tutorial ${CMAKE_CURRENT_BINARY_DIR}/tutorial)
-extract_code(${PROJECT_SOURCE_DIR}/docs/tutorial.md ${tutorial})
+extract_code(${PROJECT_SOURCE_DIR}/docs/tutorial.md ${tutorial}/sources)
+harmonium_program(sources ${tutorial}/sources/main.cpp)
+extract_code(${PROJECT_SOURCE_DIR}/docs/guides/new-objective.md ${tutorial})
 harmonium_program(rectified ${tutorial}/main.cpp)
 extract_code(${PROJECT_SOURCE_DIR}/docs/guides/library.md ${tutorial})
 harmonium_program(library-example ${tutorial}/study.cpp)
@@ -11,9 +13,11 @@ harmonium_program(library-example ${tutorial}/study.cpp)
 extract_code(${PROJECT_SOURCE_DIR}/docs/guides/autoencoders.md ${tutorial})
 harmonium_program(counting ${tutorial}/counting.cpp)
 
-foreach(page guides/coupling guides/first-run guides/tables explanations/safeguards)
+foreach(page guides/coupling guides/first-run guides/tables explanations/safeguards reference/models
+    reference/objectives)
   extract_code(${PROJECT_SOURCE_DIR}/docs/${page}.md ${tutorial})
 endforeach()
+harmonium_program(angle-rbm ${tutorial}/angle_rbm.cpp ${tutorial}/denoising.cpp)
 
 function(harmonium_test_code target)
   target_compile_options(${target} PRIVATE -Og)
@@ -47,7 +51,7 @@ harmonium_batch_sources(harmonium-tests)
 target_sources(harmonium-tests PRIVATE fuzz/targets.cpp ${tutorial}/rectified_test.cpp)
 target_include_directories(harmonium-tests PRIVATE ${tutorial})
 target_link_libraries(harmonium-tests PRIVATE hwy::hwy ZLIB::ZLIB)
-add_dependencies(harmonium-tests harmonium-demo student-t rectified library-example counting
+add_dependencies(harmonium-tests harmonium-demo student-t angle-rbm sources rectified library-example counting
   harmonium-marlin harmonium-swersky harmonium-open-questions)
 
 # A program of their own, since LibTorch must learn of the simulated device before its first backward pass.

@@ -223,7 +223,7 @@ void add_interpretation(CLI::App& app, Arguments& a) {
       add_command(app, a, "couplings", "Score each pair of sites or units, for contacts and networks");
   couplings
       ->add_option("--out", a.run.out,
-                   "FILE.csv of i,j,score, or FILE.couplings or FILE.txt in plmc's layout")
+                   "FILE.csv of i,j,score and any names, or FILE.couplings or FILE.txt in plmc's layout")
       ->required();
   couplings->add_option("--plmc", a.plmc_file, "Also write plmc's layout to this file");
   for (auto* command : {couplings, app.get_subcommand("report")})

@@ -6,6 +6,7 @@
 #include "formulas/notation.hpp"
 #include "harmonium/formulas.hpp"
 #include "util/markup.hpp"
+#include "util/text.hpp"
 
 namespace harmonium {
 namespace {
@@ -28,6 +29,7 @@ math { width: fit-content; margin: .4rem 1rem; }
 p { max-width: 48rem; margin: .3rem 0 .8rem; color: #444; }
 .note { border-left: 4px solid #E69F00; padding-left: .7rem; }
 .scroll { overflow-x: auto; margin-bottom: 1rem; }
+pre { font-size: .85rem; background: #f5f5f2; padding: .8rem; border-radius: 4px; }
 table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums; }
 th, td { padding: .25rem .7rem; border-bottom: 1px solid #ddd; text-align: left; }
 td { white-space: nowrap; }
@@ -55,6 +57,13 @@ void Page::section(const std::string& heading, const std::string& explanation) {
 
 void Page::note(const std::string& text) {
   sections_.back().blocks += fmt::format("<p class=\"note\">{}</p>\n", escape_markup(text));
+}
+
+void Page::code(const std::string& text) {
+  auto& html = sections_.back().blocks;
+  html += "<pre class=\"scroll\">";
+  for (const auto line : detail::split(text, '\n')) html += escape_markup(std::string(line)) + '\n';
+  html += "</pre>\n";
 }
 
 void Page::table(const std::string& name, const ResultTable& table) {

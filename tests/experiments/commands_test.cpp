@@ -208,15 +208,16 @@ TEST_CASE("data describes a table and converts it") {
   CHECK(read(scratch / "x.npy").equal(torch::tensor({{0, 0, 1}, {1, 0, 0}}, torch::kByte)));
 }
 
-TEST_CASE("the demo learns the bars") {
+TEST_CASE("the demo's autoencoder finds the flowers under the noise") {
   const Scratch scratch;
-  Process({scratch / "demo"}, {}, "harmonium-demo").wait().ok();
-  CHECK(std::filesystem::exists(scratch / "demo/filters-W.png"));
-  // A filter made of whole rows and columns is the sum of its row and column means; noise has 23% of its
-  // power there.
-  const auto filters = parameter(*load_model(scratch / "demo").model, "W").t().reshape({-1, 8, 8});
-  const auto bars = filters.mean(1, true) + filters.mean(2, true) - filters.mean({1, 2}, true);
-  CHECK((bars.square().sum() / filters.square().sum()).item<double>() > 0.7);
+  const auto said = Process({scratch / "demo"}, {}, "harmonium-demo").wait().ok().out;
+  for (const auto* part : {"struct Petals", "variance =", "gradient of sm", "struct Strokes", "by rm", "petals.hpp"})
+    CHECK_THAT(said, ContainsSubstring(part));
+  const auto picture = [&](const std::string& name) {
+    return load_data(scratch / ("demo/report-files/" + name + ".png")).values.to(torch::kFloat);
+  };
+  const auto error = [&](const std::string& name) { return (picture(name) - picture("clean")).square().mean(); };
+  CHECK((error("reconstructed") / error("noisy")).item<double>() < 0.05);
 }
 
 }  // namespace harmonium::test

@@ -62,7 +62,7 @@ TEST_CASE("the manual's fragments do what their pages say") {
 }
 
 TEST_CASE("the manual's excerpts stand in the sources") {
-  const auto [page, source] = GENERATE(std::pair("README.md", "experiments/examples/student_t.cpp"),
+  const auto [page, source] = GENERATE(std::pair("README.md", "experiments/examples/demo/petals.hpp"),
                                        std::pair("docs/development.md", "lib/ir/ops/functions.cpp"));
   const auto text = manual_page(page), code = manual_page(source);
   const auto start = text.find('\n', text.find("```cpp"));

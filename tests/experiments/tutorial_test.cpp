@@ -5,9 +5,9 @@
 
 namespace harmonium::test {
 
-TEST_CASE("the tutorial's commands run") {
+TEST_CASE("the commands of the guide to a new objective lower their losses") {
   const Scratch scratch;
-  const auto text = detail::read_file(source_folder() / "docs" / "tutorial.md");
+  const auto text = detail::read_file(source_folder() / "docs/guides/new-objective.md");
   int trainings = 0;
   for (const auto line : detail::split(text, '\n')) {
     if (!line.starts_with("build/rectified ")) continue;

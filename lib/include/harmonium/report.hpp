@@ -63,6 +63,8 @@ class Page {
   void section(const std::string& heading, const std::string& explanation);
   /// A paragraph in the present section.
   void note(const std::string& text);
+  /// Source code, with its lines as they are.
+  void code(const std::string& text);
   /// The file is CSV.
   void table(const std::string& name, const ResultTable& table);
   /// Saved as SVG, and its points as CSV.
