@@ -4,36 +4,9 @@
 #include "harmonium/training.hpp"
 #include "model/modes.hpp"
 #include "rows/visible_data.hpp"
+#include "training/free_entries.hpp"
 
 namespace harmonium::detail {
-
-/// The model's trainable entries as one vector in float64 on the CPU. The two entries of a pair that the
-/// energy couples symmetrically share one coordinate, which moves each by 1/√2.
-class FreeEntries {
- public:
-  FreeEntries(Model& model, bool zeros_are_fixed);
-
-  int64_t count() const { return count_; }
-  /// Of a scalar, by the coordinates.
-  Tensor gradient_of(const Tensor& value) const;
-  /// The same from its gradients by the parameters. Those that are not named are zero.
-  Tensor gradient_of(const NamedTensors& gradients) const;
-  /// Sets the parameters to their first values plus this move.
-  void move_by(const Tensor& move) const;
-  /// The variance of each entry, from those of the coordinates.
-  NamedTensors variances_of_entries(const Tensor& variances) const;
-
- private:
-  Tensor reduced(std::vector<Tensor> gradients) const;
-  NamedTensors named(const Tensor& all) const;
-
-  NamedTensors parameters_;
-  Tensor centre_;       // All entries.
-  Tensor entries_;      // The free ones, by their place in `centre_`.
-  Tensor coordinates_;  // Of each free one.
-  Tensor shares_;       // Of its coordinate's move.
-  int64_t count_ = 0;
-};
 
 /// The covariance A⁻¹·B·A⁻ᵀ of an estimator that sets the mean of the rows' gradients g to zero, for one row.
 /// B is the mean of gg′, and A the derivative of the mean of g. For whole rows that is the Hessian. A row
@@ -43,13 +16,9 @@ class FreeEntries {
 /// The model holds copies of its parameters in float64 while this lives.
 class Sandwich {
  public:
-  Sandwich(Model& model, Objective& objective, const Dataset& data, uint64_t seed, bool zeros_are_fixed);
+  Sandwich(Model& model, Objective& objective, const Dataset& data, uint64_t seed);
 
   const FreeEntries& entries() const { return entries_; }
-  /// The mean of g.
-  Tensor mean_gradient() const;
-  /// B, [count, count].
-  Tensor spread() const;
 
   struct Solution {
     Tensor factor;  ///< [quantities, any number]. Times its transpose, it is their covariance.
@@ -62,6 +31,10 @@ class Sandwich {
   Solution solve_for(const Tensor& gradient) const;
 
  private:
+  /// The mean of g.
+  Tensor mean_gradient() const;
+  /// B, [count, count].
+  Tensor spread() const;
   /// `function` of each chunk of rows, which gets the number of its first.
   void for_chunks(const std::function<void(int64_t first, const Batch&)>& function) const;
   Tensor loss_of(int64_t first, const Batch& batch) const;

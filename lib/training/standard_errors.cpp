@@ -33,7 +33,7 @@ void require_entries(const Sandwich& sandwich) {
 }  // namespace
 
 NamedTensors standard_errors(Model& model, Objective& objective, const Dataset& data, uint64_t seed) {
-  const Sandwich sandwich(model, objective, data, seed, /*zeros_are_fixed=*/true);
+  const Sandwich sandwich(model, objective, data, seed);
   require_entries(sandwich);
   if (const auto count = sandwich.entries().count(); count > most_dense_entries)
     fail(
@@ -48,7 +48,7 @@ NamedTensors standard_errors(Model& model, Objective& objective, const Dataset& 
 Tensor standard_errors_of(Model& model, Objective& objective, const Dataset& data, int64_t count,
                           const std::function<NamedTensors(int64_t)>& gradient, uint64_t seed) {
   if (count == 0) return torch::zeros({0}, torch::kDouble);
-  const Sandwich sandwich(model, objective, data, seed, /*zeros_are_fixed=*/true);
+  const Sandwich sandwich(model, objective, data, seed);
   require_entries(sandwich);
   const auto& entries = sandwich.entries();
   // A dense solution takes one product for each entry, and each quantity takes some dozens.

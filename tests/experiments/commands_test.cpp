@@ -165,8 +165,8 @@ TEST_CASE("bad input is refused with its cause and leaves no folder") {
   for (const double value : {0.5, 255.0, -1.0, static_cast<double>(NAN)}) {
     auto table = torch::zeros({4, 3});
     table[2][1] = value;
-    // L-BFGS needs fixed rows, so it cannot fill holes.
-    const auto result = run(train + Words{scratch.save("x.npy", table), "--lbfgs", "1"});
+    // An autoencoder is no model of the distribution, so it cannot fill holes.
+    const auto result = run(train + Words{scratch.save("x.npy", table), "--objective", "ae"});
     CHECK_THAT(result.err, ContainsSubstring("row 2, column 1") &&
                                ContainsSubstring(std::isnan(value) ? "--drop-missing" : "--binarise"));
   }
@@ -211,12 +211,15 @@ TEST_CASE("data describes a table and converts it") {
 TEST_CASE("the demo's autoencoder finds the flowers under the noise") {
   const Scratch scratch;
   const auto said = Process({scratch / "demo"}, {}, "harmonium-demo").wait().ok().out;
-  for (const auto* part : {"struct Petals", "variance =", "gradient of sm", "struct Strokes", "by rm", "petals.hpp"})
+  for (const auto* part :
+       {"struct Petals", "variance =", "gradient of sm", "struct Strokes", "by rm", "petals.hpp"})
     CHECK_THAT(said, ContainsSubstring(part));
   const auto picture = [&](const std::string& name) {
     return load_data(scratch / ("demo/report-files/" + name + ".png")).values.to(torch::kFloat);
   };
-  const auto error = [&](const std::string& name) { return (picture(name) - picture("clean")).square().mean(); };
+  const auto error = [&](const std::string& name) {
+    return (picture(name) - picture("clean")).square().mean();
+  };
   CHECK((error("reconstructed") / error("noisy")).item<double>() < 0.05);
 }
 

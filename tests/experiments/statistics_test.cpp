@@ -44,7 +44,7 @@ TEST_CASE("assess, compare and efficiency tell a fitted network from independent
   const Words train{"train",    "--model", "ising",   "--data", training,
                     "--epochs", "0",       "--lbfgs", "50",     "--out"};
   run(train + Words{good}).ok();
-  run(train + Words{bad, "--freeze", "J"}).ok();
+  run(train + Words{bad, "--spins", "--freeze", "J"}).ok();
 
   CHECK(run({"assess", "--params", good, "--data", held_out, "--json"}).json()["p_value"] > 0.001);
   const auto misfit = run({"assess", "--params", bad, "--data", held_out, "--json"}).json();

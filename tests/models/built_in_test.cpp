@@ -41,38 +41,41 @@ TEST_CASE("every built-in model passes the check with every objective that suits
     return names;
   };
   const Names autoencoders{"ae", "cae", "dae"}, chains{"cd", "fpcd", "pcd", "sml"};
-  const auto flips = with(chains, {"gsm", "ml", "mpf", "nce", "pl", "rm"}),
-             scores = with(chains, {"dsm", "nce", "sm", "ssm"});
+  const auto flips = with(chains, {"ed", "gsm", "ml", "mpf", "nce", "pl", "rm"}),
+             smooth = with(chains, {"dsm", "ed", "nce", "sm", "ssm"}), scores = with(smooth, {"mcml"});
   const auto curved = with(chains, {"nce", "sm"});
   const auto bits = with(flips, autoencoders), reals = with(scores, autoencoders);
-  const std::map<std::string, Names> suitable{{"rbm", bits},
-                                              {"centred-rbm", bits},
-                                              {"linear-rbm", bits},
-                                              {"conv-rbm", bits},
-                                              {"table", with(scores, {"da", "gsm", "mpf", "pl", "rm"})},
-                                              {"class-rbm", bits},
-                                              {"sequence-rbm", bits},
-                                              {"poisson-rbm", bits},
-                                              {"ising", flips},
-                                              {"potts", flips},
-                                              {"dbm", bits},
-                                              {"grbm", with(reals, {"ml"})},
-                                              {"mixture", with(reals, {"ml"})},
-                                              {"conv-grbm", with(reals, {"ml"})},
-                                              {"mpot", reals},
-                                              {"ssrbm", reals},
-                                              {"factor-analysis", reals},
-                                              {"pot", with(scores, {"ae"})},
-                                              {"mcrbm", reals},
-                                              {"foe", scores},
-                                              {"conv-net", scores},
-                                              {"cnn", scores},
-                                              {"torus-graph", scores},
-                                              {"fisher-bingham", curved},
-                                              {"composition", curved},
-                                              {"hopfield", scores},
-                                              {"mlp", scores},
-                                              {"conditional-rbm", {"cd", "dsm", "sm", "ssm"}}};
+  const std::map<std::string, Names> suitable{
+      {"rbm", bits},
+      {"centred-rbm", bits},
+      {"linear-rbm", bits},
+      {"conv-rbm", bits},
+      {"table", with(smooth, {"da", "gsm", "mpf", "pl", "rm"})},
+      {"class-rbm", bits},
+      {"sequence-rbm", bits},
+      {"poisson-rbm", with(with(chains, autoencoders), {"gsm", "ml", "mpf", "nce", "pl", "rm"})},
+      {"ising", flips},
+      {"potts", flips},
+      {"dbm", bits},
+      {"grbm", with(reals, {"ml"})},
+      {"mixture", with(reals, {"ml"})},
+      {"conv-grbm", with(reals, {"ml"})},
+      {"mpot", reals},
+      {"ssrbm", reals},
+      {"factor-analysis", reals},
+      {"pot", with(scores, {"ae"})},
+      {"mcrbm", reals},
+      {"foe", scores},
+      {"conv-net", scores},
+      {"cnn", scores},
+      {"torus-graph", smooth},
+      {"conv-pyramid", with(scores, {"dual"})},
+      {"network", flips},
+      {"fisher-bingham", curved},
+      {"composition", curved},
+      {"hopfield", scores},
+      {"mlp", scores},
+      {"conditional-rbm", {"cd", "dsm", "ed", "sm", "ssm"}}};
   for (const auto& name : model_names()) {
     const auto model = small_model(name, name == "pot" ? Options{{"hidden", 6}} : Options{});
     CAPTURE(name, objective_names(*model));

@@ -125,7 +125,7 @@ def test_flips_under_gains_that_follow_the_level(hidden):
 def test_gradients_agree_with_finite_differences(name, units, context):
     report = hm.check(Network(units, context, width=4), [name])
     assert report, str(report)
-    assert any(name in row.check and row.status == "pass" for row in report.rows), str(report)
+    assert any(name in row.check and row.status == "ok" for row in report.rows), str(report)
 
 
 @pytest.mark.parametrize("units", [hm.binary(3), hm.spin(3), hm.one_hot(3, 4)])

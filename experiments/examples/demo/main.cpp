@@ -57,7 +57,8 @@ void check_gradients(Tour& tour) {
   ResultTable table{{"check", "relative error", "allowed"}};
   for (const auto& row : report.rows) {
     if (row.parameters == "random" && row.status == "ok")
-      table.rows.push_back({row.check, fmt::format("{:.0e}", row.error), fmt::format("{:.0e}", row.tolerance)});
+      table.rows.push_back(
+          {row.check, fmt::format("{:.0e}", row.error), fmt::format("{:.0e}", row.tolerance)});
   }
   tour.table("check", table);
 }
@@ -77,9 +78,10 @@ void train_petals(Tour& tour, Petals& model, const Tensor& rows) {
     }
   }
   const auto& last = summary.history.back();
-  tour.note(fmt::format("{} steps took {:.1f} seconds. The loss fell from {:.0f} to {:.0f}, and σ became {:.2f}.",
-                        last.step, last.seconds, summary.history.front().metrics.at("loss"),
-                        last.metrics.at("loss"), model.log_sigma.exp().item<double>()));
+  tour.note(
+      fmt::format("{} steps took {:.1f} seconds. The loss fell from {:.0f} to {:.0f}, and σ became {:.2f}.",
+                  last.step, last.seconds, summary.history.front().metrics.at("loss"),
+                  last.metrics.at("loss"), model.log_sigma.exp().item<double>()));
   tour.page.chart("terms", chart);
   const auto longest = model.W.norm(2, 0).argsort(true, 0, true);
   tour.page.picture("petals", "The longest columns of W, unsigned",
@@ -87,13 +89,15 @@ void train_petals(Tour& tour, Petals& model, const Tensor& rows) {
 }
 
 void show_reconstructions(Tour& tour, Petals& model, const Tensor& clean, const Tensor& noisy) {
-  tour.section("The autoencoder",
-               "Encoding takes the mean of h given v, and decoding the mean of v given h. The model has never "
-               "seen these flowers, nor any flower without noise.");
+  tour.section(
+      "The autoencoder",
+      "Encoding takes the mean of h given v, and decoding the mean of v given h. The model has never "
+      "seen these flowers, nor any flower without noise.");
   const auto rebuilt = reconstruct(model, noisy);
   const auto error = [&](const Tensor& x) { return (x - clean).square().mean().item<double>(); };
-  tour.note(fmt::format("A pixel's squared error is {:.4f} in the noisy pictures, and {:.4f} after the autoencoder.",
-                        error(noisy), error(rebuilt)));
+  tour.note(fmt::format(
+      "A pixel's squared error is {:.4f} in the noisy pictures, and {:.4f} after the autoencoder.",
+      error(noisy), error(rebuilt)));
   const auto some = [](const Tensor& rows) { return mosaic(rows.slice(0, 0, 12), 3, 4); };
   tour.page.picture("noisy", "What the model is given", some(noisy));
   tour.page.picture("reconstructed", "Its reconstructions", some(rebuilt));
@@ -113,9 +117,10 @@ void real_pictures(Tour& tour) {
   tour.page.picture("data", "Some of the 10,000 training pictures", mosaic(rows.slice(0, 0, 12), 3, 4));
   tour.page.picture("flowers", "The same, without the noise", mosaic(flowers.slice(0, 0, 12), 3, 4));
 
-  tour.section("What Harmonium derives from it",
-               "It reads the energy's structure, sums out the hidden units, and splits score matching into the "
-               "three terms of the latent-variable theorem.");
+  tour.section(
+      "What Harmonium derives from it",
+      "It reads the energy's structure, sums out the hidden units, and splits score matching into the "
+      "three terms of the latent-variable theorem.");
   const auto found = explain(model);
   tour.note(fmt::format("The conditional p(h|v) is {}, and p(v|h) is {}.", found.hidden_families.at("h"),
                         found.visible_families.contains("v") ? found.visible_families.at("v") : "coupled"));
@@ -131,13 +136,15 @@ ResultTable::Cell verdict_on(Model& model, const Dataset& rows) {
   const auto found = assess(model, rows);
   if (found.p_value >= 0.05) return fmt::format("no misfit is found (p = {:.2g})", found.p_value);
   const auto& worst = found.pairs.front();
-  return fmt::format("it does not fit (p = {:.1g}); the worst pair is pixels {} and {}", found.p_value, worst.column, worst.other);
+  return fmt::format("it does not fit (p = {:.1g}); the worst pair is pixels {} and {}", found.p_value,
+                     worst.column, worst.other);
 }
 
 void binary_pictures(Tour& tour, const std::filesystem::path& folder) {
-  tour.section("A binary energy",
-               "Bits have no score, so Harmonium derives what flipping each one does to the free energy. That "
-               "gives pseudo-likelihood (pl) and ratio matching (rm). Each picture here has some of twelve strokes.");
+  tour.section(
+      "A binary energy",
+      "Bits have no score, so Harmonium derives what flipping each one does to the free energy. That "
+      "gives pseudo-likelihood (pl) and ratio matching (rm). Each picture here has some of twelve strokes.");
   tour.energy("strokes.hpp");
   const auto rows = speckled_glyphs(20'000), held_out = speckled_glyphs(500);
   save_npy(folder / "held-out.npy", held_out);
@@ -146,12 +153,14 @@ void binary_pictures(Tour& tour, const std::filesystem::path& folder) {
   ResultTable verdicts{{"model", "verdict"}};
   for (const auto& [objective, units] : {std::pair("pl", 16), {"rm", 16}, {"pl", 8}}) {
     const auto model = std::make_shared<Strokes>(rows.size(1), units);
-    train(*model, *make_objective(objective, *model), rows, {.epochs = 20, .learning_rate = 0.03, .schedule = "cosine"});
+    train(*model, *make_objective(objective, *model), rows,
+          {.epochs = 20, .learning_rate = 0.03, .schedule = "cosine"});
     const auto name = fmt::format("{} units by {}", units, objective);
     verdicts.rows.push_back({name, verdict_on(*model, held_out)});
     if (units < 12) continue;
     models.push_back({name, {name, {}, model}});
-    tour.page.picture(fmt::format("strokes-{}", objective), fmt::format("The strokes that {} learned", objective),
+    tour.page.picture(fmt::format("strokes-{}", objective),
+                      fmt::format("The strokes that {} learned", objective),
                       mosaic(model->W.t().abs() / model->W.abs().max(), 1, 4));
   }
 
@@ -178,7 +187,8 @@ int main(int argc, char** argv) try {
   binary_pictures(tour, file.parent_path());
   tour.section("Next", "The tutorial, docs/tutorial.md, builds a program of your own in C++ and in Python.");
   tour.note(
-      "Edit experiments/examples/demo/petals.hpp, and run ./run demo again. Try counts_up_to(petals, 2) in place "
+      "Edit experiments/examples/demo/petals.hpp, and run ./run demo again. Try counts_up_to(petals, 2) in "
+      "place "
       "of binary(petals): the formulas change, and nothing else has to.");
   tour.page.write(file);
   fmt::print("\nThe pictures are in {}\n", file.string());

@@ -23,7 +23,7 @@ std::map<std::string, std::vector<std::vector<int64_t>>> columns_of_entries(Mode
 
   const Differentiating enabled;
   const Evaluating evaluating(model);
-  const ScopedParameterCopy precise(model, torch::kDouble);
+  const ScopedParameterCopy precise(model, torch::kDouble, /*keep_gradients=*/true);
   const auto parameters = distinct_parameters(model);
   std::vector<Tensor> wanted;
   for (const auto& [name, own] : places) wanted.push_back(parameters.at(name));

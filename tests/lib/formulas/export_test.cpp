@@ -111,7 +111,7 @@ size_t compare_random_exports(uint64_t first, uint64_t count) {
 TEST_CASE("the export of each built-in model agrees with the library") {
   Exports exports;
   for (const auto& name : model_names()) {
-    const bool pictures = name.starts_with("conv") || name == "foe";
+    const bool pictures = (name.starts_with("conv") && name != "conv-pyramid") || name == "foe";
     exports.add(
         name, *small_model(
                   name, pictures ? Options{{"shape", "2,6,6"}, {"hidden", 5}, {"size", 3}} : Options(), 0.3));

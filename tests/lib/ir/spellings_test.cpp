@@ -61,9 +61,13 @@ TEST_CASE("explain names the operation that blocks a fast path") {
   CHECK_THAT(route(unknown, "score_terms"), ContainsSubstring("general: 'as_strided'"));
   CHECK(check(unknown));
 
+  Custom bits({binary(3)}, {}, {{"W", {3, 2}}},
+              [](Custom& m, auto& v, auto&) { return v.mm(m["W"]).as_strided({v.size(0)}, {2}).cos(); });
+  CHECK_THAT(route(bits, "flip_differences"), ContainsSubstring("general: 'as_strided'"));
+
   Custom deep({binary(3)}, {one_hot(1, 2)}, {{"W", {3, 2}}},
               [](Custom& m, auto& v, auto& h) { return (v.mm(m["W"]).tanh() * h["h"].flatten(1)).sum(1); });
-  CHECK_THAT(route(deep, "flip_differences"), ContainsSubstring("general: 'tanh'"));
+  CHECK(route(deep, "flip_differences") == "fast");
   CHECK(route(deep, "free_energy") == "fast");
   CHECK(check(deep));
 }
