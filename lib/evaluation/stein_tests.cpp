@@ -11,7 +11,8 @@ Tensor normal_scores(const Tensor& sums, const Tensor& squares, const Tensor& cu
   const auto scale = squares.clamp_min(1e-12).sqrt(), t = sums / scale,
              skew = (cubes / scale.pow(3)).clamp(-1, 1);
   const auto z = t + skew * (t.square() / 3 + 1.0 / 6) + skew.square() * t.pow(3) / 27;
-  const auto limit = sums.abs() / torch::maximum(expected, squares / 2).clamp_min(1e-12).sqrt();
+  // The variance that the model expects counts only where the rows show clearly less.
+  const auto limit = sums.abs() / torch::maximum(0.75 * expected, squares / 2).clamp_min(1e-12).sqrt();
   return z.clamp(-limit, limit);
 }
 

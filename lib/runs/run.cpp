@@ -201,8 +201,8 @@ class Run {
     }
   }
 
-  /// Where the validation rows choose the result, the trivial model is one of the candidates. It is none under
-  /// mcml, which gives up some likelihood for the weights of clusters on purpose.
+  /// Where the validation rows choose the result, the trivial model is one of the candidates. It is none
+  /// under mcml, which gives up some likelihood for the weights of clusters on purpose.
   bool returns_trivial() {
     if (!trainer_.selects() || inputs_.target_column || inputs_.spec.objective == "mcml") return false;
     const bool possible = become_trivial(inputs_);

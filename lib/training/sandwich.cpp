@@ -24,7 +24,7 @@ Dataset distinct_rows(const Dataset& data) {
 }
 
 [[noreturn]] void refuse_saddle() {
-  fail("the loss curves downwards here, so this is no minimum; train on with --lbfgs 200");
+  fail("the loss curves downwards here, so this is no minimum; train on with --epochs 0 --lbfgs 200");
 }
 
 }  // namespace
@@ -135,7 +135,7 @@ Sandwich::Solution Sandwich::solve_all(double most_directions) const {
   const auto A = torch::stack(products).mm(axes);
   if (std::get<1>(torch::linalg_cholesky_ex(A + A.t())).item<int64_t>() != 0) refuse_saddle();
   const auto inverse = torch::linalg_solve(A, axes, /*left=*/false);
-  return {inverse * spreads.sqrt(), inverse.mv(mean_gradient().matmul(axes))};
+  return {inverse * spreads.sqrt(), inverse.mv(mean_gradient().matmul(axes)), axes};
 }
 
 /// By generalised conjugate residuals. Where the loss cannot see some direction, they find a solution in the
@@ -166,7 +166,8 @@ Sandwich::Solution Sandwich::solve_for(const Tensor& gradient) const {
     images = torch::cat({images.slice(0, 1 - memory), image.unsqueeze(0)});
   }
   const auto slopes = over_draws(row_slopes(x));
-  return {(slopes * weights_.sqrt()).unsqueeze(0), slopes.dot(weights_).unsqueeze(0)};
+  return {(slopes * weights_.sqrt()).unsqueeze(0), slopes.dot(weights_).unsqueeze(0),
+          ((gradient - residual) / gradient.norm()).unsqueeze(0)};
 }
 
 }  // namespace harmonium::detail

@@ -23,6 +23,7 @@ class Sandwich {
   struct Solution {
     Tensor factor;  ///< [quantities, any number]. Times its transpose, it is their covariance.
     Tensor offset;  ///< How far each quantity is from where the mean of g is zero.
+    Tensor seen;    ///< [quantities, any number]: the part of each one's unit gradient that the loss can see.
   };
   /// For all coordinates, by dense matrices. It works in the directions that some row's loss can see, and
   /// there are as many of those as `factor` has columns. Refuses more than `most_directions`.

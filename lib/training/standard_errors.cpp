@@ -20,8 +20,14 @@ Tensor variances_of(const Sandwich::Solution& solution, const Dataset& data) {
   if (const auto distance = distances.abs().max().item<double>(); distance > 0.5)
     warn(fmt::format(
         "the model is up to {:.2g} standard errors from this loss's minimum on these data, so intervals "
-        "are off centre; train on with --lbfgs 200, and with --keep-zeros in place of a penalty",
+        "are off centre; train on with --epochs 0 --lbfgs 200, and with --keep-zeros in place of a penalty",
         distance));
+  const auto seen = solution.seen.square().sum(1);
+  if (const auto loose = ((seen > 1e-3) & (seen < 0.99)).sum().item<int64_t>(); loose > 0)
+    warn(fmt::format(
+        "the data do not determine {} of these quantities, since the parameters can change without changing "
+        "the model, as in a rotation of factors; their errors leave that freedom out",
+        loose));
   return variances;
 }
 
@@ -56,16 +62,21 @@ Tensor standard_errors_of(Model& model, Objective& objective, const Dataset& dat
   const auto dense = entries.count() <= std::min({products * count, most_dense_entries, data.rows() / 2})
                          ? std::optional(solve_densely(sandwich, data))
                          : std::nullopt;
-  std::vector<Tensor> variances, offsets;
+  std::vector<Tensor> variances, offsets, seen_parts;
   for (int64_t k = 0; k < count; ++k) {
     const auto slope = entries.gradient_of(gradient(k));
-    const auto [factor, offset] =
-        dense ? Sandwich::Solution{slope.matmul(dense->factor), slope.dot(dense->offset)}
+    const auto [factor, offset, seen] =
+        dense ? Sandwich::Solution{slope.matmul(dense->factor), slope.dot(dense->offset),
+                                   slope.matmul(dense->seen) / slope.norm()}
               : sandwich.solve_for(slope);
     variances.push_back(factor.square().sum());
     offsets.push_back(offset.sum());
+    seen_parts.push_back(seen.norm());
   }
-  return variances_of({torch::stack(variances).sqrt().unsqueeze(1), torch::stack(offsets)}, data).sqrt();
+  return variances_of({torch::stack(variances).sqrt().unsqueeze(1), torch::stack(offsets),
+                       torch::stack(seen_parts).unsqueeze(1)},
+                      data)
+      .sqrt();
 }
 
 }  // namespace harmonium

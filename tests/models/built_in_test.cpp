@@ -77,7 +77,9 @@ TEST_CASE("every built-in model passes the check with every objective that suits
       {"mlp", scores},
       {"conditional-rbm", {"cd", "dsm", "ed", "sm", "ssm"}}};
   for (const auto& name : model_names()) {
-    const auto model = small_model(name, name == "pot" ? Options{{"hidden", 6}} : Options{});
+    // So deep a network is too steep under larger weights for a chain to take its first step.
+    const auto model = small_model(name, name == "pot" ? Options{{"hidden", 6}} : Options{},
+                                   name == "conv-pyramid" ? 0.2 : 0.5);
     CAPTURE(name, objective_names(*model));
     CHECK(std::ranges::equal(objective_names(*model), suitable.at(name)));
     const auto report = check(*model);

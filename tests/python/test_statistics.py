@@ -102,6 +102,14 @@ def test_products_with_the_hessian_give_the_errors_of_the_dense_sandwich():
     assert_close(hm.estimate(model, "pl", rows, lambda m: m.J[2, 5].exp()).error, value.exp() * error)
 
 
+def test_entries_that_a_rotation_changes_are_warned_of():
+    rows = torch.randn(2000, 2).double() @ torch.randn(2, 7).double() + torch.randn(2000, 7).double()
+    model = hm.model("factor-analysis", shape=7, hidden=2).double()
+    hm.train(model, "sm", rows, epochs=5, lbfgs=300)
+    with pytest.warns(UserWarning, match="do not determine 1 of"):
+        hm.estimate(model, "sm", rows, lambda m: torch.stack([m.W[0, 1], m.W[0].square().sum()]))
+
+
 def test_a_model_of_thousands_of_entries_has_errors_for_those_that_are_asked():
     # Each coupling of independent spins is estimated like a correlation, with a little lost to the others.
     rows = 2.0 * (torch.rand(3000, 120) < 0.5).double() - 1
@@ -161,7 +169,8 @@ def questionnaire(count):
         u[:, j] = (-0.5 if j == 3 else 0.5) * u[:, j - 1] + 0.866 * u[:, j]
     frame = pd.DataFrame(1 + np.digitize(u, [-1.2, -0.4, 0.4, 1.2])).add_prefix("q")
     frame["q1"], frame["q5"] = np.exp(u[:, 1]), np.where(u[:, 5] > 0, "yes", "no")
-    return frame
+    scale = np.array(["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"])
+    return frame.assign(q3=scale[frame["q3"] - 1])
 
 
 def test_a_network_takes_a_questionnaire_as_it_is(tmp_path):

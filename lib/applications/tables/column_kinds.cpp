@@ -33,6 +33,29 @@ std::map<int64_t, std::string> overruled_kinds(const Dataset& data, const std::v
   return overruled;
 }
 
+/// The words as --kinds would list them, if there are several and all are steps of one usual rating scale.
+std::string levels_of_scale(const std::vector<std::string>& words) {
+  for (const std::string_view scale :
+       {"strongly disagree<disagree<somewhat disagree<slightly disagree<neutral<neither<undecided<"
+        "neither agree nor disagree<slightly agree<somewhat agree<agree<strongly agree",
+        "very dissatisfied<dissatisfied<somewhat dissatisfied<neutral<neither satisfied nor dissatisfied<"
+        "somewhat satisfied<satisfied<very satisfied",
+        "never<almost never<rarely<seldom<occasionally<sometimes<often<usually<very often<almost "
+        "always<always",
+        "not at all<slightly<a little<somewhat<moderately<quite a bit<very<very much<extremely",
+        "very poor<poor<fair<good<very good<excellent", "none<mild<moderate<severe<very severe",
+        "very low<low<medium<moderate<high<very high"}) {
+    std::vector<std::string> levels;
+    for (const auto step : split(scale, '<')) {
+      const auto word =
+          std::ranges::find(words, step, [](const std::string& one) { return case_folded(one); });
+      if (word != words.end()) levels.push_back(*word);
+    }
+    if (levels.size() == words.size() && levels.size() > 2) return fmt::to_string(fmt::join(levels, "<"));
+  }
+  return {};
+}
+
 /// Finds what one column is.
 class ColumnReader {
  public:
@@ -49,6 +72,9 @@ class ColumnReader {
   TypedColumn read(bool whole_table) {
     using enum ColumnType::Words;
     const auto declared = type_of(data_, column_).words;
+    if (whole_table && kind_.empty() && declared != ordered && options_.reader >= 3 &&
+        result_.words.size() <= 12)
+      kind_ = levels_of_scale(result_.words);
     const bool levels =
         kind_ == "ordered" || kind_.find('<') != std::string::npos || (kind_.empty() && declared == ordered);
     if (kind_ == "identifier" || kind_ == "category") {

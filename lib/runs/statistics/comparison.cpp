@@ -83,7 +83,8 @@ class Contestant {
     own.seed += std::hash<std::string>()(candidate.name);  // Errors add in quadrature only if independent.
     const auto found = log_likelihood(model(), rows, own);
     if (!found.warning.empty()) note(found.warning);
-    if (found.bound) note("its log-likelihood may be only a lower bound, and the error leaves that out");
+    if (found.bound)
+      note("its log-likelihood is a lower bound wherever holes or hidden units are too many to sum out");
     return {-precise_free_energies(model(), rows) - found.log_z.value, found.log_z.error};
   }
 
@@ -115,9 +116,13 @@ std::string mismatch_of(const Contestant& a, const Contestant& b) {
   };
   const auto space = [](const Contestant& one) { return describe_space(one.candidate.saved.preprocessing); };
   if (!names(a).empty() && !names(b).empty() && names(a) != names(b)) return "they model different columns";
-  if (!see_the_same(a, b) && (!a.jacobians || !b.jacobians || a.rows.rows() != b.rows.rows()))
-    return fmt::format("one models {} and the other {}, which cannot both be taken back to the raw data",
-                       space(a), space(b));
+  if (!see_the_same(a, b) && (!a.jacobians || !b.jacobians || a.rows.rows() != b.rows.rows())) {
+    return space(a) == space(b)
+               ? "they code the rows differently, by other bins, levels, thresholds or components"
+               : fmt::format(
+                     "one models {} and the other {}, which cannot both be taken back to the raw data",
+                     space(a), space(b));
+  }
   if (a.dimensions != b.dimensions || a.geometry.size() != b.geometry.size())
     return fmt::format(
         "one has {} columns with a density in {} dimensions, and the other {} with a density in {}",
@@ -128,7 +133,7 @@ std::string mismatch_of(const Contestant& a, const Contestant& b) {
 void compare_pair(Contestant& a, Contestant& b, bool with_likelihood, Comparison& result) {
   const auto &first = a.candidate.name, &second = b.candidate.name;
   if (const auto mismatch = mismatch_of(a, b); !mismatch.empty())
-    fail("{} and {} cannot be compared: {}. Train both on the same columns, with the same kind of units",
+    fail("{} and {} cannot be compared: {}. Train both on the same columns, with the same kinds and bins",
          first, second, mismatch);
   std::vector<std::string> measures;
   if (see_the_same(a, b) && a.geometry == b.geometry) {
