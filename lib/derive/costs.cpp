@@ -239,7 +239,7 @@ std::optional<Cost> fast_cost(Quantity quantity, const Plan& plan) {
   if (quantity == Quantity::visible_given) {
     if (!plan.visible().path) return std::nullopt;
     cost.add(*plan.visible().path);
-  } else if (!plan.posterior().path && !(plan.tree && quantity == Quantity::flip_differences)) {
+  } else if (!plan.posterior().path && (!plan.tree || quantity != Quantity::flip_differences)) {
     return std::nullopt;
   }
   if (quantity == Quantity::free_energy) cost.add(std::vector{plan.posterior().required().free_energy});

@@ -51,7 +51,7 @@ NoiseLevels levels_of_discrete_units(const Layer& layer) {
 
 Tensor new_level_state(const NoiseLevels& range) {
   const auto [low, high] = range;
-  if (!(low >= 0 && high >= 0) || !std::isfinite(low + high) || (high > 0 && low >= high))
+  if (low < 0 || high < 0 || !std::isfinite(low + high) || (high > 0 && low >= high))
     fail("the levels of noise run from {} to {}; give 0 < lowest < highest, or 0 for the data to choose", low,
          high);
   // Until there are data, these suit real and discrete units alike.
@@ -141,7 +141,7 @@ double Model::present_level() const { return detail::level_state(*this)[detail::
 void Model::set_level(double level) {
   const auto [low, high] = level_range();
   constexpr double rounding = 1e-3;  // The ends are printed with four digits.
-  if (!(level >= low * (1 - rounding) && level <= high * (1 + rounding)))
+  if (std::isnan(level) || level < low * (1 - rounding) || level > high * (1 + rounding))
     detail::fail("the level of noise is {}, outside the model's range; give one from {:.4g} to {:.4g}", level,
                  low, high);
   const torch::NoGradGuard no_gradients;

@@ -51,7 +51,7 @@ Sandwich::Sandwich(Model& model, Objective& objective, const Dataset& data, uint
   constexpr int64_t draws_for_holes = 20, steps = 50;
   draws_ = copies_of_rows(rows, draws_for_holes);
   owners_ = torch::repeat_interleave(draws_);
-  rows_.emplace(model, repeated_rows(rows, draws_), /*allow_holes=*/true);
+  rows_ = std::make_unique<VisibleData>(model, repeated_rows(rows, draws_), /*allow_holes=*/true);
   HoleChains().advance_all(model, *rows_, steps, generator);
 }
 

@@ -58,7 +58,7 @@ class Sandwich {
   Tensor weights_;  // Of the data's rows, with the sum 1.
   Tensor draws_;    // How many rows of `rows_` each stands for. They follow one another.
   Tensor owners_;   // The data's row for each of those.
-  std::optional<VisibleData> rows_;
+  std::unique_ptr<VisibleData> rows_;
 };
 
 }  // namespace harmonium::detail

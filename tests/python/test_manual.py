@@ -15,7 +15,7 @@ RUN_ELSEWHERE = {"python.md", "pytorch.md", "domains.md", "noise-levels.md", "ga
 
 
 def blocks_of(page):
-    """A block that needs a download, a cluster or many minutes follows a comment such as <!-- not run: why -->."""
+    """A block that needs a download or many minutes follows the comment <!-- not run: why -->."""
     found = re.findall(r"(<!-- not run: .*? -->\n)?```(python|sh)\n(.*?)```", page.read_text(), re.DOTALL)
     return [(language, code) for skipped, language, code in found if not skipped]
 

@@ -72,7 +72,7 @@ def test_runs_with_other_preprocessing_are_compared_in_the_units_of_the_data(tmp
     x = 20 * torch.randn(1500, 3).double() @ torch.randn(3, 3).double() + 100
     runs = [str(tmp_path / name) for name in ("standardised", "whitened", "reduced")]
     for run, flags in zip(
-        runs, [{"standardise": True}, {"whiten": "pca"}, {"whiten": "pca", "components": 2}]
+        runs, [{"standardise": True}, {"whiten": "pca"}, {"whiten": "pca", "components": 2}], strict=True
     ):
         hm.run("factor-analysis", x[:1000], out=run, hidden=1, epochs=3, **flags)
     (found,) = hm.compare(runs[:2], x[1000:]).differences

@@ -133,7 +133,7 @@ class Model(Mirrored):
         raise Error(f"there is no visible block or context '{name}'; declare it first")
 
     def noise_levels(self, lowest: float = 0, highest: float = 0) -> None:
-        """Declares that the energy reads the level of noise with `level_of`. The data choose an end that is 0.
+        """Declares that the energy reads the level of noise with `level_of`. The data set an end that is 0.
 
         A level is the deviation of Gaussian noise, or the probability that a discrete unit is drawn anew.
         """

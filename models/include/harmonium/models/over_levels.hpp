@@ -9,11 +9,12 @@ namespace harmonium::models {
 
 /// Ten soft steps along a scale of levels. Any smooth function of the level is about linear in them.
 struct LevelSteps {
-  static constexpr int64_t count = 10;
+  static constexpr int64_t count = 10;  ///< Of the steps.
   /// From [rows, 1] to [rows, count]. They all rise towards the low levels.
   static Tensor at(const Tensor& scale) {
     return (torch::arange(-6, count - 6, scale.options()) - scale).sigmoid();
   }
+  /// Whether the options ask for the form of a model that reads a level.
   static bool are_wanted_by(const Options& o) { return o.has("levels") && o.flag("levels"); }
 };
 
