@@ -102,7 +102,11 @@ void settle_penalties(RunInputs& inputs, const std::optional<Settings>& resumed,
   if (!run.keep_zeros.empty() && run.model.params.empty())
     fail("--keep-zeros refits a sparse model; name it with --init");
   settle_solver(inputs, resumed);
-  if (has_penalties(run) && suits_whole_batches(inputs)) {
+  // A run with holes that began by epochs goes on by them.
+  const bool keeps_epochs = resumed && spec_of(*resumed).training.lbfgs_iterations == 0 &&
+                            !run.training.skip_missing &&
+                            (has_holes(inputs.data) || has_holes(inputs.validation));
+  if (has_penalties(run) && !keeps_epochs && suits_whole_batches(inputs)) {
     run.training.epochs = 0;
     run.training.lbfgs_iterations = 300;
   }

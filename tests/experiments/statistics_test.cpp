@@ -105,6 +105,19 @@ TEST_CASE("a sparse fit uses the rows that have holes, resumes, and gets errors 
   CHECK_THAT(run(errors + Words{"--entries", "J[0 6]"}).err, ContainsSubstring("has the shape [6, 6]"));
 }
 
+TEST_CASE("a penalised run with holes that began by epochs resumes by them") {
+  const Scratch scratch;
+  const auto answers = chain_of_bits(100, 3, 5);
+  answers[0][0] = NAN;
+  const Words train{"train",         "--model", "ising",
+                    "--l1",          "J=1",     "--out",
+                    scratch / "run", "--data",  write_answers(scratch, "a.csv", answers)};
+  run(train + Words{"--epochs", "1000"}).ok();  // The default length of the epochs for so few rows.
+  const auto edges = edges_of(scratch, scratch / "run", 3);
+  run(train + Words{"--resume"}).ok();
+  CHECK(edges_of(scratch, scratch / "run", 3).equal(edges));
+}
+
 TEST_CASE("a network of Likert items has signed edges by name") {
   const Scratch scratch;
   constexpr int64_t items = 6;
