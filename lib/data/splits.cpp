@@ -1,5 +1,6 @@
 #include "data/splits.hpp"
 
+#include <c10/util/accumulate.h>
 #include <zlib.h>
 
 #include "data/load.hpp"
@@ -176,6 +177,13 @@ std::string fingerprint(const std::vector<Dataset>& parts) {
     }
   }
   return fmt::format("{:08x}", sum % (uint64_t{1} << 32U));
+}
+
+bool is_training_file(const Preprocessing& steps, const Dataset& raw) {
+  const auto& known = steps.origin().fingerprint;
+  return !known.empty() && raw.values.defined() &&
+         raw.values.size(1) >= c10::multiply_integers(steps.input_shape()) &&
+         fingerprint({chosen_columns(steps, raw)}) == known;
 }
 
 std::string checksum(const Dataset& data) {

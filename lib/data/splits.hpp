@@ -29,5 +29,7 @@ std::string checksum(const Dataset& data);
 /// A short checksum of all these rows, whatever their order and however they are divided. Empty rows do not
 /// count.
 std::string fingerprint(const std::vector<Dataset>& parts);
+/// By the fingerprint that the steps keep.
+bool is_training_file(const Preprocessing& steps, const Dataset& raw);
 
 }  // namespace harmonium::detail

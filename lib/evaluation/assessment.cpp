@@ -80,18 +80,12 @@ void test_pairs(const SteinResiduals& residuals, Assessment& result) {
 /// of the model in which no row lies.
 void test_modes(Model& model, const Batch& rows, Generator& generator, Assessment& result) {
   const auto samples = annealed_samples(model, rows, generator);
-  const auto size_of = [](const Tensor& w) { return (w.sum().square() / w.square().sum()).item<double>(); };
-  const double draws = size_of(samples.weights);
+  const double draws = effective_rows(samples), count = effective_rows(rows);
   if (draws < 30) fail("annealing gave only {:.0f} independent samples", draws);
   const auto typical = samples.values.index({samples.weights > 0.1});
   const Clusters clusters(model.visible_layer(), {torch::cat({rows.values.slice(0, 0, 1000), typical})});
   if (clusters.count() == 1) return;
-  const auto weights = rows.weights.defined() ? rows.weights : torch::ones({rows.values.size(0)});
-  const auto shares = [&](const Tensor& v, const Tensor& w) {
-    return torch::bincount(clusters.of(v), (w / w.sum()).to(torch::kCPU, torch::kDouble), clusters.count());
-  };
-  const auto seen = shares(rows.values, weights), expected = shares(samples.values, samples.weights);
-  const double count = size_of(weights);
+  const auto seen = shares_in(clusters, rows), expected = shares_in(clusters, samples);
   const auto pooled = ((count * seen + draws * expected) / (count + draws)).clamp_min(1e-9);
   const auto chi_square = ((seen - expected).square() / pooled).sum() / (1 / count + 1 / draws);
   result.tests["modes"] =

@@ -12,6 +12,11 @@
 namespace harmonium::detail {
 namespace {
 
+Tensor weights_of(const Batch& rows) {
+  return (rows.weights.defined() ? rows.weights : torch::ones({rows.values.size(0)}))
+      .to(torch::kCPU, torch::kDouble);
+}
+
 std::string listed_shares(const Tensor& shares) {
   constexpr int64_t most = 8;
   const auto* first = shares.const_data_ptr<double>();
@@ -33,6 +38,16 @@ Batch annealed_samples(Model& model, const Batch& rows, Generator& generator) {
       annealer.anneal(chains, std::clamp<int64_t>(affordable, 10, path->usual_temperatures() / 30));
   const auto weights = population.log_weights[0].softmax(0);
   return {population.states[0].slice(1, 0, rows.values.size(1)), weights * weights.size(0)};
+}
+
+Tensor shares_in(const Clusters& clusters, const Batch& rows) {
+  const auto w = weights_of(rows);
+  return torch::bincount(clusters.of(rows.values), w / w.sum(), clusters.count());
+}
+
+double effective_rows(const Batch& rows) {
+  const auto w = weights_of(rows);
+  return (w.sum().square() / w.square().sum()).item<double>();
 }
 
 bool is_local(const Objective& objective) {
@@ -64,9 +79,8 @@ std::string misweighed_clusters(Model& model, const Objective& objective, const 
   try {
     auto generator = generator_for(seed, Stream::measuring);
     const auto samples = annealed_samples(model, rows, generator);
-    const auto shares = (samples.weights / samples.weights.size(0)).cpu();
-    const auto found = torch::bincount(clusters.of(samples.values), shares, clusters.count());
-    const auto draws = 1 / shares.square().sum().item<double>();
+    const auto found = shares_in(clusters, samples);
+    const double draws = effective_rows(samples);
     const auto errors =
         (wanted * (1 - wanted) * (1 / draws + 1 / static_cast<double>(rows.values.size(0)))).sqrt();
     if (((found - wanted).abs() <= 0.03 + 3 * errors).all().item<bool>() && draws >= 30) return {};

@@ -1,6 +1,7 @@
 #include <torch/utils.h>
 
 #include "ranks/sharing.hpp"
+#include "training/free_entries.hpp"
 #include "training/measure.hpp"
 #include "training/trainer.hpp"
 #include "util/fail.hpp"
@@ -19,22 +20,9 @@ int64_t rows_at_once(Model& model, Objective& objective, const VisibleData& data
 
 }  // namespace
 
-Tensor Trainer::flat_parameters() const {
-  std::vector<Tensor> parts;
-  for (const auto& [name, parameter] : trainable_) parts.push_back(parameter.detach().flatten());
-  return torch::cat(parts).to(torch::kCPU, torch::kDouble);
-}
+Tensor Trainer::flat_parameters() const { return flattened(values_of(trainable_)); }
 
-NamedTensors Trainer::unflattened(const Tensor& x) const {
-  NamedTensors parts;
-  for (int64_t offset = 0; const auto& [name, parameter] : trainable_) {
-    parts[name] = x.narrow(0, offset, parameter.numel()).view(parameter.sizes());
-    offset += parameter.numel();
-  }
-  return parts;
-}
-
-void Trainer::set_flat_parameters(const Tensor& x) { assign(trainable_, unflattened(x)); }
+void Trainer::set_flat_parameters(const Tensor& x) { assign(trainable_, unflattened(x, trainable_)); }
 
 /// Under penalties with kinks this is orthant-wise L-BFGS: a move stops at zero, and the shortest subgradient
 /// stands for the gradient.
@@ -43,7 +31,9 @@ Lbfgs::Point Trainer::evaluate_whole(const Tensor& x) {
   for (const auto& [name, shrinkage] : shrinkages_) {
     if (!lbfgs_.started() || !shrinkage.makes_zeros()) continue;
     const auto values = trainable_.at(name).detach();
-    const auto own = [&](const Tensor& flat) { return unflattened(flat).at(name).to(values.options()); };
+    const auto own = [&](const Tensor& flat) {
+      return unflattened(flat, trainable_).at(name).to(values.options());
+    };
     shrinkage.stop_at_zeros(values, own(lbfgs_.point().x), own(lbfgs_.point().gradient));
   }
   constrain();
@@ -51,9 +41,9 @@ Lbfgs::Point Trainer::evaluate_whole(const Tensor& x) {
   double value = INFINITY;
   try {
     const auto& rows = imputed_ ? *imputed_ : data_;
-    value = measure(model_, objective_, rows, options_.seed, Pass::penalised_gradient,
-                    rows_at_once(model_, objective_, rows))
-                .at("loss");
+    if (rows_at_once_ == 0) rows_at_once_ = rows_at_once(model_, objective_, rows);
+    value =
+        measure(model_, objective_, rows, options_.seed, Pass::penalised_gradient, rows_at_once_).at("loss");
   } catch (const Error&) {
     // An overflow, or a conditional that cannot be normalised: the line search steps back.
     if (!lbfgs_.started()) throw;
@@ -101,7 +91,7 @@ void Trainer::fine_tune() {
 Tensor Trainer::smooth_gradient(const Tensor& x) {
   set_flat_parameters(x);
   const auto gradient = torch::zeros_like(x);
-  const auto parts = unflattened(gradient);
+  const auto parts = unflattened(gradient, trainable_);
   for (const auto& [name, parameter] : trainable_) parameter.mutable_grad() = torch::zeros_like(parameter);
   measure(model_, objective_, data_, options_.seed, Pass::penalised_gradient);
   ranks::sum_gradients(values_of(trainable_));
@@ -123,7 +113,7 @@ void Trainer::solve() {
   QuadraticSolver::Proximal proximal;
   if (std::ranges::any_of(shrinkages_, [](const auto& entry) { return entry.second.makes_zeros(); })) {
     proximal = [&](const Tensor& x, double step) {
-      for (const auto& [name, values] : unflattened(x)) {
+      for (const auto& [name, values] : unflattened(x, trainable_)) {
         if (shrinkages_[name].makes_zeros())
           shrinkages_[name].shrink(values, torch::full({}, step, x.options()));
       }

@@ -9,14 +9,20 @@
 #include "util/fail.hpp"
 
 namespace harmonium::detail {
-namespace {
 
 Tensor flattened(std::vector<Tensor> tensors) {
   for (auto& tensor : tensors) tensor = tensor.detach().flatten().to(torch::kCPU, torch::kDouble);
   return torch::cat(tensors);
 }
 
-}  // namespace
+NamedTensors unflattened(const Tensor& flat, const NamedTensors& like) {
+  NamedTensors parts;
+  for (int64_t offset = 0; const auto& [name, tensor] : like) {
+    parts[name] = flat.narrow(0, offset, tensor.numel()).view(tensor.sizes());
+    offset += tensor.numel();
+  }
+  return parts;
+}
 
 FreeEntries::FreeEntries(Model& model, bool zeros_are_fixed) : parameters_(distinct_parameters(model)) {
   std::erase_if(parameters_, [](const auto& entry) { return !entry.second.requires_grad(); });
@@ -64,15 +70,6 @@ void FreeEntries::move_by(const Tensor& move) const {
 NamedTensors FreeEntries::variances_of_entries(const Tensor& variances) const {
   return named(
       torch::zeros_like(centre_).index_add(0, entries_, shares_.square() * variances.take(coordinates_)));
-}
-
-NamedTensors FreeEntries::named(const Tensor& all) const {
-  NamedTensors parts;
-  for (int64_t offset = 0; const auto& [name, parameter] : parameters_) {
-    parts[name] = all.narrow(0, offset, parameter.numel()).view(parameter.sizes());
-    offset += parameter.numel();
-  }
-  return parts;
 }
 
 }  // namespace harmonium::detail

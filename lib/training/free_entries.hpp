@@ -4,6 +4,11 @@
 
 namespace harmonium::detail {
 
+/// The tensors end to end, in float64 on the CPU.
+Tensor flattened(std::vector<Tensor> tensors);
+/// The reverse: views of `flat` with the names and shapes of `like`.
+NamedTensors unflattened(const Tensor& flat, const NamedTensors& like);
+
 /// The model's trainable entries as one vector in float64 on the CPU. The two entries of a pair that the
 /// energy couples symmetrically share one coordinate, which moves each by 1/√2.
 class FreeEntries {
@@ -22,7 +27,7 @@ class FreeEntries {
 
  private:
   Tensor reduced(std::vector<Tensor> gradients) const;
-  NamedTensors named(const Tensor& all) const;
+  NamedTensors named(const Tensor& all) const { return unflattened(all, parameters_); }
 
   NamedTensors parameters_;
   Tensor centre_;       // All entries.

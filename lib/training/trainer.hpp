@@ -123,7 +123,6 @@ class Trainer {
   Lbfgs::Point evaluate_whole(const Tensor& x);
   Tensor flat_parameters() const;
   void set_flat_parameters(const Tensor& x);
-  NamedTensors unflattened(const Tensor& x) const;
   void constrain();
   Metrics measure_all(const VisibleData& rows);
   EpochReport measure_epoch();
@@ -156,6 +155,7 @@ class Trainer {
   Centring centring_;
   DivergenceWatch watch_;
   Lbfgs lbfgs_;
+  int64_t rows_at_once_ = 0;  // In its passes; 0 before the first.
   QuadraticSolver solver_;
   HoleChains holes_;
   Generator generator_;

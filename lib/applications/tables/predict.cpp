@@ -183,7 +183,7 @@ Prediction predict(const Question& question, const std::string& target, double l
   auto result = query.is_category(column) ? predictor.of_category() : predictor.of_number(level);
   result.mixing = query.mixing;
   const auto& steps = query.saved.preprocessing;
-  result.of_training_rows = fingerprint({chosen_columns(steps, raw)}) == steps.origin().fingerprint;
+  result.of_training_rows = is_training_file(steps, raw);
   if (result.of_training_rows && !result.scores.empty())
     warn(
         "these are the training rows, which the model has seen with their targets, so new rows will score "

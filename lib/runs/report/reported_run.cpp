@@ -12,7 +12,6 @@
 #include "rows/visible_data.hpp"
 #include "runs/held_out.hpp"
 #include "runs/run_inputs.hpp"
-#include "runs/statistics/assessing.hpp"
 #include "samplers/mixture_form.hpp"
 #include "samplers/step_costs.hpp"
 

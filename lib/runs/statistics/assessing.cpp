@@ -1,7 +1,5 @@
 #include "runs/statistics/assessing.hpp"
 
-#include <c10/util/accumulate.h>
-
 #include "data/coded_columns.hpp"
 #include "data/raw_table.hpp"
 #include "data/splits.hpp"
@@ -10,13 +8,6 @@
 
 namespace harmonium {
 namespace detail {
-
-bool is_training_file(const Preprocessing& steps, const Dataset& raw) {
-  const auto& known = steps.origin().fingerprint;
-  return !known.empty() && raw.values.defined() &&
-         raw.values.size(1) >= c10::multiply_integers(steps.input_shape()) &&
-         fingerprint({chosen_columns(steps, raw)}) == known;
-}
 
 Dataset load_held_out(SavedModel& saved, const DataSpec& spec, uint64_t seed) {
   if (spec.preprocessed) return load_for(saved, spec, seed);

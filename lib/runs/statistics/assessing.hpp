@@ -5,9 +5,6 @@
 
 namespace harmonium::detail {
 
-/// By the checksum that the steps keep.
-bool is_training_file(const Preprocessing& steps, const Dataset& raw);
-
 /// As `load_for`. If the file is the one that trained the model, `are_training_rows` then says so.
 Dataset load_held_out(SavedModel& saved, const DataSpec& spec, uint64_t seed);
 

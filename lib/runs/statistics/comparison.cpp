@@ -135,8 +135,9 @@ void compare_pair(Contestant& a, Contestant& b, bool with_likelihood, Comparison
   if (const auto mismatch = mismatch_of(a, b); !mismatch.empty())
     fail("{} and {} cannot be compared: {}. Train both on the same columns, with the same kinds and bins",
          first, second, mismatch);
+  const bool same_rows = see_the_same(a, b);
   std::vector<std::string> measures;
-  if (see_the_same(a, b) && a.geometry == b.geometry) {
+  if (same_rows && a.geometry == b.geometry) {
     for (const std::string name :
          {"pl", "rm", "sm", a.candidate.objective.c_str(), b.candidate.objective.c_str()}) {
       if (name != "ml" && std::ranges::count(measures, name) == 0) measures.push_back(name);
@@ -156,7 +157,7 @@ void compare_pair(Contestant& a, Contestant& b, bool with_likelihood, Comparison
     if (!other.defined()) continue;
     const bool likelihood = name == likelihood_name;
     auto gaps = one - other;
-    if (likelihood && !see_the_same(a, b))
+    if (likelihood && !same_rows)
       gaps = gaps + a.jacobians.value_or(0 * gaps) - b.jacobians.value_or(0 * gaps);
     auto gap = mean_of(gaps, likelihood ? a.rows.weights : a.rows.select(a.whole_rows()).weights);
     gap.error = std::hypot(gap.error, own_error, other_error);
